@@ -1,0 +1,18 @@
+"""Joint BERT on ATIS, with BERT-base uncased.
+
+python -m icsl_jax.main --config configs/atis.py
+"""
+
+from ml_collections import ConfigDict
+
+from icsl_jax import default_config
+
+
+def get_config() -> ConfigDict:
+    config = default_config()
+    config.data.name = "atis"
+    config.model.encoder = "google-bert/bert-base-uncased"
+    config.train.epochs = 8
+    config.train.learning_rate = 8e-5
+    config.train.head_rate_factor = 40.0
+    return config

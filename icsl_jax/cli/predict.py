@@ -1,0 +1,70 @@
+"""`icsl predict`."""
+
+import argparse
+import io
+import queue
+import sys
+import threading
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from icsl_jax import atomic
+from icsl_jax.cli import process
+from icsl_jax.cli.spans import print_prediction
+from icsl_jax.data import formats
+from icsl_jax.data.formats.lines import decode_lines
+from icsl_jax.errors import UserError
+from icsl_jax.inference.loading import load
+from icsl_jax.schema import Utterance
+
+_MOST_LINES_WAITING = 2048
+
+
+def run(options: argparse.Namespace) -> None:
+    groups: Iterable[Iterable[str | Utterance]]
+    if options.texts and options.input:
+        raise UserError("Give either texts or --input, not both.")
+    if options.texts:
+        groups = [options.texts]
+    elif options.input not in (None, "-"):
+        groups = [formats.stream_texts(Path(options.input), options.encoding)]
+    else:
+        groups = _as_they_arrive(options.encoding)
+    process.tune()
+    predictor = load(options.model, precision=options.precision, batch_size=options.batch_size)
+    if options.json and isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
+    for group in groups:
+        for prediction in predictor.stream(group):
+            if options.json:
+                print(atomic.json_line(prediction.to_dict()))
+            else:
+                print_prediction(prediction)
+        sys.stdout.flush()
+
+
+def _as_they_arrive(encoding: str) -> Iterator[list[str]]:
+    """Standard input, in groups of what is there: whoever sends one line gets its answer at once."""
+    waiting: queue.Queue[str | Exception | None] = queue.Queue(_MOST_LINES_WAITING)
+
+    def listen() -> None:
+        try:
+            # Unbuffered, since a thread blocked in a buffered read would abort Python's exit.
+            with io.FileIO(sys.stdin.fileno(), closefd=False) as stream:
+                for _, line in decode_lines(stream, "standard input", encoding):
+                    waiting.put(line)
+            waiting.put(None)
+        except Exception as error:
+            waiting.put(error)
+
+    if sys.stdin.isatty():
+        print("Type an utterance on each line. Ctrl-D ends.", file=sys.stderr)
+    threading.Thread(target=listen, daemon=True).start()
+    while True:
+        items = [waiting.get()]
+        items += [waiting.get() for _ in range(waiting.qsize())]
+        yield [item for item in items if isinstance(item, str)]
+        if isinstance(items[-1], Exception):
+            raise items[-1]
+        if items[-1] is None:
+            return

@@ -1,0 +1,77 @@
+"""From words to word pieces.
+
+Each word is tokenized alone, so it always starts a piece of its own, whatever its neighbours are.
+"""
+
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+from tokenizers import Tokenizer
+
+from icsl_jax.bio import Span
+from icsl_jax.data.words import Splitting, split_words
+from icsl_jax.schema import Utterance
+
+
+@dataclass(frozen=True, slots=True)
+class Window:
+    """One sequence for the encoder, with the first pieces of the words that it answers for."""
+
+    ids: list[int]
+    first_pieces: list[int]
+
+
+@dataclass(frozen=True, slots=True)
+class Aligned:
+    """An utterance's words. Each has its first piece in exactly one of the windows, in order."""
+
+    words: list[Span]
+    windows: list[Window]
+
+
+class Aligner:
+    def __init__(self, tokenizer: Tokenizer, splitting: Splitting, max_length: int) -> None:
+        tokenizer.no_padding()
+        tokenizer.no_truncation()
+        # Makes a typed "[SEP]" ordinary text. tokenizer.json does not store this switch.
+        tokenizer.encode_special_tokens = True
+        self.tokenizer, self.splitting, self.max_length = tokenizer, splitting, max_length
+        self._unknown = tokenizer.token_to_id(tokenizer.model.unk_token)
+        probe = tokenizer.encode("a")
+        lead = probe.special_tokens_mask.index(0)
+        self._prefix = probe.ids[:lead]
+        self._suffix = probe.ids[lead + probe.special_tokens_mask.count(0) :]
+        self.shortest_window = len(self._prefix) + 1 + len(self._suffix)
+        self._pieces = lru_cache(maxsize=2**16)(self._tokenize)
+
+    def align(self, utterance: Utterance) -> Aligned:
+        words = split_words(utterance, self.splitting)
+        pieces: list[int] = []
+        firsts = []
+        for start, end in words:
+            firsts.append(len(pieces))
+            pieces += self._pieces(utterance.text[start:end])
+        return Aligned(words, list(self._windows(pieces, firsts)))
+
+    def _tokenize(self, word: str) -> list[int]:
+        # The tokenizer deletes some characters, and a word needs a piece to carry its tag.
+        return self.tokenizer.encode(word, add_special_tokens=False).ids or [self._unknown]
+
+    def _windows(self, pieces: list[int], firsts: Sequence[int]) -> Iterator[Window]:
+        """Windows that overlap by half. A word goes to the one that gives it most context."""
+        room = self.max_length - len(self._prefix) - len(self._suffix)
+        start, word = 0, 0
+        while pieces:
+            is_last = start + room >= len(pieces)
+            following = min(start + room // 2, len(pieces) - room)
+            handover = len(pieces) if is_last else (following + start + room) // 2
+            first_word, word = word, bisect_left(firsts, handover, word)
+            yield Window(
+                [*self._prefix, *pieces[start : start + room], *self._suffix],
+                [first - start + len(self._prefix) for first in firsts[first_word:word]],
+            )
+            if is_last:
+                return
+            start = following

@@ -1,0 +1,72 @@
+"""A folder of `seq.in` (words), `seq.out` (tags) and `label` (intents), one utterance a line."""
+
+import re
+import sys
+from pathlib import Path
+
+from icsl_jax.bio import slots_from_tags
+from icsl_jax.data.formats.lines import read_lines
+from icsl_jax.data.formats.records import clean_intent
+from icsl_jax.errors import UserError, raise_problems
+from icsl_jax.schema import Utterance
+
+NAMES = ("seq.in", "seq.out", "label")
+
+
+def read(folder: Path, encoding: str) -> list[Utterance]:
+    if missing := [name for name in NAMES if not (folder / name).is_file()]:
+        raise UserError(
+            f"{folder} lacks {' and '.join(missing)}. It needs all of {', '.join(NAMES)}."
+        )
+    columns = [_without_blank_end(list(read_lines(folder / name, encoding))) for name in NAMES]
+    if len({len(column) for column in columns}) > 1:
+        # Lines no longer pair by number, so blank ones carry no meaning.
+        columns = [[entry for entry in column if entry[1].strip()] for column in columns]
+    if len({len(column) for column in columns}) > 1:
+        counts = ", ".join(
+            f"{name} has {len(column)}" for name, column in zip(NAMES, columns, strict=True)
+        )
+        raise UserError(
+            f"{folder}: the files differ in their number of lines: {counts}. Each needs one line for each utterance."
+        )
+
+    utterances, problems, file = [], [], str(folder / "seq.in")
+    for (number, text), (tags_number, tag_line), (label_number, label) in zip(
+        *columns, strict=True
+    ):
+        tags = tag_line.split()
+        words = _split_words(text, len(tags))
+        if len(words) != len(tags):
+            problems.append(
+                f"{file}:{number} has {len(words)} words, but {folder / 'seq.out'}:{tags_number} "
+                f"has {len(tags)} tags. Give each word one tag."
+            )
+        elif words and not label.strip():
+            problems.append(f"{folder / 'label'}:{label_number} is empty. Give the line an intent.")
+        elif label.strip() and not words:
+            problems.append(
+                f"{file}:{number} is empty, but has an intent. Give it words, or remove it from all three files."
+            )
+        elif words:
+            text = " ".join(words)
+            slots = slots_from_tags(text, Utterance(text, words=words).word_spans(), tags)
+            utterances.append(
+                Utterance(text, clean_intent(label), slots, words, file=file, line=number)
+            )
+    raise_problems(problems)
+    return utterances
+
+
+def _without_blank_end(lines: list[tuple[int, str]]) -> list[tuple[int, str]]:
+    while lines and not lines[-1][1].strip():
+        lines.pop()
+    return lines
+
+
+def _split_words(text: str, tag_count: int) -> tuple[str, ...]:
+    words = text.split()
+    if len(words) != tag_count:
+        # A no-break space, as in "10 000", may be meant as part of its word.
+        unbroken = re.findall(r"[^ \t]+", text)
+        words = unbroken if len(unbroken) == tag_count else words
+    return tuple(map(sys.intern, words))

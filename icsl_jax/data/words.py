@@ -1,0 +1,75 @@
+"""Splitting text into the words that each get a tag.
+
+A model splits text as its training data was split, since it has only learnt to tag such words:
+
+- `spaces`, for data that came as words. `5:30pm` and `st.` are one word each, and the sentence's
+  punctuation is trimmed from the ends of a predicted value.
+- `characters`, for data that came as spans. Letters, digits and signs are cut apart, so that a
+  slot can end where there is no space, as in `Oslo's` or `6am`.
+"""
+
+from collections.abc import Sequence
+from typing import Literal
+
+import regex
+
+from icsl_jax.bio import Span
+from icsl_jax.schema import Utterance
+
+Splitting = Literal["spaces", "characters"]
+
+_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}ー"
+# Korean has spaces, but its particles join the noun that a slot marks.
+_BY_CHARACTER = _UNSPACED + r"\p{Hangul}"
+_OPENING = '"“‘«„¿¡([{'
+_CLOSING = ".,;:!?…—\"'”’»)]}。、，；：！？"  # noqa: RUF001
+_ALONE = _UNSPACED + r"\p{Emoji_Presentation}" + regex.escape(_OPENING + "—")
+_POSSESSIVE = r"(?<=\w)['’][sS]\b"
+_JOINING_COMMA = r"[,;!?](?=\p{L})"
+
+_PATTERNS = {
+    "spaces": regex.compile(
+        rf"(?=[{_ALONE}])\X|(?:{_POSSESSIVE}|\S)(?:(?!{_POSSESSIVE})(?<!{_JOINING_COMMA})[^\s{_ALONE}])*"
+    ),
+    "characters": regex.compile(
+        rf"(?=[{_BY_CHARACTER}])\X|[[\p{{L}}\p{{M}}]--[{_BY_CHARACTER}]]+|\p{{N}}+|(?=\S)\X",
+        regex.V1,
+    ),
+}
+_UNSPACED_PAIR = regex.compile(rf"[{_UNSPACED}]{{2}}")
+_ENDS_IN_INITIALS = regex.compile(r"\b\p{L}\.\p{L}$")
+
+
+def choose_splitting(train: Sequence[Utterance]) -> Splitting:
+    """`spaces` if all of train came as words that can be found again in raw text."""
+    if any(utterance.words is None for utterance in train):
+        return "characters"
+    vocabulary = {word for utterance in train for word in utterance.words or ()}
+    unspaced = sum(bool(_UNSPACED_PAIR.search(word)) for word in vocabulary)
+    return "characters" if unspaced > 0.01 * len(vocabulary) else "spaces"
+
+
+def split_words(utterance: Utterance, splitting: Splitting) -> list[Span]:
+    """The words to tag. This never looks at the labels."""
+    pattern, text = _PATTERNS[splitting], utterance.text
+    if utterance.words is None:
+        return [match.span() for match in pattern.finditer(text)]
+    given = utterance.word_spans()
+    if splitting == "spaces":
+        return given
+    return [match.span() for start, end in given for match in pattern.finditer(text, start, end)]
+
+
+def trim_punctuation(text: str, start: int, end: int) -> Span:
+    """A span less the punctuation of its sentence. `D.C.` keeps its stop, and `(Live)` its pair."""
+    value = text[start:end]
+    core = value.lstrip(_OPENING + "' ")
+    start += len(value) - len(core)
+    core = core.rstrip(_CLOSING + " ")
+    kept = start + len(core)
+    following = text[kept:end][:1]
+    if (following == "." and _ENDS_IN_INITIALS.search(core[-4:])) or (
+        following == ")" and core.count("(") > core.count(")")
+    ):
+        kept += 1
+    return start, kept

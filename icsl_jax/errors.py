@@ -1,0 +1,26 @@
+"""What the package raises when the fault is in its input and not in its code."""
+
+from collections.abc import Sequence
+from difflib import get_close_matches
+
+MOST_PROBLEMS_LISTED = 20
+
+
+class UserError(Exception):
+    """A mistake that the user can mend. The message names the place and the fix."""
+
+
+def raise_problems(problems: Sequence[str]) -> None:
+    """Raise one error that lists the problems, if there are any."""
+    if not problems:
+        return
+    lines = list(problems[:MOST_PROBLEMS_LISTED])
+    if len(problems) > len(lines):
+        lines.append(f"... and {len(problems) - len(lines)} more")
+    raise UserError("\n".join(lines))
+
+
+def suggest(typed: str, known: Sequence[str]) -> str:
+    """A sentence that offers the nearest known name, or else all of them."""
+    nearest = get_close_matches(typed, known, n=1)
+    return f"Did you mean {nearest[0]}?" if nearest else f"Choose from: {', '.join(known)}."

@@ -1,0 +1,45 @@
+"""Scoring a model on labelled data."""
+
+import logging
+from collections.abc import Sequence
+from statistics import fmean
+
+from icsl_jax.batch import NO_LABEL
+from icsl_jax.data.examples import word_targets
+from icsl_jax.inference.predictor import Predictor
+from icsl_jax.labels import Labels
+from icsl_jax.metrics.scores import Scores, score
+from icsl_jax.schema import Utterance
+
+logger = logging.getLogger(__name__)
+
+
+def evaluate(predictor: Predictor, gold: Sequence[Utterance]) -> tuple[Scores, list[Utterance]]:
+    """The scores and the predictions. Each loss is a mean over the labels that the model knows."""
+    labels = predictor.spec.labels
+    predictions, intent_losses, slot_losses = [], [], []
+    for utterance, reading in predictor.read(gold):
+        predictions.append(predictor.decode(utterance, reading))
+        if reading is None:
+            continue
+        if (intent := labels.intent_id(utterance)) != NO_LABEL:
+            intent_losses.append(-float(reading.intents[intent]))
+        targets = word_targets(utterance, reading.words, labels)
+        slot_losses += [
+            -float(reading.tags[word, tag]) for word, tag in enumerate(targets) if tag != NO_LABEL
+        ]
+    losses = {"intent_loss": intent_losses, "slot_loss": slot_losses}
+    scores = score(gold, predictions) | {
+        name: fmean(each) if each else None for name, each in losses.items()
+    }
+    return scores, predictions
+
+
+def warn_of_unknown_labels(labels: Labels, gold: Sequence[Utterance]) -> None:
+    if unknown := labels.unknown(gold):
+        more = f" and {len(unknown) - 10} more" if len(unknown) > 10 else ""
+        logger.warning(
+            "These labels are not in train, so they count as wrong: %s%s.",
+            ", ".join(unknown[:10]),
+            more,
+        )

@@ -1,0 +1,29 @@
+"""What the machine has, read without starting JAX."""
+
+import platform
+from functools import cache
+from pathlib import Path
+
+
+@cache
+def _cpu_info() -> dict[str, str]:
+    path = Path("/proc/cpuinfo")
+    first_core = path.read_text().split("\n\n")[0] if path.exists() else ""
+    pairs = (line.partition(":") for line in first_core.splitlines())
+    return {key.strip(): value.strip() for key, _, value in pairs}
+
+
+def cpu_name() -> str:
+    return _cpu_info().get("model name") or platform.processor() or platform.machine()
+
+
+def cpu_features() -> list[str]:
+    return sorted(_cpu_info().get("flags", _cpu_info().get("Features", "")).split())
+
+
+def cpu_has_bfloat16() -> bool:
+    return "avx512_bf16" in cpu_features()
+
+
+def has_nvidia_gpu() -> bool:
+    return any(Path("/dev").glob("nvidia[0-9]*"))

@@ -1,0 +1,1 @@
+"""From a saved model and a text to a record."""

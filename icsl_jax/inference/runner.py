@@ -1,0 +1,35 @@
+"""Running the network on every local device."""
+
+from collections.abc import Iterable, Iterator
+from functools import partial
+
+import jax
+import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from icsl_jax.batch import Batch
+from icsl_jax.model.joint import JointModel, Params, apply
+
+_forward = jax.jit(apply, static_argnums=0)
+
+
+class JaxRunner:
+    def __init__(self, model: JointModel, params: Params, batch_size: int | None = None) -> None:
+        devices = jax.local_devices()
+        mesh = Mesh(np.array(devices), "rows")
+        self.fewest_rows = len(devices)
+        self.most_rows = len(devices) * (batch_size or (8 if devices[0].platform == "cpu" else 128))
+        self._by_row = NamedSharding(mesh, PartitionSpec("rows"))
+        self._forward = partial(
+            _forward, model, jax.device_put(params, NamedSharding(mesh, PartitionSpec()))
+        )
+
+    def __call__(self, batches: Iterable[Batch]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Intent and tag log-probabilities. The next batch runs while the caller reads this one."""
+        running = None
+        for batch in batches:
+            finished, running = running, self._forward(jax.device_put(batch, self._by_row))
+            if finished is not None:
+                yield jax.device_get(finished)
+        if running is not None:
+            yield jax.device_get(running)

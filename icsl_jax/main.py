@@ -1,0 +1,8 @@
+"""`python -m icsl_jax.main --config configs/atis.py`, the same as `icsl train`."""
+
+import sys
+
+from icsl_jax.cli.app import main
+
+if __name__ == "__main__":
+    main(["train", *sys.argv[1:]])

@@ -1,0 +1,1 @@
+"""The scores. Nothing here imports JAX."""

@@ -1,0 +1,63 @@
+"""A dense layer whose products can run in bfloat16 while its weights and sums stay in float32."""
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from icsl_jax.hardware import cpu_has_bfloat16
+
+INITIAL_DEVIATION = 0.02
+bert_init = nn.initializers.normal(INITIAL_DEVIATION)
+
+
+class Dense(nn.Module):
+    features: int
+    bfloat16: bool = False
+
+    @nn.compact
+    def __call__(self, x: Float[Array, "n inputs"]) -> Float[Array, "n outputs"]:
+        kernel = self.param("kernel", bert_init, (x.shape[-1], self.features))
+        bias = self.param("bias", nn.initializers.zeros, (self.features,))
+        if self.bfloat16:
+            return _bfloat16_product(x, kernel) + bias[None]
+        # A GPU would otherwise round float32 to TensorFloat-32.
+        return jnp.matmul(x, kernel, precision="highest") + bias[None]
+
+
+def uses_bfloat16(precision: str) -> bool:
+    """Resolve a precision setting. `auto` takes bfloat16 where the hardware multiplies in it."""
+    if precision != "auto":
+        return precision == "bfloat16"
+    device = jax.local_devices()[0]
+    if device.platform == "cpu":
+        return cpu_has_bfloat16()
+    return device.platform == "tpu" or str(getattr(device, "compute_capability", "")).split(".")[
+        0
+    ] not in ("", "5", "6", "7")
+
+
+# After a plain cast the incoming gradient is float32, so both backward products would be too.
+@jax.custom_vjp
+def _bfloat16_product(x: Float[Array, "n i"], kernel: Float[Array, "i o"]) -> Float[Array, "n o"]:
+    return _forward(x, kernel)[0]
+
+
+def _forward(x: Array, kernel: Array) -> tuple[Array, tuple[Array, Array]]:
+    x, kernel = x.astype(jnp.bfloat16), kernel.astype(jnp.bfloat16)
+    return _contract(x, 1, kernel, 0), (x, kernel)
+
+
+def _backward(saved: tuple[Array, Array], gradient: Array) -> tuple[Array, Array]:
+    x, kernel = saved
+    gradient = gradient.astype(jnp.bfloat16)
+    return _contract(gradient, 1, kernel, 1), _contract(x, 0, gradient, 0)
+
+
+def _contract(left: Array, left_axis: int, right: Array, right_axis: int) -> Array:
+    # Axes are named, not transposed: XLA's CPU backend multiplies a transposed operand in float32.
+    axes = (((left_axis,), (right_axis,)), ((), ()))
+    return jax.lax.dot_general(left, right, axes, preferred_element_type=jnp.float32)
+
+
+_bfloat16_product.defvjp(_forward, _backward)

@@ -1,0 +1,92 @@
+"""BERT over packed rows. Segment ids are the one source of attention masks and positions."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import flax.linen as nn
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int
+
+from icsl_jax.architecture import Architecture
+from icsl_jax.model.dense import Dense, bert_init
+from icsl_jax.model.dropout import Seed, draw_seeds, dropout
+
+ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
+    "gelu": partial(nn.gelu, approximate=False),
+    "gelu_new": nn.gelu,
+    "gelu_pytorch_tanh": nn.gelu,
+    "relu": nn.relu,
+    "silu": nn.silu,
+    "swish": nn.silu,
+}
+
+
+class Encoder(nn.Module):
+    architecture: Architecture
+    dropout: float = 0.0
+    bfloat16: bool = False
+    remat: bool = False
+
+    @nn.compact
+    def __call__(
+        self, ids: Int[Array, "rows width"], segments: Int[Array, "rows width"]
+    ) -> Float[Array, "rows*width hidden"]:
+        size = self.architecture
+        seeds = draw_seeds(self, 3 * size.num_hidden_layers + 1)
+        visible = segments[:, :, None] == segments[:, None, :]
+        positions = jnp.where(segments > 0, jnp.tril(visible, -1).sum(-1), 0)
+
+        embed = partial(nn.Embed, features=size.hidden_size, embedding_init=bert_init)
+        x = embed(size.vocab_size, name="words")(ids.ravel())
+        x += embed(size.type_vocab_size, name="types").embedding[:1]
+        x += embed(size.max_position_embeddings, name="positions")(positions.ravel())
+        x = dropout(nn.LayerNorm(size.layer_norm_eps, name="norm")(x), self.dropout, seeds[-1])
+
+        layer = nn.remat(Layer) if self.remat else Layer
+        for i in range(size.num_hidden_layers):
+            x = layer(size, self.dropout, self.bfloat16, name=f"layer_{i}")(
+                x, visible, seeds[3 * i : 3 * i + 3]
+            )
+        return x
+
+
+class Layer(nn.Module):
+    architecture: Architecture
+    dropout: float
+    bfloat16: bool
+
+    @nn.compact
+    def __call__(
+        self,
+        x: Float[Array, "pieces hidden"],
+        visible: Bool[Array, "rows width width"],
+        seeds: Sequence[Seed],
+    ) -> Float[Array, "pieces hidden"]:
+        size = self.architecture
+        dense = partial(Dense, bfloat16=self.bfloat16)
+        norm = partial(nn.LayerNorm, size.layer_norm_eps)
+
+        attended = self._attend(dense(3 * size.hidden_size, name="qkv")(x), visible, seeds[0])
+        attended = dense(size.hidden_size, name="attention_out")(attended)
+        x = norm(name="attention_norm")(x + dropout(attended, self.dropout, seeds[1]))
+
+        wide = ACTIVATIONS[size.hidden_act](dense(size.intermediate_size, name="expand")(x))
+        narrow = dense(size.hidden_size, name="contract")(wide)
+        return norm(name="output_norm")(x + dropout(narrow, self.dropout, seeds[2]))
+
+    @nn.nowrap
+    def _attend(
+        self,
+        qkv: Float[Array, "pieces stacked"],
+        visible: Bool[Array, "rows width width"],
+        seed: Seed,
+    ) -> Float[Array, "pieces hidden"]:
+        rows, width, _ = visible.shape
+        heads = qkv.reshape(rows, width, 3, self.architecture.num_attention_heads, -1)
+        query, key, value = jnp.unstack(heads.transpose(2, 0, 3, 1, 4))
+        product = partial(jnp.einsum, precision="default" if self.bfloat16 else "highest")
+        scores = product("rhqd,rhkd->rhqk", query, key) * query.shape[-1] ** -0.5
+        # Padding sees padding, so no row of the softmax is empty.
+        weights = nn.softmax(jnp.where(visible[:, None], scores, -jnp.inf))
+        attended = product("rhqk,rhkd->rhqd", dropout(weights, self.dropout, seed), value)
+        return attended.transpose(0, 2, 1, 3).reshape(rows * width, -1)

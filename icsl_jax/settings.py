@@ -1,0 +1,139 @@
+"""Every config key, with its type, default and range. docs/config.md says what each does."""
+
+import math
+import os
+from collections.abc import Mapping
+from dataclasses import Field, dataclass, field, fields, is_dataclass
+from typing import Any, Literal, get_args, get_origin
+
+from icsl_jax.errors import UserError, suggest
+
+
+def _number(default: Any, least: float, below: float = math.inf) -> Any:
+    return field(default=default, metadata={"least": least, "below": below})
+
+
+@dataclass(frozen=True)
+class DataSettings:
+    name: str = ""
+    path: str = ""
+    encoding: str = "utf-8"
+    intent_policy: Literal["joined", "first"] = "joined"
+    max_length: int = _number(128, least=4)
+    lowercase: bool = False
+    special_tokens: bool = True
+
+
+@dataclass(frozen=True)
+class ModelSettings:
+    encoder: str = "sentence-transformers/all-MiniLM-L6-v2"
+    slot_head: Literal["softmax"] = "softmax"
+    dropout: float = _number(0.1, least=0, below=1)
+
+
+@dataclass(frozen=True)
+class TrainSettings:
+    epochs: int = _number(10, least=1)
+    max_steps: int = _number(0, least=0)
+    batch_size: int = _number(32, least=1)
+    learning_rate: float = _number(2e-4, least=0)
+    head_rate_factor: float = _number(20.0, least=0)
+    warmup_ratio: float = _number(0.1, least=0, below=1)
+    weight_decay: float = _number(0.01, least=0)
+    adam_epsilon: float = _number(1e-8, least=1e-30)
+    adam_bias_correction: bool = True
+    keep: Literal["best", "last"] = "best"
+    batching: Literal["pack", "bucket", "pad"] = "pack"
+    precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    accumulation: int = _number(1, least=1)
+    remat: bool = False
+    deterministic: bool = False
+    checkpoint_every: int = _number(0, least=0)
+    profile: bool = False
+
+
+@dataclass(frozen=True)
+class Settings:
+    seed: int = _number(0, least=0, below=2**32)
+    data: DataSettings = DataSettings()
+    model: ModelSettings = ModelSettings()
+    train: TrainSettings = TrainSettings()
+
+
+def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Nested mappings as one, under dotted keys."""
+    flat: dict[str, Any] = {}
+    for key, value in tree.items():
+        if hasattr(value, "items"):
+            flat |= flatten(value, f"{prefix}{key}.")
+        else:
+            flat[f"{prefix}{key}"] = value
+    return flat
+
+
+def _fields(section: Any, prefix: str = "") -> dict[str, Field[Any]]:
+    found: dict[str, Field[Any]] = {}
+    for entry in fields(section):
+        found |= (
+            _fields(entry.type, f"{entry.name}.")
+            if is_dataclass(entry.type)
+            else {prefix + entry.name: entry}
+        )
+    return found
+
+
+KEYS = _fields(Settings)
+
+
+def make_settings(config: Mapping[str, Any]) -> Settings:
+    """Check a config, which may be partial, nested or dotted, and fill in the defaults."""
+    sections: dict[str, dict[str, Any]] = {"": {}, "data": {}, "model": {}, "train": {}}
+    for key, value in flatten(config).items():
+        section, _, name = key.rpartition(".")
+        checked = check_value(key, value)
+        sections[section][name] = checked
+    return Settings(
+        **sections[""],
+        data=DataSettings(**sections["data"]),
+        model=ModelSettings(**sections["model"]),
+        train=TrainSettings(**sections["train"]),
+    )
+
+
+def check_value(key: str, value: Any) -> Any:
+    """`value` in the type of `key`. Text, as from a command line, is converted."""
+    if key not in KEYS:
+        elsewhere = [known for known in KEYS if known.rpartition(".")[2] == key.rpartition(".")[2]]
+        hint = f"Did you mean {elsewhere[0]}?" if elsewhere else suggest(key, list(KEYS))
+        raise UserError(f"There is no config key {key}. {hint}")
+    entry = KEYS[key]
+    if value is None:
+        return entry.default
+    if get_origin(entry.type) is Literal:
+        if value not in get_args(entry.type):
+            raise UserError(
+                f"{key} cannot be {value!r}. Choose from: {', '.join(get_args(entry.type))}."
+            )
+        return value
+    if entry.type is str:
+        if not isinstance(value, str | os.PathLike):
+            raise UserError(f"{key} must be text, not {value!r}.")
+        return os.fspath(value)
+    if entry.type is bool:
+        if str(value).lower() not in ("true", "false", "1", "0"):
+            raise UserError(f"{key} must be true or false, not {value!r}.")
+        return str(value).lower() in ("true", "1")
+    return _check_number(key, value, entry)
+
+
+def _check_number(key: str, value: Any, entry: Field[Any]) -> float:
+    least, below = entry.metadata["least"], entry.metadata["below"]
+    try:
+        number = float(value)
+    except (TypeError, ValueError):
+        number = math.nan
+    if not least <= number < below or (entry.type is int and not number.is_integer()):
+        kind = "a whole number" if entry.type is int else "a number"
+        limit = f" and below {below}" if below < math.inf else ""
+        raise UserError(f"{key} must be {kind} of at least {least}{limit}, not {value!r}.")
+    return int(number) if entry.type is int else number

@@ -1,0 +1,76 @@
+"""Several hosts. The first, the lead, alone reads and writes the run folder."""
+
+import os
+from typing import TypeVar
+
+import jax
+import numpy as np
+from jax.experimental import multihost_utils
+
+from icsl_jax.errors import UserError
+
+Tree = TypeVar("Tree")
+HEARTBEAT_SECONDS = 30
+# The number of processes that `srun` or `mpirun` started. `sbatch` alone sets neither.
+_LAUNCHER_COUNTS = ("SLURM_STEP_NUM_TASKS", "OMPI_COMM_WORLD_SIZE")
+
+
+def join(
+    coordinator: str | None = None, count: int | None = None, index: int | None = None
+) -> None:
+    """Join the other hosts, if the arguments or the launcher's environment say that there are any."""
+    if count is not None or index is not None:
+        if (
+            coordinator is None
+            or count is None
+            or index is None
+            or not 0 <= index < count
+            or ":" not in coordinator
+        ):
+            raise UserError(
+                "Give all of --coordinator HOST:PORT, --num-processes N and --process-id, which is from 0 to N - 1."
+            )
+        jax.distributed.initialize(
+            coordinator,
+            count,
+            index,
+            cluster_detection_method="deactivate",
+            # JAX would listen on every interface, even for a coordinator on loopback.
+            coordinator_bind_address=coordinator
+            if coordinator.startswith(("127.", "localhost:", "[::1]"))
+            else None,
+            heartbeat_timeout_seconds=HEARTBEAT_SECONDS,
+        )
+    elif any(int(os.environ.get(name, "1")) > 1 for name in _LAUNCHER_COUNTS):
+        jax.distributed.initialize(coordinator, heartbeat_timeout_seconds=HEARTBEAT_SECONDS)
+    elif coordinator is not None:
+        raise UserError(
+            "Outside srun and mpirun, --coordinator needs --num-processes and --process-id."
+        )
+
+
+def is_lead() -> bool:
+    return jax.process_index() == 0
+
+
+def from_lead(tree: Tree) -> Tree:
+    """The lead's arrays, on every host."""
+    if jax.process_count() == 1:
+        return tree
+    return jax.tree.map(multihost_utils.broadcast_one_to_all, tree)  # type: ignore[no-any-return]
+
+
+def check_agreement(fingerprint: str) -> None:
+    if jax.process_count() > 1:
+        fingerprints = multihost_utils.process_allgather(
+            np.frombuffer(fingerprint.encode(), np.uint8)
+        )
+        if (fingerprints != fingerprints[:1]).any():
+            raise UserError(
+                "The hosts differ in their config, data or encoder. Give each the same command and files."
+            )
+
+
+def wait_for_all() -> None:
+    if jax.process_count() > 1:
+        multihost_utils.sync_global_devices("finished")

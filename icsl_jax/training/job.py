@@ -1,0 +1,111 @@
+"""Everything that a run's steps are made from, prepared once."""
+
+import logging
+from dataclasses import dataclass, replace
+
+import jax
+import numpy as np
+
+from icsl_jax.batch import NO_LABEL, Batch
+from icsl_jax.data.alignment import Aligner
+from icsl_jax.data.examples import Examples, labelled_examples
+from icsl_jax.data.layout import Layout, assemble
+from icsl_jax.data.plan import Indices, Plan, make_plan
+from icsl_jax.data.splits import Splits
+from icsl_jax.data.words import choose_splitting
+from icsl_jax.errors import UserError
+from icsl_jax.inference.saved_model import ModelSpec
+from icsl_jax.labels import Labels
+from icsl_jax.model.dense import uses_bfloat16
+from icsl_jax.model.joint import JointModel, Params, make_model
+from icsl_jax.model.pretrained import Pretrained
+from icsl_jax.model.weights import initial_params
+from icsl_jax.settings import Settings
+from icsl_jax.training import devices
+from icsl_jax.training.clock import Clock
+from icsl_jax.training.loss import Counts
+from icsl_jax.training.optimizer import rates_at
+from icsl_jax.training.step import Controls
+from icsl_jax.training.used_rows import UsedRows
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Job:
+    settings: Settings
+    spec: ModelSpec
+    model: JointModel
+    """The model as it is trained, with only the used rows of the vocabulary."""
+    used_rows: UsedRows
+    examples: Examples
+    plan: Plan
+
+    @property
+    def steps(self) -> int:
+        train = self.settings.train
+        all_epochs = train.epochs * self.plan.steps_per_epoch
+        return min(all_epochs, train.max_steps or all_epochs)
+
+    def epoch_of(self, step: int) -> int:
+        """Steps and epochs count from 1."""
+        return (step - 1) // self.plan.steps_per_epoch + 1
+
+    def inputs(self, step: int, chosen: Indices) -> tuple[Batch, Controls]:
+        """The arguments of one step. Only this host's rows are built."""
+        train, examples = self.settings.train, self.examples
+        layout, hosts = self.plan.layout(chosen), jax.process_count()
+        share = Layout(layout.rows[jax.process_index() :: hosts], layout.width)
+        batch = assemble(
+            examples, chosen.tolist(), share, self.plan.rows // hosts, self.plan.per_row
+        )
+        counts = Counts(
+            int((examples.intents[chosen] != NO_LABEL).sum()),
+            int(examples.tag_counts[chosen].sum()),
+        )
+        controls = Controls(
+            np.uint32(self.settings.seed), step, rates_at(step, self.steps, train), counts
+        )
+        return devices.spread(batch, train.accumulation), controls
+
+
+def prepare(
+    settings: Settings, splits: Splits, encoder: Pretrained, clock: Clock
+) -> tuple[Job, Params]:
+    """The job, and the parameters that it starts from."""
+    data, train, architecture = settings.data, settings.train, encoder.architecture
+    if jax.device_count() != jax.process_count() * jax.local_device_count():
+        raise UserError(
+            "The hosts have different numbers of devices. Give each the same, with CUDA_VISIBLE_DEVICES."
+        )
+    max_length = min(data.max_length, architecture.max_position_embeddings)
+    if max_length < data.max_length:
+        logger.info(
+            "The encoder reads %d pieces at a time, so longer utterances are read in windows of that size.",
+            max_length,
+        )
+    tokenizer = encoder.tokenizer(data.lowercase, data.special_tokens)
+    with clock.phase("preparing"):
+        labels = Labels.from_data(splits.train, data.intent_policy)
+        aligner = Aligner(tokenizer, choose_splitting(splits.train), max_length)
+        examples = labelled_examples(splits.train, aligner, labels)
+        plan = make_plan(
+            examples.lengths,
+            train.batch_size,
+            train.batching,
+            jax.device_count() * train.accumulation,
+        )
+
+    params = initial_params(make_model(architecture, labels), encoder.weight_files(), settings.seed)
+    used_rows = UsedRows.of(examples, params)
+    model = make_model(
+        replace(architecture, vocab_size=len(used_rows.ids)),
+        labels,
+        dropout=settings.model.dropout,
+        bfloat16=uses_bfloat16(train.precision),
+        remat=train.remat,
+    )
+    spec = ModelSpec(architecture, labels, aligner)
+    return Job(
+        settings, spec, model, used_rows, used_rows.renumber(examples), plan
+    ), used_rows.shrink(params)

@@ -1,0 +1,98 @@
+"""The training loop."""
+
+import math
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass
+
+import jax
+
+from icsl_jax.data.plan import Indices
+from icsl_jax.training import devices
+from icsl_jax.training.clock import Clock
+from icsl_jax.training.job import Job
+from icsl_jax.training.loss import Losses
+from icsl_jax.training.recorder import Recorder, StepResult, diverged
+from icsl_jax.training.step import State
+
+PROFILED_STEPS = range(3, 8)
+"""Counted from where the run starts or resumes. The steps before them warm up."""
+
+
+@dataclass(frozen=True)
+class _Running:
+    step: int
+    pieces: int
+    rate: float
+    losses: Losses
+
+
+class Loop:
+    """Runs steps. Each is started before the last one's loss is read, so the device never waits."""
+
+    def __init__(self, job: Job, recorder: Recorder | None, clock: Clock) -> None:
+        """Only the lead host has a recorder."""
+        self._job, self._recorder, self._clock = job, recorder, clock
+        self._compiled: dict[tuple[int, ...], jax.stages.Compiled] = {}
+        self._running: _Running | None = None
+
+    def run(self, state: State, steps_done: int) -> None:
+        job, recorder = self._job, self._recorder
+        with self._clock.phase("feeding"), ExitStack() as profiling:
+            for step, chosen in self._schedule(steps_done):
+                if (
+                    recorder
+                    and job.settings.train.profile
+                    and step - steps_done == PROFILED_STEPS.start
+                ):
+                    self._finish_running()
+                    profiling.enter_context(
+                        jax.profiler.trace(recorder.folder.profile, create_perfetto_trace=True)
+                    )
+                state = self._start(step, chosen, state)
+                if step - steps_done == PROFILED_STEPS[-1]:
+                    self._finish_running()
+                    with self._clock.phase("saving"):
+                        profiling.close()
+                if recorder and recorder.wants_state(step):
+                    self._finish_running()
+                    recorder.record_state(step, devices.to_host(state))
+            self._finish_running()
+
+    def _schedule(self, steps_done: int) -> Iterator[tuple[int, Indices]]:
+        job = self._job
+        for epoch in range(job.epoch_of(steps_done + 1), job.epoch_of(job.steps) + 1):
+            first = (epoch - 1) * job.plan.steps_per_epoch + 1
+            for step, chosen in enumerate(job.plan.epoch(job.settings.seed, epoch), first):
+                if steps_done < step <= job.steps:
+                    yield step, chosen
+
+    def _start(self, step: int, chosen: Indices, state: State) -> State:
+        job = self._job
+        parts, controls = job.inputs(step, chosen)
+        if parts.ids.shape not in self._compiled:
+            self._finish_running()
+            with self._clock.phase("compiling"):
+                self._compiled[parts.ids.shape] = devices.compile_step(
+                    job.model, state, parts, controls, job.settings.train.deterministic
+                )
+        with self._clock.phase("steps"):
+            state, losses = self._compiled[parts.ids.shape](state, parts, controls)
+        self._finish_running()
+        self._running = _Running(
+            step, int(job.plan.lengths[chosen].sum()), controls.rates.encoder, losses
+        )
+        return state
+
+    def _finish_running(self) -> None:
+        running, self._running = self._running, None
+        if running is None:
+            return
+        with self._clock.phase("steps"):
+            intent_loss, slot_loss = map(float, devices.to_host(running.losses))
+        if not math.isfinite(intent_loss + slot_loss):
+            raise diverged(f"The loss is {intent_loss + slot_loss}", running.step)
+        if self._recorder:
+            self._recorder.record_step(
+                StepResult(running.step, running.pieces, running.rate, intent_loss, slot_loss)
+            )

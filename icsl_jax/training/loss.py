@@ -1,0 +1,41 @@
+"""The joint loss."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int
+
+from icsl_jax.batch import Batch
+from icsl_jax.model.joint import LogProbabilities
+
+
+class Counts(NamedTuple):
+    """How many labels a whole update has, on all devices together."""
+
+    intents: int
+    tags: int
+
+
+class Losses(NamedTuple):
+    intent: Float[Array, ""]
+    slot: Float[Array, ""]
+
+
+def joint_loss(
+    output: LogProbabilities, batch: Batch, counts: Counts
+) -> tuple[Float[Array, ""], Losses]:
+    """This batch's share of the update's mean losses, so that shares need only be added up."""
+    losses = Losses(
+        intent=_cross_entropy(output.intents, batch.intents) / jnp.maximum(counts.intents, 1),
+        slot=_cross_entropy(output.tags, batch.tags) / jnp.maximum(counts.tags, 1),
+    )
+    return losses.intent + losses.slot, losses
+
+
+def _cross_entropy(
+    log_probabilities: Float[Array, "rows n classes"], targets: Int[np.ndarray, "rows n"]
+) -> Float[Array, ""]:
+    # NO_LABEL equals no class, which masks it.
+    is_target = targets[..., None] == jnp.arange(log_probabilities.shape[-1])[None, None]
+    return -jnp.where(is_target, log_probabilities, 0).sum()

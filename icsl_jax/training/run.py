@@ -1,0 +1,170 @@
+"""A whole run: check, train or resume, save the best epoch, and score it."""
+
+import logging
+import os
+import platform
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
+from dataclasses import asdict
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import jax
+
+import icsl_jax
+from icsl_jax import atomic, hardware
+from icsl_jax.data.splits import Splits, doubts, load_splits
+from icsl_jax.evaluation import evaluate, warn_of_unknown_labels
+from icsl_jax.inference.loading import load
+from icsl_jax.inference.saved_model import save_model
+from icsl_jax.model.pretrained import find_encoder
+from icsl_jax.progress import Progress
+from icsl_jax.run_folder import RunFolder, default_workdir, fingerprint
+from icsl_jax.settings import Settings, make_settings
+from icsl_jax.training import devices, hosts
+from icsl_jax.training.clock import Clock
+from icsl_jax.training.job import Job, prepare
+from icsl_jax.training.loop import Loop
+from icsl_jax.training.optimizer import initial_state
+from icsl_jax.training.recorder import Recorder
+from icsl_jax.training.step import State
+
+logger = logging.getLogger(__name__)
+_LIBRARIES = (
+    "jax",
+    "jaxlib",
+    "flax",
+    "optax",
+    "orbax-checkpoint",
+    "transformers",
+    "tokenizers",
+    "numpy",
+)
+
+
+def train(
+    config: Mapping[str, Any],
+    workdir: str | os.PathLike[str] | None = None,
+    *,
+    on_progress: Callable[[Progress], None] | None = None,
+) -> dict[str, Any]:
+    """Train as `config` says, and return what the run's metrics.json holds.
+
+    An unfinished run in `workdir` is resumed, and a finished one only read. Of several hosts the
+    first returns the metrics, and the others an empty dict.
+    """
+    return run(make_settings(config), workdir, on_progress)[1]
+
+
+def run(
+    settings: Settings,
+    workdir: str | os.PathLike[str] | None,
+    on_progress: Callable[[Progress], None] | None,
+) -> tuple[RunFolder, dict[str, Any]]:
+    clock = Clock()
+    with clock.phase("preparing"):
+        splits = load_splits(settings.data)
+        hashes = splits.hashes()
+    folder = RunFolder(default_workdir(settings, hashes) if workdir is None else Path(workdir))
+    metrics = None
+    if hosts.is_lead():
+        folder.check_belongs_to(settings, hashes)
+        metrics = folder.read_metrics()
+    if hosts.from_lead(metrics is not None):
+        logger.info("The run in %s has already finished.", folder.path)
+        return folder, metrics or {}
+
+    encoder = find_encoder(settings.model.encoder)
+    hashes["encoder"] = encoder.sha256()
+    hosts.check_agreement(fingerprint(settings, hashes) + f"{settings.train.accumulation:8}")
+    job, params = prepare(settings, splits, encoder, clock)
+    state = State(params, initial_state(params, settings.train.adam_bias_correction))
+    del params
+
+    with ExitStack() as stack:
+        recorder = None
+        if hosts.is_lead():
+            stack.enter_context(folder.locked())
+            folder.check_belongs_to(settings, hashes)
+            if not folder.exists():
+                folder.write_config(settings, _facts(job, hashes))
+            _announce(job, splits, folder)
+            recorder = Recorder(job, splits.dev, folder, clock, on_progress)
+            state = recorder.resume(state)
+        if steps_done := int(hosts.from_lead(recorder.steps_done if recorder else 0)):
+            state = hosts.from_lead(state)
+        with devices.explaining_out_of_memory():
+            state = devices.replicate(state)
+            Loop(job, recorder, clock).run(state, steps_done)
+        del state
+        metrics = _finish(job, splits, recorder, clock) if recorder else {}
+    hosts.wait_for_all()
+    return folder, metrics
+
+
+def _announce(job: Job, splits: Splits, folder: RunFolder) -> None:
+    if (
+        jax.default_backend() == "cpu"
+        and hardware.has_nvidia_gpu()
+        and os.environ.get("JAX_PLATFORMS") != "cpu"
+    ):
+        logger.warning(
+            'This machine has an NVIDIA GPU, but JAX sees only the CPU. Run: pip install "jax[cuda12]" (or "jax[cuda13]").'
+        )
+    for doubt in doubts(splits):
+        logger.warning("%s", doubt)
+    warn_of_unknown_labels(job.spec.labels, [*splits.dev, *splits.test])
+    logger.info(
+        "Training %s on %d utterances for %d steps, on %d x %s in %s. Run folder: %s",
+        job.settings.model.encoder,
+        len(splits.train),
+        job.steps,
+        jax.device_count(),
+        jax.local_devices()[0].device_kind,
+        _precision(job),
+        folder.path,
+    )
+
+
+def _facts(job: Job, hashes: Mapping[str, str]) -> dict[str, Any]:
+    versions = {"icsl_jax": icsl_jax.__version__, "python": platform.python_version()}
+    return {
+        "versions": versions | {name: version(name) for name in _LIBRARIES},
+        "devices": [device.device_kind for device in jax.devices()],
+        "cpu": hardware.cpu_name(),
+        "precision": _precision(job),
+        "hashes": hashes,
+    }
+
+
+def _precision(job: Job) -> str:
+    return "bfloat16" if job.model.bfloat16 else "float32"
+
+
+def _finish(job: Job, splits: Splits, recorder: Recorder, clock: Clock) -> dict[str, Any]:
+    folder = recorder.folder
+    with clock.phase("saving"):
+        params, epoch = recorder.checkpoints.best()
+        save_model(folder.model, job.spec, job.used_rows.expand(params), asdict(job.settings))
+        del params
+    metrics: dict[str, Any] = {"dev": None, "test": None}
+    with clock.phase("scoring"):
+        # The scores come from the files that will be shipped, not from what is in memory.
+        predictor = load(folder.model)
+        for name, gold in (("dev", splits.dev), ("test", splits.test)):
+            if gold:
+                metrics[name], predictions = evaluate(predictor, gold)
+                atomic.write_json_lines(
+                    folder.predictions / f"{name}.jsonl", (p.to_dict() for p in predictions)
+                )
+    metrics["train"] = {
+        "steps": job.steps,
+        "devices": jax.device_count(),
+        "seconds": clock.step_seconds(),
+        "tokens_per_second": recorder.pieces / clock.step_seconds(),
+        "best_epoch": epoch,
+        "seconds_by_phase": clock.seconds(),
+    }
+    atomic.write_json(folder.metrics, metrics)
+    return metrics

@@ -1,0 +1,49 @@
+import re
+from pathlib import Path
+
+from setuptools import find_packages, setup
+
+HERE = Path(__file__).parent
+
+setup(
+    name="icsl-jax",
+    version=re.findall(r'__version__ = "(.+)"', (HERE / "icsl_jax/__init__.py").read_text("utf-8"))[
+        0
+    ],
+    description="Joint intent classification and slot filling with BERT, in JAX and Flax",
+    long_description=(HERE / "README.md").read_text("utf-8"),
+    long_description_content_type="text/markdown",
+    license="Apache-2.0",
+    python_requires=">=3.11",
+    # The configs go inside the package, so that `--config atis` works from a wheel.
+    packages=[*find_packages(include=["icsl_jax*"]), "icsl_jax.data.demo", "icsl_jax.configs"],
+    package_dir={"icsl_jax": "icsl_jax", "icsl_jax.configs": "configs"},
+    package_data={"icsl_jax": ["py.typed"], "icsl_jax.data.demo": ["*.jsonl", "README.md"]},
+    entry_points={"console_scripts": ["icsl = icsl_jax.cli.app:main"]},
+    install_requires=[
+        "filelock>=3.13",
+        "flax>=0.12",
+        "huggingface_hub>=1.0",
+        "jax>=0.10",
+        "jaxtyping>=0.3",
+        "ml_collections>=1.1",
+        "numpy>=2.0",
+        "optax>=0.2.6",
+        "orbax-checkpoint>=0.12",
+        "platformdirs>=4.0",
+        "pooch>=1.8",
+        "regex>=2024.4",
+        "rich>=13.7",
+        "safetensors>=0.6",
+        "seqeval>=1.2.2",
+        "tokenizers>=0.22,<1",
+        "transformers>=5,<6",
+    ],
+    extras_require={
+        "cuda12": ["jax[cuda12]"],
+        "cuda13": ["jax[cuda13]"],
+        # PyTorch is the tests' oracle and the benchmarks' peer. The package never imports it.
+        "test": ["hypothesis", "pytest", "pytest-xdist", "torch==2.13.0"],
+        "lint": ["import-linter", "mypy", "ruff", "types-regex"],
+    },
+)
