@@ -4,6 +4,9 @@ import platform
 from functools import cache
 from pathlib import Path
 
+COMPILER_OPTIONS = {"xla_cpu_prefer_vector_width": 512}
+"""XLA stops at 256 bits unless told. A CPU without AVX-512 ignores this, as does a GPU."""
+
 
 @cache
 def _cpu_info() -> dict[str, str]:

@@ -1,8 +1,6 @@
 """`python -m icsl_jax.main --config configs/atis.py`, the same as `icsl train`."""
 
-import sys
-
 from icsl_jax.cli.app import main
 
 if __name__ == "__main__":
-    main(["train", *sys.argv[1:]])
+    main("train")

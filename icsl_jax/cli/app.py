@@ -15,13 +15,19 @@ _MODEL = "a run folder, its model/ folder, or a Hugging Face Hub id"
 _DATA = "a .jsonl file, or a folder with seq.in, seq.out and label"
 
 
-def main(arguments: Sequence[str] | None = None) -> NoReturn:
-    _leave(run(sys.argv[1:] if arguments is None else arguments))
+def main(*verb: str) -> NoReturn:
+    """Run this process's command line, as if `verb` came first in it."""
+    options = parse([*verb, *sys.argv[1:]])
+    if options.verb != "score":
+        from icsl_jax.cli import process
+
+        process.restart_with_huge_pages()
+        process.configure_libraries()
+    _leave(run(options))
 
 
-def run(arguments: Sequence[str]) -> int:
+def run(options: argparse.Namespace) -> int:
     """Run one command, and return its exit status."""
-    options = parse(arguments)
     _show_messages()
     try:
         import_module(f"icsl_jax.cli.{options.verb}").run(options)

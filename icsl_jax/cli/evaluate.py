@@ -2,7 +2,6 @@
 
 import argparse
 
-from icsl_jax.cli import process
 from icsl_jax.cli.tables import print_result
 from icsl_jax.data.formats import read
 from icsl_jax.errors import UserError
@@ -16,7 +15,6 @@ def run(options: argparse.Namespace) -> None:
         raise UserError(
             f'{options.data} has no "intent" and no "slots" to score. For text without labels, use `icsl predict`.'
         )
-    process.tune()
     predictor = load(options.model, precision=options.precision, batch_size=options.batch_size)
     warn_of_unknown_labels(predictor.spec.labels, gold)
     print_result(evaluate(predictor, gold)[0], options.json)

@@ -9,7 +9,6 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from icsl_jax import atomic
-from icsl_jax.cli import process
 from icsl_jax.cli.spans import print_prediction
 from icsl_jax.data import formats
 from icsl_jax.data.formats.lines import decode_lines
@@ -30,7 +29,6 @@ def run(options: argparse.Namespace) -> None:
         groups = [formats.stream_texts(Path(options.input), options.encoding)]
     else:
         groups = _as_they_arrive(options.encoding)
-    process.tune()
     predictor = load(options.model, precision=options.precision, batch_size=options.batch_size)
     if options.json and isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")

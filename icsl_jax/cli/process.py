@@ -1,19 +1,37 @@
-"""Settings for the whole process, which a command may make but a library may not."""
+"""Settings for the whole process, which a command may make but a library may not.
 
-import ctypes
+What the user has already set in the environment stands.
+"""
+
 import hashlib
 import os
-import platform
+import sys
 
 from platformdirs import user_cache_path
 
 from icsl_jax import hardware
 
 CACHE_BYTES = 2 * 2**30
+_HUGE_PAGES = "glibc.malloc.hugetlb"
 
 
-def tune() -> None:
-    """Call before JAX is imported. What the user has set in the environment stands."""
+def restart_with_huge_pages() -> None:
+    """XLA maps its scratch memory anew for each step, and in small pages the faults are slow.
+
+    glibc reads the switch only as a process starts, so this one replaces itself.
+    """
+    tunables = os.environ.get("GLIBC_TUNABLES", "")
+    if sys.platform == "linux" and _HUGE_PAGES not in tunables:
+        tunables = f"{tunables}:{_HUGE_PAGES}=1".removeprefix(":")
+        os.execve(
+            sys.executable,
+            [sys.executable, *sys.orig_argv[1:]],
+            os.environ | {"GLIBC_TUNABLES": tunables},
+        )
+
+
+def configure_libraries() -> None:
+    """Turn the compilation cache on and `transformers`' chatter off, before either is imported."""
     # Machines can share a home folder, and code compiled for one CPU may not run on another.
     cpu = hashlib.sha256(" ".join(hardware.cpu_features()).encode()).hexdigest()[:8]
     defaults = {
@@ -25,14 +43,3 @@ def tune() -> None:
     }
     for name, value in defaults.items():
         os.environ.setdefault(name, value)
-    if platform.libc_ver()[0] == "glibc" and not os.environ.get("NOMALLOPT"):
-        _keep_freed_memory()
-
-
-def _keep_freed_memory() -> None:
-    """XLA frees its scratch buffer after each step. Unless malloc keeps it, each page faults anew."""
-    trim_threshold, mmap_max, arena_max = -1, -4, -8  # From glibc's malloc.h.
-    mallopt = ctypes.CDLL(None).mallopt
-    mallopt(trim_threshold, -1)
-    mallopt(mmap_max, 0)
-    mallopt(arena_max, 1)

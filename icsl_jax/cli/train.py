@@ -3,7 +3,6 @@
 import argparse
 import shlex
 
-from icsl_jax.cli import process
 from icsl_jax.cli.progress import showing_progress
 from icsl_jax.cli.tables import print_scores
 from icsl_jax.config import load_config
@@ -13,7 +12,7 @@ from icsl_jax.settings import Settings, make_settings
 
 def run(options: argparse.Namespace) -> None:
     settings = _settings(options)
-    process.tune()
+    # Imported late, so that a mistake in the config is reported before JAX has loaded.
     from icsl_jax.training import hosts
     from icsl_jax.training.run import run as run_training
 

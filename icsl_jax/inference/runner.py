@@ -8,9 +8,10 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from icsl_jax.batch import Batch
+from icsl_jax.hardware import COMPILER_OPTIONS
 from icsl_jax.model.joint import JointModel, Params, apply
 
-_forward = jax.jit(apply, static_argnums=0)
+_forward = jax.jit(apply, static_argnums=0, compiler_options=COMPILER_OPTIONS)
 
 
 class JaxRunner:

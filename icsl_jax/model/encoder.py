@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
@@ -11,8 +12,14 @@ from icsl_jax.architecture import Architecture
 from icsl_jax.model.dense import Dense, bert_init
 from icsl_jax.model.dropout import Seed, draw_seeds, dropout
 
+
+def _gelu(x: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
+    # The exact form. JAX's own goes through erfc, which costs several times as much on a CPU.
+    return 0.5 * x * (1 + jax.lax.erf(x * 0.5**0.5))
+
+
 ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
-    "gelu": partial(nn.gelu, approximate=False),
+    "gelu": _gelu,
     "gelu_new": nn.gelu,
     "gelu_pytorch_tanh": nn.gelu,
     "relu": nn.relu,

@@ -11,11 +11,13 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from icsl_jax.batch import Batch
 from icsl_jax.errors import UserError
+from icsl_jax.hardware import COMPILER_OPTIONS
 from icsl_jax.model.joint import JointModel
 from icsl_jax.training.step import Controls, State, train_step
 
 AXIS = "devices"
 Tree = TypeVar("Tree")
+_DETERMINISTIC_OPTIONS = {"xla_gpu_deterministic_ops": True, "xla_gpu_autotune_level": 0}
 
 
 def replicate(tree: Tree) -> Tree:
@@ -73,9 +75,7 @@ def compile_step(
             check_vma=False,
         )
         step = jax.jit(mapped, donate_argnums=0)
-    options = (
-        {"xla_gpu_deterministic_ops": True, "xla_gpu_autotune_level": 0} if deterministic else {}
-    )
+    options = COMPILER_OPTIONS | (_DETERMINISTIC_OPTIONS if deterministic else {})
     compiled: jax.stages.Compiled = step.lower(state, parts, controls).compile(options)
     return compiled
 

@@ -1,0 +1,89 @@
+import os
+from pathlib import Path
+
+import pytest
+
+from tests import tiny
+
+# One device in this process, whatever the machine has. Tests of more start their own processes.
+os.environ["JAX_PLATFORMS"] = "cpu"
+os.environ["JAX_NUMPY_RANK_PROMOTION"] = "raise"
+os.environ["TRANSFORMERS_VERBOSITY"] = "error"
+
+from hypothesis import settings
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, max_examples=100
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _private_cache(tmp_path_factory):
+    """Tests share compiled steps with each other, and leave the user's cache alone."""
+    import jax
+
+    cache = str(tmp_path_factory.mktemp("compiled"))
+    os.environ["JAX_COMPILATION_CACHE_DIR"] = cache
+    jax.config.update("jax_compilation_cache_dir", cache)
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+
+
+@pytest.fixture(scope="session")
+def encoder(tmp_path_factory):
+    return tiny.write_encoder(tmp_path_factory.mktemp("encoder"))
+
+
+@pytest.fixture(scope="session")
+def data(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("data")
+    for seed, (split, count) in enumerate({"train": 90, "dev": 20, "test": 37}.items()):
+        tiny.write_records(folder / f"{split}.jsonl", tiny.utterances(count, seed))
+    return folder
+
+
+@pytest.fixture(scope="session")
+def config(encoder, data):
+    """Twelve steps an epoch on the tiny encoder."""
+    return {
+        "data.path": str(data),
+        "data.max_length": 96,
+        "model.encoder": str(encoder),
+        "train.epochs": 2,
+        "train.batch_size": 8,
+        "train.learning_rate": 3e-3,
+        "train.head_rate_factor": 3.0,
+        "train.precision": "float32",
+    }
+
+
+@pytest.fixture(scope="session")
+def trained(config, tmp_path_factory):
+    """The folder of a run that has learnt the tiny data."""
+    import icsl_jax
+
+    folder = tmp_path_factory.mktemp("trained")
+    icsl_jax.train(config | {"train.epochs": 25}, folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def public_data():
+    folder = Path(os.environ.get("ICSL_DATA_DIR", "")).resolve()
+    if not all((folder / name).is_dir() for name in ("atis", "snips")):
+        pytest.skip("needs ATIS and SNIPS: set ICSL_DATA_DIR to a folder that holds them")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def from_hub():
+    from icsl_jax import UserError
+    from icsl_jax.model.pretrained import find_encoder
+
+    def fetch(name):
+        try:
+            return find_encoder(name)
+        except UserError as error:
+            pytest.skip(f"needs a model from the Hub: {error}")
+
+    return fetch

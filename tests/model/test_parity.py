@@ -1,0 +1,141 @@
+"""The encoder against `transformers` on PyTorch."""
+
+import jax
+import numpy as np
+import pytest
+import torch
+from flax.traverse_util import unflatten_dict
+from transformers import BertModel
+
+from icsl_jax.data.examples import Examples
+from icsl_jax.data.layout import assemble, pack, pad
+from icsl_jax.model.encoder import Layer
+from icsl_jax.model.joint import JointModel, apply
+from icsl_jax.model.pretrained import find_encoder
+from icsl_jax.model.weights import initial_params, source_names
+from icsl_jax.training.loss import Counts, joint_loss
+from tests import tiny
+
+LENGTHS = [9, 3, 14, 1, 7]
+TEXTS = ["Fly from Boston to San Jose at 5:30pm.", "hi", "Is it going to rain in Köln on Tuesday?"]
+
+
+def lay_out(sequences, layout_of):
+    ids, lengths = np.concatenate(sequences), [len(sequence) for sequence in sequences]
+    tags = np.where(np.arange(len(ids)) % 3, ids % 5, -1)
+    examples = Examples(ids, tags, np.cumsum([0, *lengths]), np.arange(len(lengths)) % 3)
+    layout = layout_of(lengths, 32)
+    return (
+        examples,
+        layout,
+        assemble(examples, range(len(lengths)), layout, len(layout.rows) + 1, 5),
+    )
+
+
+def random_sequences():
+    return [np.random.default_rng(n).integers(0, len(tiny.VOCABULARY), n) for n in LENGTHS]
+
+
+def assert_layers_agree(encoder, sequences, layout_of):
+    model = JointModel(encoder.architecture, 3, 5)
+    params = unflatten_dict(initial_params(model, encoder.weight_files(), 0), sep=".")
+    _, layout, batch = lay_out(sequences, layout_of)
+
+    def captured(module, _):
+        return isinstance(module, Layer) or module.name in ("norm", "pooler")
+
+    _, state = jax.jit(
+        lambda params: model.apply({"params": params}, batch, capture_intermediates=captured)
+    )(params)
+    found = state["intermediates"]
+    names = ["norm", *(f"layer_{i}" for i in range(encoder.architecture.num_hidden_layers))]
+    ours = [found["encoder"][name]["__call__"][0].reshape(*batch.ids.shape, -1) for name in names]
+    pooled = np.tanh(found["pooler"]["__call__"][0]).reshape(*batch.starts.shape, -1)
+
+    oracle = BertModel.from_pretrained(encoder.folder).eval()
+    for row, members in enumerate(layout.rows):
+        for segment, member in enumerate(members):
+            with torch.no_grad():
+                theirs = oracle(torch.tensor(sequences[member])[None], output_hidden_states=True)
+            for layer, expected in zip(ours, theirs.hidden_states, strict=True):
+                np.testing.assert_allclose(
+                    np.asarray(layer)[row, batch.segments[row] == segment + 1],
+                    expected[0],
+                    atol=1e-4,
+                    rtol=0,
+                )
+            np.testing.assert_allclose(
+                pooled[row, segment], theirs.pooler_output[0], atol=1e-4, rtol=0
+            )
+
+
+@pytest.mark.parametrize(
+    ("layout_of", "config"),
+    [
+        (pad, {}),
+        (pack, {}),
+        (pack, {"hidden_act": "gelu_new", "layer_norm_eps": 1e-2}),
+        (pack, {"hidden_act": "relu"}),
+    ],
+)
+def test_every_layer_of_a_tiny_encoder_agrees(tmp_path, layout_of, config):
+    folder = tiny.write_encoder(tmp_path, tiny.encoder_tensors(deviation=0.3), **config)
+    assert_layers_agree(find_encoder(str(folder)), random_sequences(), layout_of)
+
+
+@pytest.mark.parametrize("layout_of", [pad, pack])
+@pytest.mark.parametrize(
+    "name", ["sentence-transformers/all-MiniLM-L6-v2", "google-bert/bert-base-cased"]
+)
+def test_every_layer_of_a_real_encoder_agrees(from_hub, name, layout_of):
+    encoder = from_hub(name)
+    tokenizer = encoder.tokenizer()
+    tokenizer.no_padding()
+    assert_layers_agree(
+        encoder, [np.array(tokenizer.encode(text).ids) for text in TEXTS], layout_of
+    )
+
+
+@pytest.mark.parametrize("remat", [False, True])
+def test_the_loss_and_every_gradient_agree(tmp_path, remat):
+    encoder = find_encoder(str(tiny.write_encoder(tmp_path, tiny.encoder_tensors(deviation=0.3))))
+    model = JointModel(encoder.architecture, 3, 5, remat=remat)
+    params = initial_params(model, encoder.weight_files(), 0)
+    sequences = random_sequences()
+    examples, _, batch = lay_out(sequences, pack)
+    counts = Counts(len(sequences), int(examples.tag_counts.sum()))
+    loss, gradients = jax.jit(
+        jax.value_and_grad(lambda p: joint_loss(apply(model, p, batch), batch, counts)[0])
+    )(params)
+
+    oracle = BertModel.from_pretrained(tmp_path, pad_token_id=None).eval()
+    heads = {
+        name: torch.tensor(array, requires_grad=True)
+        for name, array in params.items()
+        if "head" in name
+    }
+    outputs = [oracle(torch.tensor(sequence)[None]) for sequence in sequences]
+    inputs = {
+        "intent": (torch.cat([output.pooler_output for output in outputs]), examples.intents),
+        "slot": (torch.cat([output.last_hidden_state[0] for output in outputs]), examples.tags),
+    }
+    expected = sum(
+        torch.nn.functional.cross_entropy(
+            x @ heads[f"{head}_head.kernel"] + heads[f"{head}_head.bias"],
+            torch.tensor(targets),
+            ignore_index=-1,
+        )
+        for head, (x, targets) in inputs.items()
+    )
+    expected.backward()
+
+    assert loss == pytest.approx(expected.item(), abs=1e-5)
+    theirs = dict(oracle.named_parameters())
+    for name, gradient in gradients.items():
+        if name in heads:
+            wanted = heads[name].grad
+        else:
+            wanted = torch.cat([theirs.pop(source).grad for source in source_names(name)])
+            wanted = wanted.T if name.endswith("kernel") else wanted
+        np.testing.assert_allclose(gradient, wanted, atol=1e-6, rtol=1e-3, err_msg=name)
+    assert not theirs

@@ -1,0 +1,121 @@
+"""A tiny random encoder, and made-up data that it can learn in seconds."""
+
+import json
+import random
+import re
+import string
+
+import numpy as np
+from safetensors.numpy import save_file
+
+from icsl_jax import Slot, Utterance
+
+CITIES = ["Oslo", "Lima", "San Jose", "Köln", "Winston-Salem", "İzmir", "北京"]
+TIMES = ["noon", "5:30pm", "7 am"]
+PATTERNS = [
+    ("flight", "fly to [CITY](to)"),
+    ("flight", "fly from [CITY](from) to [CITY](to) at [TIME](time)."),
+    ("flight", "to [CITY](to) at [TIME](time)."),
+    ("flight", "[CITY](from) to [CITY](to) 🙂 now"),
+    ("flight", "订去[CITY](to)的票"),
+    ("weather", "[CITY](city)'s weather"),
+    ("weather", "is it cold in [CITY](city)?"),
+    ("alarm", "wake me at [TIME](time)"),
+    ("alarm", "wake me at [6](hour)[am](half)"),
+    ("greet", "hello"),
+]
+_WORDS = (
+    "fly to from at now weather is it cold in wake me hello oslo lima san jose noon am pm salem"
+)
+VOCABULARY = list(
+    dict.fromkeys(
+        [
+            *("[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"),
+            *_WORDS.split(),
+            *string.ascii_lowercase + string.digits + string.punctuation + "北京订去的票",
+            *(f"##{character}" for character in string.ascii_lowercase + string.digits),
+        ]
+    )
+)
+SIZES = {
+    "vocab_size": len(VOCABULARY),
+    "hidden_size": 32,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 4,
+    "intermediate_size": 48,
+    "max_position_embeddings": 96,
+}
+
+
+def marked(markup, intent=None):
+    """The utterance that `fly to [Oslo](city)` stands for."""
+    text, slots = "", []
+    for plain, value, label in re.findall(r"([^[]*)(?:\[(.*?)\]\((.*?)\))?", markup):
+        text += plain
+        if value:
+            slots.append(Slot(len(text), len(text) + len(value), label, value))
+            text += value
+    return Utterance(text, intent, tuple(slots))
+
+
+def utterances(count, seed=0):
+    chance = random.Random(seed)
+    values = {"CITY": CITIES, "TIME": TIMES}
+    chosen = (PATTERNS[index % len(PATTERNS)] for index in range(count))
+    return [
+        marked(re.sub("CITY|TIME", lambda match: chance.choice(values[match[0]]), pattern), intent)
+        for intent, pattern in chosen
+    ]
+
+
+def write_records(path, records):
+    lines = (json.dumps(record.to_dict(), ensure_ascii=False) + "\n" for record in records)
+    path.write_text("".join(lines), encoding="utf-8")
+    return path
+
+
+def write_three_files(folder, words, tags, labels):
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, lines in (("seq.in", words), ("seq.out", tags), ("label", labels)):
+        (folder / name).write_text("".join(line + "\n" for line in lines), encoding="utf-8")
+    return folder
+
+
+def encoder_tensors(deviation=0.05):
+    """Tensors as `transformers` names them. None is left at 0 or 1, where a mix-up would hide."""
+    hidden, wide = SIZES["hidden_size"], SIZES["intermediate_size"]
+    tables = {
+        "word": len(VOCABULARY),
+        "position": SIZES["max_position_embeddings"],
+        "token_type": 2,
+    }
+    modules = {"embeddings.LayerNorm": (hidden,), "pooler.dense": (hidden, hidden)}
+    for layer in range(SIZES["num_hidden_layers"]):
+        inside = {
+            f"attention.self.{part}": (hidden, hidden) for part in ("query", "key", "value")
+        } | {
+            "attention.output.dense": (hidden, hidden),
+            "attention.output.LayerNorm": (hidden,),
+            "intermediate.dense": (wide, hidden),
+            "output.dense": (hidden, wide),
+            "output.LayerNorm": (hidden,),
+        }
+        modules |= {f"encoder.layer.{layer}.{name}": shape for name, shape in inside.items()}
+    shapes = {
+        f"embeddings.{name}_embeddings.weight": (rows, hidden) for name, rows in tables.items()
+    }
+    for name, shape in modules.items():
+        shapes |= {f"{name}.weight": shape, f"{name}.bias": shape[:1]}
+    chance = np.random.default_rng(0)
+    return {
+        name: chance.normal(name.endswith("LayerNorm.weight"), deviation, shape).astype(np.float32)
+        for name, shape in shapes.items()
+    }
+
+
+def write_encoder(folder, tensors=None, **config):
+    folder.mkdir(exist_ok=True)
+    (folder / "config.json").write_text(json.dumps({"model_type": "bert", **SIZES, **config}))
+    (folder / "vocab.txt").write_text("\n".join(VOCABULARY) + "\n", encoding="utf-8")
+    save_file(tensors or encoder_tensors(), folder / "model.safetensors", {"format": "pt"})
+    return folder
