@@ -43,7 +43,7 @@ setup(
         "cuda12": ["jax[cuda12]"],
         "cuda13": ["jax[cuda13]"],
         # PyTorch is the tests' oracle and the benchmarks' peer. The package never imports it.
-        "test": ["hypothesis", "pytest", "pytest-xdist", "torch==2.13.0"],
+        "test": ["hypothesis", "pytest", "setuptools>=77", "torch==2.13.0"],
         "lint": ["import-linter", "mypy", "ruff", "types-regex"],
     },
 )

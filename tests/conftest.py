@@ -1,3 +1,4 @@
+import logging
 import os
 from pathlib import Path
 
@@ -87,3 +88,52 @@ def from_hub():
             pytest.skip(f"needs a model from the Hub: {error}")
 
     return fetch
+
+
+@pytest.fixture(scope="session")
+def exact_config(config):
+    """No dropout, and an epsilon large enough that Adam does not magnify rounding."""
+    return config | {"model.dropout": 0.0, "train.adam_epsilon": 1e-3, "train.keep": "last"}
+
+
+@pytest.fixture(scope="session")
+def exact_run(exact_config, tmp_path_factory):
+    """The run on one device that other ways to spread the work must match."""
+    import icsl_jax
+
+    folder = tmp_path_factory.mktemp("exact")
+    icsl_jax.train(exact_config, folder)
+    return folder
+
+
+@pytest.fixture
+def icsl(capsys):
+    """Run a command in this process. Gives its standard output and error."""
+    from icsl_jax.cli import app
+
+    def run(*arguments, status=0):
+        actual = app.run(app.parse([str(argument) for argument in arguments]))
+        out, err = capsys.readouterr()
+        assert actual == status, err
+        return out, err
+
+    yield run
+    logger = logging.getLogger("icsl_jax")
+    logger.handlers, logger.propagate = [], True
+
+
+@pytest.fixture
+def compilations():
+    """The name of each function that JAX compiles, or takes from its cache on disk, in this test."""
+    import jax
+
+    names = []
+
+    def listen(event, seconds, fun_name="", **_):
+        if event == "/jax/core/compile/backend_compile_duration":
+            names.append(fun_name)
+
+    jax.clear_caches()
+    jax.monitoring.register_event_duration_secs_listener(listen)
+    yield names
+    jax.monitoring.unregister_event_duration_listener(listen)

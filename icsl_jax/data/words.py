@@ -8,6 +8,7 @@ A model splits text as its training data was split, since it has only learnt to 
   slot can end where there is no space, as in `Oslo's` or `6am`.
 """
 
+import re
 from collections.abc import Sequence
 from typing import Literal
 
@@ -22,7 +23,7 @@ _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}
 # Korean has spaces, but its particles join the noun that a slot marks.
 _BY_CHARACTER = _UNSPACED + r"\p{Hangul}"
 _OPENING = '"“‘«„¿¡([{'
-_CLOSING = ".,;:!?…—\"'”’»)]}。、，；：！？"  # noqa: RUF001
+_CLOSING = ".,;:!?…—\"'”’»)]}。、，；：！？"
 _ALONE = _UNSPACED + r"\p{Emoji_Presentation}" + regex.escape(_OPENING + "—")
 _POSSESSIVE = r"(?<=\w)['’][sS]\b"
 _JOINING_COMMA = r"[,;!?](?=\p{L})"
@@ -36,6 +37,8 @@ _PATTERNS = {
         regex.V1,
     ),
 }
+# From `re`, whose white space is that of `str.split`.
+_BETWEEN_SPACES = re.compile(r"\S+")
 _UNSPACED_PAIR = regex.compile(rf"[{_UNSPACED}]{{2}}")
 _ENDS_IN_INITIALS = regex.compile(r"\b\p{L}\.\p{L}$")
 
@@ -51,13 +54,21 @@ def choose_splitting(train: Sequence[Utterance]) -> Splitting:
 
 def split_words(utterance: Utterance, splitting: Splitting) -> list[Span]:
     """The words to tag. This never looks at the labels."""
-    pattern, text = _PATTERNS[splitting], utterance.text
+    text = utterance.text
     if utterance.words is None:
-        return [match.span() for match in pattern.finditer(text)]
-    given = utterance.word_spans()
-    if splitting == "spaces":
-        return given
-    return [match.span() for start, end in given for match in pattern.finditer(text, start, end)]
+        chunks = [match.span() for match in _BETWEEN_SPACES.finditer(text)]
+    else:
+        chunks = utterance.word_spans()
+        if splitting == "spaces":
+            return chunks
+    words = []
+    for start, end in chunks:
+        chunk = text[start:end]
+        if chunk.isascii() and chunk.isalpha():  # Most are, and need no pattern.
+            words.append((start, end))
+        else:
+            words += [match.span() for match in _PATTERNS[splitting].finditer(text, start, end)]
+    return words
 
 
 def trim_punctuation(text: str, start: int, end: int) -> Span:

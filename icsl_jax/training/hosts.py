@@ -13,40 +13,33 @@ Tree = TypeVar("Tree")
 HEARTBEAT_SECONDS = 30
 # The number of processes that `srun` or `mpirun` started. `sbatch` alone sets neither.
 _LAUNCHER_COUNTS = ("SLURM_STEP_NUM_TASKS", "OMPI_COMM_WORLD_SIZE")
+_USAGE = (
+    "Outside srun and mpirun, give all of --coordinator HOST:PORT, --num-processes N and "
+    "--process-id, which is from 0 to N - 1."
+)
 
 
 def join(
     coordinator: str | None = None, count: int | None = None, index: int | None = None
 ) -> None:
     """Join the other hosts, if the arguments or the launcher's environment say that there are any."""
-    if count is not None or index is not None:
-        if (
-            coordinator is None
-            or count is None
-            or index is None
-            or not 0 <= index < count
-            or ":" not in coordinator
-        ):
-            raise UserError(
-                "Give all of --coordinator HOST:PORT, --num-processes N and --process-id, which is from 0 to N - 1."
-            )
-        jax.distributed.initialize(
-            coordinator,
-            count,
-            index,
-            cluster_detection_method="deactivate",
-            # JAX would listen on every interface, even for a coordinator on loopback.
-            coordinator_bind_address=coordinator
-            if coordinator.startswith(("127.", "localhost:", "[::1]"))
-            else None,
-            heartbeat_timeout_seconds=HEARTBEAT_SECONDS,
-        )
-    elif any(int(os.environ.get(name, "1")) > 1 for name in _LAUNCHER_COUNTS):
-        jax.distributed.initialize(coordinator, heartbeat_timeout_seconds=HEARTBEAT_SECONDS)
-    elif coordinator is not None:
-        raise UserError(
-            "Outside srun and mpirun, --coordinator needs --num-processes and --process-id."
-        )
+    is_explicit = count is not None or index is not None
+    if not is_explicit and all(int(os.environ.get(name, "1")) == 1 for name in _LAUNCHER_COUNTS):
+        if coordinator is not None:
+            raise UserError(_USAGE)
+        return
+    if is_explicit and not (coordinator and ":" in coordinator and index in range(count or 0)):
+        raise UserError(_USAGE)
+    is_loopback = coordinator and coordinator.startswith(("127.", "localhost:", "[::1]"))
+    jax.distributed.initialize(
+        coordinator,
+        count,
+        index,
+        cluster_detection_method="deactivate" if is_explicit else None,
+        # JAX would listen on every interface, even for a coordinator on loopback.
+        coordinator_bind_address=coordinator if is_loopback else None,
+        heartbeat_timeout_seconds=HEARTBEAT_SECONDS,
+    )
 
 
 def is_lead() -> bool:

@@ -23,6 +23,7 @@ PROFILED_STEPS = range(3, 8)
 class _Running:
     step: int
     pieces: int
+    padded: int
     rate: float
     losses: Losses
 
@@ -79,9 +80,8 @@ class Loop:
         with self._clock.phase("steps"):
             state, losses = self._compiled[parts.ids.shape](state, parts, controls)
         self._finish_running()
-        self._running = _Running(
-            step, int(job.plan.lengths[chosen].sum()), controls.rates.encoder, losses
-        )
+        pieces, padded = int(job.plan.lengths[chosen].sum()), parts.ids.size
+        self._running = _Running(step, pieces, padded, controls.rates.encoder, losses)
         return state
 
     def _finish_running(self) -> None:
@@ -94,5 +94,12 @@ class Loop:
             raise diverged(f"The loss is {intent_loss + slot_loss}", running.step)
         if self._recorder:
             self._recorder.record_step(
-                StepResult(running.step, running.pieces, running.rate, intent_loss, slot_loss)
+                StepResult(
+                    running.step,
+                    running.pieces,
+                    running.padded,
+                    running.rate,
+                    intent_loss,
+                    slot_loss,
+                )
             )

@@ -37,6 +37,8 @@ SELECTION_SCORES = {
 class StepResult:
     step: int
     pieces: int
+    padded: int
+    """The pieces that were computed on all devices, with the padding."""
     learning_rate: float
     intent_loss: float
     slot_loss: float

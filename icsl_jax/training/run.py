@@ -158,11 +158,12 @@ def _finish(job: Job, splits: Splits, recorder: Recorder, clock: Clock) -> dict[
                 atomic.write_json_lines(
                     folder.predictions / f"{name}.jsonl", (p.to_dict() for p in predictions)
                 )
+    seconds = clock.step_seconds()
     metrics["train"] = {
         "steps": job.steps,
         "devices": jax.device_count(),
-        "seconds": clock.step_seconds(),
-        "tokens_per_second": recorder.pieces / clock.step_seconds(),
+        "seconds": seconds,
+        "tokens_per_second": recorder.pieces / seconds,
         "best_epoch": epoch,
         "seconds_by_phase": clock.seconds(),
     }

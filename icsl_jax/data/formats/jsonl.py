@@ -46,6 +46,10 @@ def _utterance(content: Any, file: str, number: int) -> Utterance:
     text = _field(record, "text", str, "text", required=True)
     if isinstance(record.get("intent"), int):
         record["intent"] = json.dumps(record["intent"])
+    if "entities" in record and "slots" not in record:
+        raise ValueError(
+            'the record has its spans under "entities". Put them under "slots", each with "start", "end" and "label"'
+        )
     intent = _field(record, "intent", str, "text, with # between several intents")
     slots = _field(record, "slots", list, "a list")
     words = _field(record, "words", list, "a list")

@@ -1,0 +1,69 @@
+"""Time icsl_jax beside PyTorch, and print Markdown tables. Needs Linux and an idle machine."""
+
+import argparse
+import sys
+import tempfile
+from pathlib import Path
+
+import jax
+
+from benchmarks import sections
+from benchmarks.bench import Bench
+from icsl_jax import UserError
+
+SECTIONS = {
+    "training": sections.training,
+    "batch-256": sections.large_batch,
+    "batching": sections.batching,
+    "start": sections.start_and_memory,
+    "host": sections.host_work,
+    "profile": sections.step_profile,
+    "predict": sections.predicting,
+    "scale": sections.scale,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument(
+        "sections",
+        nargs="*",
+        metavar="SECTION",
+        help=f"all, or any of {', '.join(SECTIONS)} (default: training, and batch-256 on a GPU)",
+    )
+    parser.add_argument(
+        "--peer-python", default=sys.executable, help="a Python with torch and transformers"
+    )
+    parser.add_argument(
+        "--encoder",
+        default="base",
+        help="base, minilm or tiny for random weights of that shape, or a folder or Hub id",
+    )
+    parser.add_argument("--data", default="atis", help="atis, snips or demo")
+    parser.add_argument(
+        "--windows",
+        type=int,
+        default=3,
+        help="how long to time, in windows of 20 steps (400 on a GPU)",
+    )
+    parser.add_argument("--lines", type=int, default=10_000, help="how many lines to predict")
+    options = parser.parse_args()
+    if unknown := set(options.sections) - {"all", *SECTIONS}:
+        parser.error(f"there is no section {', '.join(unknown)}")
+
+    jax.config.update("jax_platforms", "cpu")  # The GPU is for the contenders.
+    with tempfile.TemporaryDirectory() as scratch:
+        try:
+            bench = Bench(options, Path(scratch))
+        except UserError as error:
+            parser.error(str(error))
+        print(bench.describe(), flush=True)
+        chosen = options.sections or ["training", *["batch-256"] * bench.on_gpu]
+        for name in SECTIONS if "all" in chosen else chosen:
+            header, *rows = SECTIONS[name](bench)
+            lines = [f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows)]
+            print("", SECTIONS[name].__doc__, "", *lines, sep="\n", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,150 @@
+"""The peer: joint BERT on `transformers` and PyTorch. It uses nothing of icsl_jax.
+
+Tuned, it sorts by length in windows of 20 batches, and uses SDPA, fused AdamW and autocast.
+`--usual` is the common recipe instead: shuffled batches padded to 50, in float32.
+"""
+
+import argparse
+import itertools
+import json
+import random
+from pathlib import Path
+
+import torch
+from torch.nn.functional import cross_entropy
+from transformers import AutoModel, AutoTokenizer
+
+WINDOW = 20
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+
+
+class JointBert(torch.nn.Module):
+    def __init__(self, encoder: str, intents: int, tags: int) -> None:
+        super().__init__()
+        self.bert = AutoModel.from_pretrained(encoder, attn_implementation="sdpa")
+        self.dropout = torch.nn.Dropout(0.1)
+        self.intent_head = torch.nn.Linear(self.bert.config.hidden_size, intents)
+        self.slot_head = torch.nn.Linear(self.bert.config.hidden_size, tags)
+
+    def forward(self, ids: torch.Tensor, mask: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        output = self.bert(ids, attention_mask=mask)
+        return self.intent_head(self.dropout(output.pooler_output)), self.slot_head(
+            self.dropout(output.last_hidden_state)
+        )
+
+
+def padded(rows: list[list[int]], width: int, filler: int) -> torch.Tensor:
+    return torch.tensor([(row + [filler] * width)[:width] for row in rows]).to(
+        DEVICE, non_blocking=True
+    )
+
+
+def first_pieces(word_ids: list[int | None]) -> list[int]:
+    pairs = enumerate(itertools.pairwise([None, *word_ids]))
+    return [piece for piece, (before, word) in pairs if word is not None and word != before]
+
+
+def read_split(folder: Path) -> list[list[list[str]]]:
+    files = ("seq.in", "seq.out", "label")
+    return [
+        [line.split() for line in (folder / name).read_text("utf-8").splitlines()] for name in files
+    ]
+
+
+def number(lines: list[list[str]]) -> dict[str, int]:
+    return {
+        label: index
+        for index, label in enumerate(sorted({label for line in lines for label in line}))
+    }
+
+
+def train(options: argparse.Namespace) -> None:
+    words, tags, intents = read_split(options.data / "train")
+    tag_ids, intent_ids = number(tags), number(intents)
+    encoded = AutoTokenizer.from_pretrained(options.encoder)(words, is_split_into_words=True)
+    examples = []
+    for index, ids in enumerate(encoded["input_ids"]):
+        targets, word_ids = [-100] * len(ids), encoded.word_ids(index)
+        for piece in first_pieces(word_ids):
+            targets[piece] = tag_ids[tags[index][word_ids[piece]]]
+        examples.append((ids, targets, intent_ids[intents[index][0]]))
+
+    model = JointBert(options.encoder, len(intent_ids), len(tag_ids)).to(DEVICE).train()
+    optimizer = torch.optim.AdamW(model.parameters(), 5e-5, fused=not options.usual)
+    forward = torch.compile(model, dynamic=True) if options.compile else model
+    chance, size, waiting = random.Random(0), options.batch_size, None
+    with options.log.open("w", buffering=1) as log:
+        while True:
+            batches = [chance.sample(examples, size) for _ in range(WINDOW)]
+            if not options.usual:
+                ordered = sorted(itertools.chain(*batches), key=lambda example: len(example[0]))
+                batches = chance.sample(
+                    [ordered[i * size : (i + 1) * size] for i in range(WINDOW)], WINDOW
+                )
+            for batch in batches:
+                ids, targets, intent = (list(column) for column in zip(*batch, strict=True))
+                width = 50 if options.usual else max(map(len, ids))
+                inputs = padded(ids, width, 0)
+                with torch.autocast(DEVICE, torch.bfloat16, enabled=options.bfloat16):
+                    intent_logits, slot_logits = forward(inputs, inputs > 0)
+                    loss = cross_entropy(
+                        intent_logits, torch.tensor(intent).to(DEVICE, non_blocking=True)
+                    )
+                    loss = loss + cross_entropy(
+                        slot_logits.flatten(0, 1), padded(targets, width, -100).flatten()
+                    )
+                loss.backward()
+                optimizer.step()
+                optimizer.zero_grad()
+                record = {
+                    "pieces": sum(min(len(row), width) for row in ids),
+                    "padded": size * width,
+                }
+                # A GPU's loss is read one step late, so that reading it does not stall the queue.
+                finished, waiting = (
+                    (waiting if DEVICE == "cuda" else (record, loss)),
+                    (record, loss),
+                )
+                if finished:
+                    print(json.dumps(finished[0] | {"loss": finished[1].item()}), file=log)
+
+
+@torch.inference_mode()
+def predict(options: argparse.Namespace) -> None:
+    _, tags, intents = read_split(options.data / "train")
+    tag_names, intent_names = list(number(tags)), list(number(intents))
+    lines = options.input.read_text("utf-8").splitlines()
+    encoded = AutoTokenizer.from_pretrained(options.encoder)(
+        [line.split() for line in lines], is_split_into_words=True
+    )
+    ids = encoded["input_ids"]
+    model = JointBert(options.encoder, len(intent_names), len(tag_names)).to(DEVICE).eval()
+    order, records = sorted(range(len(ids)), key=lambda index: len(ids[index])), {}
+    # One autocast around the loop, so that each weight is cast once.
+    with torch.autocast(DEVICE, torch.bfloat16, enabled=options.bfloat16):
+        for start in range(0, len(order), options.batch_size):
+            batch = order[start : start + options.batch_size]
+            inputs = padded([ids[index] for index in batch], len(ids[batch[-1]]), 0)
+            best = (logits.argmax(-1).tolist() for logits in model(inputs, inputs > 0))
+            for index, intent, slots in zip(batch, *best, strict=True):
+                found = [tag_names[slots[piece]] for piece in first_pieces(encoded.word_ids(index))]
+                records[index] = {
+                    "text": lines[index],
+                    "intent": intent_names[intent],
+                    "tags": found,
+                }
+    for index in range(len(lines)):
+        print(json.dumps(records[index]))
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("encoder")
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--log", type=Path, help="train, and write a line here for each step")
+    parser.add_argument("--input", type=Path, help="predict for each line of this file")
+    parser.add_argument("--batch-size", type=int, default=32)
+    for switch in ("--bfloat16", "--usual", "--compile"):
+        parser.add_argument(switch, action="store_true")
+    arguments = parser.parse_args()
+    (predict if arguments.input else train)(arguments)

@@ -1,0 +1,71 @@
+"""Running `icsl`, in this process where that will do and in its own where it matters."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+from safetensors.numpy import load_file
+
+ROOT = Path(__file__).parents[1]
+
+
+def flags(config):
+    return [f"--config.{key}={value}" for key, value in config.items()]
+
+
+def train_arguments(config, workdir):
+    return ["train", config["data.path"], "--workdir", workdir, *flags(config)]
+
+
+def start(arguments, devices=1, env=None, launcher=(), **options):
+    env = os.environ | {"JAX_NUM_CPU_DEVICES": str(devices), "PYTHONPATH": str(ROOT)} | (env or {})
+    command = [*launcher, sys.executable, "-m", "icsl_jax", *map(str, arguments)]
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    return subprocess.Popen(command, env=env, encoding="utf-8", **pipes | options)
+
+
+def finish(process, status=0):
+    try:
+        out, err = process.communicate(timeout=600)
+    finally:
+        process.kill()
+    assert process.returncode == status, err
+    return out, err
+
+
+def wait_until(condition, process):
+    deadline = time.monotonic() + 600
+    while not condition():
+        assert process.poll() is None, process.stderr.read()
+        assert time.monotonic() < deadline
+        time.sleep(0.001)
+
+
+def read_json_lines(path):
+    return [json.loads(line) for line in path.read_text("utf-8").splitlines()]
+
+
+def logged_lines(run):
+    log = run / "log.jsonl"
+    return log.read_bytes().count(b"\n") if log.exists() else 0
+
+
+def losses(run):
+    return [line["loss"] for line in read_json_lines(run / "log.jsonl") if "loss" in line]
+
+
+def results(run):
+    """The bytes of all that a run writes, bar timings."""
+    paths = [run / "log.jsonl", *sorted(run.glob("predictions/*")), run / "model/model.safetensors"]
+    return {path.name: path.read_bytes() for path in paths}
+
+
+def assert_same_training(run, reference):
+    np.testing.assert_allclose(losses(run), losses(reference), rtol=1e-4)
+    weights, expected = (load_file(each / "model/model.safetensors") for each in (run, reference))
+    for name, array in expected.items():
+        np.testing.assert_allclose(weights[name], array, atol=1e-4, err_msg=name)

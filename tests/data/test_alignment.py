@@ -1,0 +1,91 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from transformers import AutoTokenizer
+
+from icsl_jax import Utterance
+from icsl_jax.data.alignment import Aligner
+from icsl_jax.data.examples import labelled_examples
+from icsl_jax.labels import Labels
+from icsl_jax.model.pretrained import find_encoder
+from tests.tiny import VOCABULARY, marked
+
+WORDS = st.lists(
+    st.sampled_from(["fly", "Oslo's", "5:30pm", "İzmir", "北京", "x" * 30]), min_size=1, max_size=12
+)
+
+
+@pytest.fixture(scope="module")
+def tokenizer(encoder):
+    return find_encoder(str(encoder)).tokenizer()
+
+
+@pytest.fixture(scope="module")
+def oracle(encoder):
+    return AutoTokenizer.from_pretrained(encoder)
+
+
+def split(words):
+    return Utterance(" ".join(words), words=tuple(words))
+
+
+@given(words=WORDS)
+def test_pieces_and_first_pieces_are_those_of_transformers(tokenizer, oracle, words):
+    (window,) = Aligner(tokenizer, "spaces", 512).align(split(words)).windows
+    expected = oracle(words, is_split_into_words=True)
+    assert window.ids == expected["input_ids"]
+    assert window.first_pieces == [expected.word_ids().index(word) for word in range(len(words))]
+
+
+@given(words=WORDS, max_length=st.integers(4, 24))
+def test_windows_give_each_word_one_first_piece_and_cut_nothing(tokenizer, words, max_length):
+    (whole,) = Aligner(tokenizer, "spaces", 512).align(split(words)).windows
+    windows = Aligner(tokenizer, "spaces", max_length).align(split(words)).windows
+    assert [w.ids[first] for w in windows for first in w.first_pieces] == [
+        whole.ids[first] for first in whole.first_pieces
+    ]
+    assert {len(window.ids) for window in windows} == {min(max_length, len(whole.ids))}
+    assert {(window.ids[0], window.ids[-1]) for window in windows} == {
+        (whole.ids[0], whole.ids[-1])
+    }
+    assert whole.ids[-len(windows[-1].ids) + 1 :] == windows[-1].ids[1:]
+    assert all(0 < first < len(w.ids) - 1 for w in windows for first in w.first_pieces)
+
+
+@pytest.mark.parametrize("splitting", ["spaces", "characters"])
+@pytest.mark.parametrize("word", ["\u200b", "\ufffd"])
+def test_a_word_with_no_pieces_gets_the_unknown_one(tokenizer, splitting, word):
+    (window,) = Aligner(tokenizer, splitting, 64).align(split(["fly", word, "Oslo"])).windows
+    assert [VOCABULARY[window.ids[first]] for first in window.first_pieces] == [
+        "fly",
+        "[UNK]",
+        "oslo",
+    ]
+
+
+def test_typed_special_tokens_are_ordinary_words(tokenizer):
+    (window,) = Aligner(tokenizer, "spaces", 64).align(split(["[SEP]", "[PAD]"])).windows
+    assert "".join(VOCABULARY[piece] for piece in window.ids) == "[CLS][s##e##p][p##a##d][SEP]"
+
+
+def test_tags_sit_on_first_pieces_and_unknown_labels_are_masked(tokenizer, caplog):
+    data = [marked("to [Köln Oslo](city)'s", "a"), Utterance("hello"), marked("[Os](city)lo", "a")]
+    examples = labelled_examples(
+        data, Aligner(tokenizer, "characters", 64), Labels.from_data(data, "joined")
+    )
+    assert examples.tags.tolist() == [
+        -1,
+        0,
+        1,
+        -1,
+        -1,
+        -1,
+        2,
+        0,
+        0,
+        -1,
+        *[-1, -1, -1],
+        *[-1, 1, -1],
+    ]
+    assert examples.intents.tolist() == [0, -1, 0]
+    assert "starts or ends inside a word: 1" in caplog.text

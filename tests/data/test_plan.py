@@ -1,0 +1,74 @@
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+
+from icsl_jax.data.examples import Examples
+from icsl_jax.data.layout import assemble, bucket, pack
+from icsl_jax.data.plan import deal, make_plan
+
+LENGTHS = st.lists(st.integers(1, 12) | st.integers(1, 64), min_size=1, max_size=80)
+
+
+@given(LENGTHS, st.integers(64, 100))
+def test_packing_places_each_sequence_once_within_the_width(lengths, width):
+    rows = pack(lengths, width).rows
+    assert sorted(index for row in rows for index in row) == list(range(len(lengths)))
+    assert max(sum(lengths[index] for index in row) for row in rows) <= width
+
+
+def test_packing_finds_the_exact_fit_that_first_fit_misses():
+    assert len(pack([5, 4, 4, 3, 2, 2], 10).rows) == 2
+
+
+def test_buckets_come_in_few_widths():
+    assert sorted({bucket([length], 52).width for length in range(1, 53)}) == [
+        8,
+        12,
+        16,
+        24,
+        32,
+        48,
+        52,
+    ]
+
+
+@given(LENGTHS, st.integers(1, 40), st.sampled_from(["pack", "bucket", "pad"]), st.integers(1, 5))
+def test_an_epoch_holds_every_sequence_once_and_whole(lengths, batch_size, batching, shares):
+    owners = np.repeat(np.arange(len(lengths)), lengths)
+    examples = Examples(
+        np.arange(len(owners)), owners, np.cumsum([0, *lengths]), np.arange(len(lengths))
+    )
+    plan = make_plan(examples.lengths, batch_size, batching, shares)
+    assert plan.rows % shares == 0
+    steps = plan.epoch(seed=1, epoch=2)
+    assert len(steps) == -(-len(lengths) // batch_size)
+    seen = []
+    for chosen in steps:
+        assert len(chosen) <= batch_size
+        batch = assemble(examples, chosen, plan.layout(chosen), plan.rows, plan.per_row)
+        assert (batch.segments > 0).sum() == examples.lengths[chosen].sum()
+        for row, segment in np.argwhere(batch.intents >= 0):
+            owner, inside = batch.intents[row, segment], batch.segments[row] == segment + 1
+            assert batch.ids[row, inside].tolist() == np.flatnonzero(owners == owner).tolist()
+            assert set(batch.tags[row, inside]) == {owner}
+            assert batch.starts[row, segment] == inside.argmax()
+            seen.append(owner)
+    assert sorted(seen) == list(range(len(lengths)))
+
+
+def test_batches_follow_from_the_seed_and_epoch_alone():
+    lengths = np.random.default_rng(0).integers(3, 20, 500)
+
+    def batches(batching="pack", shares=1, seed=0, epoch=1):
+        return [
+            sorted(chosen) for chosen in make_plan(lengths, 32, batching, shares).epoch(seed, epoch)
+        ]
+
+    assert batches() == batches(shares=3) == batches("pad")
+    assert not any(chosen in batches() for chosen in batches(seed=1) + batches(epoch=2))
+
+
+def test_one_long_utterance_does_not_widen_every_batch():
+    lengths = np.append(np.random.default_rng(0).integers(5, 20, 3199), 128)
+    totals = [lengths[batch].sum() for batch in deal(lengths, 32)]
+    assert max(totals) <= 1.02 * np.mean(totals)

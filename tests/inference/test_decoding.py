@@ -1,0 +1,46 @@
+from itertools import product
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from icsl_jax import Utterance
+from icsl_jax.data.words import split_words
+from icsl_jax.inference.decoding import Reading, best_valid_path, decode
+from icsl_jax.labels import Labels
+
+LABELS = Labels(("flight",), ("city", "time"))
+
+
+def is_valid(path):
+    tags = ["O", *(LABELS.tags[tag] for tag in path)]
+    return all(
+        tag[0] != "I" or before[2:] == tag[2:] for before, tag in zip(tags, tags[1:], strict=False)
+    )
+
+
+@given(st.integers(1, 4), st.integers(0, 1000))
+def test_the_path_is_the_best_valid_one_by_brute_force(words, seed):
+    scores = np.random.default_rng(seed).normal(size=(words, len(LABELS.tags)))
+    paths = filter(is_valid, product(range(len(LABELS.tags)), repeat=words))
+    assert tuple(best_valid_path(scores)) == max(
+        paths, key=lambda path: scores[range(words), path].sum()
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "tags", "values"),
+    [
+        ("to Winston-Salem at 5:30pm.", "O B-city O B-time", ["Winston-Salem", "5:30pm"]),
+        ("San  Jose Oslo ?", "B-city I-city B-city B-city", ["San  Jose", "Oslo"]),
+    ],
+)
+def test_values_are_slices_of_the_text(text, tags, values):
+    scores = np.log(0.01 + 0.95 * np.eye(len(LABELS.tags))[LABELS.tag_ids(tags.split())])
+    reading = Reading(split_words(Utterance(text), "spaces"), np.zeros(1), scores)
+    slots = decode(Utterance(text), reading, LABELS, trim=True).slots
+    assert (
+        [slot.value for slot in slots] == [text[slot.start : slot.end] for slot in slots] == values
+    )
+    assert {slot.confidence for slot in slots} == {0.96}

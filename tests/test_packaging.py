@@ -1,0 +1,28 @@
+import shutil
+import subprocess
+import sys
+import zipfile
+
+from tests.commands import ROOT
+
+
+def test_the_wheel_holds_the_configs_and_the_demo(tmp_path):
+    source = tmp_path / "source"
+    shutil.copytree(
+        ROOT, source, ignore=shutil.ignore_patterns(".*", "runs", "build", "*.egg-info", "*venv*")
+    )
+    build = "from setuptools import build_meta; build_meta.build_wheel('..')"
+    subprocess.run([sys.executable, "-c", build], cwd=source, check=True, capture_output=True)
+    zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall(tmp_path / "site")
+
+    use = (
+        "from icsl_jax import config, settings; from icsl_jax.data import splits;"
+        "data = settings.make_settings(config.load_config('demo')).data;"
+        "print(config.NAMED_CONFIGS, splits.load_splits(data).test[0].file, sep='\\n')"
+    )
+    done = subprocess.run(
+        [sys.executable, "-c", use], cwd=tmp_path / "site", capture_output=True, text=True
+    )
+    assert [str(tmp_path / "site") in line for line in done.stdout.splitlines()] == [True, True], (
+        done.stderr
+    )

@@ -1,0 +1,121 @@
+"""Real processes, with CPU devices standing in for GPUs."""
+
+import json
+import re
+import signal
+import socket
+
+import pytest
+
+from tests import commands
+
+
+def devices_of(run):
+    return json.loads((run / "metrics.json").read_text())["train"]["devices"]
+
+
+def free_address():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return f"127.0.0.1:{listener.getsockname()[1]}"
+
+
+@pytest.fixture
+def start_hosts():
+    started = []
+
+    def start(*arguments_by_host, devices=1):
+        shared = ["--coordinator", free_address(), "--num-processes", len(arguments_by_host)]
+        hosts = [
+            commands.start([*own, *shared, "--process-id", i], devices)
+            for i, own in enumerate(arguments_by_host)
+        ]
+        started.extend(hosts)
+        return hosts
+
+    yield start
+    for process in started:
+        process.kill()
+
+
+def test_three_devices_match_one_with_a_single_reduction(exact_config, exact_run, tmp_path):
+    dump = {
+        "XLA_FLAGS": f"--xla_dump_to={tmp_path / 'dump'}",
+        "JAX_ENABLE_COMPILATION_CACHE": "false",
+    }
+    commands.finish(
+        commands.start(commands.train_arguments(exact_config, tmp_path / "run"), 3, dump)
+    )
+    commands.assert_same_training(tmp_path / "run", exact_run)
+    assert devices_of(tmp_path / "run") == 3
+    programs = [path.read_text() for path in tmp_path.glob("dump/*cpu_after_optimizations.txt")]
+    assert sum(len(re.findall(r" all-reduce(?:-start)?\(", program)) for program in programs) == 1
+
+
+def test_a_run_saved_on_four_devices_resumes_on_two(exact_config, exact_run, tmp_path):
+    arguments = commands.train_arguments(exact_config | {"train.checkpoint_every": 5}, tmp_path)
+    process = commands.start(arguments, devices=4)
+    commands.wait_until(lambda: commands.logged_lines(tmp_path) > 6, process)
+    process.kill()
+    commands.finish(process, -signal.SIGKILL)
+    _, err = commands.finish(commands.start(arguments, devices=2))
+    assert "Resuming after step" in err
+    commands.assert_same_training(tmp_path, exact_run)
+
+
+def test_two_hosts_match_one_and_outlive_a_kill(exact_config, exact_run, tmp_path, start_hosts):
+    config = exact_config | {"train.checkpoint_every": 5}
+    arguments = [commands.train_arguments(config, tmp_path / name) for name in ("lead", "other")]
+    for victim, lines in ((1, 6), (0, 13)):
+        hosts = start_hosts(*arguments, devices=2)
+        commands.wait_until(
+            lambda lines=lines: commands.logged_lines(tmp_path / "lead") > lines, hosts[0]
+        )
+        hosts[victim].kill()
+        hosts[1 - victim].communicate(timeout=120)
+        assert hosts[1 - victim].returncode != 0
+
+    (lead_out, lead_err), (other_out, _) = map(commands.finish, start_hosts(*arguments, devices=2))
+    assert "Resuming after step" in lead_err
+    assert "slot F1" in lead_out
+    assert "slot F1" not in other_out
+    assert not (tmp_path / "other").exists()
+    assert devices_of(tmp_path / "lead") == 4
+    commands.assert_same_training(tmp_path / "lead", exact_run)
+
+
+def test_hosts_with_different_configs_are_refused(config, tmp_path, start_hosts):
+    hosts = start_hosts(
+        *(commands.train_arguments(config | {"seed": seed}, tmp_path) for seed in (0, 1))
+    )
+    messages = [host.communicate(timeout=300)[1] for host in hosts]
+    assert any("hosts differ" in message for message in messages)
+    assert all(host.returncode for host in hosts)
+
+
+LAUNCHERS = {
+    "slurm": lambda rank: {
+        "SLURM_JOB_ID": "1",
+        "SLURM_STEP_NODELIST": "localhost",
+        "SLURM_NTASKS": "2",
+        "SLURM_STEP_NUM_TASKS": "2",
+        "SLURM_PROCID": rank,
+        "SLURM_LOCALID": rank,
+    },
+    "open mpi": lambda rank: {
+        "OMPI_MCA_orte_hnp_uri": "1.0;tcp://127.0.0.1:1",
+        "OMPI_COMM_WORLD_SIZE": "2",
+        "OMPI_COMM_WORLD_RANK": rank,
+        "OMPI_COMM_WORLD_LOCAL_RANK": rank,
+    },
+}
+
+
+@pytest.mark.parametrize("launcher", LAUNCHERS)
+def test_hosts_find_each_other_from_a_launchers_environment(
+    exact_config, exact_run, tmp_path, launcher
+):
+    arguments = [*commands.train_arguments(exact_config, tmp_path), "--coordinator", free_address()]
+    for host in [commands.start(arguments, env=LAUNCHERS[launcher](rank)) for rank in "01"]:
+        commands.finish(host)
+    assert devices_of(tmp_path) == 2
+    commands.assert_same_training(tmp_path, exact_run)

@@ -1,0 +1,217 @@
+import gzip
+import json
+import shutil
+from pathlib import Path
+
+import jax
+import numpy as np
+import pytest
+from safetensors.numpy import load_file
+
+import icsl_jax
+from icsl_jax import UserError, Utterance
+from icsl_jax.run_folder import RunFolder
+from icsl_jax.training import job, recorder
+from tests import commands, tiny
+from tests.tiny import marked
+
+
+def train_on(config, folder, **splits):
+    for name, records in splits.items():
+        tiny.write_records(folder / f"{name}.jsonl", records)
+    return icsl_jax.train(config | {"data.path": str(folder)}, folder / "run")
+
+
+def test_a_run_learns_and_fills_its_folder(trained, data):
+    metrics = json.loads((trained / "metrics.json").read_text())
+    assert metrics["test"]["sentence_accuracy"] > 0.9
+    assert (metrics["train"]["steps"], metrics["train"]["devices"]) == (300, 1)
+    log = commands.read_json_lines(trained / "log.jsonl")
+    pieces = sum(line.get("pieces", 0) for line in log)
+    assert metrics["train"]["tokens_per_second"] == pytest.approx(
+        pieces / metrics["train"]["seconds"]
+    )
+    assert [line["step"] for line in log if "step" in line] == list(range(1, 301))
+    for split in ("dev", "test"):
+        predicted, gold = (
+            icsl_jax.read(trained / f"predictions/{split}.jsonl"),
+            icsl_jax.read(data / f"{split}.jsonl"),
+        )
+        assert [p.text for p in predicted] == [g.text for g in gold]
+    stored = json.loads((trained / "config.json").read_text())
+    assert stored["versions"]["jax"] == jax.__version__
+    assert stored["hashes"].keys() == {"train", "dev", "test", "encoder"}
+
+
+@pytest.mark.parametrize(("keep", "kept"), [("best", 2), ("last", 3)])
+def test_the_epoch_is_chosen_on_dev(config, tmp_path, monkeypatch, keep, kept):
+    real, merits, seen = recorder.evaluate, iter([0.1, 0.9, 0.5]), []
+
+    def evaluate(predictor, gold):
+        scores, predictions = real(predictor, gold)
+        seen.append(scores)
+        return scores | dict.fromkeys(recorder.SELECTION_SCORES, next(merits)), predictions
+
+    monkeypatch.setattr(recorder, "evaluate", evaluate)
+    metrics = icsl_jax.train(config | {"train.epochs": 3, "train.keep": keep}, tmp_path)
+    assert metrics["train"]["best_epoch"] == kept
+    assert metrics["dev"] == seen[kept - 1]
+    assert [scores["n"] for scores in seen] == [20] * 3
+
+
+@pytest.mark.parametrize(
+    "change",
+    [{"train.batching": "pad"}, {"train.accumulation": 3, "train.remat": True}],
+    ids=["pad", "accumulation"],
+)
+def test_other_layouts_give_the_same_run(exact_config, exact_run, tmp_path, change):
+    icsl_jax.train(exact_config | change, tmp_path)
+    commands.assert_same_training(tmp_path, exact_run)
+
+
+def test_bfloat16_follows_the_loss_curve_of_float32(exact_config, exact_run, tmp_path):
+    icsl_jax.train(exact_config | {"train.precision": "bfloat16"}, tmp_path)
+    assert commands.losses(tmp_path) != commands.losses(exact_run)
+    np.testing.assert_allclose(commands.losses(tmp_path), commands.losses(exact_run), rtol=0.01)
+
+
+@pytest.mark.parametrize(("batching", "most"), [("pack", 1), ("bucket", 5)])
+def test_the_step_compiles_a_fixed_number_of_times(config, tmp_path, compilations, batching, most):
+    icsl_jax.train(config | {"train.epochs": 3, "train.batching": batching}, tmp_path)
+    assert 1 <= sum("train_step" in name for name in compilations) <= most
+    assert len(compilations) <= most + 1
+
+
+def test_another_seed_or_rate_finds_its_step_in_the_cache(config, tmp_path):
+    def cached():
+        return set(Path(jax.config.jax_compilation_cache_dir).glob("*-cache"))
+
+    icsl_jax.train(config, tmp_path / "first")
+    before = cached()
+    icsl_jax.train(
+        config
+        | {"seed": 5, "train.learning_rate": 1e-4, "train.weight_decay": 0.1, "train.epochs": 1},
+        tmp_path / "second",
+    )
+    assert before
+    assert cached() == before
+    assert commands.losses(tmp_path / "first")[0] != commands.losses(tmp_path / "second")[0]
+
+
+def test_embeddings_that_train_never_uses_are_saved_as_they_came(trained):
+    saved = load_file(trained / "model/model.safetensors")["encoder.words.embedding"]
+    moved = (saved != tiny.encoder_tensors()["embeddings.word_embeddings.weight"]).any(axis=1)
+    assert moved[tiny.VOCABULARY.index("fly")]
+    assert not moved[tiny.VOCABULARY.index("$")]
+
+
+def test_three_utterances_with_one_intent_and_no_slots_train(config, tmp_path):
+    data = [marked(text, "only") for text in ("hello", "fly", "wake me")]
+    metrics = train_on(config, tmp_path, train=data, test=data)
+    assert (metrics["train"]["steps"], metrics["dev"]) == (2, None)
+    assert (metrics["test"]["intent_accuracy"], metrics["test"]["slot_f1"]) == (1, None)
+
+
+def test_slots_alone_train_in_windows(config, tmp_path):
+    data = [marked("hello " * count + "to [Oslo](city)") for count in range(20, 30)]
+    metrics = train_on(
+        config | {"data.max_length": 8, "train.epochs": 4}, tmp_path, train=data, dev=data
+    )
+    assert (metrics["dev"]["slot_f1"], metrics["dev"]["intent_accuracy"]) == (1, None)
+    assert icsl_jax.load(tmp_path / "run").predict("hello").intent is None
+
+
+def test_a_model_of_split_words_reads_raw_text(config, tmp_path):
+    lines = ["to winston-salem at 5:30pm", "to oslo at noon", "fly \u200b now"] * 8
+    tags = ["O B-city O B-time", "O B-city O B-time", "O O O"] * 8
+    for split in ("train", "dev"):
+        tiny.write_three_files(tmp_path / split, lines, tags, ["a#b", "b#a", "c"] * 8)
+    train_on(config | {"train.epochs": 20}, tmp_path)
+    prediction = icsl_jax.load(tmp_path / "run").predict("To Winston-Salem at 5:30pm.")
+    assert (prediction.intent, [slot.value for slot in prediction.slots]) == (
+        "a#b",
+        ["Winston-Salem", "5:30pm"],
+    )
+
+
+def test_labels_that_train_lacks_count_as_wrong_with_one_warning(config, tmp_path, caplog):
+    strangers = [marked("[hello](name)", "new"), Utterance("fly", "new")]
+    metrics = train_on(config, tmp_path, train=tiny.utterances(90), dev=strangers, test=strangers)
+    assert [metrics["test"][name] for name in ("n", "intent_accuracy", "slot_recall")] == [2, 0, 0]
+    assert caplog.text.count("count as wrong: new, name") == 1
+
+
+def test_a_loss_that_turns_nan_stops_the_run_and_keeps_the_checkpoint(
+    config, tmp_path, monkeypatch
+):
+    real = job.rates_at
+    monkeypatch.setattr(
+        job,
+        "rates_at",
+        lambda step, *rest: real(step, *rest)._replace(heads=np.nan if step == poisoned else 0.01),
+    )
+    for poisoned, message in (
+        (7, "loss is nan at step 8"),
+        (10, "weights hold NaN or infinity at step 10"),
+    ):  # noqa: B007
+        with pytest.raises(UserError, match=message):
+            icsl_jax.train(config | {"train.checkpoint_every": 5}, tmp_path)
+        assert [path.name for path in (tmp_path / "checkpoints").iterdir()] == ["5"]
+
+
+def test_a_finished_run_is_only_read(config, trained, monkeypatch):
+    monkeypatch.delattr("icsl_jax.training.run.find_encoder")
+    again = icsl_jax.train(config | {"train.epochs": 25, "train.checkpoint_every": 7}, trained)
+    assert again == json.loads((trained / "metrics.json").read_text())
+
+
+def test_a_used_folder_refuses_another_config_or_other_data(config, data, tmp_path):
+    config = config | {"data.path": str(shutil.copytree(data, tmp_path / "data"))}
+    icsl_jax.train(config, tmp_path / "run")
+    with pytest.raises(UserError, match=r"train\.epochs: 2 there, 3 now"):
+        icsl_jax.train(config | {"train.epochs": 3}, tmp_path / "run")
+    tiny.write_records(tmp_path / "data/test.jsonl", tiny.utterances(5))
+    with pytest.raises(UserError, match="content of test has changed"):
+        icsl_jax.train(config, tmp_path / "run")
+
+
+def test_a_folder_with_other_files_is_left_alone(config, encoder):
+    with pytest.raises(UserError, match="would be overwritten"):
+        icsl_jax.train(config, encoder)
+
+
+def test_a_second_command_on_a_folder_is_refused(config, tmp_path):
+    with RunFolder(tmp_path).locked(), pytest.raises(UserError, match="Another command"):
+        icsl_jax.train(config, tmp_path)
+
+
+def test_different_configs_get_different_folders(config, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for seed in (0, 1, 0):
+        icsl_jax.train(config | {"seed": seed, "train.max_steps": 1})
+    assert len(list(tmp_path.glob("runs/*/metrics.json"))) == 2
+
+
+def test_a_profile_holds_the_steps(config, tmp_path):
+    icsl_jax.train(config | {"train.profile": True}, tmp_path)
+    assert list(tmp_path.glob("profile/**/*.xplane.pb"))
+    with gzip.open(next(tmp_path.glob("profile/**/perfetto_trace.json.gz"))) as trace:
+        assert any(
+            "train_step" in event.get("name", "") for event in json.load(trace)["traceEvents"]
+        )
+
+
+def test_running_out_of_memory_names_the_two_settings(config, tmp_path, monkeypatch):
+    monkeypatch.setattr(
+        "icsl_jax.training.devices.compile_step",
+        lambda *_: jax.numpy.ones((2**24, 2**24)).block_until_ready(),
+    )
+    with pytest.raises(UserError, match=r"train\.accumulation.*train\.remat"):
+        icsl_jax.train(config, tmp_path)
+
+
+def test_an_unused_gpu_gets_the_install_line(config, tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr("icsl_jax.hardware.has_nvidia_gpu", lambda: True)
+    monkeypatch.delenv("JAX_PLATFORMS")
+    icsl_jax.train(config | {"train.max_steps": 1, "train.deterministic": True}, tmp_path)
+    assert 'pip install "jax[cuda12]"' in caplog.text
