@@ -19,7 +19,8 @@ HERE = Path(__file__).parent
 _PROBE = """
 import jax, json
 from icsl_jax.model.dense import uses_bfloat16
-print(json.dumps([jax.__version__, jax.default_backend(), jax.devices()[0].device_kind, uses_bfloat16("auto")]))
+device = jax.devices()[0]
+print(json.dumps([jax.__version__, device.platform, device.device_kind, uses_bfloat16("auto")]))
 """
 
 
@@ -48,7 +49,8 @@ class Bench:
         ).split()
         if (has_gpu == "True") != self.on_gpu:
             raise SystemExit(
-                "Only one of JAX and PyTorch sees the GPU, so they cannot be compared. Give --peer-python."
+                "Only one of JAX and PyTorch sees the GPU, so they cannot be compared. Give "
+                "--peer-python."
             )
         flags = [
             flag
@@ -59,8 +61,8 @@ class Bench:
             f"{len(os.sched_getaffinity(0))} cores of {hardware.cpu_name()} ({', '.join(flags)})"
         )
         return (
-            f"{f'{self.device} and ' * self.on_gpu}{machine}; JAX {self.jax_version}, PyTorch {torch}; "
-            f"{self.precision}; {self.options.data}; encoder: {self.options.encoder}"
+            f"{f'{self.device} and ' * self.on_gpu}{machine}; JAX {self.jax_version}, PyTorch "
+            f"{torch}; {self.precision}; {self.options.data}; encoder: {self.options.encoder}"
         )
 
     def encoder(self, size: str | None = None) -> Path:

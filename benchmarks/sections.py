@@ -57,7 +57,7 @@ def batching(bench: Bench) -> Table:
 
 
 def _turns(bench: Bench) -> tuple[int, int, int]:
-    """Warm-up steps, steps in a turn, and turns. Both totals are whole windows of sorted batches."""
+    """Warm-up steps, steps in a turn, and turns. Both totals are whole sorting windows."""
     warm_up, steps = (200, 100) if bench.on_gpu else (20, 5)
     return warm_up, steps, 4 * bench.options.windows
 

@@ -1,6 +1,6 @@
 """Timing whole processes in turns: one runs while the others are stopped by a signal.
 
-Each program runs unchanged, in its own environment, and a machine whose speed drifts slows all alike.
+Each runs unchanged, in its own environment, and a machine whose speed drifts slows all alike.
 """
 
 import json
@@ -57,7 +57,7 @@ class Contender:
                 raise RuntimeError(f"{self.command} ended before its turns did")
             if steps := self._new_steps():
                 now, shapes = time.perf_counter(), {step["padded"] for step in steps}
-                # A step of a new shape compiles or builds kernels, on either side, so it is left out.
+                # A step of a new shape compiles or builds kernels, so neither side is charged it.
                 if timed and shapes <= self.shapes:
                     self.seconds += now - since
                     self.steps += len(steps)

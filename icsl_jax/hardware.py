@@ -1,5 +1,6 @@
-"""What the machine has, read without starting JAX."""
+"""The machine itself, without JAX."""
 
+import ctypes
 import platform
 from functools import cache
 from pathlib import Path
@@ -30,3 +31,9 @@ def cpu_has_bfloat16() -> bool:
 
 def has_nvidia_gpu() -> bool:
     return any(Path("/dev").glob("nvidia[0-9]*"))
+
+
+def release_freed_memory() -> None:
+    """Give back what loading, compiling or saving freed. glibc would keep hundreds of megabytes."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)

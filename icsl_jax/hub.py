@@ -36,7 +36,9 @@ def fetch(name: str, patterns: Sequence[str], is_whole: Callable[[Path], bool]) 
         ) from None
     except OSError as error:
         raise UserError(
-            f"{name} does not exist as a folder, is not in the cache, and could not be fetched from the "
-            f"Hugging Face Hub at {constants.ENDPOINT} ({type(error.__cause__ or error).__name__}). Check the name, the network and "
-            f"HF_HUB_OFFLINE, or run `hf download {name} --local-dir FOLDER` elsewhere and give that folder."
+            f"{name} does not exist as a folder, is not in the cache, and could not be fetched "
+            f"from the Hugging Face Hub at {constants.ENDPOINT} "
+            f"({type(error.__cause__ or error).__name__}). Check the name, the network and "
+            f"HF_HUB_OFFLINE, or run `hf download {name} --local-dir FOLDER` elsewhere and give "
+            "that folder."
         ) from None

@@ -56,7 +56,8 @@ class RunFolder:
             )
             if self.path.is_file() or any(path.exists() for path in ours):
                 raise UserError(
-                    f"{self.path} holds files that are not from a run and would be overwritten. Choose another --workdir."
+                    f"{self.path} holds files that are not from a run and would be overwritten. "
+                    "Choose another --workdir."
                 )
             return
         stored = _read_json(self.config)
@@ -100,7 +101,8 @@ class RunFolder:
             held = FileLock(self.path / ".lock").acquire(blocking=False)
         except Timeout:
             raise UserError(
-                f"Another command is training in {self.path}. Wait for it, or choose another --workdir."
+                f"Another command is training in {self.path}. Wait for it, or choose another "
+                "--workdir."
             ) from None
         with held:
             yield

@@ -124,7 +124,7 @@ def icsl(capsys):
 
 @pytest.fixture
 def compilations():
-    """The name of each function that JAX compiles, or takes from its cache on disk, in this test."""
+    """The name of each function that JAX compiles, or loads from its cache, in this test."""
     import jax
 
     names = []

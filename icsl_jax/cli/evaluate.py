@@ -13,7 +13,8 @@ def run(options: argparse.Namespace) -> None:
     gold = read(options.data, options.encoding)
     if all(utterance.intent is None and utterance.slots is None for utterance in gold):
         raise UserError(
-            f'{options.data} has no "intent" and no "slots" to score. For text without labels, use `icsl predict`.'
+            f'{options.data} has no "intent" and no "slots" to score. For text without labels, '
+            "use `icsl predict`."
         )
     predictor = load(options.model, precision=options.precision, batch_size=options.batch_size)
     warn_of_unknown_labels(predictor.spec.labels, gold)

@@ -42,7 +42,7 @@ def run(options: argparse.Namespace) -> None:
 
 
 def _as_they_arrive(encoding: str) -> Iterator[list[str]]:
-    """Standard input, in groups of what is there: whoever sends one line gets its answer at once."""
+    """Standard input, in groups of what has come, so that a lone line is answered at once."""
     waiting: queue.Queue[str | Exception | None] = queue.Queue(_MOST_LINES_WAITING)
 
     def listen() -> None:

@@ -35,5 +35,5 @@ def print_prediction(prediction: Utterance) -> None:
 
 
 def _printable(text: str) -> str:
-    """Control characters spelt out, so that a text cannot command the terminal or break its line."""
+    """Control characters spelt out, so that a text cannot command the terminal."""
     return _CONTROL.sub(lambda match: ascii(match.group())[1:-1], text)

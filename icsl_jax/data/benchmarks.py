@@ -65,7 +65,8 @@ def locate(name: str) -> Path:
         return Path(root) / name
     if name not in BENCHMARKS:
         raise UserError(
-            f"There is no data set {name}. {suggest(name, ['demo', *BENCHMARKS])} For your own data, set data.path."
+            f"There is no data set {name}. {suggest(name, ['demo', *BENCHMARKS])} For your own "
+            "data, set data.path."
         )
     return download(BENCHMARKS[name], user_cache_path("icsl_jax") / "data" / name)
 
@@ -88,8 +89,9 @@ def download(benchmark: Benchmark, folder: Path) -> Path:
                 else type(error).__name__
             )
             raise UserError(
-                f"The data set {folder.name} is not in $ICSL_DATA_DIR or the cache, and {benchmark.url}{file} "
-                f"could not be downloaded ({cause}). Check the network, or set ICSL_DATA_DIR to a folder "
-                f"that holds {folder.name}/train, {folder.name}/dev and {folder.name}/test."
+                f"The data set {folder.name} is not in $ICSL_DATA_DIR or the cache, and "
+                f"{benchmark.url}{file} could not be downloaded ({cause}). Check the network, or "
+                f"set ICSL_DATA_DIR to a folder that holds {folder.name}/train, {folder.name}/dev "
+                f"and {folder.name}/test."
             ) from None
     return folder

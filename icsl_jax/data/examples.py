@@ -2,7 +2,7 @@
 
 import logging
 from array import array
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
@@ -21,35 +21,32 @@ logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Examples:
-    """Sequence `i` is `ids[offsets[i] : offsets[i + 1]]`. An utterance has one for each window."""
+    """Sequences end to end. An utterance has one for each of its windows."""
 
     ids: Int[np.ndarray, " pieces"]
     tags: Int[np.ndarray, " pieces"]
-    offsets: Int[np.ndarray, " sequences+1"]
+    lengths: Int[np.ndarray, " sequences"]
     intents: Int[np.ndarray, " sequences"]
 
-    @property
-    def lengths(self) -> Int[np.ndarray, " sequences"]:
-        return np.diff(self.offsets)
+    @cached_property
+    def offsets(self) -> Int[np.ndarray, " sequences+1"]:
+        return np.concatenate([[0], np.cumsum(self.lengths)])
 
     @cached_property
     def tag_counts(self) -> Int[np.ndarray, " sequences"]:
         return np.add.reduceat(self.tags != NO_LABEL, self.offsets[:-1], dtype=np.int32)
 
 
-def unlabelled_examples(windows: Iterable[Window]) -> Examples:
-    ids, offsets = array("i"), [0]
-    for window in windows:
-        ids.extend(window.ids)
-        offsets.append(len(ids))
-    no_labels = np.full(len(ids), NO_LABEL, np.int32)
-    return Examples(np.asarray(ids), no_labels, np.asarray(offsets), no_labels[: len(offsets) - 1])
+def unlabelled_examples(windows: Sequence[Window]) -> Examples:
+    ids = np.array([piece for window in windows for piece in window.ids], np.int32)
+    lengths = np.array([len(window.ids) for window in windows], np.int32)
+    return Examples(ids, np.full_like(ids, NO_LABEL), lengths, np.full_like(lengths, NO_LABEL))
 
 
 def labelled_examples(
     utterances: Sequence[Utterance], aligner: Aligner, labels: Labels
 ) -> Examples:
-    ids, tags, intents, offsets = array("i"), array("i"), array("i"), array("q", [0])
+    ids, tags, lengths, intents = (array("i") for _ in range(4))
     inexact = []
     for utterance in utterances:
         aligned = aligner.align(utterance)
@@ -65,14 +62,15 @@ def labelled_examples(
             ids.extend(window.ids)
             tags.extend(piece_tags)
             intents.append(labels.intent_id(utterance))
-            offsets.append(len(ids))
+            lengths.append(len(window.ids))
     if inexact:
         logger.warning(
-            "Train lines with a slot that starts or ends inside a word: %d, such as %s. The whole word is learnt.",
+            "Train lines with a slot that starts or ends inside a word: %d, such as %s. The "
+            "whole word is learnt.",
             len(inexact),
             inexact[0],
         )
-    return Examples(np.asarray(ids), np.asarray(tags), np.asarray(offsets), np.asarray(intents))
+    return Examples(np.asarray(ids), np.asarray(tags), np.asarray(lengths), np.asarray(intents))
 
 
 def word_targets(utterance: Utterance, words: Sequence[Span], labels: Labels) -> list[int]:

@@ -77,7 +77,7 @@ def make_plan(
 
 
 def deal(lengths: Int[np.ndarray, " sequences"], batch_size: int) -> list[Indices]:
-    """The fewest batches of at most `batch_size`, equal in count to within one, and near in total."""
+    """The fewest batches of at most `batch_size`, equal in count to within one and near in sum."""
     count = math.ceil(len(lengths) / batch_size)
     places = [len(lengths) // count + (batch < len(lengths) % count) for batch in range(count)]
     room = [float(lengths.sum()) / count] * count

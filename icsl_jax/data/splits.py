@@ -43,7 +43,8 @@ def load_splits(settings: DataSettings) -> Splits:
     )
     if not any(u.intent or u.slots for u in parts["train"]):
         raise UserError(
-            f'{paths["train"]} has no intents and no slots to learn. Give its records an "intent" or "slots".'
+            f'{paths["train"]} has no intents and no slots to learn. Give its records an "intent" '
+            'or "slots".'
         )
     if "dev" not in parts:
         parts["train"], parts["dev"] = hold_out(parts["train"])
@@ -55,7 +56,7 @@ def load_splits(settings: DataSettings) -> Splits:
 
 
 def hold_out(utterances: Sequence[Utterance]) -> tuple[list[Utterance], list[Utterance]]:
-    """Train and dev, stratified by intent. Copies of a text stay together, and no seed moves them."""
+    """Train and dev, stratified by intent. Copies of a text stay together, whatever the seed."""
     texts_by_intent: dict[frozenset[str], set[str]] = defaultdict(set)
     first_intents: dict[str, frozenset[str]] = {}
     for utterance in utterances:
@@ -82,7 +83,8 @@ def doubts(splits: Splits) -> list[str]:
             conflicts.append(f"{first.place} and line {utterance.line}")
     if conflicts:
         found.append(
-            f"Train lines that repeat a text under another intent: {len(conflicts)}, such as {conflicts[0]}."
+            f"Train lines that repeat a text under another intent: {len(conflicts)}, such as "
+            f"{conflicts[0]}."
         )
     if repeated := [u for u in splits.test if _plain(u.text) in first_seen]:
         found.append(

@@ -1,4 +1,4 @@
-"""From log-probabilities to a record. Every prediction, in training or after it, comes from here."""
+"""From log-probabilities to a record. Dev scoring and `predict` both decode here."""
 
 import math
 from dataclasses import dataclass
@@ -50,7 +50,7 @@ def decode(utterance: Utterance, reading: Reading | None, labels: Labels, trim: 
 
 
 def best_valid_path(scores: Float[np.ndarray, "words tags"]) -> Int[np.ndarray, " words"]:
-    """The likeliest tags in which each `I-` follows its own type. Tags are ordered as in `Labels`."""
+    """The likeliest tags in which each `I-` follows its own type. Ids are those of `Labels`."""
     greedy = scores.argmax(axis=1)
     tags = greedy.tolist()
     if all(

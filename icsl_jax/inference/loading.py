@@ -44,7 +44,8 @@ def _find_model(model: str | os.PathLike[str]) -> Path:
             or model.endswith("/model")
         ):
             raise UserError(
-                f"The model {model} does not exist. Give a run folder, its model/ folder, or a Hub id."
+                f"The model {model} does not exist. Give a run folder, its model/ folder, or a "
+                "Hub id."
             )
         path = hub.fetch(
             model,
@@ -58,9 +59,10 @@ def _find_model(model: str | os.PathLike[str]) -> Path:
         return path
     if run.exists():
         raise UserError(
-            f"The run in {model} has not finished, so it has no model yet. Repeat its train command to finish it."
+            f"The run in {model} has not finished, so it has no model yet. Repeat its train "
+            "command to finish it."
         )
     raise UserError(
-        f"{model} is not a trained model, or is an incomplete one: it has no {saved_model.DESCRIPTION}. "
-        "Give the folder that `icsl train` wrote."
+        f"{model} is not a trained model, or is an incomplete one: it has no "
+        f"{saved_model.DESCRIPTION}. Give the folder that `icsl train` wrote."
     )

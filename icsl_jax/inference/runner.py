@@ -20,6 +20,8 @@ class JaxRunner:
         mesh = Mesh(np.array(devices), "rows")
         self.fewest_rows = len(devices)
         self.most_rows = len(devices) * (batch_size or (8 if devices[0].platform == "cpu" else 128))
+        if model.bfloat16:
+            params = {name: _rounded_once(name, array) for name, array in params.items()}
         self._by_row = NamedSharding(mesh, PartitionSpec("rows"))
         self._forward = partial(
             _forward, model, jax.device_put(params, NamedSharding(mesh, PartitionSpec()))
@@ -34,3 +36,9 @@ class JaxRunner:
                 yield jax.device_get(finished)
         if running is not None:
             yield jax.device_get(running)
+
+
+def _rounded_once(name: str, array: np.ndarray) -> np.ndarray:
+    """The encoder's kernels in bfloat16, which they would otherwise be cast to on every call."""
+    is_product = name.startswith("encoder.") and name.endswith(".kernel")
+    return array.astype(jax.numpy.bfloat16) if is_product else array

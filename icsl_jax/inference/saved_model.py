@@ -68,7 +68,8 @@ def read_spec(folder: Path) -> ModelSpec:
         description = json.loads((folder / DESCRIPTION).read_bytes())
         if (version := description["format_version"]) > FORMAT_VERSION:
             raise UserError(
-                f"{folder} has format version {version}, and this release reads up to {FORMAT_VERSION}. Upgrade icsl-jax."
+                f"{folder} has format version {version}, and this release reads up to "
+                f"{FORMAT_VERSION}. Upgrade icsl-jax."
             )
         labels = description["labels"]
         return ModelSpec(

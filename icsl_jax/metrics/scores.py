@@ -81,7 +81,8 @@ def _check_paired(gold: Sequence[Utterance], predicted: Sequence[Utterance]) -> 
         )
     raise_problems(
         [
-            f"{p.place} has the text {p.text[:60]!r}, but {g.place} has {g.text[:60]!r}. Keep the gold's texts and order."
+            f"{p.place} has the text {p.text[:60]!r}, but {g.place} has {g.text[:60]!r}. Keep the "
+            "gold's texts and order."
             for g, p in zip(gold, predicted, strict=True)
             if g.text != p.text and "".join(g.text.split()) != "".join(p.text.split())
         ]

@@ -44,7 +44,8 @@ class JointModel(nn.Module):
             self.architecture, self.dropout, self.bfloat16, self.remat, name="encoder"
         )
         states = encoder(jnp.asarray(batch.ids), jnp.asarray(batch.segments))
-        firsts = states[(batch.starts + width * jnp.arange(rows)[:, None]).ravel()]
+        firsts = jnp.take_along_axis(states.reshape(rows, width, -1), batch.starts[..., None], 1)
+        firsts = firsts.reshape(-1, self.architecture.hidden_size)
         pooled = jnp.tanh(Dense(self.architecture.hidden_size, name="pooler")(firsts))
         intents = Dense(self.intent_count, name="intent_head")(
             dropout(pooled, self.dropout, seeds[0])

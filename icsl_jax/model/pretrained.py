@@ -55,8 +55,9 @@ class Pretrained:
             ) from None
         if tokenizer.get_vocab_size() > self.architecture.vocab_size:
             raise UserError(
-                f"The tokenizer in {self.folder} has {tokenizer.get_vocab_size()} pieces, but the encoder has "
-                f"{self.architecture.vocab_size}. Use the tokenizer that the encoder was trained with."
+                f"The tokenizer in {self.folder} has {tokenizer.get_vocab_size()} pieces, but the "
+                f"encoder has {self.architecture.vocab_size}. Use the tokenizer that the encoder "
+                "was trained with."
             )
         if lowercase:
             steps = [normalizers.Lowercase(), tokenizer.normalizer]
@@ -87,8 +88,9 @@ def _lacks(folder: Path) -> str | None:
         return "config.json. Give a folder that `save_pretrained` wrote."
     if not _matches(folder, _WEIGHTS):
         return (
-            "model.safetensors. Pickled weights (pytorch_model.bin) are never read: load the model and its "
-            "tokenizer once with `transformers`, call `save_pretrained(FOLDER)` on both, and give that folder."
+            "model.safetensors. Pickled weights (pytorch_model.bin) are never read: load the "
+            "model and its tokenizer once with `transformers`, call `save_pretrained(FOLDER)` on "
+            "both, and give that folder."
         )
     if not _matches(folder, _VOCABULARIES):
         return "tokenizer.json or vocab.txt. Save its tokenizer beside it."
@@ -105,7 +107,7 @@ def _read_architecture(path: Path) -> Architecture:
     except ValueError as error:
         raise UserError(f"{path} is not JSON ({error}). Fetch the encoder again.") from None
     # Early BERT checkpoints leave these keys out, so the first value of each is the default.
-    supported = {
+    supported: dict[str, list[object]] = {
         "model_type": ["bert"],
         "position_embedding_type": ["absolute"],
         "is_decoder": [False],
@@ -114,7 +116,8 @@ def _read_architecture(path: Path) -> Architecture:
     for key, values in supported.items():
         if config.get(key, values[0]) not in values:
             raise UserError(
-                f"{path}: {key} is {config[key]}, which is not supported. Use an encoder with {', '.join(map(str, values))}."
+                f"{path}: {key} is {config[key]}, which is not supported. Use an encoder with "
+                f"{', '.join(map(str, values))}."
             )
     return Architecture(
         **{key.name: config[key.name] for key in fields(Architecture) if key.name in config}

@@ -1,4 +1,4 @@
-"""A model's first parameters: a `transformers` checkpoint's tensors under our names, and new heads."""
+"""A model's first parameters: a checkpoint's tensors under our names, and new heads."""
 
 import logging
 from collections.abc import Sequence
@@ -31,7 +31,7 @@ _LAYER_MODULES = {
 
 def initial_params(model: JointModel, files: Sequence[Path], seed: int) -> Params:
     tensors = _read_tensors(files)
-    fresh = HEADS
+    fresh: tuple[str, ...] = HEADS
     if not any(name.startswith("pooler.") for name in tensors):
         logger.info("The encoder has no pooler, so a new one is learnt.")
         fresh = (*HEADS, "pooler")
@@ -53,7 +53,8 @@ def initial_params(model: JointModel, files: Sequence[Path], seed: int) -> Param
                 wanted := expected[::-1] if is_kernel else expected
             ):
                 problems.append(
-                    f"{files[0]}: {source} has shape {part.shape}, but config.json implies {wanted}."
+                    f"{files[0]}: {source} has shape {part.shape}, but config.json implies "
+                    f"{wanted}."
                 )
             else:
                 parts.append(part.T if is_kernel else part)

@@ -36,8 +36,9 @@ class Checkpoints:
                 manager.save(step, args=ocp.args.PyTreeSave(_by_path(tree)))
         except (OSError, ValueError) as error:
             raise UserError(
-                f"The checkpoint of step {step} could not be written in {self._folder}: {str(error)[:300]}\n"
-                "Any earlier checkpoint is kept. Free some disk space, and repeat the command to resume."
+                f"The checkpoint of step {step} could not be written in {self._folder}: "
+                f"{str(error)[:300]}\nAny earlier checkpoint is kept. Free some disk space, and "
+                "repeat the command to resume."
             ) from None
 
     def restore(self, step: int, like: Any) -> Any:

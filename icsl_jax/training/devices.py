@@ -32,7 +32,7 @@ def replicate(tree: Tree) -> Tree:
 
 
 def to_host(tree: Tree) -> Tree:
-    """Replicated arrays as NumPy. On a CPU they are views, so let go of them before the next step."""
+    """Replicated arrays as NumPy. On a CPU they are views, so drop them before the next step."""
     return jax.tree.map(lambda array: np.asarray(array.addressable_data(0)), tree)  # type: ignore[no-any-return]
 
 
@@ -52,7 +52,7 @@ def spread(batch: Batch, accumulation: int) -> Batch:
 def compile_step(
     model: JointModel, state: State, parts: Batch, controls: Controls, deterministic: bool = False
 ) -> jax.stages.Compiled:
-    """The train step for arguments of these shapes. It reuses the memory of the state it is given."""
+    """The train step for arguments of these shapes. It reuses its input state's memory."""
     step: Any
     if jax.device_count() == 1:
         step = jax.jit(partial(train_step, model, None), donate_argnums=0)
@@ -89,8 +89,8 @@ def explaining_out_of_memory() -> Iterator[None]:
             raise
         raise UserError(
             f"The device ran out of memory ({str(error).splitlines()[0]}). Split each batch with "
-            "--config.train.accumulation=4, or recompute activations with --config.train.remat=true. "
-            "Both keep the same update, and the run resumes with them."
+            "--config.train.accumulation=4, or recompute activations with "
+            "--config.train.remat=true. Both keep the same update, and the run resumes with them."
         ) from None
 
 

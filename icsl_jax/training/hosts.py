@@ -1,28 +1,28 @@
 """Several hosts. The first, the lead, alone reads and writes the run folder."""
 
 import os
+from collections.abc import Sequence
 from typing import TypeVar
 
 import jax
 import numpy as np
 from jax.experimental import multihost_utils
+from jaxtyping import Int
 
 from icsl_jax.errors import UserError
 
 Tree = TypeVar("Tree")
+Item = TypeVar("Item")
 HEARTBEAT_SECONDS = 30
 # The number of processes that `srun` or `mpirun` started. `sbatch` alone sets neither.
 _LAUNCHER_COUNTS = ("SLURM_STEP_NUM_TASKS", "OMPI_COMM_WORLD_SIZE")
-_USAGE = (
-    "Outside srun and mpirun, give all of --coordinator HOST:PORT, --num-processes N and "
-    "--process-id, which is from 0 to N - 1."
-)
+_USAGE = "Give all of --coordinator HOST:PORT, --num-processes N and --process-id (0 to N - 1)."
 
 
 def join(
     coordinator: str | None = None, count: int | None = None, index: int | None = None
 ) -> None:
-    """Join the other hosts, if the arguments or the launcher's environment say that there are any."""
+    """Join the other hosts, if the arguments or a launcher's environment say that there are any."""
     is_explicit = count is not None or index is not None
     if not is_explicit and all(int(os.environ.get(name, "1")) == 1 for name in _LAUNCHER_COUNTS):
         if coordinator is not None:
@@ -31,15 +31,20 @@ def join(
     if is_explicit and not (coordinator and ":" in coordinator and index in range(count or 0)):
         raise UserError(_USAGE)
     is_loopback = coordinator and coordinator.startswith(("127.", "localhost:", "[::1]"))
-    jax.distributed.initialize(
-        coordinator,
-        count,
-        index,
-        cluster_detection_method="deactivate" if is_explicit else None,
-        # JAX would listen on every interface, even for a coordinator on loopback.
-        coordinator_bind_address=coordinator if is_loopback else None,
-        heartbeat_timeout_seconds=HEARTBEAT_SECONDS,
-    )
+    # This service would swallow the SIGTERM with which a scheduler ends a job.
+    jax.config.update("jax_enable_preemption_service", False)
+    try:
+        jax.distributed.initialize(
+            coordinator,
+            count,
+            index,
+            cluster_detection_method="deactivate" if is_explicit else None,
+            # JAX would listen on every interface, even for a coordinator on loopback.
+            coordinator_bind_address=coordinator if is_loopback else None,
+            heartbeat_timeout_seconds=HEARTBEAT_SECONDS,
+        )
+    except ValueError as error:
+        raise UserError(f"The other hosts cannot be found: {error} {_USAGE}") from None
 
 
 def is_lead() -> bool:
@@ -53,6 +58,20 @@ def from_lead(tree: Tree) -> Tree:
     return jax.tree.map(multihost_utils.broadcast_one_to_all, tree)  # type: ignore[no-any-return]
 
 
+def own_share(items: Sequence[Item]) -> Sequence[Item]:
+    host, count = jax.process_index(), jax.process_count()
+    return items[len(items) * host // count : len(items) * (host + 1) // count]
+
+
+def concatenate(share: Int[np.ndarray, " share"]) -> Int[np.ndarray, " all"]:
+    """Every host's share, in order, on every host."""
+    if jax.process_count() == 1:
+        return share
+    sizes = multihost_utils.process_allgather(np.int32(len(share)))
+    shares = multihost_utils.process_allgather(np.pad(share, (0, sizes.max() - len(share))))
+    return np.concatenate([each[:size] for each, size in zip(shares, sizes, strict=True)])
+
+
 def check_agreement(fingerprint: str) -> None:
     if jax.process_count() > 1:
         fingerprints = multihost_utils.process_allgather(
@@ -60,7 +79,8 @@ def check_agreement(fingerprint: str) -> None:
         )
         if (fingerprints != fingerprints[:1]).any():
             raise UserError(
-                "The hosts differ in their config, data or encoder. Give each the same command and files."
+                "The hosts differ in their config, data or encoder. Give each the same command "
+                "and files."
             )
 
 

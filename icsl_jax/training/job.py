@@ -1,7 +1,7 @@
 """Everything that a run's steps are made from, prepared once."""
 
 import logging
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 
 import jax
 import numpy as np
@@ -21,7 +21,7 @@ from icsl_jax.model.joint import JointModel, Params, make_model
 from icsl_jax.model.pretrained import Pretrained
 from icsl_jax.model.weights import initial_params
 from icsl_jax.settings import Settings
-from icsl_jax.training import devices
+from icsl_jax.training import devices, hosts
 from icsl_jax.training.clock import Clock
 from icsl_jax.training.loss import Counts
 from icsl_jax.training.optimizer import rates_at
@@ -54,10 +54,10 @@ class Job:
     def inputs(self, step: int, chosen: Indices) -> tuple[Batch, Controls]:
         """The arguments of one step. Only this host's rows are built."""
         train, examples = self.settings.train, self.examples
-        layout, hosts = self.plan.layout(chosen), jax.process_count()
-        share = Layout(layout.rows[jax.process_index() :: hosts], layout.width)
+        layout, count = self.plan.layout(chosen), jax.process_count()
+        share = Layout(layout.rows[jax.process_index() :: count], layout.width)
         batch = assemble(
-            examples, chosen.tolist(), share, self.plan.rows // hosts, self.plan.per_row
+            examples, chosen.tolist(), share, self.plan.rows // count, self.plan.per_row
         )
         counts = Counts(
             int((examples.intents[chosen] != NO_LABEL).sum()),
@@ -76,19 +76,22 @@ def prepare(
     data, train, architecture = settings.data, settings.train, encoder.architecture
     if jax.device_count() != jax.process_count() * jax.local_device_count():
         raise UserError(
-            "The hosts have different numbers of devices. Give each the same, with CUDA_VISIBLE_DEVICES."
+            "The hosts have different numbers of devices. Give each the same, with "
+            "CUDA_VISIBLE_DEVICES."
         )
     max_length = min(data.max_length, architecture.max_position_embeddings)
     if max_length < data.max_length:
         logger.info(
-            "The encoder reads %d pieces at a time, so longer utterances are read in windows of that size.",
+            "The encoder reads %d pieces at a time, so longer utterances are read in windows of "
+            "that size.",
             max_length,
         )
     tokenizer = encoder.tokenizer(data.lowercase, data.special_tokens)
     with clock.phase("preparing"):
         labels = Labels.from_data(splits.train, data.intent_policy)
         aligner = Aligner(tokenizer, choose_splitting(splits.train), max_length)
-        examples = labelled_examples(splits.train, aligner, labels)
+        share = labelled_examples(hosts.own_share(splits.train), aligner, labels)
+        examples = Examples(*(hosts.concatenate(getattr(share, f.name)) for f in fields(share)))
         plan = make_plan(
             examples.lengths,
             train.batch_size,

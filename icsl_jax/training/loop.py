@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import jax
 
 from icsl_jax.data.plan import Indices
+from icsl_jax.hardware import release_freed_memory
 from icsl_jax.training import devices
 from icsl_jax.training.clock import Clock
 from icsl_jax.training.job import Job
@@ -58,6 +59,7 @@ class Loop:
                 if recorder and recorder.wants_state(step):
                     self._finish_running()
                     recorder.record_state(step, devices.to_host(state))
+                    release_freed_memory()
             self._finish_running()
 
     def _schedule(self, steps_done: int) -> Iterator[tuple[int, Indices]]:
@@ -77,6 +79,7 @@ class Loop:
                 self._compiled[parts.ids.shape] = devices.compile_step(
                     job.model, state, parts, controls, job.settings.train.deterministic
                 )
+                release_freed_memory()
         with self._clock.phase("steps"):
             state, losses = self._compiled[parts.ids.shape](state, parts, controls)
         self._finish_running()

@@ -101,7 +101,7 @@ class Recorder:
 
     def record_state(self, step: int, state: State) -> None:
         with self._clock.phase("saving"):
-            # A step's loss is taken before its update, so it can be finite when the weights are not.
+            # A step's loss comes before its update, so it can be finite when the weights are not.
             if not all(np.isfinite(array).all() for array in state.params.values()):
                 raise diverged("The weights hold NaN or infinity", step)
             if self._ends_epoch(step):

@@ -98,6 +98,7 @@ def run(
             state = devices.replicate(state)
             Loop(job, recorder, clock).run(state, steps_done)
         del state
+        hardware.release_freed_memory()
         metrics = _finish(job, splits, recorder, clock) if recorder else {}
     hosts.wait_for_all()
     return folder, metrics
@@ -110,7 +111,8 @@ def _announce(job: Job, splits: Splits, folder: RunFolder) -> None:
         and os.environ.get("JAX_PLATFORMS") != "cpu"
     ):
         logger.warning(
-            'This machine has an NVIDIA GPU, but JAX sees only the CPU. Run: pip install "jax[cuda12]" (or "jax[cuda13]").'
+            "This machine has an NVIDIA GPU, but JAX sees only the CPU. Run: pip install "
+            '"jax[cuda12]" (or "jax[cuda13]").'
         )
     for doubt in doubts(splits):
         logger.warning("%s", doubt)

@@ -52,7 +52,7 @@ def test_main_draws_a_bar_on_a_terminal(config, tmp_path):
     )
     os.close(theirs)
     shown = b""
-    with open(ours, "rb", buffering=0) as terminal, contextlib.suppress(OSError):
+    with os.fdopen(ours, "rb", buffering=0) as terminal, contextlib.suppress(OSError):
         while chunk := terminal.read(4096):
             shown += chunk
     assert b"slot F1" in commands.finish(process)[0]

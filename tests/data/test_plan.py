@@ -35,9 +35,7 @@ def test_buckets_come_in_few_widths():
 @given(LENGTHS, st.integers(1, 40), st.sampled_from(["pack", "bucket", "pad"]), st.integers(1, 5))
 def test_an_epoch_holds_every_sequence_once_and_whole(lengths, batch_size, batching, shares):
     owners = np.repeat(np.arange(len(lengths)), lengths)
-    examples = Examples(
-        np.arange(len(owners)), owners, np.cumsum([0, *lengths]), np.arange(len(lengths))
-    )
+    examples = Examples(np.arange(len(owners)), owners, np.array(lengths), np.arange(len(lengths)))
     plan = make_plan(examples.lengths, batch_size, batching, shares)
     assert plan.rows % shares == 0
     steps = plan.epoch(seed=1, epoch=2)

@@ -1,4 +1,4 @@
-from itertools import product
+from itertools import pairwise, product
 
 import numpy as np
 import pytest
@@ -15,9 +15,7 @@ LABELS = Labels(("flight",), ("city", "time"))
 
 def is_valid(path):
     tags = ["O", *(LABELS.tags[tag] for tag in path)]
-    return all(
-        tag[0] != "I" or before[2:] == tag[2:] for before, tag in zip(tags, tags[1:], strict=False)
-    )
+    return all(tag[0] != "I" or before[2:] == tag[2:] for before, tag in pairwise(tags))
 
 
 @given(st.integers(1, 4), st.integers(0, 1000))

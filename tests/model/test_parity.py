@@ -23,7 +23,7 @@ TEXTS = ["Fly from Boston to San Jose at 5:30pm.", "hi", "Is it going to rain in
 def lay_out(sequences, layout_of):
     ids, lengths = np.concatenate(sequences), [len(sequence) for sequence in sequences]
     tags = np.where(np.arange(len(ids)) % 3, ids % 5, -1)
-    examples = Examples(ids, tags, np.cumsum([0, *lengths]), np.arange(len(lengths)) % 3)
+    examples = Examples(ids, tags, np.array(lengths), np.arange(len(lengths)) % 3)
     layout = layout_of(lengths, 32)
     return (
         examples,

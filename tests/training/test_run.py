@@ -141,22 +141,22 @@ def test_labels_that_train_lacks_count_as_wrong_with_one_warning(config, tmp_pat
     assert caplog.text.count("count as wrong: new, name") == 1
 
 
-def test_a_loss_that_turns_nan_stops_the_run_and_keeps_the_checkpoint(
-    config, tmp_path, monkeypatch
+@pytest.mark.parametrize(
+    ("poisoned", "message"),
+    [(7, "loss is nan at step 8"), (10, "weights hold NaN or infinity at step 10")],
+)
+def test_nan_stops_the_run_and_keeps_the_last_good_checkpoint(
+    config, tmp_path, monkeypatch, poisoned, message
 ):
     real = job.rates_at
-    monkeypatch.setattr(
-        job,
-        "rates_at",
-        lambda step, *rest: real(step, *rest)._replace(heads=np.nan if step == poisoned else 0.01),
-    )
-    for poisoned, message in (
-        (7, "loss is nan at step 8"),
-        (10, "weights hold NaN or infinity at step 10"),
-    ):  # noqa: B007
-        with pytest.raises(UserError, match=message):
-            icsl_jax.train(config | {"train.checkpoint_every": 5}, tmp_path)
-        assert [path.name for path in (tmp_path / "checkpoints").iterdir()] == ["5"]
+
+    def rates_at(step, *rest):
+        return real(step, *rest)._replace(heads=np.nan if step == poisoned else 0.01)
+
+    monkeypatch.setattr(job, "rates_at", rates_at)
+    with pytest.raises(UserError, match=message):
+        icsl_jax.train(config | {"train.checkpoint_every": 5}, tmp_path)
+    assert [path.name for path in (tmp_path / "checkpoints").iterdir()] == ["5"]
 
 
 def test_a_finished_run_is_only_read(config, trained, monkeypatch):

@@ -23,7 +23,7 @@ LENGTHS = [30, 2, 7]
 EXAMPLES = Examples(
     CHANCE.integers(0, 50, 39),
     CHANCE.integers(-1, 5, 39),
-    np.cumsum([0, *LENGTHS]),
+    np.array(LENGTHS),
     np.array([0, 2, -1]),
 )
 COUNTS = Counts(2, int(EXAMPLES.tag_counts.sum()))

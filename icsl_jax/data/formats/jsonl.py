@@ -48,7 +48,8 @@ def _utterance(content: Any, file: str, number: int) -> Utterance:
         record["intent"] = json.dumps(record["intent"])
     if "entities" in record and "slots" not in record:
         raise ValueError(
-            'the record has its spans under "entities". Put them under "slots", each with "start", "end" and "label"'
+            'the record has its spans under "entities". Put them under "slots", each with '
+            '"start", "end" and "label"'
         )
     intent = _field(record, "intent", str, "text, with # between several intents")
     slots = _field(record, "slots", list, "a list")
@@ -67,7 +68,8 @@ def _utterance(content: Any, file: str, number: int) -> Utterance:
         and _words_cover_text(utterance)
     ):
         raise ValueError(
-            '"words" must be the words of "text", all of them and in order. Mend it, or leave it out'
+            '"words" must be the words of "text", all of them and in order. Mend it, or leave it '
+            "out"
         )
     return utterance
 
@@ -88,8 +90,8 @@ def _slot(text: str, content: Any) -> Slot:
     value = record.get("value")
     if value is not None and str(value) not in (text[start:end], slot.value):
         raise ValueError(
-            f"the slot's value is {value!r}, but the text from {start} to {end} is {text[start:end]!r}. "
-            "Mend the offsets, which count code points, or the value"
+            f"the slot's value is {value!r}, but the text from {start} to {end} is "
+            f"{text[start:end]!r}. Mend the offsets, which count code points, or the value"
         )
     confidence = _field(record, "confidence", float | int, "a number")
     return replace(slot, confidence=confidence, opens_inside=bool(record.get("opens_inside")))

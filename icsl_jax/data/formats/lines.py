@@ -33,7 +33,8 @@ def decode_lines(stream: BinaryIO, name: str, encoding: str) -> Iterator[tuple[i
             line = line.removesuffix("\n").removeprefix("\ufeff")
             if len(line) > LONGEST_LINE:
                 raise UserError(
-                    f"{name}:{number}: the line is over the limit of {LONGEST_LINE:,} characters. Put each utterance on its own line."
+                    f"{name}:{number}: the line is over the limit of {LONGEST_LINE:,} characters. "
+                    "Put each utterance on its own line."
                 )
             yield number, line
     except UnicodeError:

@@ -31,7 +31,7 @@ def in_order(slots: Iterable[Slot]) -> tuple[Slot, ...]:
     for first, second in pairwise(ordered):
         if second.start < first.end:
             raise ValueError(
-                f"the slots {first.label} ({first.value!r}) and {second.label} ({second.value!r}) overlap. "
-                "Keep one, or move a boundary"
+                f"the slots {first.label} ({first.value!r}) and {second.label} ({second.value!r}) "
+                "overlap. Keep one, or move a boundary"
             )
     return ordered

@@ -27,7 +27,8 @@ def read(folder: Path, encoding: str) -> list[Utterance]:
             f"{name} has {len(column)}" for name, column in zip(NAMES, columns, strict=True)
         )
         raise UserError(
-            f"{folder}: the files differ in their number of lines: {counts}. Each needs one line for each utterance."
+            f"{folder}: the files differ in their number of lines: {counts}. Each needs one line "
+            "for each utterance."
         )
 
     utterances, problems, file = [], [], str(folder / "seq.in")
@@ -45,7 +46,8 @@ def read(folder: Path, encoding: str) -> list[Utterance]:
             problems.append(f"{folder / 'label'}:{label_number} is empty. Give the line an intent.")
         elif label.strip() and not words:
             problems.append(
-                f"{file}:{number} is empty, but has an intent. Give it words, or remove it from all three files."
+                f"{file}:{number} is empty, but has an intent. Give it words, or remove it from "
+                "all three files."
             )
         elif words:
             text = " ".join(words)

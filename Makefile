@@ -1,0 +1,31 @@
+# PYTHON makes the environment: 3.11 or later. 3.12 gets the faster JAX.
+PYTHON ?= python3
+VENV ?= .venv
+BIN = $(VENV)/bin
+
+.PHONY: quickstart test lint
+
+quickstart: $(VENV)/.installed
+	$(BIN)/icsl train --config demo --workdir runs/demo
+	$(BIN)/icsl predict runs/demo "fly to San Jose" "Book a Thai place for 4 at 7:30pm." "Is it cold in Köln tomorrow?"
+
+test: $(VENV)/.installed-test
+	$(BIN)/python -m pytest -n 2 --dist worksteal
+
+lint: $(VENV)/.installed-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+# Compiling every module of every library takes longer than the rest of the install.
+$(VENV)/.installed: setup.py | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --no-compile --editable .
+	touch $@
+
+$(VENV)/.installed-%: setup.py | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --no-compile --editable ".[$*]"
+	touch $@
