@@ -5,6 +5,7 @@ Each runs unchanged, in its own environment, and a machine whose speed drifts sl
 
 import json
 import os
+import re
 import signal
 import subprocess
 import time
@@ -13,7 +14,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-POLL_SECONDS = 0.004
+POLL_SECONDS = 0.01
 
 
 @dataclass
@@ -45,12 +46,12 @@ class Contender:
             self._process = subprocess.Popen(
                 arguments, env=os.environ | self.env, stdout=subprocess.DEVNULL, stderr=errors
             )
-        self._signal(signal.SIGSTOP)
+        self._process.send_signal(signal.SIGSTOP)
 
     def take_steps(self, count: int, timed: bool = True) -> float:
         """Run until `count` more steps are logged, and give the time that it took."""
         began = since = time.perf_counter()
-        self._signal(signal.SIGCONT)
+        self._process.send_signal(signal.SIGCONT)
         while count > 0:
             time.sleep(POLL_SECONDS)
             if self._has_ended():
@@ -65,37 +66,30 @@ class Contender:
                     self.padded += sum(step["padded"] for step in steps)
                 self.shapes |= shapes
                 since, count = now, count - len(steps)
-        self._signal(signal.SIGSTOP)
+        self._process.send_signal(signal.SIGSTOP)
         return time.perf_counter() - began
 
     def take_seconds(self, seconds: float) -> bool:
         """Run for a while, and say whether the command has ended."""
         began = time.perf_counter()
-        self._signal(signal.SIGCONT)
+        self._process.send_signal(signal.SIGCONT)
         while not (ended := self._has_ended()) and time.perf_counter() - began < seconds:
             time.sleep(POLL_SECONDS)
-        self._signal(signal.SIGSTOP)
+        self._process.send_signal(signal.SIGSTOP)
         self.seconds += time.perf_counter() - began
         return ended
 
     def stop(self) -> None:
-        if self._process.returncode is None:
-            self._signal(signal.SIGKILL)
-            self._reap(0)
-
-    def _signal(self, number: int) -> None:
-        if self._process.returncode is None:
-            os.kill(self._process.pid, number)
-
-    def _reap(self, flags: int) -> None:
-        pid, status, usage = os.wait4(self._process.pid, flags)
-        if pid:
-            self._process.returncode = os.waitstatus_to_exitcode(status)
-            self.peak_bytes = usage.ru_maxrss * 1024
+        self._process.kill()
+        self._process.wait()
 
     def _has_ended(self) -> bool:
-        self._reap(os.WNOHANG)
-        if self._process.returncode:
+        # Not ru_maxrss, which a child inherits from this process.
+        is_reaped = self._process.returncode is not None
+        status = "" if is_reaped else Path(f"/proc/{self._process.pid}/status").read_text()
+        if peak := re.search(r"VmHWM:\s+(\d+)", status):
+            self.peak_bytes = 1024 * int(peak[1])
+        if self._process.poll():
             raise RuntimeError(f"{self.command} failed:\n{self._errors.read_text()[-3000:]}")
         return self._process.returncode == 0
 
