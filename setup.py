@@ -1,9 +1,11 @@
 import re
 from pathlib import Path
 
-from setuptools import find_packages, setup
+from setuptools import find_namespace_packages, setup
 
 HERE = Path(__file__).parent
+STUDY = ["matplotlib>=3.9", "submitit>=1.5"]
+TENSORBOARD = ["tensorboardX>=2.6"]
 
 setup(
     name="icsl-jax",
@@ -16,9 +18,16 @@ setup(
     license="Apache-2.0",
     python_requires=">=3.11",
     # The configs go inside the package, so that `--config atis` works from a wheel.
-    packages=[*find_packages(include=["icsl_jax*"]), "icsl_jax.data.demo", "icsl_jax.configs"],
+    packages=[
+        *find_namespace_packages(include=["icsl_jax", "icsl_jax.*"], exclude=["*.__pycache__"]),
+        "icsl_jax.configs",
+    ],
     package_dir={"icsl_jax": "icsl_jax", "icsl_jax.configs": "configs"},
-    package_data={"icsl_jax": ["py.typed"], "icsl_jax.data.demo": ["*.jsonl", "README.md"]},
+    package_data={
+        "icsl_jax": ["py.typed"],
+        "icsl_jax.report": ["templates/*"],
+        "icsl_jax.data.demo": ["*.jsonl", "README.md"],
+    },
     entry_points={"console_scripts": ["icsl = icsl_jax.cli.app:main"]},
     install_requires=[
         "filelock>=3.13",
@@ -26,6 +35,7 @@ setup(
         "huggingface_hub>=1.0",
         "jax>=0.10",
         "jaxtyping>=0.3",
+        "jinja2>=3.1",
         "ml_collections>=1.1",
         "numpy>=2.0",
         "optax>=0.2.6",
@@ -35,6 +45,7 @@ setup(
         "regex>=2024.4",
         "rich>=13.7",
         "safetensors>=0.6",
+        "scipy>=1.13",
         "seqeval>=1.2.2",
         "tokenizers>=0.22,<1",
         "transformers>=5,<6",
@@ -42,8 +53,18 @@ setup(
     extras_require={
         "cuda12": ["jax[cuda12]"],
         "cuda13": ["jax[cuda13]"],
+        "study": STUDY,
+        "tensorboard": TENSORBOARD,
         # PyTorch is the tests' oracle and the benchmarks' peer. The package never imports it.
-        "test": ["hypothesis", "pytest", "setuptools>=77", "torch==2.13.0"],
+        "test": [
+            *STUDY,
+            *TENSORBOARD,
+            "tensorboard",
+            "hypothesis",
+            "pytest",
+            "setuptools>=77",
+            "torch==2.13.0",
+        ],
         "lint": ["import-linter", "mypy", "ruff", "types-regex"],
     },
 )

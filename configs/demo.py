@@ -1,4 +1,4 @@
-"""MiniLM on the small model-labelled data set inside the package: a first run, in under a minute.
+"""MiniLM on the small model-labelled data set inside the package: a first run.
 
 icsl train --config demo
 """

@@ -1,6 +1,8 @@
-"""The sizes of an encoder."""
+"""What decides the shape of a network."""
 
 from dataclasses import dataclass
+
+from icsl_jax.labels import Labels
 
 
 @dataclass(frozen=True)
@@ -16,3 +18,10 @@ class Architecture:
     type_vocab_size: int = 2
     layer_norm_eps: float = 1e-12
     hidden_act: str = "gelu"
+
+
+@dataclass(frozen=True)
+class NetworkSpec:
+    architecture: Architecture
+    labels: Labels
+    slot_head: str

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from difflib import get_close_matches
+from importlib.util import find_spec
 
 MOST_PROBLEMS_LISTED = 20
 
@@ -18,6 +19,13 @@ def raise_problems(problems: Sequence[str]) -> None:
     if len(problems) > len(lines):
         lines.append(f"... and {len(problems) - len(lines)} more")
     raise UserError("\n".join(lines))
+
+
+def require_extra(extra: str, *modules: str) -> None:
+    if missing := [module for module in modules if find_spec(module) is None]:
+        raise UserError(
+            f'This needs {" and ".join(missing)}. In the checkout, run: pip install ".[{extra}]"'
+        )
 
 
 def suggest(typed: str, known: Sequence[str]) -> str:

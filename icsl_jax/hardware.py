@@ -29,8 +29,9 @@ def cpu_has_bfloat16() -> bool:
     return "avx512_bf16" in cpu_features()
 
 
-def has_nvidia_gpu() -> bool:
-    return any(Path("/dev").glob("nvidia[0-9]*"))
+def nvidia_gpus() -> list[str]:
+    """The GPUs' numbers, as CUDA counts them."""
+    return [str(number) for number, _ in enumerate(Path("/dev").glob("nvidia[0-9]*"))]
 
 
 def release_freed_memory() -> None:

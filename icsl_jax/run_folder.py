@@ -19,6 +19,7 @@ FORMAT_VERSION = 1
 MAY_CHANGE_ON_RESUME = (
     "train.checkpoint_every",
     "train.profile",
+    "train.tensorboard",
     "train.accumulation",
     "train.remat",
 )
@@ -32,12 +33,18 @@ class RunFolder:
         self.log = path / "log.jsonl"
         self.metrics = path / "metrics.json"
         self.predictions = path / "predictions"
+        self.gold = path / "gold"
+        self.report = path / "report.html"
+        self.tensorboard = path / "tensorboard"
         self.model = path / "model"
         self.checkpoints = path / "checkpoints"
         self.profile = path / "profile"
 
     def exists(self) -> bool:
         return self.config.is_file() and "format_version" in _read_json(self.config)
+
+    def read_config(self) -> dict[str, Any]:
+        return _read_json(self.config)
 
     def read_metrics(self) -> dict[str, Any] | None:
         """The metrics if the run has finished. They are the last file that it writes."""
@@ -51,6 +58,8 @@ class RunFolder:
                 self.log,
                 self.metrics,
                 self.predictions,
+                self.gold,
+                self.report,
                 self.model,
                 self.checkpoints,
             )
@@ -60,7 +69,7 @@ class RunFolder:
                     "Choose another --workdir."
                 )
             return
-        stored = _read_json(self.config)
+        stored = self.read_config()
         if stored["format_version"] > FORMAT_VERSION:
             raise UserError(
                 f"The run in {self.path} was made by a later release. Upgrade icsl-jax."

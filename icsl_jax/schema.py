@@ -6,6 +6,11 @@ from typing import Any
 INTENT_SEPARATOR = "#"
 
 
+def plain(text: str) -> str:
+    """The form in which two texts count as the same: without case or extra white space."""
+    return " ".join(text.casefold().split())
+
+
 @dataclass(frozen=True, slots=True)
 class Slot:
     """A labelled span. Offsets count code points, and `value` is `text[start:end]`."""

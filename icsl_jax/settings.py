@@ -27,7 +27,8 @@ class DataSettings:
 @dataclass(frozen=True)
 class ModelSettings:
     encoder: str = "sentence-transformers/all-MiniLM-L6-v2"
-    slot_head: Literal["softmax"] = "softmax"
+    slot_head: Literal["softmax", "crf"] = "softmax"
+    task: Literal["joint", "intent", "slots"] = "joint"
     dropout: float = _number(0.1, least=0, below=1)
 
 
@@ -42,7 +43,7 @@ class TrainSettings:
     weight_decay: float = _number(0.01, least=0)
     adam_epsilon: float = _number(1e-8, least=1e-30)
     adam_bias_correction: bool = True
-    keep: Literal["best", "last"] = "best"
+    keep: Literal["best", "best_slots", "last"] = "best"
     batching: Literal["pack", "bucket", "pad"] = "pack"
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     accumulation: int = _number(1, least=1)
@@ -50,6 +51,7 @@ class TrainSettings:
     deterministic: bool = False
     checkpoint_every: int = _number(0, least=0)
     profile: bool = False
+    tensorboard: bool = False
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from icsl_jax.data.benchmarks import BENCHMARKS
 from tests import tiny
 
 # One device in this process, whatever the machine has. Tests of more start their own processes.
@@ -71,7 +72,7 @@ def trained(config, tmp_path_factory):
 @pytest.fixture(scope="session")
 def public_data():
     folder = Path(os.environ.get("ICSL_DATA_DIR", "")).resolve()
-    if not all((folder / name).is_dir() for name in ("atis", "snips")):
+    if not all((folder / name).is_dir() for name in BENCHMARKS):
         pytest.skip("needs ATIS and SNIPS: set ICSL_DATA_DIR to a folder that holds them")
     return folder
 

@@ -73,7 +73,7 @@ def test_the_docs_give_every_key_with_its_default():
     rows = dict(
         re.findall(
             r"^\| `([\w.]+)` \| `?([^`|]*)`? ?\|",
-            (ROOT / "docs/config.md").read_text("utf-8"),
+            (ROOT / "docs/config.md").read_text("utf-8").partition("\n## ")[2],
             re.M,
         )
     )

@@ -12,13 +12,13 @@ from icsl_jax import __version__
 from icsl_jax.errors import UserError
 
 _MODEL = "a run folder, its model/ folder, or a Hugging Face Hub id"
-_DATA = "a .jsonl file, or a folder with seq.in, seq.out and label"
+_DATA = "a .jsonl or word:tag file, or a folder with seq.in, seq.out and label"
 
 
 def main(*verb: str) -> NoReturn:
     """Run this process's command line, as if `verb` came first in it."""
     options = parse([*verb, *sys.argv[1:]])
-    if options.verb != "score":
+    if options.verb in ("train", "predict", "evaluate"):
         from icsl_jax.cli import process
 
         process.restart_with_huge_pages()
@@ -41,7 +41,7 @@ def run(options: argparse.Namespace) -> int:
         return 2
     except KeyboardInterrupt:
         print(
-            "Stopped." + " The same command resumes the run." * (options.verb == "train"),
+            "Stopped." + " The same command resumes." * (options.verb in ("train", "study")),
             file=sys.stderr,
         )
         return 130
@@ -57,12 +57,14 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
 
     def verb(name: str, job: str, epilog: str | None = None) -> argparse.ArgumentParser:
         added = verbs.add_parser(name, help=job, description=job, epilog=epilog, allow_abbrev=False)
-        added.add_argument(
-            "--encoding",
-            default=None if name == "train" else "utf-8",
-            help="of the text files that are read (default: utf-8)",
-        )
-        if name != "train":
+        if name not in ("study", "compare"):
+            default = None if name == "train" else "utf-8"
+            added.add_argument(
+                "--encoding",
+                default=default,
+                help="of the text files that are read (default: utf-8)",
+            )
+        if name not in ("train", "study"):
             added.add_argument("--json", action="store_true", help="print JSON")
         return added
 
@@ -125,8 +127,23 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
     score.add_argument(
         "predicted",
         metavar="PREDICTED",
-        help="the same utterances in the same order, in either format",
+        help="the same utterances in the same order, in any of these formats",
     )
+
+    study = verb("study", "train variants of a config on several seeds, and tabulate them")
+    study.add_argument("file", metavar="FILE", help="a .toml file, such as experiments/demo.toml")
+    study.add_argument(
+        "--workdir", metavar="DIR", help="for the runs (default: runs/ and the file's name)"
+    )
+    study.add_argument("--dry-run", action="store_true", help="list the cells, and run nothing")
+    study.add_argument("--slurm", action="store_true", help="submit the cells as a Slurm array")
+
+    compare = verb("compare", "test whether two runs, or two groups of seeds, differ")
+    compare.add_argument(
+        "a", metavar="A", help="a run folder, a folder of runs, or several joined by commas"
+    )
+    compare.add_argument("b", metavar="B", help="the same; differences are B - A")
+    compare.add_argument("--split", choices=["test", "dev"], default="test")
 
     if not arguments or arguments[0] not in verbs.choices:
         return parser.parse_args(arguments or ["--help"])

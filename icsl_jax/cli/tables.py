@@ -1,24 +1,14 @@
 """Scores on standard output."""
 
 import json
-from collections.abc import Mapping
+import sys
+from collections.abc import Mapping, Sequence
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from icsl_jax.metrics.scores import Scores
-
-_ROWS = {
-    "intent_accuracy": "intent accuracy (same set)",
-    "intent_accuracy_first": "intent accuracy (first)",
-    "intent_accuracy_any": "intent accuracy (any)",
-    "slot_precision": "slot precision",
-    "slot_recall": "slot recall",
-    "slot_f1": "slot F1",
-    "slot_f1_strict": "slot F1 (strict IOB2)",
-    "sentence_accuracy": "sentence accuracy",
-}
+from icsl_jax.metrics.scores import TITLES, Scores, percent
 
 
 def print_result(scores: Scores, as_json: bool) -> None:
@@ -29,16 +19,20 @@ def print_result(scores: Scores, as_json: bool) -> None:
 
 
 def print_scores(columns: Mapping[str, Scores]) -> None:
-    if not columns:
-        return
-    table = Table("", box=box.SIMPLE_HEAD, show_edge=False)
-    for title in columns:
-        table.add_column(title, justify="right")
-    table.add_row("utterances", *(str(scores["n"]) for scores in columns.values()))
-    for name, title in _ROWS.items():
-        table.add_row(title, *(_percent(scores[name]) for scores in columns.values()))
-    Console().print(table)
+    if columns:
+        counts = ["utterances", *(str(scores["n"]) for scores in columns.values())]
+        rows = [
+            [title, *(percent(scores[name]) for scores in columns.values())]
+            for name, title in TITLES.items()
+        ]
+        print_table([["", *columns], counts, *rows])
 
 
-def _percent(fraction: float | None) -> str:
-    return "-" if fraction is None else f"{100 * fraction:.2f}"
+def print_table(rows: Sequence[Sequence[str]]) -> None:
+    """The first row is the header. Cells are plain text, and are wrapped but never cut."""
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False)
+    for index, title in enumerate(rows[0]):
+        table.add_column(title, justify="right" if index else "left", overflow="fold")
+    for row in rows[1:]:
+        table.add_row(*row)
+    Console(markup=False, emoji=False, width=None if sys.stdout.isatty() else 500).print(table)

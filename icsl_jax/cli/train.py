@@ -26,15 +26,21 @@ def run(options: argparse.Namespace) -> None:
     print(
         f"Kept epoch {train['best_epoch']}. {train['steps']} steps took {train['seconds']:.0f} s, "
         f"at {train['tokens_per_second']:,.0f} pieces a second.\n"
+        f"Report: {folder.report}\n"
         f'Try it: icsl predict {shlex.quote(str(folder.path))} "your text"'
     )
 
 
 def _settings(options: argparse.Namespace) -> Settings:
-    if not options.config and not options.data:
+    overrides = _overrides(options)
+    if not options.config and not overrides.keys() & {"data.path", "data.name"}:
         raise UserError(
             "Say what to train: `icsl train --config demo`, `--config FILE`, or `icsl train DATA`."
         )
+    return make_settings(load_config(options.config, overrides) if options.config else overrides)
+
+
+def _overrides(options: argparse.Namespace) -> dict[str, str]:
     overrides = {
         name.removeprefix("config."): value
         for name, value in vars(options).items()
@@ -45,4 +51,4 @@ def _settings(options: argparse.Namespace) -> Settings:
         for key, value in (("data.path", options.data), ("data.encoding", options.encoding))
         if value
     }
-    return make_settings(load_config(options.config, overrides) if options.config else overrides)
+    return overrides

@@ -22,6 +22,7 @@ class Benchmark:
 
 
 _SOURCE = "https://raw.githubusercontent.com/monologg/JointBERT/00324f60dda4a491b2913bc3065ae93966caea3f/data"
+_SNIPS_TERMS = "SNIPS is CC0; its authors ask that you cite Coucke et al. 2018."
 BENCHMARKS = {
     "atis": Benchmark(
         f"{_SOURCE}/atis/",
@@ -40,7 +41,7 @@ BENCHMARKS = {
     ),
     "snips": Benchmark(
         f"{_SOURCE}/snips/",
-        "SNIPS is CC0; its authors ask that you cite Coucke et al. 2018.",
+        _SNIPS_TERMS,
         {
             "dev/label": "9c1dd041216f647bcfca838aaf1a48eb5781e4404256d31ff07cd38a5436c52f",
             "dev/seq.in": "64e0f6d8ad8aab3a3828164d7d53731a0993d3ca1aed437ceaca6d3d568d410e",
@@ -51,6 +52,16 @@ BENCHMARKS = {
             "train/label": "bfd7df6cf9dd76c5da5d8b61bc85f90386197bdd3d7510c1d324c051537b962f",
             "train/seq.in": "04ad1e3f2121d83c6478f9a4b17d2dbdc21d06d6127f73cb7af835ed733f9855",
             "train/seq.out": "fd5f2121d8055827e5d6b3d3bac30f3d7e94e82a5d437751960cbdd9e1b4f6d3",
+        },
+    ),
+    "snips_cased": Benchmark(
+        "https://raw.githubusercontent.com/sz128/slot_filling_and_intent_detection_of_SLU/"
+        "40f334417a93bcfd4bb3da2cf043ab13973ae695/data/snips/",
+        _SNIPS_TERMS,
+        {
+            "train": "c1447109f92ff184da6688b2cbf4a18d157e66d8ee879e183df2d3dee8efda2f",
+            "valid": "6eca229dff3e6382d5c71d33484055ac0ccefe5e9b2be7652a949f126803a777",
+            "test": "ec2dd856eaafc5b8aed2683df093a5238f48e601dfd1f562a6f97d0573a6cd64",
         },
     ),
 }
@@ -91,7 +102,6 @@ def download(benchmark: Benchmark, folder: Path) -> Path:
             raise UserError(
                 f"The data set {folder.name} is not in $ICSL_DATA_DIR or the cache, and "
                 f"{benchmark.url}{file} could not be downloaded ({cause}). Check the network, or "
-                f"set ICSL_DATA_DIR to a folder that holds {folder.name}/train, {folder.name}/dev "
-                f"and {folder.name}/test."
+                f"set ICSL_DATA_DIR to a folder that holds {folder.name}/ with the same files."
             ) from None
     return folder

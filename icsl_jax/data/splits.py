@@ -4,12 +4,14 @@ import hashlib
 import logging
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import compress
 from pathlib import Path
+from typing import Any
 
 from icsl_jax.data import benchmarks, formats
 from icsl_jax.errors import UserError, raise_problems
-from icsl_jax.schema import Utterance
+from icsl_jax.schema import Utterance, plain
 from icsl_jax.settings import DataSettings
 
 logger = logging.getLogger(__name__)
@@ -26,6 +28,17 @@ class Splits:
     def hashes(self) -> dict[str, str]:
         return {name: _content_hash(utterances) for name, utterances in vars(self).items()}
 
+    def test_is_in_train(self) -> list[bool]:
+        texts = {plain(utterance.text) for utterance in self.train}
+        return [plain(utterance.text) in texts for utterance in self.test]
+
+    def for_task(self, task: str) -> "Splits":
+        """The same data, with the labels that a single task does not learn made unknown."""
+        if task == "joint":
+            return self
+        hidden: dict[str, Any] = {"slots" if task == "intent" else "intent": None}
+        return Splits(*([replace(u, **hidden) for u in part] for part in vars(self).values()))
+
 
 def load_splits(settings: DataSettings) -> Splits:
     if not settings.path and not settings.name:
@@ -41,11 +54,6 @@ def load_splits(settings: DataSettings) -> Splits:
             if not u.text.strip()
         ]
     )
-    if not any(u.intent or u.slots for u in parts["train"]):
-        raise UserError(
-            f'{paths["train"]} has no intents and no slots to learn. Give its records an "intent" '
-            'or "slots".'
-        )
     if "dev" not in parts:
         parts["train"], parts["dev"] = hold_out(parts["train"])
         logger.info(
@@ -60,15 +68,15 @@ def hold_out(utterances: Sequence[Utterance]) -> tuple[list[Utterance], list[Utt
     texts_by_intent: dict[frozenset[str], set[str]] = defaultdict(set)
     first_intents: dict[str, frozenset[str]] = {}
     for utterance in utterances:
-        text = _plain(utterance.text)
+        text = plain(utterance.text)
         texts_by_intent[first_intents.setdefault(text, frozenset(utterance.intents))].add(text)
     held: set[str] = set()
     for texts in texts_by_intent.values():
         shuffled = sorted(texts, key=lambda text: hashlib.sha256(text.encode()).digest())
         held.update(shuffled[: int(len(texts) * HELD_OUT_SHARE + 0.5)])
     return (
-        [u for u in utterances if _plain(u.text) not in held],
-        [u for u in utterances if _plain(u.text) in held],
+        [u for u in utterances if plain(u.text) not in held],
+        [u for u in utterances if plain(u.text) in held],
     )
 
 
@@ -78,7 +86,7 @@ def doubts(splits: Splits) -> list[str]:
     first_seen: dict[str, Utterance] = {}
     conflicts = []
     for utterance in splits.train:
-        first = first_seen.setdefault(_plain(utterance.text), utterance)
+        first = first_seen.setdefault(plain(utterance.text), utterance)
         if first.intent and utterance.intent and set(first.intents) != set(utterance.intents):
             conflicts.append(f"{first.place} and line {utterance.line}")
     if conflicts:
@@ -86,7 +94,7 @@ def doubts(splits: Splits) -> list[str]:
             f"Train lines that repeat a text under another intent: {len(conflicts)}, such as "
             f"{conflicts[0]}."
         )
-    if repeated := [u for u in splits.test if _plain(u.text) in first_seen]:
+    if repeated := list(compress(splits.test, splits.test_is_in_train())):
         found.append(
             f"Test lines that are also in train: {len(repeated)}, such as {repeated[0].place}."
         )
@@ -119,10 +127,6 @@ def _split_paths(path: Path) -> dict[str, Path]:
     if "train" not in paths:
         raise UserError(f"{path} holds no train/ or train.jsonl. Each split is {formats.FORMATS}.")
     return paths
-
-
-def _plain(text: str) -> str:
-    return " ".join(text.casefold().split())
 
 
 def _content_hash(utterances: Sequence[Utterance]) -> str:

@@ -29,7 +29,7 @@ def load(
     from icsl_jax.model.dense import uses_bfloat16
     from icsl_jax.model.joint import make_model, param_shapes
 
-    network = make_model(spec.architecture, spec.labels, bfloat16=uses_bfloat16(precision))
+    network = make_model(spec, bfloat16=uses_bfloat16(precision))
     params = saved_model.read_params(folder, param_shapes(network))
     return Predictor(spec, JaxRunner(network, params, batch_size))
 

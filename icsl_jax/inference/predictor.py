@@ -25,6 +25,7 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 class Runner(Protocol):
     fewest_rows: int
     most_rows: int
+    transitions: np.ndarray | None
 
     def __call__(self, batches: Iterable[Batch]) -> Iterator[tuple[np.ndarray, np.ndarray]]: ...
 
@@ -64,7 +65,10 @@ class Predictor:
                 if len(parts) > 1:
                     intents = np.logaddexp.reduce([part[0] for part in parts]) - np.log(len(parts))
                     parts = [(intents, np.concatenate([part[1] for part in parts]))]
-                yield utterance, Reading(each.words, *parts[0]) if parts else None
+                yield (
+                    utterance,
+                    Reading.of(each.words, *parts[0], self._runner.transitions) if parts else None,
+                )
 
     def _run(self, windows: Sequence[Window]) -> list[tuple[np.ndarray, np.ndarray]]:
         """For each window, the log-probabilities of its intents and of its words' tags."""

@@ -9,7 +9,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from icsl_jax.batch import Batch
 from icsl_jax.hardware import COMPILER_OPTIONS
-from icsl_jax.model.joint import JointModel, Params, apply
+from icsl_jax.model.joint import TRANSITIONS, JointModel, Params, apply
 
 _forward = jax.jit(apply, static_argnums=0, compiler_options=COMPILER_OPTIONS)
 
@@ -18,6 +18,7 @@ class JaxRunner:
     def __init__(self, model: JointModel, params: Params, batch_size: int | None = None) -> None:
         devices = jax.local_devices()
         mesh = Mesh(np.array(devices), "rows")
+        self.transitions = params.get(TRANSITIONS)
         self.fewest_rows = len(devices)
         self.most_rows = len(devices) * (batch_size or (8 if devices[0].platform == "cpu" else 128))
         if model.bfloat16:
@@ -33,9 +34,9 @@ class JaxRunner:
         for batch in batches:
             finished, running = running, self._forward(jax.device_put(batch, self._by_row))
             if finished is not None:
-                yield jax.device_get(finished)
+                yield jax.device_get(finished[:2])
         if running is not None:
-            yield jax.device_get(running)
+            yield jax.device_get(running[:2])
 
 
 def _rounded_once(name: str, array: np.ndarray) -> np.ndarray:

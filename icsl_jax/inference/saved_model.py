@@ -12,7 +12,7 @@ from safetensors.numpy import load_file, save_file
 from tokenizers import Tokenizer
 
 from icsl_jax import atomic
-from icsl_jax.architecture import Architecture
+from icsl_jax.architecture import Architecture, NetworkSpec
 from icsl_jax.data.alignment import Aligner
 from icsl_jax.errors import UserError
 from icsl_jax.labels import Labels
@@ -22,11 +22,9 @@ DESCRIPTION, TOKENIZER, WEIGHTS = FILES = ("icsl.json", "tokenizer.json", "model
 
 
 @dataclass(frozen=True)
-class ModelSpec:
+class ModelSpec(NetworkSpec):
     """All of a model but its weights."""
 
-    architecture: Architecture
-    labels: Labels
     aligner: Aligner
 
 
@@ -37,13 +35,14 @@ def save_model(
         "format_version": FORMAT_VERSION,
         "labels": asdict(spec.labels),
         "architecture": asdict(spec.architecture),
+        "slot_head": spec.slot_head,
         "splitting": spec.aligner.splitting,
         "max_length": spec.aligner.max_length,
         "settings": settings,
     }
     with atomic.replacing(folder) as partial:
         atomic.write_json(partial / DESCRIPTION, description)
-        (partial / TOKENIZER).write_text(spec.aligner.tokenizer.to_str(), encoding="utf-8")
+        atomic.write_text(partial / TOKENIZER, spec.aligner.tokenizer.to_str())
         write_tensors(partial / WEIGHTS, params)
 
 
@@ -75,6 +74,7 @@ def read_spec(folder: Path) -> ModelSpec:
         return ModelSpec(
             Architecture(**description["architecture"]),
             Labels(tuple(labels["intents"]), tuple(labels["slots"]), labels["intent_policy"]),
+            description["slot_head"],
             Aligner(_read_tokenizer(folder), description["splitting"], description["max_length"]),
         )
     except (ValueError, KeyError, TypeError) as error:

@@ -1,40 +1,69 @@
-"""Intent, slot and sentence scores. docs/scores.md defines each."""
+"""Intent, slot and sentence scores. docs/results.md defines each."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import accumulate, pairwise
 
-from icsl_jax.bio import tags_from_slots
+import numpy as np
+from jaxtyping import Int
+
+from icsl_jax.bio import Span, tags_from_slots
 from icsl_jax.errors import UserError, raise_problems
 from icsl_jax.schema import Slot, Utterance
 
+TITLES = {
+    "intent_accuracy": "intent accuracy (same set)",
+    "intent_accuracy_first": "intent accuracy (first)",
+    "intent_accuracy_any": "intent accuracy (any)",
+    "slot_precision": "slot precision",
+    "slot_recall": "slot recall",
+    "slot_f1": "slot F1",
+    "slot_f1_strict": "slot F1 (strict IOB2)",
+    "sentence_accuracy": "sentence accuracy",
+}
 Scores = dict[str, float | None]
 """Fractions, and `n`. A score with nothing to count is `None`."""
+Tally = Int[np.ndarray, "utterances 2"]
+"""What each utterance adds to a score's numerator and to its denominator."""
 
 
 def score(gold: Sequence[Utterance], predicted: Sequence[Utterance]) -> Scores:
     """Score predictions against the gold, in order. A label that the gold lacks is not counted."""
-    _check_paired(gold, predicted)
-    pairs = list(zip(gold, predicted, strict=True))
-    intents = [(g.intents, p.intents) for g, p in pairs if g.intent]
-    tags = [None if g.slots is None else tag_pair(g, p) for g, p in pairs]
-    sentences = [
-        (not g.intent or set(g.intents) == set(p.intents)) and (pair is None or pair[0] == pair[1])
-        for (g, p), pair in zip(pairs, tags, strict=True)
-        if g.intent or pair is not None
-    ]
+    totals = {name: tally.sum(axis=0).tolist() for name, tally in tallies(gold, predicted).items()}
     return {
         "n": len(gold),
-        "intent_accuracy": _mean(set(true) == set(guess) for true, guess in intents),
-        "intent_accuracy_first": _mean(true[:1] == guess[:1] for true, guess in intents),
-        "intent_accuracy_any": _mean(bool(guess) and guess[0] in true for true, guess in intents),
-        **_slot_scores([pair for pair in tags if pair is not None]),
-        "sentence_accuracy": _mean(sentences),
+        **{name: part / whole if whole else None for name, (part, whole) in totals.items()},
     }
 
 
-def tag_pair(gold: Utterance, predicted: Utterance) -> tuple[list[str], list[str]]:
-    """Gold and predicted tags over the gold's words or, if it has none, over exact characters."""
+def percent(fraction: float | None) -> str:
+    return "-" if fraction is None else f"{100 * fraction:.2f}"
+
+
+def tallies(gold: Sequence[Utterance], predicted: Sequence[Utterance]) -> dict[str, Tally]:
+    _check_paired(gold, predicted)
+    found = {name: np.zeros((len(gold), 2), np.int64) for name in TITLES}
+    for index, (g, p) in enumerate(zip(gold, predicted, strict=True)):
+        counts, is_right = {}, []
+        if g.intent:
+            true, guess = g.intents, p.intents
+            is_right.append(set(true) == set(guess))
+            counts["intent_accuracy"] = int(is_right[0]), 1
+            counts["intent_accuracy_first"] = int(true[:1] == guess[:1]), 1
+            counts["intent_accuracy_any"] = int(bool(guess) and guess[0] in true), 1
+        if g.slots is not None:
+            _, true_tags, guessed_tags = tagged_words(g, p)
+            is_right.append(true_tags == guessed_tags)
+            counts |= _slot_counts(true_tags, guessed_tags)
+        if is_right:
+            counts["sentence_accuracy"] = int(all(is_right)), 1
+        for name, pair in counts.items():
+            found[name][index] = pair
+    return found
+
+
+def tagged_words(gold: Utterance, predicted: Utterance) -> tuple[list[Span], list[str], list[str]]:
+    """The gold's words, or else exact runs of characters, and both sides' tags on them."""
     true = gold.slots or ()
     guessed = predicted.slots or ()
     if predicted.text != gold.text:
@@ -47,28 +76,25 @@ def tag_pair(gold: Utterance, predicted: Utterance) -> tuple[list[str], list[str
                 sorted({edge for slot in (*true, *guessed) for edge in (slot.start, slot.end)})
             )
         )
-    return tags_from_slots(words, true), tags_from_slots(words, guessed)
+    return words, tags_from_slots(words, true), tags_from_slots(words, guessed)
 
 
-def _slot_scores(pairs: Sequence[tuple[list[str], list[str]]]) -> Scores:
+def _slot_counts(true_tags: list[str], guessed_tags: list[str]) -> dict[str, tuple[int, int]]:
     # seqeval loads scikit-learn, which takes a second that a run should not spend before it starts.
     from seqeval.metrics.sequence_labeling import get_entities
 
-    # An `O` after each utterance keeps spans apart when all are read as one sequence.
-    sides = [[tag for pair in pairs for tag in (*pair[side], "O")] for side in (0, 1)]
-    true, guessed = (set(get_entities(tags)) for tags in sides)
+    true, guessed = set(get_entities(true_tags)), set(get_entities(guessed_tags))
     # Strict IOB2 accepts the same spans, less those that do not open with `B-`.
-    strict_true, strict_guessed = (
-        {span for span in spans if tags[span[1]].startswith("B-")}
-        for spans, tags in zip((true, guessed), sides, strict=True)
-    )
+    strict_true = {span for span in true if true_tags[span[1]].startswith("B-")}
+    strict_guessed = {span for span in guessed if guessed_tags[span[1]].startswith("B-")}
     right = len(true & guessed)
     return {
-        "slot_precision": _ratio(right, len(guessed)),
-        "slot_recall": _ratio(right, len(true)),
-        "slot_f1": _ratio(2 * right, len(true) + len(guessed)),
-        "slot_f1_strict": _ratio(
-            2 * len(strict_true & strict_guessed), len(strict_true) + len(strict_guessed)
+        "slot_precision": (right, len(guessed)),
+        "slot_recall": (right, len(true)),
+        "slot_f1": (2 * right, len(true) + len(guessed)),
+        "slot_f1_strict": (
+            2 * len(strict_true & strict_guessed),
+            len(strict_true) + len(strict_guessed),
         ),
     }
 
@@ -97,12 +123,3 @@ def _respaced(slots: Iterable[Slot], text: str, target: str) -> tuple[Slot, ...]
         replace(s, start=offsets[before[s.start]], end=offsets[before[s.end] - 1] + 1)
         for s in slots
     )
-
-
-def _mean(hits: Iterable[bool]) -> float | None:
-    counted = list(hits)
-    return _ratio(sum(counted), len(counted))
-
-
-def _ratio(part: int, whole: int) -> float | None:
-    return part / whole if whole else None

@@ -10,22 +10,24 @@ import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
 from jaxtyping import Array, Float
 
-from icsl_jax.architecture import Architecture
+from icsl_jax.architecture import Architecture, NetworkSpec
 from icsl_jax.batch import Batch
-from icsl_jax.labels import Labels
-from icsl_jax.model.dense import INITIAL_DEVIATION, Dense
+from icsl_jax.model.dense import INITIAL_DEVIATION, Dense, bert_init
 from icsl_jax.model.dropout import draw_seeds, dropout
 from icsl_jax.model.encoder import Encoder
 
 Params = dict[str, Any]
 """Arrays under paths such as `encoder.layer_0.qkv.kernel`, as model.safetensors holds them."""
 
-HEADS = ("intent_head", "slot_head")
+TRANSITIONS = "transitions"
+HEADS = ("intent_head", "slot_head", TRANSITIONS)
 
 
 class LogProbabilities(NamedTuple):
     intents: Float[Array, "rows per_row intents"]
     tags: Float[Array, "rows width tags"]
+    transitions: Float[Array, "tags+1 tags+1"] | None
+    """With these, `tags` are a CRF's scores for each word alone."""
 
 
 class JointModel(nn.Module):
@@ -35,6 +37,7 @@ class JointModel(nn.Module):
     dropout: float = 0.0
     bfloat16: bool = False
     remat: bool = False
+    crf: bool = False
 
     @nn.compact
     def __call__(self, batch: Batch) -> LogProbabilities:
@@ -54,12 +57,14 @@ class JointModel(nn.Module):
         return LogProbabilities(
             nn.log_softmax(intents).reshape(rows, -1, self.intent_count),
             nn.log_softmax(tags).reshape(rows, width, self.tag_count),
+            self.param(TRANSITIONS, bert_init, (self.tag_count + 1,) * 2) if self.crf else None,
         )
 
 
-def make_model(architecture: Architecture, labels: Labels, **options: Any) -> JointModel:
+def make_model(spec: NetworkSpec, **options: Any) -> JointModel:
     # Data with no intents still gets a head of one class, which nothing trains or reads.
-    return JointModel(architecture, max(1, len(labels.intents)), len(labels.tags), **options)
+    counts = max(1, len(spec.labels.intents)), len(spec.labels.tags)
+    return JointModel(spec.architecture, *counts, crf=spec.slot_head == "crf", **options)
 
 
 def apply(

@@ -99,16 +99,15 @@ def prepare(
             jax.device_count() * train.accumulation,
         )
 
-    params = initial_params(make_model(architecture, labels), encoder.weight_files(), settings.seed)
+    spec = ModelSpec(architecture, labels, settings.model.slot_head, aligner)
+    params = initial_params(make_model(spec), encoder.weight_files(), settings.seed)
     used_rows = UsedRows.of(examples, params)
     model = make_model(
-        replace(architecture, vocab_size=len(used_rows.ids)),
-        labels,
+        replace(spec, architecture=replace(architecture, vocab_size=len(used_rows.ids))),
         dropout=settings.model.dropout,
         bfloat16=uses_bfloat16(train.precision),
         remat=train.remat,
     )
-    spec = ModelSpec(architecture, labels, aligner)
     return Job(
         settings, spec, model, used_rows, used_rows.renumber(examples), plan
     ), used_rows.shrink(params)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +13,16 @@ _LOSSES = ("loss", "intent_loss", "slot_loss")
 
 
 class Log:
-    def __init__(self, path: Path, resumed_step: int) -> None:
+    def __init__(self, path: Path, resumed_step: int, tensorboard: Path | None) -> None:
         """Open the log, less any lines from after the checkpoint, which will be written again."""
         self._epoch: list[dict[str, Any]] = []
+        self._board = None
+        if tensorboard:
+            from tensorboardX import SummaryWriter
+
+            # Written anew from the kept lines, so it cannot hold a step twice.
+            shutil.rmtree(tensorboard, ignore_errors=True)
+            self._board = SummaryWriter(str(tensorboard), flush_secs=10)
         with path.open("ab+") as stream:
             stream.seek(0)
             kept = 0
@@ -46,6 +54,13 @@ class Log:
         with self._path.open("ab") as stream:
             os.fsync(stream.fileno())
 
+    def read(self) -> list[dict[str, Any]]:
+        return [json.loads(line) for line in self._path.read_bytes().splitlines()]
+
+    def close(self) -> None:
+        if self._board:
+            self._board.close()
+
     def _write(self, record: dict[str, Any]) -> None:
         with self._path.open("a", encoding="utf-8") as stream:
             stream.write(atomic.json_line(record) + "\n")
@@ -54,5 +69,17 @@ class Log:
     def _remember(self, record: dict[str, Any]) -> None:
         if "step" in record:
             self._epoch.append(record)
+            step, scalars = (
+                record["step"],
+                {f"train/{name}": record[name] for name in (*_LOSSES, "learning_rate")},
+            )
         else:
             self._epoch = []
+            dev = record["dev"] or {}
+            step, scalars = (
+                record["last_step"],
+                {f"dev/{name}": dev[name] for name in dev if name != "n"},
+            )
+        for name, value in scalars.items():
+            if self._board and value is not None:
+                self._board.add_scalar(name, value, step)

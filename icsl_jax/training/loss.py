@@ -7,6 +7,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from icsl_jax.batch import Batch
+from icsl_jax.model import crf
 from icsl_jax.model.joint import LogProbabilities
 
 
@@ -26,10 +27,14 @@ def joint_loss(
     output: LogProbabilities, batch: Batch, counts: Counts
 ) -> tuple[Float[Array, ""], Losses]:
     """This batch's share of the update's mean losses, so that shares need only be added up."""
-    losses = Losses(
-        intent=_cross_entropy(output.intents, batch.intents) / jnp.maximum(counts.intents, 1),
-        slot=_cross_entropy(output.tags, batch.tags) / jnp.maximum(counts.tags, 1),
-    )
+    if output.transitions is None:
+        slot = _cross_entropy(output.tags, batch.tags)
+    else:
+        slot = crf.negative_log_likelihood(
+            output.tags, output.transitions, batch.tags, batch.segments
+        )
+    intent = _cross_entropy(output.intents, batch.intents)
+    losses = Losses(intent / jnp.maximum(counts.intents, 1), slot / jnp.maximum(counts.tags, 1))
     return losses.intent + losses.slot, losses
 
 

@@ -63,7 +63,8 @@ class Recorder:
         self.checkpoints = Checkpoints(folder.checkpoints)
         self.steps_done = self.checkpoints.latest_step()
         self.pieces = 0
-        self._log = Log(folder.log, self.steps_done)
+        board = folder.tensorboard if job.settings.train.tensorboard else None
+        self.log = Log(folder.log, self.steps_done, board)
         self._saved_at = time.monotonic()
 
     def resume(self, fresh: State) -> State:
@@ -79,7 +80,7 @@ class Recorder:
     def record_step(self, result: StepResult) -> None:
         job, step, loss = self._job, result.step, result.intent_loss + result.slot_loss
         self.pieces += result.pieces
-        self._log.step({"step": step, "epoch": job.epoch_of(step), "loss": loss, **vars(result)})
+        self.log.step({"step": step, "epoch": job.epoch_of(step), "loss": loss, **vars(result)})
         if self._on_progress:
             seconds = self._clock.step_seconds()
             with_scoring = seconds + self._clock.seconds()["scoring"]
@@ -107,7 +108,7 @@ class Recorder:
             if self._ends_epoch(step):
                 self._end_epoch(step, state.params)
             if self._checkpoint_is_due(step):
-                self._log.sync()
+                self.log.sync()
                 self.checkpoints.save(step, self._checkpoint(state))
                 self._saved_at = time.monotonic()
 
@@ -115,19 +116,18 @@ class Recorder:
         job, dev = self._job, None
         if self._dev:
             with self._clock.phase("scoring"):
-                runner = JaxRunner(
-                    make_model(job.spec.architecture, job.spec.labels), job.used_rows.expand(params)
-                )
+                runner = JaxRunner(make_model(job.spec), job.used_rows.expand(params))
                 dev, _ = evaluate(Predictor(job.spec, runner), self._dev)
             if not all(np.isfinite(dev[name] or 0) for name in ("intent_loss", "slot_loss")):
                 raise diverged("The loss on dev is NaN or infinite", step)
-        record = self._log.epoch(dev)
+        record = self.log.epoch(dev)
         logger.info(
             "epoch %d: loss %.3f%s", record["epoch"], record["train"]["loss"], _summary(dev)
         )
-        if dev and job.settings.train.keep == "best":
+        if dev and job.settings.train.keep != "last":
+            names = SELECTION_SCORES if job.settings.train.keep == "best" else ["slot_f1"]
             self.checkpoints.offer_best(
-                params, record["epoch"], sum(dev[name] or 0 for name in SELECTION_SCORES)
+                params, record["epoch"], sum(dev[name] or 0 for name in names)
             )
         elif step == job.steps:
             self.checkpoints.offer_best(params, record["epoch"], merit=0)

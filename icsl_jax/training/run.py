@@ -2,28 +2,24 @@
 
 import logging
 import os
-import platform
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
-from dataclasses import asdict
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import jax
 
-import icsl_jax
-from icsl_jax import atomic, hardware
+from icsl_jax import hardware, provenance
 from icsl_jax.data.splits import Splits, doubts, load_splits
-from icsl_jax.evaluation import evaluate, warn_of_unknown_labels
-from icsl_jax.inference.loading import load
-from icsl_jax.inference.saved_model import save_model
+from icsl_jax.errors import UserError, require_extra
+from icsl_jax.evaluation import warn_of_unknown_labels
 from icsl_jax.model.pretrained import find_encoder
 from icsl_jax.progress import Progress
 from icsl_jax.run_folder import RunFolder, default_workdir, fingerprint
 from icsl_jax.settings import Settings, make_settings
 from icsl_jax.training import devices, hosts
 from icsl_jax.training.clock import Clock
+from icsl_jax.training.finish import finish
 from icsl_jax.training.job import Job, prepare
 from icsl_jax.training.loop import Loop
 from icsl_jax.training.optimizer import initial_state
@@ -31,16 +27,6 @@ from icsl_jax.training.recorder import Recorder
 from icsl_jax.training.step import State
 
 logger = logging.getLogger(__name__)
-_LIBRARIES = (
-    "jax",
-    "jaxlib",
-    "flax",
-    "optax",
-    "orbax-checkpoint",
-    "transformers",
-    "tokenizers",
-    "numpy",
-)
 
 
 def train(
@@ -66,6 +52,8 @@ def run(
     with clock.phase("preparing"):
         splits = load_splits(settings.data)
         hashes = splits.hashes()
+        splits = splits.for_task(settings.model.task)
+    _check_can_train(settings, splits)
     folder = RunFolder(default_workdir(settings, hashes) if workdir is None else Path(workdir))
     metrics = None
     if hosts.is_lead():
@@ -91,6 +79,7 @@ def run(
                 folder.write_config(settings, _facts(job, hashes))
             _announce(job, splits, folder)
             recorder = Recorder(job, splits.dev, folder, clock, on_progress)
+            stack.callback(recorder.log.close)
             state = recorder.resume(state)
         if steps_done := int(hosts.from_lead(recorder.steps_done if recorder else 0)):
             state = hosts.from_lead(state)
@@ -99,15 +88,25 @@ def run(
             Loop(job, recorder, clock).run(state, steps_done)
         del state
         hardware.release_freed_memory()
-        metrics = _finish(job, splits, recorder, clock) if recorder else {}
+        metrics = finish(job, splits, recorder, clock, jax.device_count()) if recorder else {}
     hosts.wait_for_all()
     return folder, metrics
+
+
+def _check_can_train(settings: Settings, splits: Splits) -> None:
+    if not any(utterance.intent or utterance.slots for utterance in splits.train):
+        raise UserError(
+            f"{splits.train[0].file} has no labels to learn for model.task={settings.model.task}. "
+            'Give its records an "intent" or "slots".'
+        )
+    if settings.train.tensorboard:
+        require_extra("tensorboard", "tensorboardX")
 
 
 def _announce(job: Job, splits: Splits, folder: RunFolder) -> None:
     if (
         jax.default_backend() == "cpu"
-        and hardware.has_nvidia_gpu()
+        and hardware.nvidia_gpus()
         and os.environ.get("JAX_PLATFORMS") != "cpu"
     ):
         logger.warning(
@@ -130,9 +129,9 @@ def _announce(job: Job, splits: Splits, folder: RunFolder) -> None:
 
 
 def _facts(job: Job, hashes: Mapping[str, str]) -> dict[str, Any]:
-    versions = {"icsl_jax": icsl_jax.__version__, "python": platform.python_version()}
     return {
-        "versions": versions | {name: version(name) for name in _LIBRARIES},
+        "commit": provenance.commit(),
+        "versions": provenance.versions(),
         "devices": [device.device_kind for device in jax.devices()],
         "cpu": hardware.cpu_name(),
         "precision": _precision(job),
@@ -142,32 +141,3 @@ def _facts(job: Job, hashes: Mapping[str, str]) -> dict[str, Any]:
 
 def _precision(job: Job) -> str:
     return "bfloat16" if job.model.bfloat16 else "float32"
-
-
-def _finish(job: Job, splits: Splits, recorder: Recorder, clock: Clock) -> dict[str, Any]:
-    folder = recorder.folder
-    with clock.phase("saving"):
-        params, epoch = recorder.checkpoints.best()
-        save_model(folder.model, job.spec, job.used_rows.expand(params), asdict(job.settings))
-        del params
-    metrics: dict[str, Any] = {"dev": None, "test": None}
-    with clock.phase("scoring"):
-        # The scores come from the files that will be shipped, not from what is in memory.
-        predictor = load(folder.model)
-        for name, gold in (("dev", splits.dev), ("test", splits.test)):
-            if gold:
-                metrics[name], predictions = evaluate(predictor, gold)
-                atomic.write_json_lines(
-                    folder.predictions / f"{name}.jsonl", (p.to_dict() for p in predictions)
-                )
-    seconds = clock.step_seconds()
-    metrics["train"] = {
-        "steps": job.steps,
-        "devices": jax.device_count(),
-        "seconds": seconds,
-        "tokens_per_second": recorder.pieces / seconds,
-        "best_epoch": epoch,
-        "seconds_by_phase": clock.seconds(),
-    }
-    atomic.write_json(folder.metrics, metrics)
-    return metrics

@@ -106,7 +106,7 @@ def test_what_needs_no_model_does_not_import_jax(verb, data):
     ("arguments", "message"),
     [
         (["--config", "demo", "--config.train.epoch=3"], "Did you mean train.epochs?"),
-        (["--config", "configs/nothing.py"], "one of: atis, atis_tutorial, demo"),
+        (["--config", "configs/nothing.py"], "or one of: atis, "),
         (["--config", "demo", "--config.data.name=atiss"], "Did you mean atis?"),
         (["nothing.jsonl"], "nothing.jsonl does not exist"),
         (["short"], "seq.in has 2, seq.out has 2, label has 1"),

@@ -109,3 +109,8 @@ def test_packing_fills_the_dense_layers(public_data, from_hub, name, steps):
     assert plan.steps_per_epoch == steps
     assert len(examples.ids) / (steps * plan.rows * plan.width) >= 0.97
     assert examples.tag_counts.tolist() == [len(utterance.words) for utterance in train]
+
+
+def test_cased_snips_has_its_published_counts(public_data):
+    splits = load_splits(DataSettings(name="snips_cased"))
+    assert [len(part) for part in vars(splits).values()] == [13084, 700, 700]

@@ -169,3 +169,20 @@ def test_any_json_gives_a_sound_record_or_a_message(content):
         assert all(
             slot.value == utterance.text[slot.start : slot.end] for slot in utterance.slots or ()
         )
+
+
+@pytest.mark.parametrize("way", SAVED_AS)
+def test_word_tag_lines_with_colons_and_empty_words(tmp_path, way):
+    path = tmp_path / "train"
+    path.write_text("at:O :O 5:30:B-time <=> alarm\n:B-to San:I-to :I-to Jose:I-to <=> a#b\n")
+    resave(path, SAVED_AS[way])
+    expected = tiny.write_three_files(
+        tmp_path / "same", ["at 5:30", "San Jose"], ["O B-time", "B-to I-to"], ["alarm", "a#b"]
+    )
+    assert read(path) == read(expected)
+
+
+def test_bad_word_tag_lines_are_listed(tmp_path):
+    (tmp_path / "train").write_text("a:O <=> x\na:O b <=> x\na:O\n")
+    with pytest.raises(UserError, match=r"train:2: 'b' has no tag.*\n.*train:3 is not of the form"):
+        read(tmp_path / "train")

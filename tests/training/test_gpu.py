@@ -7,10 +7,10 @@ from importlib.util import find_spec
 import numpy as np
 import pytest
 
-from icsl_jax.hardware import has_nvidia_gpu
+from icsl_jax.hardware import nvidia_gpus
 from tests import commands
 
-USABLE = has_nvidia_gpu() and any(find_spec(f"jax_cuda{major}_plugin") for major in (12, 13))
+USABLE = nvidia_gpus() and any(find_spec(f"jax_cuda{major}_plugin") for major in (12, 13))
 pytestmark = [
     pytest.mark.gpu,
     pytest.mark.skipif(not USABLE, reason="needs an NVIDIA GPU and jax[cuda]"),

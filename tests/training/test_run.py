@@ -43,14 +43,16 @@ def test_a_run_learns_and_fills_its_folder(trained, data):
     assert stored["hashes"].keys() == {"train", "dev", "test", "encoder"}
 
 
-@pytest.mark.parametrize(("keep", "kept"), [("best", 2), ("last", 3)])
+@pytest.mark.parametrize(("keep", "kept"), [("best", 2), ("best_slots", 1), ("last", 3)])
 def test_the_epoch_is_chosen_on_dev(config, tmp_path, monkeypatch, keep, kept):
     real, merits, seen = recorder.evaluate, iter([0.1, 0.9, 0.5]), []
 
     def evaluate(predictor, gold):
         scores, predictions = real(predictor, gold)
         seen.append(scores)
-        return scores | dict.fromkeys(recorder.SELECTION_SCORES, next(merits)), predictions
+        merit = next(merits)
+        made_up = {"intent_accuracy": merit, "sentence_accuracy": merit, "slot_f1": 1 - merit}
+        return scores | made_up, predictions
 
     monkeypatch.setattr(recorder, "evaluate", evaluate)
     metrics = icsl_jax.train(config | {"train.epochs": 3, "train.keep": keep}, tmp_path)
@@ -211,7 +213,57 @@ def test_running_out_of_memory_names_the_two_settings(config, tmp_path, monkeypa
 
 
 def test_an_unused_gpu_gets_the_install_line(config, tmp_path, monkeypatch, caplog):
-    monkeypatch.setattr("icsl_jax.hardware.has_nvidia_gpu", lambda: True)
+    monkeypatch.setattr("icsl_jax.hardware.nvidia_gpus", lambda: ["0"])
     monkeypatch.delenv("JAX_PLATFORMS")
     icsl_jax.train(config | {"train.max_steps": 1, "train.deterministic": True}, tmp_path)
     assert 'pip install "jax[cuda12]"' in caplog.text
+
+
+def test_a_crf_learns_and_is_saved(config, tmp_path):
+    metrics = icsl_jax.train(config | {"model.slot_head": "crf", "train.epochs": 25}, tmp_path)
+    assert metrics["test"]["slot_f1"] > 0.9
+    assert load_file(tmp_path / "model/model.safetensors")["transitions"].std() > 0.05
+    (slot,) = icsl_jax.load(tmp_path).predict("fly to San Jose").slots
+    assert (slot.value, slot.label) == ("San Jose", "to")
+    assert 0.5 < slot.confidence <= 1
+
+
+@pytest.mark.parametrize(
+    ("task", "learnt", "left"),
+    [("intent", "intent_accuracy", "slot_f1"), ("slots", "slot_recall", "intent_accuracy")],
+)
+def test_a_single_task_neither_learns_nor_scores_the_other(config, tmp_path, task, learnt, left):
+    test = icsl_jax.train(config | {"model.task": task}, tmp_path)["test"]
+    assert test[learnt] is not None
+    assert test[left] is None
+    prediction = icsl_jax.load(tmp_path).predict("fly to Oslo")
+    assert not (prediction.slots if task == "intent" else prediction.intent)
+
+
+def test_scores_are_also_given_without_the_lines_that_train_has(trained, data):
+    train, test = (
+        [u.text for u in icsl_jax.read(data / f"{split}.jsonl")] for split in ("train", "test")
+    )
+    assert (
+        0
+        < json.loads((trained / "metrics.json").read_text())["test_not_in_train"]["n"]
+        == sum(t not in train for t in test)
+    )
+
+
+def test_tensorboard_reads_each_step_once_after_a_resume(config, tmp_path):
+    from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+    def stop(progress):
+        if progress.step == 8:
+            raise KeyboardInterrupt
+
+    config = config | {"train.tensorboard": True, "train.checkpoint_every": 5}
+    with pytest.raises(KeyboardInterrupt):
+        icsl_jax.train(config, tmp_path, on_progress=stop)
+    icsl_jax.train(config, tmp_path)
+    board = EventAccumulator(str(tmp_path / "tensorboard")).Reload()
+    assert [event.value for event in board.Scalars("train/loss")] == pytest.approx(
+        commands.losses(tmp_path)
+    )
+    assert [event.step for event in board.Scalars("dev/slot_f1")] == [12, 24]

@@ -1,15 +1,24 @@
 """The rules that a record meets, whichever format it came in. A broken one raises `ValueError`."""
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
 
-from icsl_jax.schema import INTENT_SEPARATOR, Slot
+from icsl_jax.bio import slots_from_tags
+from icsl_jax.schema import INTENT_SEPARATOR, Slot, Utterance
 
 
 def clean_intent(intent: str) -> str | None:
     parts = dict.fromkeys(part.strip() for part in intent.split(INTENT_SEPARATOR))
     return sys.intern(INTENT_SEPARATOR.join(filter(None, parts))) or None
+
+
+def from_words(
+    words: Sequence[str], tags: Sequence[str], intent: str, file: str, line: int
+) -> Utterance:
+    text, split = " ".join(words), tuple(map(sys.intern, words))
+    slots = slots_from_tags(text, Utterance(text, words=split).word_spans(), tags)
+    return Utterance(text, clean_intent(intent), slots, split, file=file, line=line)
 
 
 def make_slot(text: str, start: int, end: int, label: str) -> Slot:

@@ -1,12 +1,10 @@
 """A folder of `seq.in` (words), `seq.out` (tags) and `label` (intents), one utterance a line."""
 
 import re
-import sys
 from pathlib import Path
 
-from icsl_jax.bio import slots_from_tags
 from icsl_jax.data.formats.lines import read_lines
-from icsl_jax.data.formats.records import clean_intent
+from icsl_jax.data.formats.records import from_words
 from icsl_jax.errors import UserError, raise_problems
 from icsl_jax.schema import Utterance
 
@@ -50,11 +48,7 @@ def read(folder: Path, encoding: str) -> list[Utterance]:
                 "all three files."
             )
         elif words:
-            text = " ".join(words)
-            slots = slots_from_tags(text, Utterance(text, words=words).word_spans(), tags)
-            utterances.append(
-                Utterance(text, clean_intent(label), slots, words, file=file, line=number)
-            )
+            utterances.append(from_words(words, tags, label, file, number))
     raise_problems(problems)
     return utterances
 
@@ -65,10 +59,10 @@ def _without_blank_end(lines: list[tuple[int, str]]) -> list[tuple[int, str]]:
     return lines
 
 
-def _split_words(text: str, tag_count: int) -> tuple[str, ...]:
+def _split_words(text: str, tag_count: int) -> list[str]:
     words = text.split()
     if len(words) != tag_count:
         # A no-break space, as in "10 000", may be meant as part of its word.
         unbroken = re.findall(r"[^ \t]+", text)
         words = unbroken if len(unbroken) == tag_count else words
-    return tuple(map(sys.intern, words))
+    return words

@@ -1,0 +1,45 @@
+"""`icsl study`."""
+
+import argparse
+from pathlib import Path
+
+from icsl_jax.cli.tables import print_table
+from icsl_jax.errors import raise_problems, require_extra
+from icsl_jax.study.design import Cell, read_study
+from icsl_jax.study.readiness import check_cells
+from icsl_jax.study.results import collect
+from icsl_jax.study.tables import headline_tables
+
+
+def run(options: argparse.Namespace) -> None:
+    path = Path(options.file)
+    study = read_study(path, options.workdir and Path(options.workdir))
+    check_cells(study)
+    if options.dry_run:
+        print_table(
+            [
+                ["cell", "state", "folder"],
+                *([cell.name, _state(cell), str(cell.run.path)] for cell in study.cells),
+            ]
+        )
+        return
+    require_extra("study", "submitit", "matplotlib")
+    from icsl_jax.study.launch import run_cells
+    from icsl_jax.study.outputs import write_outputs
+
+    failures = run_cells(
+        study, [cell for cell in study.cells if _state(cell) != "finished"], options.slurm
+    )
+    if len(failures) < len(study.cells):
+        results, report = collect(study), study.workdir / "report.html"
+        write_outputs(path.with_suffix(""), report, results)
+        for title, table in headline_tables(results).items():
+            print(title)
+            print_table(table)
+            print()
+        print(f"The tables and plot are in {path.with_suffix('')}, and the report is {report}")
+    raise_problems([f"{name} failed: {reason}" for name, reason in failures.items()])
+
+
+def _state(cell: Cell) -> str:
+    return "finished" if cell.run.read_metrics() else "cut off" if cell.run.exists() else "new"

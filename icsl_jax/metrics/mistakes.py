@@ -1,0 +1,112 @@
+"""What a system got wrong, by label and by kind. Spans are those that the scores count."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence, Set
+from dataclasses import dataclass, field, replace
+
+from icsl_jax.bio import slots_from_tags
+from icsl_jax.metrics.scores import tagged_words
+from icsl_jax.schema import INTENT_SEPARATOR, Slot, Utterance, plain
+
+WRONG_INTENT = "wrong intent"
+MISSED, SPURIOUS, WRONG_TYPE, WRONG_BOUNDARY = SLOT_KINDS = (
+    "missed",
+    "spurious",
+    "wrong type",
+    "wrong boundary",
+)
+
+
+@dataclass
+class LabelCounts:
+    gold: int = 0
+    predicted: int = 0
+    right: int = 0
+
+
+@dataclass(frozen=True)
+class Mistake:
+    gold: Utterance
+    predicted: Utterance
+    kinds: list[str]
+
+
+@dataclass
+class Analysis:
+    intents: dict[str, LabelCounts] = field(default_factory=lambda: defaultdict(LabelCounts))
+    slots: dict[str, LabelCounts] = field(default_factory=lambda: defaultdict(LabelCounts))
+    intent_confusions: Counter[tuple[str, str]] = field(default_factory=Counter)
+    slot_confusions: Counter[tuple[str, str]] = field(default_factory=Counter)
+    slot_outcomes: Counter[tuple[str, bool]] = field(default_factory=Counter)
+    """By kind, or `right`, and by whether the value is a slot's value in train."""
+    mistakes: list[Mistake] = field(default_factory=list)
+
+
+def slot_values(train: Sequence[Utterance]) -> set[str]:
+    return {plain(slot.value) for utterance in train for slot in utterance.slots or ()}
+
+
+def analyse(
+    gold: Sequence[Utterance], predicted: Sequence[Utterance], seen_values: Set[str]
+) -> Analysis:
+    found = Analysis()
+    for g, p in zip(gold, predicted, strict=True):
+        kinds = []
+        if g.intent:
+            true, guess = (INTENT_SEPARATOR.join(sorted(u.intents)) or "-" for u in (g, p))
+            _count(found.intents, [true], [guess], [true] if true == guess else [])
+            if true != guess:
+                found.intent_confusions[true, guess] += 1
+                kinds.append(WRONG_INTENT)
+        if g.slots is not None:
+            words, *tags = tagged_words(g, p)
+            trues, guesses = (
+                [replace(s, opens_inside=False) for s in slots_from_tags(g.text, words, side)]
+                for side in tags
+            )
+            _count(
+                found.slots,
+                *(
+                    [s.label for s in slots]
+                    for slots in (trues, guesses, set(trues) & set(guesses))
+                ),
+            )
+            for kind, slot, other in _outcomes(trues, guesses):
+                found.slot_outcomes[kind, plain(slot.value) in seen_values] += 1
+                if kind == WRONG_TYPE:
+                    found.slot_confusions[slot.label, other.label] += 1
+                if kind in SLOT_KINDS:
+                    kinds.append(kind)
+        if kinds:
+            found.mistakes.append(Mistake(g, p, list(dict.fromkeys(kinds))))
+    return found
+
+
+def _outcomes(trues: Sequence[Slot], guesses: Sequence[Slot]) -> Iterator[tuple[str, Slot, Slot]]:
+    """One outcome for each gold span, and one for each predicted span that touches no gold."""
+    for true in trues:
+        guess = next((guess for guess in guesses if _overlap(true, guess)), None)
+        if guess is None:
+            yield MISSED, true, true
+        elif (guess.start, guess.end) != (true.start, true.end):
+            yield WRONG_BOUNDARY, true, guess
+        else:
+            yield "right" if guess.label == true.label else WRONG_TYPE, true, guess
+    for guess in guesses:
+        if not any(_overlap(true, guess) for true in trues):
+            yield SPURIOUS, guess, guess
+
+
+def _overlap(first: Slot, second: Slot) -> bool:
+    return first.start < second.end and second.start < first.end
+
+
+def _count(
+    table: dict[str, LabelCounts], gold: list[str], predicted: list[str], right: list[str]
+) -> None:
+    for label in gold:
+        table[label].gold += 1
+    for label in predicted:
+        table[label].predicted += 1
+    for label in right:
+        table[label].right += 1

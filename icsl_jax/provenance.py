@@ -1,0 +1,37 @@
+"""Which code and libraries are running."""
+
+import platform
+import shutil
+import subprocess
+from importlib.metadata import version
+from pathlib import Path
+
+from icsl_jax import __version__
+
+_LIBRARIES = (
+    "jax",
+    "jaxlib",
+    "flax",
+    "optax",
+    "orbax-checkpoint",
+    "transformers",
+    "tokenizers",
+    "numpy",
+)
+
+
+def versions() -> dict[str, str]:
+    ours = {"icsl_jax": __version__, "python": platform.python_version()}
+    return ours | {name: version(name) for name in _LIBRARIES}
+
+
+def commit() -> str | None:
+    """The checkout's commit, with `-dirty` if it was edited. `None` in an installed package."""
+    checkout = Path(__file__).parents[1]
+    if not ((checkout / ".git").exists() and shutil.which("git")):
+        return None
+    describe = ["git", "describe", "--always", "--dirty", "--abbrev=12", "--exclude=*"]
+    return (
+        subprocess.run(describe, cwd=checkout, capture_output=True, text=True).stdout.strip()
+        or None
+    )

@@ -1,0 +1,93 @@
+"""Learning curves as coordinates for inline SVG, so that a run needs no plotting library."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+WIDTH, HEIGHT = 400, 180
+MOST_POINTS = 150
+Series = list[tuple[float, float]]
+
+
+@dataclass(frozen=True)
+class Chart:
+    title: str
+    lines: dict[str, Series]
+    x_ticks: list[tuple[float, str]]
+    y_ticks: list[tuple[float, str]]
+    width: int = WIDTH
+    height: int = HEIGHT
+
+
+def learning_curves(log: Sequence[Mapping[str, Any]]) -> list[Chart]:
+    steps = [line for line in log if "step" in line]
+    epochs = [line for line in log if line.get("dev")]
+
+    def on_dev(name: str) -> Series:
+        return [
+            (line["last_step"], line["dev"][name])
+            for line in epochs
+            if line["dev"][name] is not None
+        ]
+
+    def on_train(name: str) -> Series:
+        groups = np.array_split(
+            [(line["step"], line[name]) for line in steps], min(MOST_POINTS, len(steps))
+        )
+        return [tuple(group.mean(axis=0).tolist()) for group in groups]
+
+    losses = {
+        f"{split} {head}": [
+            (step, math.log10(loss)) for step, loss in series(f"{head}_loss") if loss > 0
+        ]
+        for split, series in (("train", on_train), ("dev", on_dev))
+        for head in ("intent", "slot")
+    }
+    names = {
+        "intent (same set)": "intent_accuracy",
+        "slot F1": "slot_f1",
+        "sentence": "sentence_accuracy",
+    }
+    scores = {
+        title: [(step, 100 * value) for step, value in on_dev(name)]
+        for title, name in names.items()
+    }
+    charts = [
+        _chart("Loss by step", losses, len(steps), logarithmic=True),
+        _chart("Dev scores by step", scores, len(steps)),
+    ]
+    return [chart for chart in charts if chart]
+
+
+def _chart(
+    title: str, lines: Mapping[str, Series], steps: int, logarithmic: bool = False
+) -> Chart | None:
+    values = [y for series in lines.values() for _, y in series]
+    if not values:
+        return None
+    unit = 1 if logarithmic else _round_unit(max(values) - min(values))
+    high = unit * math.ceil(max(values) / unit)
+    low = min(unit * math.floor(min(values) / unit), high - unit)
+
+    def place(x: float, y: float) -> tuple[float, float]:
+        return round(WIDTH * x / steps, 1), round(HEIGHT * (high - y) / (high - low), 1)
+
+    return Chart(
+        title,
+        {name: [place(*point) for point in series] for name, series in lines.items() if series},
+        [(place(x, low)[0], f"{x:,}") for x in range(0, steps + 1, _round_unit(steps))],
+        [(place(0, y)[1], f"{10**y if logarithmic else y:g}") for y in range(low, high + 1, unit)],
+    )
+
+
+def _round_unit(extent: float) -> int:
+    """The least of 1, 2, 5, 10, 20, ... that cuts `extent` into at most six parts."""
+    return next(
+        unit
+        for power in range(12)
+        for digit in (1, 2, 5)
+        if (unit := digit * 10**power) * 6 >= extent
+    )

@@ -1,0 +1,1 @@
+"""Many runs: studies, and comparisons between runs. Nothing here imports JAX."""

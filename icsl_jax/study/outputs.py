@@ -1,0 +1,63 @@
+"""Writing a study's results: the data, three kinds of table, a plot and a page."""
+
+import base64
+import io
+from pathlib import Path
+
+from matplotlib.figure import Figure
+
+from icsl_jax import atomic
+from icsl_jax.metrics.scores import TITLES
+from icsl_jax.report.pages import write_page
+from icsl_jax.study import tables
+from icsl_jax.study.design import BASE
+from icsl_jax.study.results import Results
+
+
+def write_outputs(folder: Path, report: Path, results: Results) -> None:
+    atomic.write_json(folder / "results.json", results)
+    for suffix, text in (
+        ("md", tables.markdown),
+        ("tex", tables.latex),
+        ("csv", tables.comma_separated),
+    ):
+        atomic.write_text(folder / f"table.{suffix}", text(results))
+    picture = _plot(results)
+    with atomic.replacing(folder / "plot.png") as partial:
+        partial.write_bytes(picture)
+    write_page(
+        report,
+        "study.html",
+        name=results["study"],
+        results=results,
+        tables=tables.headline_tables(results),
+        plot=base64.b64encode(picture).decode(),
+        titles=TITLES,
+    )
+
+
+def _plot(results: Results) -> bytes:
+    """Each variant's seeds, mean and 95% interval, beside a line at the base's mean."""
+    names, split = list(results["variants"]), results["split"]
+    figure = Figure(figsize=(10, 1.2 + 0.35 * len(names)), layout="constrained")
+    panels = dict(
+        zip(tables.HEADLINE, figure.subplots(1, len(tables.HEADLINE), sharey=True), strict=True)
+    )
+    for each in tables.summarise(results):
+        if (panel := panels.get(each.score)) is None:
+            continue
+        row = names.index(each.variant)
+        seeds = [100 * run[split][each.score] for run in results["variants"][each.variant]["runs"]]
+        margin = None if each.high is None else 100 * (each.high - each.mean)
+        panel.errorbar(100 * each.mean, row, xerr=margin, fmt="o", color="#0072b2", capsize=3)
+        panel.plot(seeds, [row] * len(seeds), "|", color="#d55e00", zorder=3)
+        if each.variant == BASE:
+            panel.axvline(100 * each.mean, color="grey", linestyle=":")
+    for score, panel in panels.items():
+        panel.set_title(f"{TITLES[score]} on {split}", fontsize=10)
+        panel.set_yticks(range(len(names)), names, parse_math=False)
+        panel.set_ylim(len(names) - 0.5, -0.5)
+    figure.supxlabel("mean and 95% interval over seeds; ticks are single seeds", fontsize=9)
+    stream = io.BytesIO()
+    figure.savefig(stream, format="png", dpi=110)
+    return stream.getvalue()

@@ -1,0 +1,179 @@
+import csv
+import json
+import shutil
+from dataclasses import asdict
+from types import SimpleNamespace
+
+import pytest
+
+import icsl_jax
+from icsl_jax import UserError
+from icsl_jax.settings import make_settings
+from icsl_jax.study import launch, tables
+from icsl_jax.study.design import read_study
+from tests import commands, tiny
+
+EXPERIMENTS = commands.ROOT / "experiments"
+ODD_NAME = "=1+1 <b>|$_"
+
+
+def write_study(folder, body):
+    path = folder / "study.toml"
+    path.write_text(body, encoding="utf-8")
+    return path
+
+
+@pytest.fixture(scope="module")
+def finished(config, tmp_path_factory):
+    """A study of which one cell was cut off, one is new, two are finished and two must fail."""
+    folder = tmp_path_factory.mktemp("study")
+    settings = "\n".join(
+        f"{key} = {json.dumps(value)}" for key, value in (config | {"train.epochs": 8}).items()
+    )
+    path = write_study(
+        folder,
+        'config = "demo"\nseeds = [0, '
+        f"1]\n[settings]\n{settings}\n[variants.broken]\nmodel.encoder = "
+        f'"./nothing"\n[variants."{ODD_NAME}"]\ntrain.learning_rate = 1e-6\n',
+    )
+    base_0, base_1, _, _, odd_0, _ = read_study(path, folder / "runs").cells
+    for cell in (base_0, base_1, odd_0):
+        icsl_jax.train(asdict(cell.settings), cell.run.path)
+    base_1.run.metrics.unlink()
+    before = base_0.run.metrics.read_bytes()
+    arguments = ["study", path, "--workdir", folder / "runs"]
+    listed, _ = commands.finish(commands.start([*arguments, "--dry-run"]))
+    assert [listed.count(f"  {state}  ") for state in ("finished", "cut off", "new")] == [2, 1, 3]
+    out, err = commands.finish(commands.start(arguments), status=2)
+    assert base_0.run.metrics.read_bytes() == before
+    return folder, out, err
+
+
+def test_a_study_goes_on_past_a_failed_cell_and_reports_it(finished):
+    folder, out, err = finished
+    assert "broken, seed 1 failed: model.encoder: the folder ./nothing does not exist" in err
+    assert "slot F1 on dev" in out
+    variants = json.loads((folder / "study/results.json").read_text())["variants"]
+    assert [len(variant["runs"]) for variant in variants.values()] == [2, 0, 2]
+    assert variants["broken"]["unfinished_seeds"] == [0, 1]
+    assert variants[ODD_NAME]["against_base"]["intent_accuracy"]["difference"] < 0
+    assert "test" not in variants["base"]["runs"][0]
+
+
+def test_names_stay_text_in_every_output_and_no_utterance_is_kept(finished):
+    folder = finished[0]
+    texts = {
+        path.name: path.read_text("utf-8")
+        for path in [*folder.glob("study/[rt]*"), folder / "runs/report.html"]
+    }
+    assert {row[0] for row in csv.reader(texts["table.csv"].splitlines())} == {
+        "variant",
+        "base",
+        "'" + ODD_NAME,
+    }
+    assert r"=1+1 \<b>\|$_" in texts["table.md"]
+    assert r"$|\$\_" in texts["table.tex"]
+    assert "=1+1 &lt;b&gt;" in texts["report.html"]
+    assert not any("Oslo" in text for text in texts.values())
+    assert (folder / "study/plot.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_compare_agrees_with_the_study(icsl, finished):
+    folder = finished[0]
+    odd = next(folder.glob("runs/=*"))
+    group = f"{odd / 'seed-0'},{odd / 'seed-1'}"
+    found = json.loads(icsl("compare", folder / "runs/base", group, "--split", "dev", "--json")[0])
+    stored = json.loads((folder / "study/results.json").read_text())["variants"][ODD_NAME][
+        "against_base"
+    ]
+    assert found["intent_accuracy"].items() < stored["intent_accuracy"].items()
+    out, err = icsl("compare", folder / "runs/base/seed-0", odd / "seed-0")
+    assert "B - A" in out
+    assert "two models, not two recipes" in err
+
+
+def test_compare_refuses_other_test_data(icsl, config, trained, data, tmp_path):
+    other = shutil.copytree(data, tmp_path / "data")
+    tiny.write_records(other / "test.jsonl", tiny.utterances(37, seed=9))
+    icsl_jax.train(config | {"data.path": str(other), "train.max_steps": 1}, tmp_path / "run")
+    assert "different data" in icsl("compare", trained, tmp_path / "run", status=2)[1]
+    icsl("compare", trained, tmp_path / "run", "--split", "dev")
+
+
+def test_an_edited_study_does_not_reuse_stale_runs(icsl, finished, tmp_path):
+    edited = write_study(tmp_path, (finished[0] / "study.toml").read_text().replace("1e-6", "1e-5"))
+    assert (
+        "1e-06 there, 1e-05 now"
+        in icsl("study", edited, "--workdir", finished[0] / "runs", status=2)[1]
+    )
+
+
+def test_a_grid_gives_every_combination(tmp_path):
+    path = write_study(
+        tmp_path,
+        'config = "demo"\nseeds = [7]\n[grid]\ntrain.epochs = [1, 2]\n"model.dropout" = [0, 0.5]',
+    )
+    cells = read_study(path, None).cells
+    assert [(c.settings.train.epochs, c.settings.model.dropout) for c in cells[1:]] == [
+        (1, 0),
+        (1, 0.5),
+        (2, 0),
+        (2, 0.5),
+    ]
+    assert cells[2].name == "epochs=1 dropout=0.5, seed 7"
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        ("seed = [0]", "Did you mean seeds"),
+        ("seeds = 3", "must be a list"),
+        ("seeds = [0, 0]", "twice"),
+        ("seeds = [0", "not valid TOML"),
+        ("seeds = [0]\n[variants.a]\ntrain.epoch = 1", "Did you mean train.epochs"),
+        ("seeds = [0]\n[variants.a]\n[variants.A]", "no folder of its own"),
+        ("seeds = [0]\n[grid]\ntrain.epochs = 1", "a list of values"),
+        ("seeds = [0]\n[grid]\n" + "".join(f"k{n} = [1, 2]\n" for n in range(60)), "limit"),
+    ],
+    ids=lambda value: value[-20:],
+)
+def test_a_bad_study_is_refused_with_its_file(tmp_path, body, message):
+    with pytest.raises(UserError, match=rf"study\.toml.*{message}"):
+        read_study(write_study(tmp_path, f'config = "demo"\n{body}'), None)
+
+
+def test_each_visible_gpu_runs_one_cell_at_a_time(tmp_path, monkeypatch):
+    """The cells' Python is a script that notes its GPU, and fails to if another cell holds it."""
+    script = tmp_path / "python"
+    script.write_text(
+        f'#!/bin/sh\ncd "{tmp_path}"; G=$CUDA_VISIBLE_DEVICES\nmkdir busy$G && sleep 1 && echo $G '
+        ">> used && rmdir busy$G\n"
+    )
+    script.chmod(0o755)
+    monkeypatch.setattr(launch, "sys", SimpleNamespace(executable=str(script)))
+    monkeypatch.setattr("icsl_jax.hardware.nvidia_gpus", lambda: ["0", "1", "2", "3"])
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "1,3")
+    study = read_study(
+        write_study(tmp_path, 'config = "demo"\nseeds = [0, 1, 2]'), tmp_path / "runs"
+    )
+    launch.run_cells(study, study.cells, on_slurm=False)
+    used = (tmp_path / "used").read_text().split()
+    assert (len(used), set(used)) == (3, {"1", "3"})
+
+
+@pytest.mark.parametrize("path", sorted(EXPERIMENTS.glob("*.toml")), ids=lambda path: path.stem)
+def test_the_projects_studies_agree_with_their_results_and_the_docs(path):
+    study, stored = read_study(path, None), path.with_suffix("") / "results.json"
+    docs = (commands.ROOT / "docs/studies.md").read_text("utf-8")
+    if not stored.exists():
+        assert f"`{path.name}` has not been run" in docs
+        return
+    results = json.loads(stored.read_text("utf-8"))
+    ran = [
+        make_settings(v["config"] | {"seed": run["seed"]})
+        for v in results["variants"].values()
+        for run in v["runs"]
+    ]
+    assert ran == [cell.settings for cell in study.cells]
+    assert stored.with_name("table.md").read_text("utf-8") == tables.markdown(results)
+    assert tables.markdown(results) in docs
