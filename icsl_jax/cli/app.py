@@ -1,6 +1,7 @@
 """The `icsl` command: its flags, and how it ends. Each verb is imported only when it is run."""
 
 import argparse
+import io
 import logging
 import os
 import sys
@@ -23,6 +24,10 @@ def main(*verb: str) -> NoReturn:
 
         process.restart_with_huge_pages()
         process.configure_libraries()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # JSON is always UTF-8, and a terminal that lacks a character gets its escape.
+        is_json = getattr(options, "json", False)
+        sys.stdout.reconfigure(encoding="utf-8" if is_json else None, errors="backslashreplace")
     _leave(run(options))
 
 

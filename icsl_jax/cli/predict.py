@@ -30,8 +30,6 @@ def run(options: argparse.Namespace) -> None:
     else:
         groups = _as_they_arrive(options.encoding)
     predictor = load(options.model, precision=options.precision, batch_size=options.batch_size)
-    if options.json and isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8")
     for group in groups:
         for prediction in predictor.stream(group):
             if options.json:

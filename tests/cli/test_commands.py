@@ -140,3 +140,10 @@ def test_an_unreachable_hub_exits_2_with_the_fix(tmp_path):
     assert "hf download" in err
     assert "Traceback" not in err
     assert not (tmp_path / "runs").exists()
+
+
+def test_a_terminal_without_unicode_gets_escapes(trained):
+    out, _ = commands.finish(
+        commands.start(["predict", trained, "订去北京的票"], env={"PYTHONIOENCODING": "ascii"})
+    )
+    assert r"[\u5317\u4eac](to)" in out

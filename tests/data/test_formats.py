@@ -186,3 +186,13 @@ def test_bad_word_tag_lines_are_listed(tmp_path):
     (tmp_path / "train").write_text("a:O <=> x\na:O b <=> x\na:O\n")
     with pytest.raises(UserError, match=r"train:2: 'b' has no tag.*\n.*train:3 is not of the form"):
         read(tmp_path / "train")
+
+
+def test_offsets_may_be_spelt_as_a_data_frame_spells_them():
+    assert jsonl.parse(with_slots((1.0, "3")), "file", 1).slots[0].value == "bc"
+
+
+def test_a_json_array_is_named_as_the_cause(tmp_path):
+    (tmp_path / "data.jsonl").write_text(json.dumps([{"text": "a"}], indent=2))
+    with pytest.raises(UserError, match="one JSON document"):
+        read(tmp_path / "data.jsonl")

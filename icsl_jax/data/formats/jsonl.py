@@ -1,6 +1,7 @@
 """JSON Lines: one record a line, as `icsl predict --json` writes them."""
 
 import json
+import re
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,11 @@ SUFFIXES = (".jsonl", ".ndjson")
 def read(path: Path, encoding: str) -> list[Utterance]:
     utterances, problems, file = [], [], str(path)
     for number, line in read_lines(path, encoding):
+        if not utterances and not problems and re.match(r"\s*(\[|\{\s*$)", line):
+            raise UserError(
+                f"{file}:{number}: this starts one JSON document, not JSON Lines. Put each record "
+                "on one line, as `jq -c '.[]'` does."
+            )
         if line.strip():
             try:
                 utterances.append(parse(line, file, number))
@@ -84,8 +90,7 @@ def _words_cover_text(utterance: Utterance) -> bool:
 
 def _slot(text: str, content: Any) -> Slot:
     record = _object(content, "a slot")
-    start = _field(record, "start", int, "a whole number", required=True)
-    end = _field(record, "end", int, "a whole number", required=True)
+    start, end = _offset(record, "start"), _offset(record, "end")
     slot = make_slot(text, start, end, _field(record, "label", str, "text", required=True))
     value = record.get("value")
     if value is not None and str(value) not in (text[start:end], slot.value):
@@ -95,6 +100,13 @@ def _slot(text: str, content: Any) -> Slot:
         )
     confidence = _field(record, "confidence", float | int, "a number")
     return replace(slot, confidence=confidence, opens_inside=bool(record.get("opens_inside")))
+
+
+def _offset(record: dict[str, Any], key: str) -> int:
+    # Data frames and spreadsheets write 7 as 7.0 or "7".
+    if whole := re.fullmatch(r"(\d+)(\.0*)?", str(record.get(key))):
+        return int(whole[1])
+    return _field(record, key, int, "a whole number", required=True)
 
 
 def _object(content: Any, what: str) -> dict[str, Any]:
