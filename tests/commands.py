@@ -21,9 +21,10 @@ def train_arguments(config, workdir):
     return ["train", config["data.path"], "--workdir", workdir, *flags(config)]
 
 
-def start(arguments, devices=1, env=None, launcher=(), **options):
-    env = os.environ | {"JAX_NUM_CPU_DEVICES": str(devices), "PYTHONPATH": str(ROOT)} | (env or {})
-    command = [*launcher, sys.executable, "-m", "icsl_jax", *map(str, arguments)]
+def start(arguments, devices=1, env=None, **options):
+    path = os.pathsep.join(map(str, [ROOT, ROOT / "tests/without_torch"]))
+    env = os.environ | {"JAX_NUM_CPU_DEVICES": str(devices), "PYTHONPATH": path} | (env or {})
+    command = [sys.executable, "-m", "icsl_jax", *map(str, arguments)]
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     return subprocess.Popen(command, env=env, encoding="utf-8", **pipes | options)
 

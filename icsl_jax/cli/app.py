@@ -4,6 +4,7 @@ import argparse
 import io
 import logging
 import os
+import signal
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -24,6 +25,9 @@ def main(*verb: str) -> NoReturn:
 
         process.restart_with_huge_pages()
         process.configure_libraries()
+    if options.verb == "study":
+        # Ending as on Ctrl-C lets it cancel its cells.
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
     if isinstance(sys.stdout, io.TextIOWrapper):
         # JSON is always UTF-8, and a terminal that lacks a character gets its escape.
         is_json = getattr(options, "json", False)

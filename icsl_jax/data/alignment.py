@@ -38,7 +38,10 @@ class Aligner:
         # Makes a typed "[SEP]" ordinary text. tokenizer.json does not store this switch.
         tokenizer.encode_special_tokens = True
         self.tokenizer, self.splitting, self.max_length = tokenizer, splitting, max_length
-        self._unknown = tokenizer.get_vocab()[tokenizer.model.unk_token]
+        # A SentencePiece model does not say what its unknown piece is called.
+        self._unknown = (
+            tokenizer.token_to_id(getattr(tokenizer.model, "unk_token", None) or "<unk>") or 0
+        )
         probe = tokenizer.encode("a")
         lead = probe.special_tokens_mask.index(0)
         self._prefix = probe.ids[:lead]

@@ -45,8 +45,10 @@ class Pretrained:
         from transformers import AutoTokenizer, BertConfig
 
         try:
+            # Named, because early checkpoints do not say that they are BERT.
+            config = BertConfig.from_pretrained(self.folder)
             loaded = AutoTokenizer.from_pretrained(
-                self.folder, config=BertConfig(), trust_remote_code=False
+                self.folder, config=config, trust_remote_code=False
             )
             tokenizer = Tokenizer.from_str(loaded.backend_tokenizer.to_str())
         except Exception as error:  # `tokenizers` raises nothing narrower.

@@ -3,11 +3,11 @@
 import logging
 import os
 import shutil
+import subprocess
 import sys
 import time
 from collections.abc import Sequence
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any
 
 import submitit
@@ -40,7 +40,7 @@ def run_cells(study: Study, cells: Sequence[Cell], on_slurm: bool) -> dict[str, 
                 cell, gpu = waiting.pop(0), free.pop()
                 executor = submitit.LocalExecutor(study.workdir / ".jobs")
                 executor.update_parameters(timeout_min=_A_YEAR_IN_MINUTES)
-                job = executor.submit(_command(cell, gpu))
+                job = executor.submit(subprocess.run, _command(cell, gpu))
                 running.append((cell, job, gpu))
                 logger.info("Started %s. Its progress is in %s", cell.name, job.paths.stderr)
             time.sleep(POLL_SECONDS)
@@ -74,18 +74,18 @@ def _submit_array(study: Study, cells: Sequence[Cell]) -> list[Any]:
     try:
         executor = submitit.SlurmExecutor(study.workdir / ".jobs")
         executor.update_parameters(**{"job_name": study.name, "time": 240, **study.slurm})
-        return list(executor.submit_array([_command(cell, None) for cell in cells]))
+        return list(executor.map_array(subprocess.run, [_command(cell, None) for cell in cells]))
     except (ValueError, submitit.core.utils.FailedJobError) as error:
         raise UserError(f"Slurm did not take the study. Check its [slurm] table: {error}") from None
 
 
-def _command(cell: Cell, gpu: str | None) -> Any:
+def _command(cell: Cell, gpu: str | None) -> list[str]:
     # Every key is spelt out, so that editing a config cannot change a cell that is waiting.
     flags = [f"--config.{key}={value}" for key, value in flatten(asdict(cell.settings)).items()]
     command = [sys.executable, "-m", "icsl_jax", "train", f"--workdir={cell.run.path}", *flags]
     # submitit sets CUDA_VISIBLE_DEVICES in its own process, so the command sets it again.
     pinned = [] if gpu is None else ["env", f"CUDA_VISIBLE_DEVICES={gpu}"]
-    return submitit.helpers.CommandFunction([*pinned, *command], cwd=Path.cwd())
+    return [*pinned, *command]
 
 
 def _reason(job: Any) -> str:

@@ -1,6 +1,7 @@
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
 from transformers import AutoTokenizer
 
 from icsl_jax import Utterance
@@ -89,3 +90,13 @@ def test_tags_sit_on_first_pieces_and_unknown_labels_are_masked(tokenizer, caplo
     ]
     assert examples.intents.tolist() == [0, -1, 0]
     assert "starts or ends inside a word: 1" in caplog.text
+
+
+def test_a_sentencepiece_words_tag_sits_on_its_own_lone_space():
+    pieces = ["<pad>", "<unk>", "▁", "▁to", "北", "京"]
+    tokenizer = Tokenizer(models.Unigram([(piece, -1.0) for piece in pieces], unk_id=1))
+    tokenizer.normalizer = normalizers.Replace("\u200b", "")
+    tokenizer.pre_tokenizer = pre_tokenizers.Metaspace()
+    (window,) = Aligner(tokenizer, "spaces", 64).align(split(["to", "北京", "\u200b"])).windows
+    assert [pieces[piece] for piece in window.ids] == ["▁to", "▁", "北", "京", "<unk>"]
+    assert window.first_pieces == [0, 1, 4]

@@ -1,3 +1,5 @@
+import json
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -91,3 +93,8 @@ def test_pickled_weights_are_not_read(tmp_path):
 def test_another_architecture_is_refused_by_name(tmp_path, key, value):
     with pytest.raises(UserError, match=f"{key} is {value}"):
         load(tiny.write_encoder(tmp_path, **{key: value}))
+
+
+def test_an_early_checkpoint_that_names_no_model_type_is_bert(tmp_path):
+    (tiny.write_encoder(tmp_path) / "config.json").write_text(json.dumps(tiny.SIZES))
+    assert find_encoder(str(tmp_path)).tokenizer().encode("Fly").tokens == ["[CLS]", "fly", "[SEP]"]

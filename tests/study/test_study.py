@@ -5,6 +5,7 @@ from dataclasses import asdict
 from types import SimpleNamespace
 
 import pytest
+from filelock import FileLock
 
 import icsl_jax
 from icsl_jax import UserError
@@ -106,6 +107,19 @@ def test_an_edited_study_does_not_reuse_stale_runs(icsl, finished, tmp_path):
         "1e-06 there, 1e-05 now"
         in icsl("study", edited, "--workdir", finished[0] / "runs", status=2)[1]
     )
+
+
+def test_stopping_a_study_stops_its_cell(config, tmp_path):
+    settings = "\n".join(
+        f"{k} = {json.dumps(v)}" for k, v in (config | {"train.epochs": 100_000}).items()
+    )
+    path = write_study(tmp_path, f'config = "demo"\nseeds = [0]\n[settings]\n{settings}')
+    process, cell = commands.start(["study", path, "--workdir", tmp_path]), tmp_path / "base/seed-0"
+    commands.wait_until(lambda: commands.logged_lines(cell), process)
+    process.terminate()
+    commands.finish(process, status=130)
+    with FileLock(cell / ".lock", timeout=60):
+        assert not (cell / "metrics.json").exists()
 
 
 def test_a_grid_gives_every_combination(tmp_path):
