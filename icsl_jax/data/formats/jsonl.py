@@ -15,7 +15,9 @@ SUFFIXES = (".jsonl", ".ndjson")
 
 
 def read(path: Path, encoding: str) -> list[Utterance]:
-    utterances, problems, file = [], [], str(path)
+    utterances: list[Utterance] = []
+    problems: list[str] = []
+    file = str(path)
     for number, line in read_lines(path, encoding):
         if not utterances and not problems and re.match(r"\s*(\[|\{\s*$)", line):
             raise UserError(
