@@ -6,12 +6,13 @@ from setuptools import find_namespace_packages, setup
 HERE = Path(__file__).parent
 STUDY = ["matplotlib>=3.9", "submitit>=1.5"]
 TENSORBOARD = ["tensorboardX>=2.6"]
+EXPORT = ["onnx>=1.17", "onnxruntime>=1.20"]
+SERVE = ["fastapi>=0.115", "httptools>=0.6", "uvicorn>=0.30"]
+VERSION = re.findall(r'__version__ = "(.+)"', (HERE / "icsl_jax/__init__.py").read_text("utf-8"))[0]
 
 setup(
     name="icsl-jax",
-    version=re.findall(r'__version__ = "(.+)"', (HERE / "icsl_jax/__init__.py").read_text("utf-8"))[
-        0
-    ],
+    version=VERSION,
     description="Joint intent classification and slot filling with BERT, in JAX and Flax",
     long_description=(HERE / "README.md").read_text("utf-8"),
     long_description_content_type="text/markdown",
@@ -26,6 +27,7 @@ setup(
     package_data={
         "icsl_jax": ["py.typed"],
         "icsl_jax.report": ["templates/*"],
+        "icsl_jax.serve": ["page.html"],
         "icsl_jax.data.demo": ["*.jsonl", "README.md"],
     },
     entry_points={"console_scripts": ["icsl = icsl_jax.cli.app:main"]},
@@ -42,6 +44,7 @@ setup(
         "orbax-checkpoint>=0.12",
         "platformdirs>=4.0",
         "pooch>=1.8",
+        "pyyaml>=6.0",
         "regex>=2024.4",
         "rich>=13.7",
         "safetensors>=0.6",
@@ -53,18 +56,25 @@ setup(
     extras_require={
         "cuda12": ["jax[cuda12]"],
         "cuda13": ["jax[cuda13]"],
+        "export": EXPORT,
+        "serve": SERVE,
         "study": STUDY,
         "tensorboard": TENSORBOARD,
         # PyTorch is the tests' oracle and the benchmarks' peer. The package never imports it.
         "test": [
+            *EXPORT,
+            *SERVE,
             *STUDY,
             *TENSORBOARD,
             "tensorboard",
             "hypothesis",
+            "playwright",
             "pytest",
+            "pytest-xdist",
+            "schemathesis",
             "setuptools>=77",
             "torch==2.13.0",
         ],
-        "lint": ["import-linter", "mypy", "ruff", "types-regex"],
+        "lint": [*EXPORT, *SERVE, "import-linter", "mypy", "ruff", "types-PyYAML", "types-regex"],
     },
 )

@@ -4,6 +4,11 @@ from dataclasses import dataclass
 
 from icsl_jax.labels import Labels
 
+SPELT_BYTES = 20
+"""How much of each word the character CNN of `intent_gating` reads."""
+TRANSITIONS = "transitions"
+"""The name of a CRF's parameter."""
+
 
 @dataclass(frozen=True)
 class Architecture:
@@ -25,3 +30,5 @@ class NetworkSpec:
     architecture: Architecture
     labels: Labels
     slot_head: str
+    pooling: str
+    system: str

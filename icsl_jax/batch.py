@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Int
+from jaxtyping import Float, Int
 
 NO_LABEL = -1
 """A target that the loss skips: padding, a word's later pieces, or a label that is not known."""
@@ -19,3 +19,8 @@ class Batch(NamedTuple):
     starts: Int[np.ndarray, "*rows per_row"]
     """The column of each sequence's first piece, which the intent head reads."""
     intents: Int[np.ndarray, "*rows per_row"]
+    tag_shares: Float[np.ndarray, "*rows width tags"] | None = None
+    """Soft targets, which the loss takes in place of `tags`."""
+    intent_shares: Float[np.ndarray, "*rows per_row intents"] | None = None
+    """Soft targets, or ones at each intent of a set, which the loss takes in place of `intents`."""
+    spellings: Int[np.ndarray, "*rows width bytes"] | None = None

@@ -39,7 +39,7 @@ def tags_from_slots(words: Sequence[Span], slots: Iterable[Slot]) -> list[str]:
         prefix = "I" if slot.opens_inside else "B"
         for index in range(bisect_right(ends, slot.start), bisect_left(starts, slot.end)):
             if tags[index] == OUTSIDE:
-                tags[index] = f"{prefix}-{slot.label}"
+                tags[index] = f"{prefix}-{slot.kind}"
                 prefix = "I"
     return tags
 

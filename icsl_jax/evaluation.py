@@ -4,12 +4,14 @@ import logging
 from collections.abc import Sequence
 from statistics import fmean
 
+import numpy as np
+
 from icsl_jax.batch import NO_LABEL
 from icsl_jax.data.examples import word_targets
 from icsl_jax.inference.predictor import Predictor
 from icsl_jax.labels import Labels
 from icsl_jax.metrics.scores import Scores, score
-from icsl_jax.schema import Utterance
+from icsl_jax.schema import Utterance, means_out_of_scope
 
 logger = logging.getLogger(__name__)
 
@@ -22,8 +24,10 @@ def evaluate(predictor: Predictor, gold: Sequence[Utterance]) -> tuple[Scores, l
         predictions.append(predictor.decode(utterance, reading))
         if reading is None:
             continue
-        if (intent := labels.intent_id(utterance)) != NO_LABEL:
-            intent_losses.append(-float(reading.intents[intent]))
+        if intent_ids := labels.intent_ids(utterance):
+            # Under `multi` the scores are log-odds, and every intent adds to the loss.
+            normaliser = np.logaddexp(0, reading.intents).sum() if labels.is_multi else 0
+            intent_losses.append(float(normaliser - reading.intents[intent_ids].sum()))
         targets = word_targets(utterance, reading.words, labels)
         slot_losses += [
             -float(reading.tags[word, tag]) for word, tag in enumerate(targets) if tag != NO_LABEL
@@ -36,7 +40,7 @@ def evaluate(predictor: Predictor, gold: Sequence[Utterance]) -> tuple[Scores, l
 
 
 def warn_of_unknown_labels(labels: Labels, gold: Sequence[Utterance]) -> None:
-    if unknown := labels.unknown(gold):
+    if unknown := [name for name in labels.unknown(gold) if not means_out_of_scope(name)]:
         more = f" and {len(unknown) - 10} more" if len(unknown) > 10 else ""
         logger.warning(
             "These labels are not in train, so they count as wrong: %s%s.",

@@ -1,6 +1,7 @@
 """The machine itself, without JAX."""
 
 import ctypes
+import os
 import platform
 from functools import cache
 from pathlib import Path
@@ -27,6 +28,10 @@ def cpu_features() -> list[str]:
 
 def cpu_has_bfloat16() -> bool:
     return "avx512_bf16" in cpu_features()
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def nvidia_gpus() -> list[str]:

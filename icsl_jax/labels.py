@@ -17,14 +17,19 @@ class Labels:
     intent_policy: str = "joined"
 
     @classmethod
-    def from_data(cls, utterances: Sequence[Utterance], intent_policy: str) -> "Labels":
+    def from_data(
+        cls, utterances: Sequence[Utterance], intent_policy: str, kept: "Labels | None" = None
+    ) -> "Labels":
+        """The data's labels, and those of `kept`."""
         # `a#b` and `b#a` are one class, which takes the commoner spelling.
         names: dict[frozenset[str], str] = {}
         counts = Counter(utterance.intents for utterance in utterances if utterance.intent)
-        for intents, _ in counts.most_common():
-            learnt = intents[:1] if intent_policy == "first" else intents
-            names.setdefault(frozenset(learnt), INTENT_SEPARATOR.join(learnt))
-        slots = {slot.label for utterance in utterances for slot in utterance.slots or ()}
+        earlier = [tuple(name.split(INTENT_SEPARATOR)) for name in kept.intents] if kept else []
+        for intents in [*earlier, *(intents for intents, _ in counts.most_common())]:
+            for learnt in _classes(intents, intent_policy):
+                names.setdefault(frozenset(learnt), INTENT_SEPARATOR.join(learnt))
+        slots = {slot.kind for utterance in utterances for slot in utterance.slots or ()}
+        slots.update(kept.slots if kept else ())
         return cls(tuple(sorted(names.values())), tuple(sorted(slots)), intent_policy)
 
     @cached_property
@@ -32,17 +37,23 @@ class Labels:
         """`O` is 0, each `B-` tag is odd, and its `I-` tag follows it."""
         return (OUTSIDE, *(f"{prefix}-{slot}" for slot in self.slots for prefix in "BI"))
 
-    def intent_id(self, utterance: Utterance) -> int:
-        intents = utterance.intents[:1] if self.intent_policy == "first" else utterance.intents
-        return self._intent_ids.get(frozenset(intents), NO_LABEL)
+    @property
+    def is_multi(self) -> bool:
+        return self.intent_policy == "multi"
+
+    def intent_ids(self, utterance: Utterance) -> list[int]:
+        """One class, or several under `multi`. There are none if any is not known."""
+        classes = _classes(utterance.intents, self.intent_policy)
+        ids = [self._intent_ids.get(frozenset(each), NO_LABEL) for each in classes]
+        return [] if NO_LABEL in ids else ids
 
     def tag_ids(self, tags: Sequence[str]) -> list[int]:
         return [self._tag_ids.get(tag, NO_LABEL) for tag in tags]
 
     def unknown(self, utterances: Sequence[Utterance]) -> list[str]:
         """The intents and slot types in `utterances` that these labels lack."""
-        intents = {u.intent for u in utterances if u.intent and self.intent_id(u) == NO_LABEL}
-        slots = {slot.label for u in utterances for slot in u.slots or ()}.difference(self.slots)
+        intents = {u.intent for u in utterances if u.intent and not self.intent_ids(u)}
+        slots = {slot.kind for u in utterances for slot in u.slots or ()}.difference(self.slots)
         return sorted(intents) + sorted(slots)
 
     @cached_property
@@ -55,3 +66,9 @@ class Labels:
     @cached_property
     def _tag_ids(self) -> dict[str, int]:
         return {tag: index for index, tag in enumerate(self.tags)}
+
+
+def _classes(intents: tuple[str, ...], policy: str) -> list[tuple[str, ...]]:
+    if policy == "multi":
+        return [(intent,) for intent in intents]
+    return [intents[:1] if policy == "first" else intents]

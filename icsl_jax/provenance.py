@@ -1,8 +1,10 @@
-"""Which code and libraries are running."""
+"""Which code, libraries and files a run is made from."""
 
+import hashlib
 import platform
 import shutil
 import subprocess
+from collections.abc import Iterable
 from importlib.metadata import version
 from pathlib import Path
 
@@ -35,3 +37,11 @@ def commit() -> str | None:
         subprocess.run(describe, cwd=checkout, capture_output=True, text=True).stdout.strip()
         or None
     )
+
+
+def files_sha256(paths: Iterable[Path]) -> str:
+    digest = hashlib.sha256()
+    for path in paths:
+        with path.open("rb") as stream:
+            digest.update(hashlib.file_digest(stream, "sha256").digest())
+    return digest.hexdigest()

@@ -2,11 +2,17 @@
 
 import math
 import os
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import Field, dataclass, field, fields, is_dataclass
 from typing import Any, Literal, get_args, get_origin
 
 from icsl_jax.errors import UserError, suggest
+
+FORMATS = (
+    *("jsonl", "json", "csv", "rasa-yaml", "rasa-json", "snips", "massive", "slurp", "clinc"),
+    *("conll", "word-tag", "three-file"),
+)
 
 
 def _number(default: Any, least: float, below: float = math.inf) -> Any:
@@ -17,8 +23,14 @@ def _number(default: Any, least: float, below: float = math.inf) -> Any:
 class DataSettings:
     name: str = ""
     path: str = ""
+    dev_path: str = ""
+    test_path: str = ""
+    format: Literal[("auto", *FORMATS)] = "auto"  # type: ignore[valid-type]
     encoding: str = "utf-8"
-    intent_policy: Literal["joined", "first"] = "joined"
+    folds: int = _number(0, least=0)
+    fold: int = _number(1, least=1)
+    intent_policy: Literal["joined", "first", "multi"] = "joined"
+    out_of_scope_share: float = _number(0.1, least=0, below=1)
     max_length: int = _number(128, least=4)
     lowercase: bool = False
     special_tokens: bool = True
@@ -27,9 +39,19 @@ class DataSettings:
 @dataclass(frozen=True)
 class ModelSettings:
     encoder: str = "sentence-transformers/all-MiniLM-L6-v2"
+    start_from: str = ""
+    system: Literal["bert", "intent_gating", "frozen_blstm"] = "bert"
+    pooling: Literal["first", "mean"] = "first"
     slot_head: Literal["softmax", "crf"] = "softmax"
     task: Literal["joint", "intent", "slots"] = "joint"
     dropout: float = _number(0.1, least=0, below=1)
+
+    @property
+    def starting_point(self) -> str:
+        """What training starts from, for people to read."""
+        return self.start_from or (
+            "random weights" if self.system == "intent_gating" else self.encoder
+        )
 
 
 @dataclass(frozen=True)
@@ -55,11 +77,19 @@ class TrainSettings:
 
 
 @dataclass(frozen=True)
+class DistilSettings:
+    teacher: str = ""
+    unlabelled_path: str = ""
+    swapped_copies: int = _number(2, least=0)
+
+
+@dataclass(frozen=True)
 class Settings:
     seed: int = _number(0, least=0, below=2**32)
     data: DataSettings = DataSettings()
     model: ModelSettings = ModelSettings()
     train: TrainSettings = TrainSettings()
+    distil: DistilSettings = DistilSettings()
 
 
 def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
@@ -89,7 +119,7 @@ KEYS = _fields(Settings)
 
 def make_settings(config: Mapping[str, Any]) -> Settings:
     """Check a config, which may be partial, nested or dotted, and fill in the defaults."""
-    sections: dict[str, dict[str, Any]] = {"": {}, "data": {}, "model": {}, "train": {}}
+    sections: dict[str, dict[str, Any]] = defaultdict(dict)
     for key, value in flatten(config).items():
         section, _, name = key.rpartition(".")
         checked = check_value(key, value)
@@ -99,6 +129,7 @@ def make_settings(config: Mapping[str, Any]) -> Settings:
         data=DataSettings(**sections["data"]),
         model=ModelSettings(**sections["model"]),
         train=TrainSettings(**sections["train"]),
+        distil=DistilSettings(**sections["distil"]),
     )
 
 

@@ -26,12 +26,12 @@ def run(options: argparse.Namespace) -> None:
     if options.texts:
         groups = [options.texts]
     elif options.input not in (None, "-"):
-        groups = [formats.stream_texts(Path(options.input), options.encoding)]
+        groups = [formats.stream_texts(Path(options.input), options.encoding, options.format)]
     else:
         groups = _as_they_arrive(options.encoding)
     predictor = load(options.model, precision=options.precision, batch_size=options.batch_size)
     for group in groups:
-        for prediction in predictor.stream(group):
+        for prediction in predictor.stream(group, top_k=options.top_k):
             if options.json:
                 print(atomic.json_line(prediction.to_dict()))
             else:

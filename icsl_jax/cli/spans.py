@@ -15,25 +15,33 @@ _console = cache(Console)
 
 
 def print_prediction(prediction: Utterance) -> None:
-    line = Text(_printable(prediction.intent or "-"))
+    line = Text(printable(prediction.intent or "-"))
     line.stylize("bold")
     if prediction.confidence is not None:
         line.append(f" {prediction.confidence:.2f}", "dim")
+    if prediction.out_of_scope and prediction.intent:
+        line.append(" (out of scope)", "red")
     line.append("  ")
     end = 0
     for slot in prediction.slots or ():
-        colour = _COLOURS[zlib.crc32(slot.label.encode()) % len(_COLOURS)]
-        line.append(_printable(prediction.text[end : slot.start]))
-        line.append(f"[{_printable(slot.value)}]", f"bold {colour}")
-        line.append(f"({_printable(slot.label)})", colour)
+        colour = _COLOURS[zlib.crc32(slot.kind.encode()) % len(_COLOURS)]
+        line.append(printable(prediction.text[end : slot.start]))
+        line.append(f"[{printable(slot.value)}]", f"bold {colour}")
+        canonical = f":{slot.canonical}" if slot.canonical else ""
+        line.append(f"({printable(slot.kind + canonical)})", colour)
         end = slot.end
-    line.append(_printable(prediction.text[end:]))
+    line.append(printable(prediction.text[end:]))
+    if prediction.ranking:
+        ranked = ", ".join(
+            f"{intent} {confidence:.2f}" for intent, confidence in prediction.ranking
+        )
+        line.append(f"  <{printable(ranked)}>", "dim")
     if _console().is_terminal:
         _console().print(line, soft_wrap=True)
     else:
         print(line.plain)
 
 
-def _printable(text: str) -> str:
+def printable(text: str) -> str:
     """Control characters spelt out, so that a text cannot command the terminal."""
     return _CONTROL.sub(lambda match: ascii(match.group())[1:-1], text)

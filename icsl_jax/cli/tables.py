@@ -8,7 +8,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from icsl_jax.metrics.scores import TITLES, Scores, percent
+from icsl_jax.metrics.scores import ALL_TITLES, Scores, percent
 
 
 def print_result(scores: Scores, as_json: bool) -> None:
@@ -23,7 +23,8 @@ def print_scores(columns: Mapping[str, Scores]) -> None:
         counts = ["utterances", *(str(scores["n"]) for scores in columns.values())]
         rows = [
             [title, *(percent(scores[name]) for scores in columns.values())]
-            for name, title in TITLES.items()
+            for name, title in ALL_TITLES.items()
+            if any(scores[name] is not None for scores in columns.values())
         ]
         print_table([["", *columns], counts, *rows])
 

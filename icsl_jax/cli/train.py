@@ -2,53 +2,72 @@
 
 import argparse
 import shlex
+from typing import Any
 
 from icsl_jax.cli.progress import showing_progress
 from icsl_jax.cli.tables import print_scores
 from icsl_jax.config import load_config
 from icsl_jax.errors import UserError
-from icsl_jax.settings import Settings, make_settings
+from icsl_jax.settings import flatten, make_settings
+
+_KEYS_OF_FLAGS = {
+    "data": "data.path",
+    "dev": "data.dev_path",
+    "test": "data.test_path",
+    "format": "data.format",
+    "encoding": "data.encoding",
+    "start_from": "model.start_from",
+}
 
 
 def run(options: argparse.Namespace) -> None:
-    settings = _settings(options)
-    # Imported late, so that a mistake in the config is reported before JAX has loaded.
-    from icsl_jax.training import hosts
-    from icsl_jax.training.run import run as run_training
-
-    hosts.join(options.coordinator, options.num_processes, options.process_id)
-    with showing_progress() as on_progress:
-        folder, metrics = run_training(settings, options.workdir, on_progress)
-    if not metrics:
-        return
-    print_scores({name: metrics[name] for name in ("dev", "test") if metrics[name]})
-    train = metrics["train"]
-    print(
-        f"Kept epoch {train['best_epoch']}. {train['steps']} steps took {train['seconds']:.0f} s, "
-        f"at {train['tokens_per_second']:,.0f} pieces a second.\n"
-        f"Report: {folder.report}\n"
-        f'Try it: icsl predict {shlex.quote(str(folder.path))} "your text"'
-    )
-
-
-def _settings(options: argparse.Namespace) -> Settings:
-    overrides = _overrides(options)
-    if not options.config and not overrides.keys() & {"data.path", "data.name"}:
+    config = config_of(options)
+    if not config.keys() & {"data.path", "data.name"}:
         raise UserError(
             "Say what to train: `icsl train --config demo`, `--config FILE`, or `icsl train DATA`."
         )
-    return make_settings(load_config(options.config, overrides) if options.config else overrides)
+    train(config, options)
 
 
-def _overrides(options: argparse.Namespace) -> dict[str, str]:
+def config_of(options: argparse.Namespace) -> dict[str, Any]:
+    """Every key if there is a config file, and otherwise only those that flags set."""
     overrides = {
         name.removeprefix("config."): value
         for name, value in vars(options).items()
         if name.startswith("config.")
     }
     overrides |= {
-        key: value
-        for key, value in (("data.path", options.data), ("data.encoding", options.encoding))
-        if value
+        key: value for flag, key in _KEYS_OF_FLAGS.items() if (value := getattr(options, flag))
     }
-    return overrides
+    return flatten(load_config(options.config, overrides)) if options.config else overrides
+
+
+def train(config: dict[str, Any], options: argparse.Namespace) -> None:
+    make_settings(config)
+    # Imported late, so that a mistake in the config is reported before JAX has loaded.
+    from icsl_jax.training import folds, hosts
+    from icsl_jax.training.run import run as run_training
+
+    hosts.join(options.coordinator, options.num_processes, options.process_id)
+    if options.folds is not None:
+        with showing_progress() as on_progress:
+            place, metrics = folds.cross_validate(
+                config, options.folds, options.workdir, on_progress
+            )
+        if metrics:
+            each = {f"fold {number}": scores for number, scores in enumerate(metrics["folds"], 1)}
+            print_scores({"all folds": metrics["test"], **each})
+            print(f"The folds' runs are in {place}. For a model to use, train without --folds.")
+        return
+    with showing_progress() as on_progress:
+        folder, metrics = run_training(config, options.workdir, on_progress)
+    if not metrics:
+        return
+    print_scores({name: metrics[name] for name in ("dev", "test") if metrics[name]})
+    ran = metrics["train"]
+    print(
+        f"Kept epoch {ran['best_epoch']}. {ran['steps']} steps took {ran['seconds']:.0f} s, "
+        f"at {ran['tokens_per_second']:,.0f} pieces a second.\n"
+        f"Report: {folder.report}\n"
+        f'Try it: icsl predict {shlex.quote(str(folder.path))} "your text"'
+    )

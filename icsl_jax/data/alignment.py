@@ -21,6 +21,7 @@ class Window:
 
     ids: list[int]
     first_pieces: list[int]
+    spellings: list[bytes] | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,12 +33,16 @@ class Aligned:
 
 
 class Aligner:
-    def __init__(self, tokenizer: Tokenizer, splitting: Splitting, max_length: int) -> None:
+    def __init__(
+        self, tokenizer: Tokenizer, splitting: Splitting, max_length: int, spells: bool = False
+    ) -> None:
+        """`spells` is for a tokenizer of whole words, whose model also reads their letters."""
         tokenizer.no_padding()
         tokenizer.no_truncation()
         # Makes a typed "[SEP]" ordinary text. tokenizer.json does not store this switch.
         tokenizer.encode_special_tokens = True
         self.tokenizer, self.splitting, self.max_length = tokenizer, splitting, max_length
+        self._spells = spells
         # A SentencePiece model does not say what its unknown piece is called.
         self._unknown = (
             tokenizer.token_to_id(getattr(tokenizer.model, "unk_token", None) or "<unk>") or 0
@@ -56,13 +61,33 @@ class Aligner:
         for start, end in words:
             firsts.append(len(pieces))
             pieces += self._pieces(utterance.text[start:end])
-        return Aligned(words, list(self._windows(pieces, firsts)))
+        spellings = None
+        if self._spells:
+            spellings = [b""] * len(pieces)
+            for first, (start, end) in zip(firsts, words, strict=True):
+                spellings[first] = utterance.text[start:end].encode()
+        return Aligned(words, list(self._windows(pieces, firsts, spellings)))
+
+    def unfamiliarity(self, utterances: Sequence[Utterance]) -> float:
+        """The share of words that the tokenizer lacks, or can only spell in tiny pieces."""
+        words = [
+            u.text[start:end] for u in utterances for start, end in split_words(u, "characters")
+        ]
+        words = [word for word in words if word[0].isalpha()]
+
+        def is_unfamiliar(word: str) -> bool:
+            pieces = self._pieces(word)
+            return self._unknown in pieces or (len(pieces) > 1 and len(word) < 3 * len(pieces))
+
+        return sum(map(is_unfamiliar, words)) / max(1, len(words))
 
     def _tokenize(self, word: str) -> list[int]:
         # The tokenizer deletes some characters, and a word needs a piece to carry its tag.
         return self.tokenizer.encode(word, add_special_tokens=False).ids or [self._unknown]
 
-    def _windows(self, pieces: list[int], firsts: Sequence[int]) -> Iterator[Window]:
+    def _windows(
+        self, pieces: list[int], firsts: Sequence[int], spellings: list[bytes] | None
+    ) -> Iterator[Window]:
         """Windows that overlap by half. A word goes to the one that gives it most context."""
         room = self.max_length - len(self._prefix) - len(self._suffix)
         start, word = 0, 0
@@ -74,6 +99,7 @@ class Aligner:
             yield Window(
                 [*self._prefix, *pieces[start : start + room], *self._suffix],
                 [first - start + len(self._prefix) for first in firsts[first_word:word]],
+                spellings and spellings[start : start + room],
             )
             if is_last:
                 return

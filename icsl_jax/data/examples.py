@@ -8,11 +8,13 @@ from functools import cached_property
 from itertools import islice
 
 import numpy as np
-from jaxtyping import Int
+from jaxtyping import Float, Int
 
+from icsl_jax.architecture import SPELT_BYTES
 from icsl_jax.batch import NO_LABEL
 from icsl_jax.bio import Span, tags_from_slots
 from icsl_jax.data.alignment import Aligner, Window
+from icsl_jax.data.words import inside_words
 from icsl_jax.labels import Labels
 from icsl_jax.schema import Utterance
 
@@ -27,6 +29,9 @@ class Examples:
     tags: Int[np.ndarray, " pieces"]
     lengths: Int[np.ndarray, " sequences"]
     intents: Int[np.ndarray, " sequences"]
+    tag_shares: Float[np.ndarray, "pieces tags"] | None = None
+    intent_shares: Float[np.ndarray, "sequences intents"] | None = None
+    spellings: Int[np.ndarray, "pieces bytes"] | None = None
 
     @cached_property
     def offsets(self) -> Int[np.ndarray, " sequences+1"]:
@@ -40,18 +45,22 @@ class Examples:
 def unlabelled_examples(windows: Sequence[Window]) -> Examples:
     ids = np.array([piece for window in windows for piece in window.ids], np.int32)
     lengths = np.array([len(window.ids) for window in windows], np.int32)
-    return Examples(ids, np.full_like(ids, NO_LABEL), lengths, np.full_like(lengths, NO_LABEL))
+    spellings = _as_array([word for window in windows for word in window.spellings or ()])
+    no_tags, no_intents = np.full_like(ids, NO_LABEL), np.full_like(lengths, NO_LABEL)
+    return Examples(ids, no_tags, lengths, no_intents, spellings=spellings)
 
 
 def labelled_examples(
     utterances: Sequence[Utterance], aligner: Aligner, labels: Labels
 ) -> Examples:
     ids, tags, lengths, intents = (array("i") for _ in range(4))
-    inexact = []
+    inexact, intent_sets = [], []
+    spellings: list[bytes] = []
     for utterance in utterances:
         aligned = aligner.align(utterance)
-        if not _on_word_boundaries(utterance, aligned.words):
+        if inside_words(utterance, aligned.words):
             inexact.append(utterance.place)
+        intent_ids = labels.intent_ids(utterance)
         targets = iter(word_targets(utterance, aligned.words, labels))
         for window in aligned.windows:
             piece_tags = [NO_LABEL] * len(window.ids)
@@ -61,7 +70,9 @@ def labelled_examples(
                 piece_tags[piece] = tag
             ids.extend(window.ids)
             tags.extend(piece_tags)
-            intents.append(labels.intent_id(utterance))
+            intents.append(intent_ids[0] if intent_ids else NO_LABEL)
+            intent_sets += [intent_ids] * labels.is_multi
+            spellings += window.spellings or ()
             lengths.append(len(window.ids))
     if inexact:
         logger.warning(
@@ -70,7 +81,13 @@ def labelled_examples(
             len(inexact),
             inexact[0],
         )
-    return Examples(np.asarray(ids), np.asarray(tags), np.asarray(lengths), np.asarray(intents))
+    shares = None
+    if labels.is_multi:
+        shares = np.zeros((len(intents), max(1, len(labels.intents))), np.float16)
+        for row, members in zip(shares, intent_sets, strict=True):
+            row[members] = 1
+    flat = (np.asarray(each) for each in (ids, tags, lengths, intents))
+    return Examples(*flat, intent_shares=shares, spellings=_as_array(spellings))  # type: ignore[misc]
 
 
 def word_targets(utterance: Utterance, words: Sequence[Span], labels: Labels) -> list[int]:
@@ -83,6 +100,7 @@ def word_targets(utterance: Utterance, words: Sequence[Span], labels: Labels) ->
     return labels.tag_ids(tags_from_slots(words, slots))
 
 
-def _on_word_boundaries(utterance: Utterance, words: Sequence[Span]) -> bool:
-    edges = {edge for word in words for edge in word}
-    return all(slot.start in edges and slot.end in edges for slot in utterance.slots or ())
+def _as_array(spellings: list[bytes]) -> Int[np.ndarray, "pieces bytes"] | None:
+    if not spellings:
+        return None
+    return np.array(spellings, f"S{SPELT_BYTES}").view(np.uint8).reshape(-1, SPELT_BYTES)

@@ -6,6 +6,7 @@ All three give the same loss for the same sequences. They differ in how much of 
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -74,24 +75,33 @@ def assemble(
     examples: Examples, chosen: Sequence[int], layout: Layout, rows: int, per_row: int
 ) -> Batch:
     """The arrays for `layout`, whose indices point into `chosen`, filled up with empty rows."""
-    pieces, sequences = (rows, layout.width), (rows, per_row)
-    batch = Batch(
-        ids=np.zeros(pieces, np.int32),
-        segments=np.zeros(pieces, np.int32),
-        tags=np.full(pieces, NO_LABEL, np.int32),
-        starts=np.zeros(sequences, np.int32),
-        intents=np.full(sequences, NO_LABEL, np.int32),
-    )
+    # Where each place takes its content from. An empty place holds -1.
+    pieces, sequences = np.full((rows, layout.width), -1), np.full((rows, per_row), -1)
+    segments, starts = np.zeros(pieces.shape, np.int32), np.zeros(sequences.shape, np.int32)
     for row, members in enumerate(layout.rows):
         column = 0
         for segment, member in enumerate(members):
             index = chosen[member]
             start, end = examples.offsets[index : index + 2].tolist()
             columns = slice(column, column + end - start)
-            batch.ids[row, columns] = examples.ids[start:end]
-            batch.tags[row, columns] = examples.tags[start:end]
-            batch.segments[row, columns] = segment + 1
-            batch.starts[row, segment] = column
-            batch.intents[row, segment] = examples.intents[index]
+            pieces[row, columns], segments[row, columns] = np.arange(start, end), segment + 1
+            sequences[row, segment], starts[row, segment] = index, column
             column = columns.stop
-    return batch
+
+    def taken(source: Any, places: np.ndarray, filler: int = 0) -> Any:
+        if source is None:
+            return None
+        found = source[places]
+        found[places < 0] = filler
+        return found
+
+    return Batch(
+        ids=taken(examples.ids, pieces),
+        segments=segments,
+        tags=taken(examples.tags, pieces, NO_LABEL),
+        starts=starts,
+        intents=taken(examples.intents, sequences, NO_LABEL),
+        tag_shares=taken(examples.tag_shares, pieces),
+        intent_shares=taken(examples.intent_shares, sequences),
+        spellings=taken(examples.spellings, pieces),
+    )

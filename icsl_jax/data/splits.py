@@ -4,8 +4,7 @@ import hashlib
 import logging
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from itertools import compress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +14,7 @@ from icsl_jax.schema import Utterance, plain
 from icsl_jax.settings import DataSettings
 
 logger = logging.getLogger(__name__)
-SPLIT_NAMES = {"train": ("train",), "dev": ("dev", "valid", "validation", "val"), "test": ("test",)}
+SPLITS = ("train", "dev", "test")
 HELD_OUT_SHARE = 0.1
 
 
@@ -24,9 +23,22 @@ class Splits:
     train: list[Utterance]
     dev: list[Utterance]
     test: list[Utterance]
+    synonyms: dict[str, str] = field(default_factory=dict)
+    """Those that the files list apart from their utterances."""
+
+    @property
+    def parts(self) -> dict[str, list[Utterance]]:
+        return {name: getattr(self, name) for name in SPLITS}
 
     def hashes(self) -> dict[str, str]:
-        return {name: _content_hash(utterances) for name, utterances in vars(self).items()}
+        hashes = {name: content_hash(utterances) for name, utterances in self.parts.items()}
+        listed = ascii(sorted(self.all_synonyms().items())).encode()
+        return hashes | {"synonyms": hashlib.sha256(listed).hexdigest()}
+
+    def all_synonyms(self) -> dict[str, str]:
+        """With those that train and dev mark on their slots."""
+        marked = (slot for u in (*self.train, *self.dev) for slot in u.slots or ())
+        return {plain(s.value): s.canonical for s in marked if s.canonical} | self.synonyms
 
     def test_is_in_train(self) -> list[bool]:
         texts = {plain(utterance.text) for utterance in self.train}
@@ -37,101 +49,110 @@ class Splits:
         if task == "joint":
             return self
         hidden: dict[str, Any] = {"slots" if task == "intent" else "intent": None}
-        return Splits(*([replace(u, **hidden) for u in part] for part in vars(self).values()))
+        train, dev, test = ([replace(u, **hidden) for u in part] for part in self.parts.values())
+        return Splits(train, dev, test, self.synonyms)
 
 
-def load_splits(settings: DataSettings) -> Splits:
+def read_splits(settings: DataSettings) -> Splits:
+    """The splits as the files give them. Data with only one is all train, whatever its name."""
     if not settings.path and not settings.name:
         raise UserError(
             "The config names no data. Set data.name to a benchmark, or data.path to your own data."
         )
-    paths = _split_paths(Path(settings.path) if settings.path else benchmarks.locate(settings.name))
-    parts = {name: formats.read(path, settings.encoding) for name, path in paths.items()}
-    raise_problems(
-        [
-            f"{u.place}: the text is blank. Remove the record."
-            for u in parts["train"]
-            if not u.text.strip()
-        ]
-    )
-    if "dev" not in parts:
-        parts["train"], parts["dev"] = hold_out(parts["train"])
-        logger.info(
-            "The data has no dev set, so %d utterances of train are held out as one.",
-            len(parts["dev"]),
+    path = Path(settings.path) if settings.path else benchmarks.locate(settings.name)
+    document = formats.read_document(path, settings.encoding, settings.format)
+    parts = by_split(document.utterances)
+    if len(parts) == 1:
+        parts = {"train": document.utterances}
+    for name, other in (("dev", settings.dev_path), ("test", settings.test_path)):
+        if other:
+            parts[name] = one_split(formats.read(other, settings.encoding), name, other)
+    train, dev, test = (parts.get(name, []) for name in SPLITS)
+    return Splits(train, dev, test, document.synonyms)
+
+
+def by_split(utterances: Sequence[Utterance]) -> dict[str, list[Utterance]]:
+    parts = defaultdict(list)
+    for utterance in utterances:
+        parts[utterance.split or "train"].append(utterance)
+    return dict(parts)
+
+
+def one_split(utterances: list[Utterance], name: str, source: str) -> list[Utterance]:
+    """The part called `name`, or all of data that has only one."""
+    parts = by_split(utterances)
+    if len(parts) > 1 and name not in parts:
+        raise UserError(f"{source} has no {name} split, only {' and '.join(parts)}.")
+    return parts[name] if len(parts) > 1 else utterances
+
+
+def load_splits(settings: DataSettings) -> Splits:
+    """The splits that a run trains on, with a fold as test, or a held-out dev, where called for."""
+    splits = read_splits(settings)
+    if not splits.train:
+        raise UserError(
+            f"{settings.path or settings.name} has dev and test, but no train. To train on one of "
+            f"its files, give that: icsl train {splits.dev[0].file} --test {splits.test[0].file}"
         )
-    return Splits(parts["train"], parts["dev"], parts.get("test", []))
+    raise_problems(
+        [f"{u.place}: the text is blank. Remove it." for u in splits.train if not u.text.strip()]
+    )
+    if settings.folds:
+        train, test = fold(splits.train, settings.fold, settings.folds)
+        splits = replace(splits, train=train, test=test)
+    if not splits.dev:
+        train, dev = hold_out(splits.train)
+        splits = replace(splits, train=train, dev=dev)
+        logger.info("The data has no dev set, so %d utterances of train are held out.", len(dev))
+    return splits
 
 
 def hold_out(utterances: Sequence[Utterance]) -> tuple[list[Utterance], list[Utterance]]:
     """Train and dev, stratified by intent. Copies of a text stay together, whatever the seed."""
-    texts_by_intent: dict[frozenset[str], set[str]] = defaultdict(set)
-    first_intents: dict[str, frozenset[str]] = {}
+    strata = _shuffled_by_intent(utterances, salt=b"")
+    held = {text for texts in strata for text in texts[: int(len(texts) * HELD_OUT_SHARE + 0.5)]}
+    return _part(utterances, held)
+
+
+def fold(
+    utterances: Sequence[Utterance], number: int, folds: int
+) -> tuple[list[Utterance], list[Utterance]]:
+    """The rest, and fold `number` of `folds`, counted from 1. They are dealt as dev is held out."""
+    texts = [text for texts in _shuffled_by_intent(utterances, salt=b"fold") for text in texts]
+    if not 1 <= number <= folds or not 2 <= folds <= len(texts):
+        raise UserError(
+            f"There is no fold {number} of {folds} in {len(texts)} different texts. Give from 2 to "
+            f"{len(texts)} folds, and count them from 1."
+        )
+    return _part(utterances, set(texts[number - 1 :: folds]))
+
+
+def content_hash(utterances: Sequence[Utterance]) -> str:
+    digest = hashlib.sha256()
+    for u in utterances:
+        slots = u.slots and [(s.start, s.end, s.kind, s.opens_inside) for s in u.slots]
+        digest.update(ascii((u.text, u.intent, slots, u.words)).encode())
+    return digest.hexdigest()
+
+
+def _shuffled_by_intent(utterances: Sequence[Utterance], salt: bytes) -> list[list[str]]:
+    """The different texts of each intent. A text under two intents goes with its first."""
+    strata: dict[frozenset[str], list[str]] = defaultdict(list)
+    seen = set()
     for utterance in utterances:
-        text = plain(utterance.text)
-        texts_by_intent[first_intents.setdefault(text, frozenset(utterance.intents))].add(text)
-    held: set[str] = set()
-    for texts in texts_by_intent.values():
-        shuffled = sorted(texts, key=lambda text: hashlib.sha256(text.encode()).digest())
-        held.update(shuffled[: int(len(texts) * HELD_OUT_SHARE + 0.5)])
+        if (text := plain(utterance.text)) not in seen:
+            seen.add(text)
+            strata[frozenset(utterance.intents)].append(text)
+    return [
+        sorted(texts, key=lambda text: hashlib.sha256(salt + text.encode()).digest())
+        for texts in strata.values()
+    ]
+
+
+def _part(
+    utterances: Sequence[Utterance], held: set[str]
+) -> tuple[list[Utterance], list[Utterance]]:
     return (
         [u for u in utterances if plain(u.text) not in held],
         [u for u in utterances if plain(u.text) in held],
     )
-
-
-def doubts(splits: Splits) -> list[str]:
-    """What in the data is allowed, but would mislead a user who did not know of it."""
-    found = []
-    first_seen: dict[str, Utterance] = {}
-    conflicts = []
-    for utterance in splits.train:
-        first = first_seen.setdefault(plain(utterance.text), utterance)
-        if first.intent and utterance.intent and set(first.intents) != set(utterance.intents):
-            conflicts.append(f"{first.place} and line {utterance.line}")
-    if conflicts:
-        found.append(
-            f"Train lines that repeat a text under another intent: {len(conflicts)}, such as "
-            f"{conflicts[0]}."
-        )
-    if repeated := list(compress(splits.test, splits.test_is_in_train())):
-        found.append(
-            f"Test lines that are also in train: {len(repeated)}, such as {repeated[0].place}."
-        )
-    for key, hint in (("intent", ""), ("slots", ' Write "slots": [] where there are none.')):
-        unknown = [u for u in splits.train if getattr(u, key) is None]
-        if 0 < len(unknown) < len(splits.train):
-            found.append(
-                f'Train lines with no "{key}": {len(unknown)}, such as {unknown[0].place}. '
-                f"They teach the model nothing about it.{hint}"
-            )
-    return found
-
-
-def _split_paths(path: Path) -> dict[str, Path]:
-    if not path.is_dir() or formats.is_readable(path):
-        return {"train": path}
-    paths = {}
-    for split, names in SPLIT_NAMES.items():
-        found = [
-            entry
-            for entry in sorted(path.iterdir())
-            if entry.stem.lower() in names and (entry.is_dir() or formats.is_readable(entry))
-        ]
-        if len(found) > 1:
-            raise UserError(
-                f"{found[0]} and {found[1]} could both be the {split} set. Move one away."
-            )
-        if found:
-            paths[split] = found[0]
-    if "train" not in paths:
-        raise UserError(f"{path} holds no train/ or train.jsonl. Each split is {formats.FORMATS}.")
-    return paths
-
-
-def _content_hash(utterances: Sequence[Utterance]) -> str:
-    digest = hashlib.sha256()
-    for u in utterances:
-        slots = u.slots and [(s.start, s.end, s.label, s.opens_inside) for s in u.slots]
-        digest.update(ascii((u.text, u.intent, slots, u.words)).encode())
-    return digest.hexdigest()

@@ -15,7 +15,7 @@ from typing import Literal
 import regex
 
 from icsl_jax.bio import Span
-from icsl_jax.schema import Utterance
+from icsl_jax.schema import Slot, Utterance
 
 Splitting = Literal["spaces", "characters"]
 
@@ -38,14 +38,14 @@ _PATTERNS = {
     ),
 }
 # From `re`, whose white space is that of `str.split`.
-_BETWEEN_SPACES = re.compile(r"\S+")
+BETWEEN_SPACES = re.compile(r"\S+")
 _UNSPACED_PAIR = regex.compile(rf"[{_UNSPACED}]{{2}}")
 _ENDS_IN_INITIALS = regex.compile(r"\b\p{L}\.\p{L}$")
 
 
 def choose_splitting(train: Sequence[Utterance]) -> Splitting:
-    """`spaces` if all of train came as words that can be found again in raw text."""
-    if any(utterance.words is None for utterance in train):
+    """`spaces` if all of train came as words that spaces alone would give again."""
+    if any(u.words is None or list(u.words) != u.text.split() for u in train):
         return "characters"
     vocabulary = {word for utterance in train for word in utterance.words or ()}
     unspaced = sum(bool(_UNSPACED_PAIR.search(word)) for word in vocabulary)
@@ -56,7 +56,7 @@ def split_words(utterance: Utterance, splitting: Splitting) -> list[Span]:
     """The words to tag. This never looks at the labels."""
     text = utterance.text
     if utterance.words is None:
-        chunks = [match.span() for match in _BETWEEN_SPACES.finditer(text)]
+        chunks = [match.span() for match in BETWEEN_SPACES.finditer(text)]
     else:
         chunks = utterance.word_spans()
         if splitting == "spaces":
@@ -69,6 +69,12 @@ def split_words(utterance: Utterance, splitting: Splitting) -> list[Span]:
         else:
             words += [match.span() for match in _PATTERNS[splitting].finditer(text, start, end)]
     return words
+
+
+def inside_words(utterance: Utterance, words: Sequence[Span]) -> list[Slot]:
+    """The slots that tags on these words cannot express."""
+    edges = {edge for word in words for edge in word}
+    return [s for s in utterance.slots or () if s.start not in edges or s.end not in edges]
 
 
 def trim_punctuation(text: str, start: int, end: int) -> Span:

@@ -1,6 +1,6 @@
-"""From log-probabilities to a record. Dev scoring and `predict` both decode here."""
+"""From scores to a record. Dev scoring, `predict`, exports and the server decode here."""
 
-import math
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,8 +9,11 @@ from jaxtyping import Float, Int
 from icsl_jax.bio import Span
 from icsl_jax.data.words import trim_punctuation
 from icsl_jax.inference.chain import best_valid_path, log_marginals
+from icsl_jax.inference.confidence import Calibration, choose
 from icsl_jax.labels import Labels
-from icsl_jax.schema import Slot, Utterance
+from icsl_jax.schema import INTENT_SEPARATOR, Slot, Utterance, means_out_of_scope, plain
+
+UNCALIBRATED = Calibration()
 
 
 @dataclass(frozen=True)
@@ -36,32 +39,60 @@ class Reading:
         )
 
 
-def decode(utterance: Utterance, reading: Reading | None, labels: Labels, trim: bool) -> Utterance:
+def decode(
+    utterance: Utterance,
+    reading: Reading | None,
+    labels: Labels,
+    trim: bool,
+    calibration: Calibration = UNCALIBRATED,
+    synonyms: Mapping[str, str] | None = None,
+    top_k: int = 0,
+) -> Utterance:
     """The prediction for `utterance`. A blank one has no reading, no intent and no slots."""
-    if reading is None:
-        return Utterance(utterance.text, None, (), utterance.words)
-    path = reading.path
-    chosen = reading.tags[np.arange(len(path)), path].tolist()
-    slots = []
-    for first, last, slot_type in _runs(path.tolist()):
+    text, slots = utterance.text, []
+    for start, end, kind, log_probability in spans(utterance, reading, trim) if reading else ():
+        confidence = _rounded(calibration.of_slot(log_probability))
+        canonical = synonyms.get(plain(text[start:end])) if synonyms else None
+        slots.append(
+            Slot.of_kind(
+                labels.slots[kind], text, start, end, confidence=confidence, canonical=canonical
+            )
+        )
+    if reading is None or not labels.intents:
+        return Utterance(
+            text,
+            None,
+            tuple(slots),
+            utterance.words,
+            out_of_scope=reading is None,
+            ranking=() if top_k else None,
+        )
+    choice = choose(reading.intents, calibration.temperature, labels.is_multi)
+    intent = INTENT_SEPARATOR.join(labels.intents[index] for index in choice.chosen)
+    ranked = np.argsort(-reading.intents, kind="stable")[:top_k] if top_k else ()
+    return Utterance(
+        text,
+        intent,
+        tuple(slots),
+        utterance.words,
+        _rounded(choice.confidence),
+        out_of_scope=means_out_of_scope(intent) or choice.top < calibration.threshold,
+        ranking=tuple((labels.intents[i], _rounded(choice.probabilities[i])) for i in ranked)
+        or None,
+    )
+
+
+def spans(
+    utterance: Utterance, reading: Reading, trim: bool
+) -> Iterator[tuple[int, int, int, float]]:
+    """Each slot's start, end and type, and the log-probability of its least sure word's tag."""
+    chosen = reading.tags[np.arange(len(reading.path)), reading.path].tolist()
+    for first, last, kind in _runs(reading.path.tolist()):
         start, end = reading.words[first][0], reading.words[last][1]
         if trim:
             start, end = trim_punctuation(utterance.text, start, end)
         if start < end:
-            confidence = _probability(min(chosen[first : last + 1]))
-            slots.append(
-                Slot(start, end, labels.slots[slot_type], utterance.text[start:end], confidence)
-            )
-    if not labels.intents:
-        return Utterance(utterance.text, None, tuple(slots), utterance.words)
-    top = int(reading.intents.argmax())
-    return Utterance(
-        utterance.text,
-        labels.intents[top],
-        tuple(slots),
-        utterance.words,
-        _probability(reading.intents[top]),
-    )
+            yield start, end, kind, min(chosen[first : last + 1])
 
 
 def _runs(path: list[int]) -> list[list[int]]:
@@ -75,6 +106,6 @@ def _runs(path: list[int]) -> list[list[int]]:
     return runs
 
 
-def _probability(log_probability: float) -> float:
+def _rounded(probability: float) -> float:
     # Digits past these vary with the device and with a text's neighbours in its batch.
-    return round(math.exp(log_probability), 4)
+    return round(float(probability), 4)

@@ -23,6 +23,8 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 class Runner(Protocol):
+    compiles: bool
+    """Each new shape takes it seconds, so batches are padded to a few."""
     fewest_rows: int
     most_rows: int
     transitions: np.ndarray | None
@@ -37,23 +39,42 @@ class Predictor:
         self.spec, self._runner = spec, runner
 
     @overload
-    def predict(self, texts: str) -> Utterance: ...  # type: ignore[overload-overlap]
+    def predict(self, texts: str, *, top_k: int = 0) -> Utterance: ...  # type: ignore[overload-overlap]
     @overload
-    def predict(self, texts: Iterable[str | Utterance]) -> list[Utterance]: ...
-    def predict(self, texts: str | Iterable[str | Utterance]) -> Utterance | list[Utterance]:
-        """One prediction for a text, or a list of them for several."""
+    def predict(self, texts: Iterable[str | Utterance], *, top_k: int = 0) -> list[Utterance]: ...
+    def predict(
+        self, texts: str | Iterable[str | Utterance], *, top_k: int = 0
+    ) -> Utterance | list[Utterance]:
+        """One prediction for a text, or a list of them for several, with the `top_k` intents."""
         if isinstance(texts, str | Utterance):
-            return self.predict([texts])[0]
-        return list(self.stream(texts))
+            return self.predict([texts], top_k=top_k)[0]
+        return list(self.stream(texts, top_k=top_k))
 
-    def stream(self, texts: Iterable[str | Utterance]) -> Iterator[Utterance]:
+    def stream(self, texts: Iterable[str | Utterance], *, top_k: int = 0) -> Iterator[Utterance]:
         """Predictions in input order, in constant memory."""
+        if top_k < 0:
+            raise UserError(f"The number of top intents must be at least 0, not {top_k}.")
         for utterance, reading in self.read(map(_as_utterance, texts)):
-            yield self.decode(utterance, reading)
+            yield self.decode(utterance, reading, top_k)
 
-    def decode(self, utterance: Utterance, reading: Reading | None) -> Utterance:
-        trim = self.spec.aligner.splitting == "spaces" and utterance.words is None
-        return decode(utterance, reading, self.spec.labels, trim)
+    def decode(self, utterance: Utterance, reading: Reading | None, top_k: int = 0) -> Utterance:
+        spec, trim = self.spec, self.trims(utterance)
+        return decode(utterance, reading, spec.labels, trim, spec.calibration, spec.synonyms, top_k)
+
+    def trims(self, utterance: Utterance) -> bool:
+        """Whether this text's words may have its sentence's punctuation on them."""
+        return self.spec.aligner.splitting == "spaces" and utterance.words is None
+
+    def warm_up(self) -> None:
+        """Run every shape once, so that no later call waits for the compiler."""
+        widest, runner = self.spec.aligner.max_length, self._runner
+        (window,) = self.spec.aligner.align(Utterance("a")).windows
+        for width in {min(ROW_WIDTH, widest), widest}:
+            full = Window(
+                window.ids[:1] * width, [0], window.spellings and window.spellings[:1] * width
+            )
+            for rows in (1, 2 * runner.fewest_rows + 1):
+                self._run([full] * rows)
 
     def read(self, utterances: Iterable[Utterance]) -> Iterator[tuple[Utterance, Reading | None]]:
         """Each utterance with the network's output for it, or `None` if it has no words."""
@@ -63,7 +84,7 @@ class Predictor:
             for utterance, each in zip(chunk, aligned, strict=True):
                 parts = [next(outputs) for _ in each.windows]
                 if len(parts) > 1:
-                    intents = np.logaddexp.reduce([part[0] for part in parts]) - np.log(len(parts))
+                    intents = _over_windows([part[0] for part in parts], self.spec.labels.is_multi)
                     parts = [(intents, np.concatenate([part[1] for part in parts]))]
                 yield (
                     utterance,
@@ -74,13 +95,9 @@ class Predictor:
         """For each window, the log-probabilities of its intents and of its words' tags."""
         examples = unlabelled_examples(windows)
         calls = list(self._calls(examples.lengths.tolist()))
-        shortest = self.spec.aligner.shortest_window
-        batches = (
-            assemble(examples, range(len(windows)), layout, rows, layout.width // shortest)
-            for layout, rows in calls
-        )
+        batches = (assemble(examples, range(len(windows)), *call) for call in calls)
         outputs = {}
-        for (layout, _), (intents, tags) in zip(calls, self._runner(batches), strict=True):
+        for (layout, _, _), (intents, tags) in zip(calls, self._runner(batches), strict=True):
             for row, members in enumerate(layout.rows):
                 column = 0
                 for segment, member in enumerate(members):
@@ -92,17 +109,30 @@ class Predictor:
                     column += len(window.ids)
         return [outputs[index] for index in range(len(windows))]
 
-    def _calls(self, lengths: Sequence[int]) -> Iterator[tuple[Layout, int]]:
-        """Layouts and their row counts. Two widths and two counts make at most four shapes."""
+    def _calls(self, lengths: Sequence[int]) -> Iterator[tuple[Layout, int, int]]:
+        """Layouts, with their rows and places in a row. A runner that compiles gets four shapes."""
         widest, runner = self.spec.aligner.max_length, self._runner
         for above, width in ((0, min(ROW_WIDTH, widest)), (ROW_WIDTH, widest)):
             members = [index for index, length in enumerate(lengths) if above < length <= width]
             rows = [
                 [members[i] for i in row] for row in pack([lengths[i] for i in members], width).rows
             ]
-            count = runner.fewest_rows if len(rows) <= 2 * runner.fewest_rows else runner.most_rows
+            is_few = runner.compiles and len(rows) <= 2 * runner.fewest_rows
+            count = runner.fewest_rows if is_few else runner.most_rows
             for start in range(0, len(rows), count):
-                yield Layout(rows[start : start + count], width), count
+                some = rows[start : start + count]
+                if runner.compiles:
+                    yield Layout(some, width), count, width // self.spec.aligner.shortest_window
+                else:
+                    used = max(sum(lengths[member] for member in row) for row in some)
+                    yield Layout(some, used), len(some), max(map(len, some))
+
+
+def _over_windows(intents: list[np.ndarray], is_multi: bool) -> np.ndarray:
+    """A set has each intent that any window has. One intent is the mean of the windows' votes."""
+    if is_multi:
+        return np.max(intents, axis=0)
+    return np.logaddexp.reduce(intents) - np.log(len(intents))
 
 
 def _as_utterance(text: object) -> Utterance:

@@ -7,21 +7,24 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from icsl_jax.architecture import TRANSITIONS
 from icsl_jax.batch import Batch
 from icsl_jax.hardware import COMPILER_OPTIONS
-from icsl_jax.model.joint import TRANSITIONS, JointModel, Params, apply
+from icsl_jax.model.joint import JointModel, Params, apply
 
 _forward = jax.jit(apply, static_argnums=0, compiler_options=COMPILER_OPTIONS)
 
 
 class JaxRunner:
+    compiles = True
+
     def __init__(self, model: JointModel, params: Params, batch_size: int | None = None) -> None:
         devices = jax.local_devices()
         mesh = Mesh(np.array(devices), "rows")
         self.transitions = params.get(TRANSITIONS)
         self.fewest_rows = len(devices)
         self.most_rows = len(devices) * (batch_size or (8 if devices[0].platform == "cpu" else 128))
-        if model.bfloat16:
+        if model.bfloat16 and model.system != "intent_gating":
             params = {name: _rounded_once(name, array) for name, array in params.items()}
         self._by_row = NamedSharding(mesh, PartitionSpec("rows"))
         self._forward = partial(

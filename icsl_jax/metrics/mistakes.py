@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass, field, replace
 
 from icsl_jax.bio import slots_from_tags
+from icsl_jax.metrics.reliability import Judged, judged
 from icsl_jax.metrics.scores import tagged_words
 from icsl_jax.schema import INTENT_SEPARATOR, Slot, Utterance, plain
 
@@ -40,6 +41,7 @@ class Analysis:
     slot_outcomes: Counter[tuple[str, bool]] = field(default_factory=Counter)
     """By kind, or `right`, and by whether the value is a slot's value in train."""
     mistakes: list[Mistake] = field(default_factory=list)
+    judged: list[Judged] = field(default_factory=list)
 
 
 def slot_values(train: Sequence[Utterance]) -> set[str]:
@@ -49,7 +51,7 @@ def slot_values(train: Sequence[Utterance]) -> set[str]:
 def analyse(
     gold: Sequence[Utterance], predicted: Sequence[Utterance], seen_values: Set[str]
 ) -> Analysis:
-    found = Analysis()
+    found = Analysis(judged=judged(gold, predicted))
     for g, p in zip(gold, predicted, strict=True):
         kinds = []
         if g.intent:

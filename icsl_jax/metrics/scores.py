@@ -9,7 +9,8 @@ from jaxtyping import Int
 
 from icsl_jax.bio import Span, tags_from_slots
 from icsl_jax.errors import UserError, raise_problems
-from icsl_jax.schema import Slot, Utterance
+from icsl_jax.metrics.reliability import calibration_error, judged
+from icsl_jax.schema import Slot, Utterance, means_out_of_scope
 
 TITLES = {
     "intent_accuracy": "intent accuracy (same set)",
@@ -20,7 +21,11 @@ TITLES = {
     "slot_f1": "slot F1",
     "slot_f1_strict": "slot F1 (strict IOB2)",
     "sentence_accuracy": "sentence accuracy",
+    "in_scope_accuracy": "in-scope accuracy",
+    "out_of_scope_recall": "out-of-scope recall",
 }
+"""The scores that are sums over utterances, and so can be compared in pairs."""
+ALL_TITLES = TITLES | {"calibration_error": "calibration error"}
 Scores = dict[str, float | None]
 """Fractions, and `n`. A score with nothing to count is `None`."""
 Tally = Int[np.ndarray, "utterances 2"]
@@ -33,6 +38,7 @@ def score(gold: Sequence[Utterance], predicted: Sequence[Utterance]) -> Scores:
     return {
         "n": len(gold),
         **{name: part / whole if whole else None for name, (part, whole) in totals.items()},
+        "calibration_error": calibration_error(judged(gold, predicted)),
     }
 
 
@@ -51,6 +57,11 @@ def tallies(gold: Sequence[Utterance], predicted: Sequence[Utterance]) -> dict[s
             counts["intent_accuracy"] = int(is_right[0]), 1
             counts["intent_accuracy_first"] = int(true[:1] == guess[:1]), 1
             counts["intent_accuracy_any"] = int(bool(guess) and guess[0] in true), 1
+            turned_away = bool(p.out_of_scope) or means_out_of_scope(p.intent)
+            if means_out_of_scope(g.intent):
+                counts["out_of_scope_recall"] = int(turned_away), 1
+            else:
+                counts["in_scope_accuracy"] = int(is_right[0] and not turned_away), 1
         if g.slots is not None:
             _, true_tags, guessed_tags = tagged_words(g, p)
             is_right.append(true_tags == guessed_tags)

@@ -32,9 +32,8 @@ def uses_bfloat16(precision: str) -> bool:
     device = jax.local_devices()[0]
     if device.platform == "cpu":
         return cpu_has_bfloat16()
-    return device.platform == "tpu" or str(getattr(device, "compute_capability", "")).split(".")[
-        0
-    ] not in ("", "5", "6", "7")
+    generation = str(getattr(device, "compute_capability", "")).partition(".")[0]
+    return device.platform == "tpu" or generation not in ("", "5", "6", "7")
 
 
 # After a plain cast the incoming gradient is float32, so both backward products would be too.

@@ -37,7 +37,8 @@ class Encoder(nn.Module):
     @nn.compact
     def __call__(
         self, ids: Int[Array, "rows width"], segments: Int[Array, "rows width"]
-    ) -> Float[Array, "rows*width hidden"]:
+    ) -> list[Float[Array, "rows*width hidden"]]:
+        """The embeddings, and then each layer's output."""
         size = self.architecture
         seeds = draw_seeds(self, 3 * size.num_hidden_layers + 1)
         visible = segments[:, :, None] == segments[:, None, :]
@@ -45,16 +46,17 @@ class Encoder(nn.Module):
 
         embed = partial(nn.Embed, features=size.hidden_size, embedding_init=bert_init)
         x = embed(size.vocab_size, name="words")(ids.ravel())
-        x += embed(size.type_vocab_size, name="types").embedding[:1]
+        if size.type_vocab_size:
+            x += embed(size.type_vocab_size, name="types").embedding[:1]
         x += embed(size.max_position_embeddings, name="positions")(positions.ravel())
         x = dropout(nn.LayerNorm(size.layer_norm_eps, name="norm")(x), self.dropout, seeds[-1])
 
         layer = nn.remat(Layer) if self.remat else Layer
+        states = [x]
         for i in range(size.num_hidden_layers):
-            x = layer(size, self.dropout, self.bfloat16, name=f"layer_{i}")(
-                x, visible, seeds[3 * i : 3 * i + 3]
-            )
-        return x
+            block = layer(size, self.dropout, self.bfloat16, name=f"layer_{i}")
+            states.append(block(states[-1], visible, seeds[3 * i : 3 * i + 3]))
+        return states
 
 
 class Layer(nn.Module):
@@ -73,7 +75,13 @@ class Layer(nn.Module):
         dense = partial(Dense, bfloat16=self.bfloat16)
         norm = partial(nn.LayerNorm, size.layer_norm_eps)
 
-        attended = self._attend(dense(3 * size.hidden_size, name="qkv")(x), visible, seeds[0])
+        attended = attend(
+            dense(3 * size.hidden_size, name="qkv")(x),
+            visible,
+            size.num_attention_heads,
+            partial(dropout, rate=self.dropout, seed=seeds[0]),
+            "default" if self.bfloat16 else "highest",
+        )
         attended = dense(size.hidden_size, name="attention_out")(attended)
         x = norm(name="attention_norm")(x + dropout(attended, self.dropout, seeds[1]))
 
@@ -81,19 +89,20 @@ class Layer(nn.Module):
         narrow = dense(size.hidden_size, name="contract")(wide)
         return norm(name="output_norm")(x + dropout(narrow, self.dropout, seeds[2]))
 
-    @nn.nowrap
-    def _attend(
-        self,
-        qkv: Float[Array, "pieces stacked"],
-        visible: Bool[Array, "rows width width"],
-        seed: Seed,
-    ) -> Float[Array, "pieces hidden"]:
-        rows, width, _ = visible.shape
-        heads = qkv.reshape(rows, width, 3, self.architecture.num_attention_heads, -1)
-        query, key, value = jnp.unstack(heads.transpose(2, 0, 3, 1, 4))
-        product = partial(jnp.einsum, precision="default" if self.bfloat16 else "highest")
-        scores = product("rhqd,rhkd->rhqk", query, key) * query.shape[-1] ** -0.5
-        # Padding sees padding, so no row of the softmax is empty.
-        weights = nn.softmax(jnp.where(visible[:, None], scores, -jnp.inf))
-        attended = product("rhqk,rhkd->rhqd", dropout(weights, self.dropout, seed), value)
-        return attended.transpose(0, 2, 1, 3).reshape(rows * width, -1)
+
+def attend(
+    qkv: Float[Array, "pieces stacked"],
+    visible: Bool[Array, "rows width width"],
+    head_count: int,
+    drop: Callable[[Array], Array],
+    precision: str = "highest",
+) -> Float[Array, "pieces hidden"]:
+    rows, width, _ = visible.shape
+    heads = qkv.reshape(rows, width, 3, head_count, -1)
+    query, key, value = jnp.unstack(heads.transpose(2, 0, 3, 1, 4))
+    product = partial(jnp.einsum, precision=precision)
+    scores = product("rhqd,rhkd->rhqk", query, key) * query.shape[-1] ** -0.5
+    # Padding sees padding, so no row of the softmax is empty.
+    weights = nn.softmax(jnp.where(visible[:, None], scores, -jnp.inf))
+    attended = product("rhqk,rhkd->rhqd", drop(weights), value)
+    return attended.transpose(0, 2, 1, 3).reshape(rows * width, -1)

@@ -1,52 +1,58 @@
 """Finding a pretrained encoder, and reading its config and tokenizer with `transformers`."""
 
-import hashlib
 import json
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 
-from tokenizers import Tokenizer, normalizers, processors
+from tokenizers import Tokenizer, normalizers, pre_tokenizers, processors
 
-from icsl_jax import hub
+from icsl_jax import hub, provenance
 from icsl_jax.architecture import Architecture
 from icsl_jax.errors import UserError
 from icsl_jax.model.encoder import ACTIVATIONS
 
 _WEIGHTS = ("model.safetensors", "model-*-of-*.safetensors")
-_VOCABULARIES = ("tokenizer.json", "vocab.txt")
+_VOCABULARIES = ("tokenizer.json", "vocab.txt", "vocab.json")
 _FILES = (
     "config.json",
     "tokenizer_config.json",
     "special_tokens_map.json",
     "added_tokens.json",
+    "merges.txt",
     *_VOCABULARIES,
     *_WEIGHTS,
 )
+_DISTILBERT_KEYS = {
+    "dim": "hidden_size",
+    "n_layers": "num_hidden_layers",
+    "n_heads": "num_attention_heads",
+    "hidden_dim": "intermediate_size",
+    "activation": "hidden_act",
+}
 
 
 @dataclass(frozen=True)
 class Pretrained:
     folder: Path
     architecture: Architecture
+    model_type: str = "bert"
+    first_position: int = 0
+    """RoBERTa counts positions from 2. The rows before that are left out of its table."""
 
     def sha256(self) -> str:
         """One hash over the weights, config and tokenizer."""
-        digest = hashlib.sha256()
-        for path in _matches(self.folder, _FILES):
-            with path.open("rb") as stream:
-                digest.update(hashlib.file_digest(stream, "sha256").digest())
-        return digest.hexdigest()
+        return provenance.files_sha256(_matches(self.folder, _FILES))
 
     def weight_files(self) -> list[Path]:
         return _matches(self.folder, _WEIGHTS)
 
     def tokenizer(self, lowercase: bool = False, special_tokens: bool = True) -> Tokenizer:
         """The encoder's tokenizer. Both options are built into it, so they are saved with it."""
-        from transformers import AutoTokenizer, BertConfig
+        from transformers import AutoConfig, AutoTokenizer
 
         try:
             # Named, because early checkpoints do not say that they are BERT.
-            config = BertConfig.from_pretrained(self.folder)
+            config = type(AutoConfig.for_model(self.model_type)).from_pretrained(self.folder)
             loaded = AutoTokenizer.from_pretrained(
                 self.folder, config=config, trust_remote_code=False
             )
@@ -61,6 +67,9 @@ class Pretrained:
                 f"encoder has {self.architecture.vocab_size}. Use the tokenizer that the encoder "
                 "was trained with."
             )
+        if isinstance(tokenizer.pre_tokenizer, pre_tokenizers.ByteLevel):
+            # Words are tokenized one by one, and the encoder knows each with its leading space.
+            tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=True)
         if lowercase:
             steps = [normalizers.Lowercase(), tokenizer.normalizer]
             tokenizer.normalizer = normalizers.Sequence(
@@ -79,10 +88,18 @@ def find_encoder(name: str) -> Pretrained:
             raise UserError(
                 f"model.encoder: the folder {name} does not exist. Give a folder or a Hub id."
             )
+        # Its config alone first, so that no weights are fetched for another architecture.
+        folder = hub.fetch(name, ["config.json"], lambda cached: (cached / "config.json").exists())
+        if (folder / "config.json").is_file():
+            _read_config(folder)
         folder = hub.fetch(name, _FILES, is_whole=lambda cached: not _lacks(cached))
-    if lacking := _lacks(folder):
+    if (folder / "icsl.json").is_file() or (folder / "model/icsl.json").is_file():
+        raise UserError(f"{name} is a trained model, not an encoder. Give it as --start-from.")
+    # Read first, so that another architecture is refused by its name whatever else is missing.
+    encoder = _read_config(folder) if (folder / "config.json").is_file() else None
+    if (lacking := _lacks(folder)) or encoder is None:
         raise UserError(f"The encoder {name} has no {lacking}")
-    return Pretrained(folder, _read_architecture(folder / "config.json"))
+    return encoder
 
 
 def _lacks(folder: Path) -> str | None:
@@ -103,14 +120,18 @@ def _matches(folder: Path, patterns: tuple[str, ...]) -> list[Path]:
     return [path for pattern in patterns for path in sorted(folder.glob(pattern))]
 
 
-def _read_architecture(path: Path) -> Architecture:
+def _read_config(folder: Path) -> Pretrained:
+    path = folder / "config.json"
     try:
         config = json.loads(path.read_bytes())
     except ValueError as error:
         raise UserError(f"{path} is not JSON ({error}). Fetch the encoder again.") from None
+    if config.get("model_type") == "distilbert":
+        config |= {usual: config[key] for key, usual in _DISTILBERT_KEYS.items() if key in config}
+        config["type_vocab_size"] = 0
     # Early BERT checkpoints leave these keys out, so the first value of each is the default.
     supported: dict[str, list[object]] = {
-        "model_type": ["bert"],
+        "model_type": ["bert", "roberta", "xlm-roberta", "distilbert"],
         "position_embedding_type": ["absolute"],
         "is_decoder": [False],
         "hidden_act": list(ACTIVATIONS),
@@ -121,6 +142,10 @@ def _read_architecture(path: Path) -> Architecture:
                 f"{path}: {key} is {config[key]}, which is not supported. Use an encoder with "
                 f"{', '.join(map(str, values))}."
             )
-    return Architecture(
+    size = Architecture(
         **{key.name: config[key.name] for key in fields(Architecture) if key.name in config}
     )
+    model_type = config.get("model_type", "bert")
+    first = config.get("pad_token_id", 1) + 1 if model_type.endswith("roberta") else 0
+    size = replace(size, max_position_embeddings=size.max_position_embeddings - first)
+    return Pretrained(folder, size, model_type, first)

@@ -1,6 +1,7 @@
 """A model's first parameters: a checkpoint's tensors under our names, and new heads."""
 
 import logging
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from safetensors import SafetensorError, safe_open
 
 from icsl_jax.errors import UserError, raise_problems
 from icsl_jax.model.joint import HEADS, JointModel, Params, fresh_param, param_shapes
+from icsl_jax.model.pretrained import Pretrained
 
 logger = logging.getLogger(__name__)
 
@@ -27,20 +29,40 @@ _LAYER_MODULES = {
     "contract": ["output.dense"],
     "output_norm": ["output.LayerNorm"],
 }
+_RESPELT = {
+    r"^(bert|roberta|distilbert)\.": "",
+    r"LayerNorm\.gamma": "LayerNorm.weight",
+    r"LayerNorm\.beta": "LayerNorm.bias",
+    # DistilBERT's names.
+    r"^transformer\.layer": "encoder.layer",
+    "attention.q_lin": "attention.self.query",
+    "attention.k_lin": "attention.self.key",
+    "attention.v_lin": "attention.self.value",
+    "attention.out_lin": "attention.output.dense",
+    "sa_layer_norm": "attention.output.LayerNorm",
+    "ffn.lin1": "intermediate.dense",
+    "ffn.lin2": "output.dense",
+    "output_layer_norm": "output.LayerNorm",
+}
+_POSITIONS = "embeddings.position_embeddings.weight"
 
 
-def initial_params(model: JointModel, files: Sequence[Path], seed: int) -> Params:
+def initial_params(model: JointModel, encoder: Pretrained, seed: int) -> Params:
+    files = encoder.weight_files()
     tensors = _read_tensors(files)
-    fresh: tuple[str, ...] = HEADS
-    if not any(name.startswith("pooler.") for name in tensors):
+    if _POSITIONS in tensors:
+        tensors[_POSITIONS] = tensors[_POSITIONS][encoder.first_position :]
+    shapes = param_shapes(model)
+    fresh: tuple[str, ...] = (*HEADS, "recurrent.")
+    if "pooler.kernel" in shapes and not any(name.startswith("pooler.") for name in tensors):
         logger.info("The encoder has no pooler, so a new one is learnt.")
-        fresh = (*HEADS, "pooler")
+        fresh = (*fresh, "pooler")
 
     random = np.random.default_rng(seed)
     params, problems = {}, []
-    for name, shape in sorted(param_shapes(model).items()):
+    for name, shape in sorted(shapes.items()):
         if name.startswith(fresh):
-            params[name] = fresh_param(name, shape, random)
+            params[name] = fresh_param(name, shape, random, name.startswith("recurrent."))
             continue
         sources = source_names(name)
         expected = (*shape[:-1], shape[-1] // len(sources))
@@ -83,10 +105,10 @@ def _read_tensors(files: Sequence[Path]) -> dict[str, np.ndarray]:
         try:
             with safe_open(file, framework="numpy") as stored:
                 for name in stored.keys():  # noqa: SIM118 (it is not a mapping)
-                    modern = name.replace("LayerNorm.gamma", "LayerNorm.weight").replace(
-                        "LayerNorm.beta", "LayerNorm.bias"
-                    )
-                    tensors[modern.removeprefix("bert.")] = stored.get_tensor(name)
+                    usual = name
+                    for pattern, spelling in _RESPELT.items():
+                        usual = re.sub(pattern, spelling, usual)
+                    tensors[usual] = stored.get_tensor(name)
         except SafetensorError as error:
             raise UserError(
                 f"{file} is damaged or half-written ({error}). Fetch the encoder again."

@@ -1,4 +1,4 @@
-"""Learning curves as coordinates for inline SVG, so that a run needs no plotting library."""
+"""Charts as coordinates for inline SVG, so that a run needs no plotting library."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+
+from icsl_jax.metrics.reliability import Judged, accuracy_by_coverage, bins
 
 WIDTH, HEIGHT = 400, 180
 MOST_POINTS = 150
@@ -62,8 +64,24 @@ def learning_curves(log: Sequence[Mapping[str, Any]]) -> list[Chart]:
     return [chart for chart in charts if chart]
 
 
+def confidence_charts(answers: Sequence[Judged]) -> list[Chart]:
+    if not answers:
+        return []
+    reliability = {
+        "this model": [(100 * each.confidence, 100 * each.accuracy) for each in bins(answers)],
+        "perfect calibration": [(0.0, 0.0), (100.0, 100.0)],
+    }
+    points = [(100 * share, 100 * right) for share, right in accuracy_by_coverage(answers)]
+    coverage = {"surest lines first": points[:: -1 - len(points) // MOST_POINTS][::-1]}
+    charts = [
+        _chart("Reliability: intent accuracy by confidence, in percent", reliability, 100),
+        _chart("Intent accuracy by coverage, in percent", coverage, 100),
+    ]
+    return [chart for chart in charts if chart]
+
+
 def _chart(
-    title: str, lines: Mapping[str, Series], steps: int, logarithmic: bool = False
+    title: str, lines: Mapping[str, Series], extent: int, logarithmic: bool = False
 ) -> Chart | None:
     values = [y for series in lines.values() for _, y in series]
     if not values:
@@ -73,12 +91,12 @@ def _chart(
     low = min(unit * math.floor(min(values) / unit), high - unit)
 
     def place(x: float, y: float) -> tuple[float, float]:
-        return round(WIDTH * x / steps, 1), round(HEIGHT * (high - y) / (high - low), 1)
+        return round(WIDTH * x / extent, 1), round(HEIGHT * (high - y) / (high - low), 1)
 
     return Chart(
         title,
         {name: [place(*point) for point in series] for name, series in lines.items() if series},
-        [(place(x, low)[0], f"{x:,}") for x in range(0, steps + 1, _round_unit(steps))],
+        [(place(x, low)[0], f"{x:,}") for x in range(0, extent + 1, _round_unit(extent))],
         [(place(0, y)[1], f"{10**y if logarithmic else y:g}") for y in range(low, high + 1, unit)],
     )
 

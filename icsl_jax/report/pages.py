@@ -8,8 +8,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from icsl_jax import atomic
 from icsl_jax.metrics.mistakes import SLOT_KINDS, WRONG_INTENT, Analysis, LabelCounts
-from icsl_jax.metrics.scores import TITLES, percent
-from icsl_jax.report.curves import learning_curves
+from icsl_jax.metrics.scores import ALL_TITLES, percent
+from icsl_jax.report.curves import confidence_charts, learning_curves
 from icsl_jax.schema import Utterance
 from icsl_jax.settings import flatten
 
@@ -33,16 +33,22 @@ def write_run_report(
         columns=[split for split in ("dev", "test", "test_not_in_train") if metrics[split]],
         charts=learning_curves(log),
         analyses=analyses,
-        titles=TITLES,
+        confidence={split: confidence_charts(found.judged) for split, found in analyses.items()},
+        titles=ALL_TITLES,
         kinds=(WRONG_INTENT, *SLOT_KINDS),
         most=MOST_MISTAKES_SHOWN,
     )
 
 
 def write_page(path: Path, template: str, **content: Any) -> None:
+    atomic.write_text(path, render(template, **content))
+
+
+def render(template: str, **content: Any) -> str:
     environment = Environment(
         loader=PackageLoader("icsl_jax.report"),
-        autoescape=True,
+        autoescape=template.endswith(".html"),
+        keep_trailing_newline=True,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
@@ -52,19 +58,19 @@ def write_page(path: Path, template: str, **content: Any) -> None:
         "stretches": _stretches,
         "worst_first": _worst_first,
     }
-    atomic.write_text(path, environment.get_template(template).render(content))
+    return environment.get_template(template).render(content)
 
 
 def _stretches(utterance: Utterance, other: Utterance) -> Iterator[tuple[str, str | None, bool]]:
     """The text in pieces, each with its slot label, if any, and whether `other` disagrees."""
-    agreed = {(slot.start, slot.end, slot.label) for slot in other.slots or ()}
+    agreed = {(slot.start, slot.end, slot.kind) for slot in other.slots or ()}
     end = 0
     for slot in utterance.slots or ():
         yield utterance.text[end : slot.start], None, False
         yield (
             slot.value,
-            slot.label,
-            other.slots is not None and (slot.start, slot.end, slot.label) not in agreed,
+            slot.kind,
+            other.slots is not None and (slot.start, slot.end, slot.kind) not in agreed,
         )
         end = slot.end
     yield utterance.text[end:], None, False

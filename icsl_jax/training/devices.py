@@ -41,12 +41,10 @@ def spread(batch: Batch, accumulation: int) -> Batch:
     devices = jax.local_device_count()
     is_pmapped = devices > 1 and jax.process_count() == 1
     leading = (devices, accumulation) if is_pmapped else (devices * accumulation,)
-    parts = Batch(*(array.reshape(*leading, -1, array.shape[-1]) for array in batch))
+    parts = jax.tree.map(lambda array: array.reshape(*leading, -1, *array.shape[1:]), batch)
     if jax.process_count() == 1:
         return parts
-    return Batch(
-        *(jax.make_array_from_process_local_data(_sharding(AXIS), array) for array in parts)
-    )  # type: ignore[arg-type]
+    return jax.tree.map(partial(jax.make_array_from_process_local_data, _sharding(AXIS)), parts)
 
 
 def compile_step(

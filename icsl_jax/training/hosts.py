@@ -7,7 +7,7 @@ from typing import TypeVar
 import jax
 import numpy as np
 from jax.experimental import multihost_utils
-from jaxtyping import Int
+from jaxtyping import Shaped
 
 from icsl_jax.errors import UserError
 
@@ -63,12 +63,13 @@ def own_share(items: Sequence[Item]) -> Sequence[Item]:
     return items[len(items) * host // count : len(items) * (host + 1) // count]
 
 
-def concatenate(share: Int[np.ndarray, " share"]) -> Int[np.ndarray, " all"]:
+def concatenate(share: Shaped[np.ndarray, "share ..."]) -> Shaped[np.ndarray, "all ..."]:
     """Every host's share, in order, on every host."""
     if jax.process_count() == 1:
         return share
     sizes = multihost_utils.process_allgather(np.int32(len(share)))
-    shares = multihost_utils.process_allgather(np.pad(share, (0, sizes.max() - len(share))))
+    padded = np.resize(share, (sizes.max(), *share.shape[1:]))
+    shares = multihost_utils.process_allgather(padded)
     return np.concatenate([each[:size] for each, size in zip(shares, sizes, strict=True)])
 
 

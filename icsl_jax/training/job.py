@@ -18,14 +18,14 @@ from icsl_jax.inference.saved_model import ModelSpec
 from icsl_jax.labels import Labels
 from icsl_jax.model.dense import uses_bfloat16
 from icsl_jax.model.joint import JointModel, Params, make_model
-from icsl_jax.model.pretrained import Pretrained
-from icsl_jax.model.weights import initial_params
 from icsl_jax.settings import Settings
 from icsl_jax.training import devices, hosts
 from icsl_jax.training.clock import Clock
 from icsl_jax.training.loss import Counts
 from icsl_jax.training.optimizer import rates_at
+from icsl_jax.training.origin import Origin
 from icsl_jax.training.step import Controls
+from icsl_jax.training.teacher import Teacher
 from icsl_jax.training.used_rows import UsedRows
 
 logger = logging.getLogger(__name__)
@@ -69,29 +69,24 @@ class Job:
         return devices.spread(batch, train.accumulation), controls
 
 
-def prepare(
-    settings: Settings, splits: Splits, encoder: Pretrained, clock: Clock
-) -> tuple[Job, Params]:
+def prepare(settings: Settings, splits: Splits, origin: Origin, clock: Clock) -> tuple[Job, Params]:
     """The job, and the parameters that it starts from."""
-    data, train, architecture = settings.data, settings.train, encoder.architecture
+    train, architecture = settings.train, origin.architecture
     if jax.device_count() != jax.process_count() * jax.local_device_count():
         raise UserError(
             "The hosts have different numbers of devices. Give each the same, with "
             "CUDA_VISIBLE_DEVICES."
         )
-    max_length = min(data.max_length, architecture.max_position_embeddings)
-    if max_length < data.max_length:
-        logger.info(
-            "The encoder reads %d pieces at a time, so longer utterances are read in windows of "
-            "that size.",
-            max_length,
-        )
-    tokenizer = encoder.tokenizer(data.lowercase, data.special_tokens)
+    teacher = Teacher(settings) if settings.distil.teacher else None
     with clock.phase("preparing"):
-        labels = Labels.from_data(splits.train, data.intent_policy)
-        aligner = Aligner(tokenizer, choose_splitting(splits.train), max_length)
-        share = labelled_examples(hosts.own_share(splits.train), aligner, labels)
-        examples = Examples(*(hosts.concatenate(getattr(share, f.name)) for f in fields(share)))
+        spec = _spec(settings, splits, origin, teacher)
+        if teacher:
+            share = teacher.examples(hosts.own_share(teacher.lessons(splits.train)), spec)
+        else:
+            share = labelled_examples(hosts.own_share(splits.train), spec.aligner, spec.labels)
+        examples = Examples(
+            *jax.tree.map(hosts.concatenate, [getattr(share, f.name) for f in fields(share)])
+        )
         plan = make_plan(
             examples.lengths,
             train.batch_size,
@@ -99,8 +94,7 @@ def prepare(
             jax.device_count() * train.accumulation,
         )
 
-    spec = ModelSpec(architecture, labels, settings.model.slot_head, aligner)
-    params = initial_params(make_model(spec), encoder.weight_files(), settings.seed)
+    params = origin.params(spec)
     used_rows = UsedRows.of(examples, params)
     model = make_model(
         replace(spec, architecture=replace(architecture, vocab_size=len(used_rows.ids))),
@@ -108,6 +102,33 @@ def prepare(
         bfloat16=uses_bfloat16(train.precision),
         remat=train.remat,
     )
-    return Job(
-        settings, spec, model, used_rows, used_rows.renumber(examples), plan
-    ), used_rows.shrink(params)
+    job = Job(settings, spec, model, used_rows, used_rows.renumber(examples), plan)
+    return job, used_rows.shrink(params)
+
+
+def _spec(settings: Settings, splits: Splits, origin: Origin, teacher: Teacher | None) -> ModelSpec:
+    data, model = settings.data, settings.model
+    max_length = min(data.max_length, origin.architecture.max_position_embeddings)
+    if max_length < data.max_length:
+        logger.info(
+            "The encoder reads %d pieces at a time, so longer utterances are read in windows of "
+            "that size.",
+            max_length,
+        )
+    earlier = teacher.spec if teacher else origin.earlier
+    if teacher:
+        labels, splitting = teacher.spec.labels, teacher.spec.aligner.splitting
+    else:
+        labels = Labels.from_data(
+            splits.train, data.intent_policy, earlier.labels if earlier else None
+        )
+        splitting = choose_splitting(splits.train)
+    return ModelSpec(
+        origin.architecture,
+        labels,
+        model.slot_head,
+        model.pooling,
+        model.system,
+        Aligner(origin.tokenizer, splitting, max_length, model.system == "intent_gating"),
+        synonyms={**(earlier.synonyms if earlier else {}), **splits.all_synonyms()},
+    )

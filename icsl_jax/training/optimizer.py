@@ -29,15 +29,24 @@ def rates_at(step: int, steps: int, settings: TrainSettings) -> Rates:
     )
 
 
-def adamw(rates: Rates) -> optax.GradientTransformation:
+def adamw(rates: Rates, frozen: tuple[str, ...] = ()) -> optax.GradientTransformation:
     def part(rate: float) -> optax.GradientTransformation:
         return optax.adamw(
             rate, eps=rates.epsilon, weight_decay=rates.weight_decay, mask=decay_mask
         )
 
+    def part_of(name: str) -> str:
+        return (
+            "frozen"
+            if name.startswith(frozen)
+            else "heads"
+            if name.startswith(HEADS)
+            else "encoder"
+        )
+
     return optax.partition(
-        {"encoder": part(rates.encoder), "heads": part(rates.heads)},
-        lambda params: {name: "heads" if name.startswith(HEADS) else "encoder" for name in params},
+        {"encoder": part(rates.encoder), "heads": part(rates.heads), "frozen": optax.set_to_zero()},
+        lambda params: {name: part_of(name) for name in params},
     )
 
 
@@ -46,9 +55,11 @@ def decay_mask(params: Params) -> dict[str, bool]:
     return {name: name.endswith((".kernel", ".embedding")) for name in params}
 
 
-def initial_state(params: Params, bias_correction: bool) -> optax.OptState:
+def initial_state(
+    params: Params, bias_correction: bool, frozen: tuple[str, ...] = ()
+) -> optax.OptState:
     """The optimiser's state, in host memory that is not touched until it is used."""
-    shapes = jax.eval_shape(adamw(Rates(0, 0, 0, 0)).init, params)
+    shapes = jax.eval_shape(adamw(Rates(0, 0, 0, 0), frozen).init, params)
     state = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), shapes)
     # Adam divides by 1 - beta ** count, which a large count makes exactly 1.
     return state if bias_correction else optax.tree.set(state, count=np.int32(2**30))

@@ -10,10 +10,10 @@ from typing import Any
 import jax
 
 from icsl_jax import hardware, provenance
-from icsl_jax.data.splits import Splits, doubts, load_splits
+from icsl_jax.data import audit
+from icsl_jax.data.splits import Splits, load_splits
 from icsl_jax.errors import UserError, require_extra
 from icsl_jax.evaluation import warn_of_unknown_labels
-from icsl_jax.model.pretrained import find_encoder
 from icsl_jax.progress import Progress
 from icsl_jax.run_folder import RunFolder, default_workdir, fingerprint
 from icsl_jax.settings import Settings, make_settings
@@ -23,10 +23,16 @@ from icsl_jax.training.finish import finish
 from icsl_jax.training.job import Job, prepare
 from icsl_jax.training.loop import Loop
 from icsl_jax.training.optimizer import initial_state
+from icsl_jax.training.origin import find_origin
 from icsl_jax.training.recorder import Recorder
 from icsl_jax.training.step import State
+from icsl_jax.training.suited import suit
+from icsl_jax.training.teacher import teaching_hashes
 
 logger = logging.getLogger(__name__)
+MOST_UNFAMILIAR = 0.2
+MULTILINGUAL_VOCABULARY = 100_000
+MULTILINGUAL_ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
 
 def train(
@@ -37,21 +43,25 @@ def train(
 ) -> dict[str, Any]:
     """Train as `config` says, and return what the run's metrics.json holds.
 
+    Where `config` leaves out the encoder, epochs or rate, they are chosen to suit the data.
     An unfinished run in `workdir` is resumed, and a finished one only read. Of several hosts the
     first returns the metrics, and the others an empty dict.
     """
-    return run(make_settings(config), workdir, on_progress)[1]
+    return run(config, workdir, on_progress)[1]
 
 
 def run(
-    settings: Settings,
+    config: Mapping[str, Any],
     workdir: str | os.PathLike[str] | None,
     on_progress: Callable[[Progress], None] | None,
 ) -> tuple[RunFolder, dict[str, Any]]:
     clock = Clock()
     with clock.phase("preparing"):
-        splits = load_splits(settings.data)
+        splits = load_splits(make_settings(config).data)
         hashes = splits.hashes()
+    settings = suit(config, len(splits.train))
+    with clock.phase("preparing"):
+        hashes |= teaching_hashes(settings)
         splits = splits.for_task(settings.model.task)
     _check_can_train(settings, splits)
     folder = RunFolder(default_workdir(settings, hashes) if workdir is None else Path(workdir))
@@ -63,12 +73,14 @@ def run(
         logger.info("The run in %s has already finished.", folder.path)
         return folder, metrics or {}
 
-    encoder = find_encoder(settings.model.encoder)
-    hashes["encoder"] = encoder.sha256()
+    origin = find_origin(settings, splits.train)
+    hashes["encoder"] = origin.sha256
     hosts.check_agreement(fingerprint(settings, hashes) + f"{settings.train.accumulation:8}")
-    job, params = prepare(settings, splits, encoder, clock)
-    state = State(params, initial_state(params, settings.train.adam_bias_correction))
-    del params
+    job, params = prepare(settings, splits, origin, clock)
+    state = State(
+        params, initial_state(params, settings.train.adam_bias_correction, job.model.frozen)
+    )
+    del params, origin
 
     with ExitStack() as stack:
         recorder = None
@@ -113,12 +125,13 @@ def _announce(job: Job, splits: Splits, folder: RunFolder) -> None:
             "This machine has an NVIDIA GPU, but JAX sees only the CPU. Run: pip install "
             '"jax[cuda12]" (or "jax[cuda13]").'
         )
-    for doubt in doubts(splits):
-        logger.warning("%s", doubt)
+    for warning in audit.warnings(splits):
+        logger.warning("%s", warning)
+    _warn_of_unfamiliar_text(job, splits)
     warn_of_unknown_labels(job.spec.labels, [*splits.dev, *splits.test])
     logger.info(
-        "Training %s on %d utterances for %d steps, on %d x %s in %s. Run folder: %s",
-        job.settings.model.encoder,
+        "Training from %s on %d utterances for %d steps, on %d x %s in %s. Run folder: %s",
+        job.settings.model.starting_point,
         len(splits.train),
         job.steps,
         jax.device_count(),
@@ -126,6 +139,19 @@ def _announce(job: Job, splits: Splits, folder: RunFolder) -> None:
         _precision(job),
         folder.path,
     )
+
+
+def _warn_of_unfamiliar_text(job: Job, splits: Splits) -> None:
+    sample = splits.train[:: 1 + len(splits.train) // 2000]
+    share = job.spec.aligner.unfamiliarity(sample)
+    is_multilingual = job.spec.architecture.vocab_size > MULTILINGUAL_VOCABULARY
+    if share > MOST_UNFAMILIAR and job.spec.system != "intent_gating" and not is_multilingual:
+        logger.warning(
+            "The encoder's tokenizer lacks %.0f%% of train's words, or spells them in fragments. "
+            "If the text is not English, use --config.model.encoder=%s",
+            100 * share,
+            MULTILINGUAL_ENCODER,
+        )
 
 
 def _facts(job: Job, hashes: Mapping[str, str]) -> dict[str, Any]:

@@ -38,7 +38,9 @@ def train_step(
     gradients, losses = _accumulate(model, state.params, parts, controls.counts, key)
     if axis is not None:
         gradients, losses = jax.lax.psum((gradients, losses), axis)
-    updates, optimizer = adamw(controls.rates).update(gradients, state.optimizer, state.params)
+    updates, optimizer = adamw(controls.rates, model.frozen).update(
+        gradients, state.optimizer, state.params
+    )
     return State(optax.apply_updates(state.params, updates), optimizer), losses
 
 
@@ -50,7 +52,10 @@ def _accumulate(
 
         def loss(params: Params) -> tuple[Array, Losses]:
             return joint_loss(
-                apply(model, params, batch, jax.random.fold_in(key, index)), batch, counts
+                apply(model, params, batch, jax.random.fold_in(key, index)),
+                batch,
+                counts,
+                model.multi,
             )
 
         result: tuple[Params, Losses] = jax.grad(loss, has_aux=True)(params)

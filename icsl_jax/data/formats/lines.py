@@ -2,7 +2,9 @@
 
 import codecs
 import io
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
+from contextlib import closing
+from itertools import islice
 from pathlib import Path
 from typing import BinaryIO
 
@@ -10,18 +12,48 @@ from icsl_jax.errors import UserError
 
 LONGEST_LINE = 1_000_000
 """Characters. A longer line is a file of another kind, and is refused before it fills memory."""
+LARGEST_FILE = 2 * 10**9
+"""Bytes, for data that is held in memory."""
+LARGEST_DOCUMENT = 200 * 10**6
+"""Bytes, for JSON and YAML, which are parsed whole."""
+_HEAD_LINES, _HEAD_WIDTH = 50, 4000
 
 
-def read_lines(path: Path, encoding: str) -> Iterator[tuple[int, str]]:
+def check_size(path: Path, limit: int) -> None:
+    if (size := path.stat().st_size) > limit:
+        raise UserError(
+            f"{path} has {size / 1e6:,.0f} MB, over the limit of {limit / 1e6:,.0f} MB for its "
+            "format. Split it into several files in a folder."
+        )
+
+
+def read_text(path: Path, encoding: str) -> str:
+    """A whole document, which may be on one line."""
+    check_size(path, LARGEST_DOCUMENT)
+    return "\n".join(line for _, line in read_lines(path, encoding, LARGEST_DOCUMENT))
+
+
+def read_head(path: Path, encoding: str) -> list[str]:
+    """The starts of the first lines, to tell a format by."""
+    longest = LARGEST_DOCUMENT if path.suffix.lower() == ".json" else LONGEST_LINE
+    with closing(read_lines(path, encoding, longest)) as lines:
+        return [line[:_HEAD_WIDTH] for _, line in islice(lines, _HEAD_LINES)]
+
+
+def read_lines(
+    path: Path, encoding: str, longest: int = LONGEST_LINE
+) -> Generator[tuple[int, str]]:
     try:
         stream = path.open("rb")
     except OSError as error:
         raise UserError(f"{path} cannot be read: {error.strerror}.") from None
     with stream:
-        yield from decode_lines(stream, str(path), encoding)
+        yield from decode_lines(stream, str(path), encoding, longest)
 
 
-def decode_lines(stream: BinaryIO, name: str, encoding: str) -> Iterator[tuple[int, str]]:
+def decode_lines(
+    stream: BinaryIO, name: str, encoding: str, longest: int = LONGEST_LINE
+) -> Iterator[tuple[int, str]]:
     """Lines counted from 1, without their ends. Only LF, CR and CRLF end a line."""
     try:
         codecs.lookup(encoding)
@@ -29,13 +61,15 @@ def decode_lines(stream: BinaryIO, name: str, encoding: str) -> Iterator[tuple[i
         raise UserError(f"There is no encoding {encoding}. Try utf-8, cp1252 or utf-16.") from None
     text = io.TextIOWrapper(stream, encoding)
     try:
-        for number, line in enumerate(iter(lambda: text.readline(LONGEST_LINE + 1), ""), 1):
+        for number, line in enumerate(iter(lambda: text.readline(longest + 1), ""), 1):
             line = line.removesuffix("\n").removeprefix("\ufeff")
-            if len(line) > LONGEST_LINE:
+            if len(line) > longest:
                 raise UserError(
-                    f"{name}:{number}: the line is over the limit of {LONGEST_LINE:,} characters. "
+                    f"{name}:{number}: the line is over the limit of {longest:,} characters. "
                     "Put each utterance on its own line."
                 )
+            if "\0" in line:
+                raise UnicodeError  # UTF-16 without its mark is valid UTF-8.
             yield number, line
     except UnicodeError:
         raise UserError(

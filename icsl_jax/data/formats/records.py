@@ -1,27 +1,81 @@
 """The rules that a record meets, whichever format it came in. A broken one raises `ValueError`."""
 
+import json
+import re
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import pairwise
+from typing import Any
 
 from icsl_jax.bio import slots_from_tags
 from icsl_jax.schema import INTENT_SEPARATOR, Slot, Utterance
 
+SPLIT_NAMES = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("dev", "devel", "development", "val", "valid", "validate"), "dev"),
+    "validation": "dev",
+    **dict.fromkeys(("test", "testing"), "test"),
+}
 
-def clean_intent(intent: str) -> str | None:
-    parts = dict.fromkeys(part.strip() for part in intent.split(INTENT_SEPARATOR))
+
+def clean_intent(intent: str | None) -> str | None:
+    parts = dict.fromkeys(part.strip() for part in (intent or "").split(INTENT_SEPARATOR))
     return sys.intern(INTENT_SEPARATOR.join(filter(None, parts))) or None
 
 
+def clean_split(name: str | None) -> str | None:
+    if not name or not name.strip():
+        return None
+    if name.strip().lower() not in SPLIT_NAMES:
+        raise ValueError(f"the split is {name!r}. Write train, dev or test")
+    return SPLIT_NAMES[name.strip().lower()]
+
+
+def split_in_name(name: str) -> str | None:
+    """The split that a name such as `fold1_test.json` or `oos_val` speaks of."""
+    found = [
+        SPLIT_NAMES[word] for word in re.findall("[a-z]+", name.lower()) if word in SPLIT_NAMES
+    ]
+    return found[-1] if found else None
+
+
 def from_words(
-    words: Sequence[str], tags: Sequence[str], intent: str, file: str, line: int
+    words: Sequence[str],
+    tags: Sequence[str] | None,
+    intent: str | None,
+    file: str,
+    line: int,
+    text: str | None = None,
 ) -> Utterance:
-    text, split = " ".join(words), tuple(map(sys.intern, words))
-    slots = slots_from_tags(text, Utterance(text, words=split).word_spans(), tags)
+    text, split = " ".join(words) if text is None else text, tuple(map(sys.intern, words))
+    spans = Utterance(text, words=split).word_spans()
+    slots = None if tags is None else slots_from_tags(text, spans, tags)
     return Utterance(text, clean_intent(intent), slots, split, file=file, line=line)
 
 
-def make_slot(text: str, start: int, end: int, label: str) -> Slot:
+def without_empty_words(pairs: Iterable[tuple[str, str]]) -> tuple[list[str], list[str]]:
+    """An empty word is what a double space became. If it opened a slot, the next word does."""
+    words, tags, opened = [], [], None
+    for word, tag in pairs:
+        if opened and tag == f"I{opened[1:]}":
+            tag = opened
+        opened = tag if not word and tag.startswith("B-") else None
+        if word:
+            words.append(word)
+            tags.append(tag)
+    return words, tags
+
+
+def words_cover(text: str, words: Sequence[str]) -> bool:
+    """Whether these are the text's words, all of them and in order."""
+    try:
+        Utterance(text, words=tuple(words)).word_spans()
+    except ValueError:
+        return False
+    return "".join("".join(words).split()) == "".join(text.split())
+
+
+def make_slot(text: str, start: int, end: int, label: str, **more: Any) -> Slot:
     """The slot at these offsets, less any white space at its ends."""
     if not 0 <= start < end <= len(text):
         raise ValueError(
@@ -32,7 +86,7 @@ def make_slot(text: str, start: int, end: int, label: str) -> Slot:
     if not value or not label.strip():
         raise ValueError(f"the slot from {start} to {end} has a blank value or label")
     start = text.index(value, start)
-    return Slot(start, start + len(value), sys.intern(label.strip()), value)
+    return Slot(start, start + len(value), sys.intern(label.strip()), value, **more)
 
 
 def in_order(slots: Iterable[Slot]) -> tuple[Slot, ...]:
@@ -44,3 +98,39 @@ def in_order(slots: Iterable[Slot]) -> tuple[Slot, ...]:
                 "overlap. Keep one, or move a boundary"
             )
     return ordered
+
+
+def as_object(content: Any, what: str) -> dict[str, Any]:
+    """A JSON object, whose keys may be typed in any case."""
+    if not isinstance(content, dict):
+        raise ValueError(f"{what} must be a JSON object, in braces")
+    return {key.strip().lower(): value for key, value in content.items()}
+
+
+def typed(
+    record: Mapping[str, Any], key: str, kind: Any, described: str, required: bool = False
+) -> Any:
+    value = record.get(key)
+    if value is None and required:
+        raise ValueError(f'"{key}" is missing; the keys here are {", ".join(record) or "none"}')
+    is_wrong = not isinstance(value, kind) or (isinstance(value, bool) and kind is not bool)
+    if value is not None and is_wrong:
+        raise ValueError(f'"{key}" must be {described}, not {json.dumps(value)[:40]}')
+    if isinstance(value, str) and not value.isascii() and re.search("[\ud800-\udfff]", value):
+        # JSON can spell a lone surrogate, which no tokenizer or file takes.
+        raise ValueError("a \\u escape is half of a character. Write the character whole")
+    return value
+
+
+def name(record: Mapping[str, Any], key: str, required: bool = False) -> Any:
+    """A label or value as text, even where it was written as a number or as `true`."""
+    if isinstance(record.get(key), int | float):
+        return json.dumps(record[key])
+    return typed(record, key, str, "text", required)
+
+
+def offset(record: Mapping[str, Any], key: str) -> int:
+    # Data frames and spreadsheets write 7 as 7.0 or "7".
+    if whole := re.fullmatch(r"(\d+)(\.0*)?", str(record.get(key)).strip()):
+        return int(whole[1])
+    return typed(record, key, int, "a whole number", required=True)

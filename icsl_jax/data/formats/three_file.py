@@ -3,15 +3,15 @@
 import re
 from pathlib import Path
 
+from icsl_jax.data.formats.document import Document
 from icsl_jax.data.formats.lines import read_lines
 from icsl_jax.data.formats.records import from_words
-from icsl_jax.errors import UserError, raise_problems
-from icsl_jax.schema import Utterance
+from icsl_jax.errors import UserError
 
 NAMES = ("seq.in", "seq.out", "label")
 
 
-def read(folder: Path, encoding: str) -> list[Utterance]:
+def read(folder: Path, encoding: str, into: Document) -> None:
     if missing := [name for name in NAMES if not (folder / name).is_file()]:
         raise UserError(
             f"{folder} lacks {' and '.join(missing)}. It needs all of {', '.join(NAMES)}."
@@ -29,28 +29,26 @@ def read(folder: Path, encoding: str) -> list[Utterance]:
             "for each utterance."
         )
 
-    utterances, problems, file = [], [], str(folder / "seq.in")
+    file = str(folder / "seq.in")
     for (number, text), (tags_number, tag_line), (label_number, label) in zip(
         *columns, strict=True
     ):
         tags = tag_line.split()
         words = _split_words(text, len(tags))
         if len(words) != len(tags):
-            problems.append(
+            into.refuse(
                 f"{file}:{number} has {len(words)} words, but {folder / 'seq.out'}:{tags_number} "
                 f"has {len(tags)} tags. Give each word one tag."
             )
         elif words and not label.strip():
-            problems.append(f"{folder / 'label'}:{label_number} is empty. Give the line an intent.")
+            into.refuse(f"{folder / 'label'}:{label_number} is empty. Give the line an intent.")
         elif label.strip() and not words:
-            problems.append(
+            into.refuse(
                 f"{file}:{number} is empty, but has an intent. Give it words, or remove it from "
                 "all three files."
             )
         elif words:
-            utterances.append(from_words(words, tags, label, file, number))
-    raise_problems(problems)
-    return utterances
+            into.utterances.append(from_words(words, tags, label, file, number))
 
 
 def _without_blank_end(lines: list[tuple[int, str]]) -> list[tuple[int, str]]:

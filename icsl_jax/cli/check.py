@@ -1,0 +1,56 @@
+"""`icsl check`."""
+
+import argparse
+import json
+from dataclasses import asdict
+
+from icsl_jax.cli.spans import printable
+from icsl_jax.cli.tables import print_table
+from icsl_jax.data import audit
+from icsl_jax.data.splits import read_splits
+from icsl_jax.settings import DataSettings
+
+MOST_LISTED = 20
+
+
+def run(options: argparse.Namespace) -> None:
+    splits = read_splits(
+        DataSettings(
+            path=options.data,
+            dev_path=options.dev or "",
+            test_path=options.test or "",
+            format=options.format or "auto",
+            encoding=options.encoding,
+        )
+    )
+    counts = {name: audit.counts(part) for name, part in splits.parts.items() if part}
+    findings = audit.findings(splits)
+    if options.json:
+        listed = {kind: [asdict(each) for each in found] for kind, found in findings.items()}
+        total = sum(each["n"] for each in counts.values())
+        print(json.dumps({"n": total, "splits": counts, **listed}, ensure_ascii=False))
+        return
+    columns = counts.values()
+    print_table(
+        [
+            ["", *counts],
+            ["utterances", *(str(each["n"]) for each in columns)],
+            ["different texts", *(str(each["different_texts"]) for each in columns)],
+            ["intents", *(str(len(each["intents"])) for each in columns)],
+            ["slot types", *(str(len(each["slots"])) for each in columns)],
+            ["slots", *(str(sum(each["slots"].values())) for each in columns)],
+            ["words, median", *(f"{each['words']['median']:g}" for each in columns)],
+            ["words, most", *(str(each["words"]["most"]) for each in columns)],
+        ]
+    )
+    longest = max(columns, key=lambda each: each["words"]["most"])["longest"]
+    print(f"The longest is at {longest['file']}:{longest['line']}.")
+    for kind, found in findings.items():
+        if found:
+            print(f"\n{audit.TITLES[kind]}: {len(found)}")
+            for each in found[:MOST_LISTED]:
+                print(f"  {printable(str(each))}")
+            if len(found) > MOST_LISTED:
+                print(f"  ... and {len(found) - MOST_LISTED} more; --json lists them all")
+    if not any(findings.values()):
+        print("Nothing else stands out.")

@@ -1,0 +1,61 @@
+"""`icsl export`."""
+
+import argparse
+import logging
+from pathlib import Path
+
+from icsl_jax.cli.tables import print_table
+from icsl_jax.data import benchmarks
+from icsl_jax.data.formats import read
+from icsl_jax.data.splits import one_split
+from icsl_jax.errors import require_extra
+from icsl_jax.inference import saved_model
+from icsl_jax.inference.loading import find_model
+from icsl_jax.metrics.scores import TITLES, percent
+from icsl_jax.run_folder import RunFolder
+from icsl_jax.schema import Utterance
+
+logger = logging.getLogger(__name__)
+DOUBTFUL_BELOW = 0.95
+
+
+def run(options: argparse.Namespace) -> None:
+    require_extra("export", "onnx", "onnxruntime")
+    source, out = find_model(options.model), Path(options.out)
+    name, utterances = _checking_data(options, source)
+    from icsl_jax.export.folder import export
+
+    found = export(source, out, options.int8, utterances)
+    sizes = [sum(file.stat().st_size for file in saved_model.files(each)) for each in (source, out)]
+    scores = [
+        [TITLES[key], *(percent(each[key]) for each in found.scores)]
+        for key in ("intent_accuracy", "slot_f1", "sentence_accuracy")
+        if found.scores[0][key] is not None
+    ]
+    print_table(
+        [
+            ["", "model", "export"],
+            ["size, MB", *(f"{size / 1e6:,.1f}" for size in sizes)],
+            ["latency of one utterance, ms", *(f"{each:.1f}" for each in found.milliseconds)],
+            *scores,
+        ]
+    )
+    print(
+        f"Agreement on {name}: the same intent and slots for {found.same:,} of "
+        f"{found.utterances:,} utterances ({percent(found.same / found.utterances)}%). "
+        f"Probabilities differ by at most {found.largest_gap:.1g}.\n"
+        f"Wrote {out}, at {sizes[1] / sizes[0]:.0%} of the size."
+    )
+    if found.same < DOUBTFUL_BELOW * found.utterances:
+        logger.warning("The export often differs. Score it on your data with `icsl evaluate`.")
+
+
+def _checking_data(options: argparse.Namespace, source: Path) -> tuple[str, list[Utterance]]:
+    if options.data:
+        utterances = read(options.data, options.encoding, format=options.format)
+        return options.data, one_split(utterances, "test", options.data)
+    for split in ("test", "dev"):
+        if (path := RunFolder(source.resolve().parent).gold / f"{split}.jsonl").is_file():
+            return f"the run's {split} set", read(path)
+    texts = [Utterance(utterance.text) for utterance in read(benchmarks.DEMO / "test.jsonl")]
+    return "the demo's texts (give --data for your own)", texts

@@ -1,0 +1,206 @@
+"""The verbs and their flags. docs/commands.md describes them."""
+
+import argparse
+from collections.abc import Sequence
+
+from icsl_jax import __version__
+from icsl_jax.settings import FORMATS
+
+Parser = argparse.ArgumentParser
+_MODEL = "a run folder, its model/ folder, an export, or a Hugging Face Hub id"
+_DATA = "a data file or a folder of them: JSON Lines, CSV, Rasa, Snips, CoNLL and more"
+_OVERRIDES = "Set any config key as in --config.train.epochs=3. The same command again resumes."
+_SPLITS = ["train", "dev", "test"]
+
+
+def parse(arguments: Sequence[str]) -> argparse.Namespace:
+    parser = Parser(
+        prog="icsl", description="Joint intent classification and slot filling with BERT."
+    )
+    parser.add_argument("--version", action="version", version=f"icsl-jax {__version__}")
+    verbs = parser.add_subparsers(dest="verb", required=True, metavar="VERB")
+    for add_flags in (
+        _train,
+        _predict,
+        _evaluate,
+        _score,
+        _check,
+        _convert,
+        _study,
+        _compare,
+        _distil,
+        _export,
+        _serve,
+    ):
+        name, job = add_flags.__name__.lstrip("_"), add_flags.__doc__
+        add_flags(verbs.add_parser(name, help=job, description=job, allow_abbrev=False))
+
+    if not arguments or arguments[0] not in verbs.choices:
+        return parser.parse_args(arguments or ["--help"])
+    verb, chosen = arguments[0], verbs.choices[arguments[0]]
+    if verb in ("train", "distil"):
+        for flag in {each.partition("=")[0] for each in arguments if each.startswith("--config.")}:
+            chosen.add_argument(
+                flag, dest=flag.removeprefix("--"), nargs="?", const="true", help=argparse.SUPPRESS
+            )
+    # Intermixed, so that texts may come after a flag.
+    return chosen.parse_intermixed_args(arguments[1:], argparse.Namespace(verb=verb))
+
+
+def _train(verb: Parser) -> None:
+    """train, choose the best epoch on dev, and score test"""
+    verb.add_argument("data", nargs="?", metavar="DATA", help=_DATA)
+    _training_flags(verb)
+
+
+def _distil(verb: Parser) -> None:
+    """train a small encoder on a large model's soft labels"""
+    verb.add_argument("teacher", metavar="TEACHER", help=_MODEL)
+    verb.add_argument("data", nargs="?", metavar="DATA", help="default: the teacher's own data")
+    verb.add_argument("--unlabelled", metavar="FILE", help="more text, one utterance a line")
+    _training_flags(verb)
+
+
+def _predict(verb: Parser) -> None:
+    """give the intent and slots of each text"""
+    _model_flags(verb)
+    verb.add_argument(
+        "texts", nargs="*", metavar="TEXT", help="with none, and no --input, standard input is read"
+    )
+    verb.add_argument("--input", metavar="FILE", help=f"one utterance a line, or {_DATA}")
+    verb.add_argument(
+        "--top-k", type=int, default=0, metavar="K", help="also the K likeliest intents"
+    )
+    _reading_flags(verb, formats=("text", *FORMATS))
+    _json_flag(verb)
+
+
+def _evaluate(verb: Parser) -> None:
+    """score a model on labelled data"""
+    _model_flags(verb)
+    verb.add_argument("data", metavar="DATA", help=_DATA)
+    verb.add_argument(
+        "--split", choices=_SPLITS, default="test", help="of data that has several (default: test)"
+    )
+    _reading_flags(verb)
+    _json_flag(verb)
+
+
+def _score(verb: Parser) -> None:
+    """score any system's output, with no model"""
+    verb.add_argument("gold", metavar="GOLD", help=_DATA)
+    verb.add_argument(
+        "predicted", metavar="PREDICTED", help="the same utterances in the same order"
+    )
+    verb.add_argument("--split", choices=_SPLITS, help="of GOLD, if it has several (default: all)")
+    _reading_flags(verb)
+    _json_flag(verb)
+
+
+def _check(verb: Parser) -> None:
+    """count data, and list rare labels, conflicts and overlap between splits"""
+    verb.add_argument("data", metavar="DATA", help=_DATA)
+    _split_flags(verb)
+    _reading_flags(verb)
+    _json_flag(verb)
+
+
+def _convert(verb: Parser) -> None:
+    """write data as JSON Lines, CoNLL or three files"""
+    verb.add_argument("data", metavar="DATA", help=_DATA)
+    verb.add_argument("out", metavar="OUT", help="a .jsonl or .conll file, or a folder")
+    verb.add_argument("--split", choices=_SPLITS, help="of data that has several (default: all)")
+    _reading_flags(verb)
+
+
+def _study(verb: Parser) -> None:
+    """train variants of a config on several seeds, and tabulate them"""
+    verb.add_argument("file", metavar="FILE", help="a .toml file, such as experiments/demo.toml")
+    verb.add_argument(
+        "--workdir", metavar="DIR", help="for the runs (default: runs/ and the file's name)"
+    )
+    verb.add_argument("--dry-run", action="store_true", help="list the cells, and run nothing")
+    verb.add_argument("--slurm", action="store_true", help="submit the cells as a Slurm array")
+
+
+def _compare(verb: Parser) -> None:
+    """test whether two runs, or two groups of seeds, differ"""
+    verb.add_argument(
+        "a", metavar="A", help="a run folder, a folder of runs, or several joined by commas"
+    )
+    verb.add_argument("b", metavar="B", help="the same; differences are B - A")
+    verb.add_argument("--split", choices=["test", "dev"], default="test")
+    _json_flag(verb)
+
+
+def _export(verb: Parser) -> None:
+    """write a model as ONNX, and check it against its source"""
+    verb.add_argument("model", metavar="MODEL", help="a run folder, its model/ folder, or a Hub id")
+    verb.add_argument("out", metavar="OUT", help="a new folder")
+    verb.add_argument("--int8", action="store_true", help="a quarter of the size, and faster")
+    verb.add_argument("--data", metavar="DATA", help="to check on (default: the run's test or dev)")
+    _reading_flags(verb)
+
+
+def _serve(verb: Parser) -> None:
+    """answer over HTTP, with a page to try the model"""
+    verb.epilog = "Set ICSL_TOKEN in the environment to require that bearer token."
+    _model_flags(verb)
+    verb.add_argument("--host", default="127.0.0.1", help="the address to bind (default: loopback)")
+    verb.add_argument("--port", type=int, default=8000, help="default: 8000; 0 takes any free one")
+    verb.add_argument("--log-texts", action="store_true", help="log each utterance and its answer")
+
+
+def _training_flags(verb: Parser) -> None:
+    verb.epilog = _OVERRIDES
+    verb.add_argument(
+        "--config", metavar="FILE_OR_NAME", help="a config file, or a name such as demo or atis"
+    )
+    verb.add_argument("--workdir", metavar="DIR", help="the run folder (default: one under runs/)")
+    verb.add_argument("--folds", type=int, metavar="K", help="cross-validate on K folds of train")
+    verb.add_argument("--start-from", metavar="MODEL", help="go on from a model, adding new labels")
+    _split_flags(verb)
+    _reading_flags(verb, encoding=None)
+    hosts = verb.add_argument_group(
+        "several hosts", "Under srun or mpirun these are found for you."
+    )
+    hosts.add_argument("--coordinator", metavar="HOST:PORT", help="an address of process 0")
+    hosts.add_argument("--num-processes", type=int, metavar="N")
+    hosts.add_argument("--process-id", type=int, metavar="I", help="from 0 to N - 1")
+
+
+def _model_flags(verb: Parser) -> None:
+    verb.add_argument("model", metavar="MODEL", help=_MODEL)
+    verb.add_argument(
+        "--precision",
+        choices=["float32", "bfloat16", "auto"],
+        default="float32",
+        help="bfloat16 is faster on hardware that has it (default: float32)",
+    )
+    verb.add_argument(
+        "--batch-size",
+        type=int,
+        metavar="ROWS",
+        help="packed rows for each device in one call (default: 8 on a CPU, else 128)",
+    )
+
+
+def _split_flags(verb: Parser) -> None:
+    for split in ("dev", "test"):
+        verb.add_argument(f"--{split}", metavar="DATA", help=f"the {split} set, if it is elsewhere")
+
+
+def _reading_flags(
+    verb: Parser, encoding: str | None = "utf-8", formats: Sequence[str] = FORMATS
+) -> None:
+    verb.add_argument("--encoding", default=encoding, help="of the text files (default: utf-8)")
+    verb.add_argument(
+        "--format",
+        choices=formats,
+        metavar="NAME",
+        help=f"of the data, if it is not recognised: {', '.join(formats)}",
+    )
+
+
+def _json_flag(verb: Parser) -> None:
+    verb.add_argument("--json", action="store_true", help="print JSON")

@@ -1,0 +1,39 @@
+"""New utterances, made by swapping slot values for others of their type."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from random import Random
+
+from icsl_jax.schema import Slot, Utterance
+
+SWAPPED_SHARE = 0.7
+
+
+def swapped_copies(utterances: Sequence[Utterance], copies: int, seed: int) -> Iterator[Utterance]:
+    """Up to `copies` variants of each utterance that has slots. All values are equally likely."""
+    found: dict[str, dict[str, None]] = defaultdict(dict)
+    for slot in (slot for utterance in utterances for slot in utterance.slots or ()):
+        found[_value_type(slot)][slot.value] = None
+    values, chance = {kind: list(each) for kind, each in found.items()}, Random(seed)
+    for utterance in [*utterances] * copies:
+        text, slots, done = "", [], 0
+        for slot in utterance.slots or ():
+            is_swapped = chance.random() < SWAPPED_SHARE
+            value = chance.choice(values[_value_type(slot)]) if is_swapped else slot.value
+            text += utterance.text[done : slot.start] + value
+            slots.append(
+                replace(
+                    slot, start=len(text) - len(value), end=len(text), value=value, canonical=None
+                )
+            )
+            done = slot.end
+        text += utterance.text[done:]
+        if text != utterance.text:
+            words = utterance.words and tuple(text.split())
+            yield replace(utterance, text=text, slots=tuple(slots), words=words)
+
+
+def _value_type(slot: Slot) -> str:
+    """`toloc.city_name` and `fromloc.city_name` take the same values."""
+    return slot.label.rpartition(".")[2]

@@ -1,0 +1,100 @@
+"""The network of model/encoder.py and model/joint.py in standard ONNX operators, on packed rows."""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+from onnx import ModelProto, TensorProto, helper
+
+from icsl_jax import __version__
+from icsl_jax.architecture import Architecture, NetworkSpec
+from icsl_jax.export.builder import Builder
+
+OPSET, IR_VERSION = 17, 8
+
+
+def make_graph(spec: NetworkSpec, params: Mapping[str, np.ndarray], int8: bool) -> ModelProto:
+    build = Builder(params, int8)
+    states = _encoder(build, spec.architecture)
+    intents = build.dense(_pooled(build, states, spec.pooling), "intent_head")
+    build.op("Identity" if spec.labels.is_multi else "LogSoftmax", intents, output="intents")
+    build.op("LogSoftmax", build.dense(states, "slot_head"), output="tags")
+
+    whole, real = TensorProto.INT32, TensorProto.FLOAT
+    inputs = [("ids", "width"), ("segments", "width"), ("starts", "per_row")]
+    outputs = [
+        ("intents", "per_row", max(1, len(spec.labels.intents))),
+        ("tags", "width", len(spec.labels.tags)),
+    ]
+    graph = helper.make_graph(
+        build.nodes,
+        "icsl_jax",
+        [helper.make_tensor_value_info(name, whole, ["rows", *rest]) for name, *rest in inputs],
+        [helper.make_tensor_value_info(name, real, ["rows", *rest]) for name, *rest in outputs],  # type: ignore[arg-type,list-item]
+        build.constants,
+    )
+    return helper.make_model(
+        graph,
+        opset_imports=[helper.make_opsetid("", OPSET)],
+        ir_version=IR_VERSION,
+        producer_name="icsl-jax",
+        producer_version=__version__,
+    )
+
+
+def _encoder(build: Builder, size: Architecture) -> str:
+    op, epsilon = build.op, size.layer_norm_eps
+    visible = op("Equal", op("Unsqueeze", "segments", [2]), op("Unsqueeze", "segments", [1]))
+    before = op("ReduceSum", op("Trilu", build.floats(visible), -1, upper=0), [2], keepdims=0)
+    positions = op("Cast", before, to=TensorProto.INT32)
+    mask = op("Unsqueeze", op("Where", visible, 0.0, -1e30), [1])
+
+    x = op("Add", build.embed("ids", "encoder.words"), build.embed(positions, "encoder.positions"))
+    if size.type_vocab_size:
+        x = op("Add", x, build.params["encoder.types.embedding"][0])
+    x = build.norm(x, "encoder.norm", epsilon)
+    for name in (f"encoder.layer_{i}" for i in range(size.num_hidden_layers)):
+        attended = _attend(build, build.dense(x, f"{name}.qkv"), mask, size)
+        x = op("Add", build.dense(attended, f"{name}.attention_out"), x)
+        x = build.norm(x, f"{name}.attention_norm", epsilon)
+        wide = _activate(build, build.dense(x, f"{name}.expand"), size.hidden_act)
+        x = build.norm(
+            op("Add", build.dense(wide, f"{name}.contract"), x), f"{name}.output_norm", epsilon
+        )
+    return x
+
+
+def _attend(build: Builder, qkv: str, mask: str, size: Architecture) -> str:
+    op, heads = build.op, size.num_attention_heads
+    depth = size.hidden_size // heads
+    # A 0 in a shape keeps that axis as it is.
+    by_head = op("Transpose", op("Reshape", qkv, [0, 0, 3, heads, depth]), perm=[2, 0, 3, 1, 4])
+    query, key, value = (op("Gather", by_head, part) for part in range(3))
+    scores = op("Mul", op("MatMul", query, op("Transpose", key, perm=[0, 1, 3, 2])), depth**-0.5)
+    attended = op("MatMul", op("Softmax", op("Add", scores, mask)), value)
+    return op("Reshape", op("Transpose", attended, perm=[0, 2, 1, 3]), [0, 0, size.hidden_size])
+
+
+def _activate(build: Builder, x: str, name: str) -> str:
+    op = build.op
+    if name == "relu":
+        return op("Relu", x)
+    if name in ("silu", "swish"):
+        return op("Mul", x, op("Sigmoid", x))
+    if name == "gelu":
+        curve = op("Erf", op("Div", x, math.sqrt(2)))
+    else:
+        cubic = op("Add", x, op("Mul", op("Pow", x, 3.0), 0.044715))
+        curve = op("Tanh", op("Mul", cubic, math.sqrt(2 / math.pi)))
+    return op("Mul", op("Mul", x, op("Add", curve, 1.0)), 0.5)
+
+
+def _pooled(build: Builder, states: str, pooling: str) -> str:
+    op = build.op
+    starts = op("Cast", "starts", to=TensorProto.INT64)
+    if pooling == "first":
+        firsts = op("GatherND", states, op("Unsqueeze", starts, [2]), batch_dims=1)
+        return op("Tanh", build.dense(firsts, "pooler"))
+    own = op("Unsqueeze", op("GatherElements", "segments", starts, axis=1), [2])
+    members = build.floats(op("Equal", own, op("Unsqueeze", "segments", [1])))
+    return op("Div", op("MatMul", members, states), op("ReduceSum", members, [2]))

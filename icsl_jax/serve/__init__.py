@@ -1,0 +1,1 @@
+"""The HTTP API and its page. Nothing here imports JAX."""

@@ -1,0 +1,85 @@
+"""The JSON of requests and replies, from which FastAPI checks input and writes the OpenAPI."""
+
+from typing import Annotated, Any
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from icsl_jax.serve import limits
+
+Text = Annotated[str, Field(max_length=limits.LONGEST_TEXT, examples=["fly to San Jose"])]
+
+
+class _Request(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True)
+    top_k: int = Field(0, ge=0, le=limits.MOST_RANKED, description="Also rank this many intents.")
+
+
+class OneText(_Request):
+    text: Text
+
+
+class ManyTexts(_Request):
+    texts: list[Text] = Field(max_length=limits.MOST_TEXTS)
+
+
+class Slot(BaseModel):
+    start: int = Field(description="In code points.")
+    end: int
+    label: str
+    value: str
+    canonical: str | None = None
+    role: str | None = None
+    group: str | None = None
+    confidence: float
+
+
+class Ranked(BaseModel):
+    intent: str
+    confidence: float
+
+
+class Record(BaseModel):
+    text: str
+    intent: str | None
+    confidence: float | None = None
+    out_of_scope: bool
+    ranking: list[Ranked] | None = None
+    slots: list[Slot]
+
+
+class Labels(BaseModel):
+    intents: list[str]
+    slots: list[str]
+
+
+class Health(BaseModel):
+    status: str
+
+
+class Refusal(BaseModel):
+    detail: str
+
+
+class RasaMessage(BaseModel):
+    text: Text
+    message_id: str | None = None
+
+
+class RasaIntent(BaseModel):
+    name: str | None
+    confidence: float
+
+
+class RasaResult(BaseModel):
+    text: str
+    intent: RasaIntent
+    entities: list[dict[str, Any]]
+    intent_ranking: list[RasaIntent]
+
+
+class RasaError(BaseModel):
+    version: str
+    status: str
+    reason: str
+    message: str
+    code: int
