@@ -67,6 +67,7 @@ setup(
             *STUDY,
             *TENSORBOARD,
             "tensorboard",
+            "httpx",
             "hypothesis",
             "playwright",
             "pytest",

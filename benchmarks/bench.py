@@ -16,6 +16,11 @@ from icsl_jax.model.pretrained import find_encoder
 from icsl_jax.settings import DataSettings
 
 HERE = Path(__file__).parent
+# As in configs/atis.py and the peer, and not chosen to suit the data.
+_FIXED = [
+    f"--config.{setting}"
+    for setting in ("model.pooling=first", "train.batch_size=32", "train.epochs=8", "train.learning_rate=5e-5")
+]
 _PROBE = """
 import jax, json
 from icsl_jax.model.dense import uses_bfloat16
@@ -81,7 +86,7 @@ class Bench:
         count = count or len(self.splits.train)
         folder = self.scratch / f"data-{count}"
         if not folder.exists():
-            for name, utterances in vars(self.splits).items():
+            for name, utterances in self.splits.parts.items():
                 inputs.write_split(
                     folder / name, utterances, count if name == "train" else len(utterances)
                 )
@@ -105,7 +110,7 @@ class Bench:
             f"--config.model.encoder={encoder}",
         ]
         return Contender(
-            [*command, "--config.train.learning_rate=5e-5", *flags], folder / "log.jsonl", self._env
+            [*command, *_FIXED, *flags], folder / "log.jsonl", self._env
         )
 
     def other(self, *command: object, slow: bool = False) -> Contender:

@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -36,6 +37,23 @@ def finish(process, status=0):
         process.kill()
     assert process.returncode == status, err
     return out, err
+
+
+@contextmanager
+def serving(model, *flags, env=None):
+    """The server's process, once it is ready, and a client for it."""
+    import httpx
+
+    process = start(["serve", model, "--port=0", *flags], env=env)
+    try:
+        first = process.stderr.readline()
+        assert first.startswith("Listening on"), first + process.stderr.read()
+        assert process.stderr.readline() == "Ready.\n"
+        with httpx.Client(base_url=first.split()[-1], trust_env=False, timeout=60) as client:
+            yield process, client
+    finally:
+        process.kill()
+        process.communicate()
 
 
 def wait_until(condition, process):

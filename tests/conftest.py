@@ -51,6 +51,7 @@ def config(encoder, data):
         "data.path": str(data),
         "data.max_length": 96,
         "model.encoder": str(encoder),
+        "model.pooling": "first",
         "train.epochs": 2,
         "train.batch_size": 8,
         "train.learning_rate": 3e-3,
@@ -66,6 +67,35 @@ def trained(config, tmp_path_factory):
 
     folder = tmp_path_factory.mktemp("trained")
     icsl_jax.train(config | {"train.epochs": 25}, folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def trained_on_sets(config, tmp_path_factory):
+    """The other side of each choice: sets of intents, mean pooling, a CRF, roles and synonyms."""
+    import icsl_jax
+
+    folder = tmp_path_factory.mktemp("sets")
+    for name in ("train", "dev"):
+        (folder / f"{name}.yml").write_text(tiny.RASA_YAML, encoding="utf-8")
+    changes = {
+        "data.path": str(folder),
+        "data.intent_policy": "multi",
+        "model.pooling": "mean",
+        "model.slot_head": "crf",
+        "train.epochs": 120,
+        "train.keep": "last",
+    }
+    icsl_jax.train(config | changes, folder / "run")
+    return folder / "run"
+
+
+@pytest.fixture(scope="session")
+def exported(trained, tmp_path_factory):
+    from icsl_jax.export.folder import export
+
+    folder = tmp_path_factory.mktemp("exported")
+    export(trained / "model", folder, True, tiny.utterances(10))
     return folder
 
 

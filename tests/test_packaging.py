@@ -15,6 +15,9 @@ def test_the_wheel_holds_the_configs_and_the_demo(tmp_path):
     subprocess.run([sys.executable, "-c", build], cwd=source, check=True, capture_output=True)
     zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall(tmp_path / "site")
 
+    for name in ("serve/page.html", "report/templates/card.md"):
+        assert (tmp_path / "site/icsl_jax" / name).is_file()
+
     use = (
         "from icsl_jax import config, settings; from icsl_jax.data import splits;"
         "data = settings.make_settings(config.load_config('demo')).data;"

@@ -24,6 +24,26 @@ PATTERNS = [
     ("alarm", "wake me at [6](hour)[am](half)"),
     ("greet", "hello"),
 ]
+RASA_YAML = """\
+nlu:
+- intent: flight
+  examples: |
+    - fly from [Oslo]{"entity": "city", "role": "from"} to [Lima]{"entity": "city", "role": "to"}
+    - fly from [Lima]{"entity": "city", "role": "from"} to [Oslo]{"entity": "city", "role": "to"}
+- intent: alarm
+  examples: |
+    - wake me at [noon](time)
+- intent: alarm#flight
+  examples: |
+    - wake me at [noon](time), fly to [Oslo]{"entity": "city", "role": "to"}
+- intent: out_of_scope
+  examples: |
+    - is it cold
+- synonym: "12:00"
+  examples: |
+    - noon
+    - midday
+"""
 _WORDS = (
     "fly to from at now weather is it cold in wake me hello oslo lima san jose noon am pm salem"
 )

@@ -93,9 +93,10 @@ def test_standard_input_is_answered_line_by_line(trained):
     assert commands.finish(process) == ("", "")
 
 
-@pytest.mark.parametrize("verb", ["--help", "score"])
-def test_what_needs_no_model_does_not_import_jax(verb, data):
-    arguments = [verb, data / "dev.jsonl", data / "dev.jsonl"]
+@pytest.mark.parametrize("verb", ["--help", "score", "check", "convert"])
+def test_what_needs_no_model_does_not_import_jax(verb, data, tmp_path):
+    second = {"score": [data / "dev.jsonl"], "convert": [tmp_path / "out.conll"]}
+    arguments = [verb, data / "dev.jsonl", *second.get(verb, [])]
     _, imports = commands.finish(commands.start(arguments, env={"PYTHONPROFILEIMPORTTIME": "1"}))
     names = {line.rpartition("|")[2].strip() for line in imports.splitlines()}
     assert "icsl_jax.cli.app" in names

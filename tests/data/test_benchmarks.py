@@ -11,7 +11,7 @@ from icsl_jax.data import benchmarks
 from icsl_jax.data.alignment import Aligner
 from icsl_jax.data.examples import labelled_examples
 from icsl_jax.data.plan import make_plan
-from icsl_jax.data.splits import doubts, load_splits
+from icsl_jax.data.splits import load_splits
 from icsl_jax.labels import Labels
 from icsl_jax.settings import DataSettings
 
@@ -82,7 +82,7 @@ def test_atis_has_its_published_counts(public_data):
     splits = load_splits(DataSettings(name="atis"))
     assert [len(part) for part in vars(splits).values()] == [4478, 500, 893]
     assert sum(len(utterance.intents) > 1 for utterance in splits.test) == 15
-    assert "Test lines that are also in train: 13" in doubts(splits)[0]
+    assert sum(splits.test_is_in_train()) == 13
 
 
 def test_the_tutorials_ids_and_first_pieces(public_data, from_hub):

@@ -3,7 +3,8 @@ from collections import Counter
 import pytest
 
 from icsl_jax import UserError, Utterance
-from icsl_jax.data.splits import Splits, doubts, hold_out, load_splits
+from icsl_jax.data import audit
+from icsl_jax.data.splits import fold, hold_out, load_splits
 from icsl_jax.settings import DataSettings
 from tests import tiny
 from tests.tiny import marked
@@ -18,9 +19,8 @@ def test_splits_are_found_under_their_usual_names(tmp_path):
     tiny.write_records(tmp_path / "valid.jsonl", [marked("b", "x")])
     splits = load_splits(DataSettings(path=str(tmp_path)))
     assert (splits.train[0].text, splits.dev[0].text, splits.test) == ("a", "b", [])
-    tiny.write_records(tmp_path / "dev.jsonl", [marked("b", "x")])
-    with pytest.raises(UserError, match="could both be the dev set"):
-        load_splits(DataSettings(path=str(tmp_path)))
+    tiny.write_records(tmp_path / "corrections.jsonl", [marked("c", "x")])
+    assert [u.text for u in load_splits(DataSettings(path=str(tmp_path))).train] == ["c", "a"]
 
 
 def test_holding_out_is_stratified_and_keeps_copies_together():
@@ -35,25 +35,35 @@ def test_holding_out_is_stratified_and_keeps_copies_together():
     assert not {u.text.lower() for u in train} & {u.text.lower() for u in dev}
 
 
-def test_conflicts_leaks_and_missing_labels_are_pointed_out():
-    train = [
-        marked("hi", "a"),
-        marked("Hi", "b"),
-        marked("x", "a#b"),
-        marked("x", "b#a"),
-        Utterance("y", "a"),
-    ]
-    found = [doubt.partition(",")[0] for doubt in doubts(Splits(train, [], [marked("HI", "a")]))]
-    assert found == [
-        "Train lines that repeat a text under another intent: 1",
-        "Test lines that are also in train: 1",
-        'Train lines with no "slots": 1',
-    ]
+def test_folds_test_every_line_once_and_keep_copies_together():
+    data = [marked(f"{intent} {n // 2}", intent) for intent in "ab" for n in range(20)]
+    parts = [fold(data, number, 5) for number in range(1, 6)]
+    assert Counter(u for _, test in parts for u in test) == Counter(data)
+    for train, test in parts:
+        assert Counter(u.intent for u in test) == {"a": 4, "b": 4}
+        assert not set(train) & set(test)
+    with pytest.raises(UserError, match="from 2 to 20 folds"):
+        fold(data, 1, 21)
+
+
+def test_one_file_may_hold_all_splits_and_flags_replace_them(tmp_path):
+    (tmp_path / "all.csv").write_text("text,intent,split\na,x,train\nb,x,Val\nc,x,test\nd,x,\n")
+    other = tiny.write_records(tmp_path / "other.jsonl", [marked("e", "x")])
+    for test_path, test in (("", "c"), (str(other), "e")):
+        splits = load_splits(DataSettings(path=str(tmp_path / "all.csv"), test_path=test_path))
+        assert ["".join(u.text for u in part) for part in splits.parts.values()] == ["ad", "b", test]
+
+
+def test_a_folder_with_no_train_says_what_to_type(tmp_path):
+    for name in ("dev", "test"):
+        tiny.write_records(tmp_path / f"{name}.jsonl", [marked("a", "x")])
+    with pytest.raises(UserError, match=r"icsl train \S+dev.jsonl --test \S+test.jsonl"):
+        load_splits(DataSettings(path=str(tmp_path)))
 
 
 def test_the_demo_tests_what_it_does_not_train():
     splits = load_splits(DataSettings(name="demo"))
     seen = {slot.value.lower() for u in splits.train for slot in u.slots}
     values = [slot.value.lower() for u in splits.test for slot in u.slots]
-    assert doubts(splits) == []
+    assert audit.warnings(splits) == []
     assert sum(value not in seen for value in values) > len(values) / 3

@@ -68,7 +68,9 @@ def test_a_missing_path_is_not_looked_for_on_the_hub(name, monkeypatch):
         icsl_jax.load(name)
 
 
-def test_a_hub_id_loads_from_the_hubs_cache(copy, tmp_path, monkeypatch):
+@pytest.mark.parametrize("kind", ["copy", "exported"])
+def test_a_hub_id_loads_from_the_hubs_cache(request, kind, tmp_path, monkeypatch):
+    copy = request.getfixturevalue(kind)
     repository = tmp_path / "hub/models--someone--intents"
     shutil.copytree(copy, repository / "snapshots" / ("a" * 40))
     (repository / "refs").mkdir()

@@ -5,8 +5,10 @@ import numpy as np
 import pytest
 import torch
 from flax.traverse_util import unflatten_dict
-from transformers import BertModel
+from transformers import AutoConfig, AutoModel, AutoModelForMaskedLM, AutoTokenizer, BertModel
 
+from icsl_jax import Utterance
+from icsl_jax.data.alignment import Aligner
 from icsl_jax.data.examples import Examples
 from icsl_jax.data.layout import assemble, pack, pad
 from icsl_jax.model.encoder import Layer
@@ -38,7 +40,7 @@ def random_sequences():
 
 def assert_layers_agree(encoder, sequences, layout_of):
     model = JointModel(encoder.architecture, 3, 5)
-    params = unflatten_dict(initial_params(model, encoder.weight_files(), 0), sep=".")
+    params = unflatten_dict(initial_params(model, encoder, 0), sep=".")
     _, layout, batch = lay_out(sequences, layout_of)
 
     def captured(module, _):
@@ -52,7 +54,7 @@ def assert_layers_agree(encoder, sequences, layout_of):
     ours = [found["encoder"][name]["__call__"][0].reshape(*batch.ids.shape, -1) for name in names]
     pooled = np.tanh(found["pooler"]["__call__"][0]).reshape(*batch.starts.shape, -1)
 
-    oracle = BertModel.from_pretrained(encoder.folder).eval()
+    oracle = AutoModel.from_pretrained(encoder.folder).eval()
     for row, members in enumerate(layout.rows):
         for segment, member in enumerate(members):
             with torch.no_grad():
@@ -64,9 +66,10 @@ def assert_layers_agree(encoder, sequences, layout_of):
                     atol=1e-4,
                     rtol=0,
                 )
-            np.testing.assert_allclose(
-                pooled[row, segment], theirs.pooler_output[0], atol=1e-4, rtol=0
-            )
+            if encoder.model_type == "bert":  # The others come without a pooler.
+                np.testing.assert_allclose(
+                    pooled[row, segment], theirs.pooler_output[0], atol=1e-4, rtol=0
+                )
 
 
 @pytest.mark.parametrize(
@@ -83,14 +86,42 @@ def test_every_layer_of_a_tiny_encoder_agrees(tmp_path, layout_of, config):
     assert_layers_agree(find_encoder(str(folder)), random_sequences(), layout_of)
 
 
-@pytest.mark.parametrize("layout_of", [pad, pack])
+@pytest.mark.parametrize("model_type", ["roberta", "xlm-roberta", "distilbert"])
+def test_every_layer_of_the_other_families_agrees_in_packed_rows(tmp_path, model_type):
+    sizes = tiny.SIZES | {"hidden_dim": 48, "initializer_range": 0.3}
+    torch.manual_seed(0)
+    AutoModelForMaskedLM.from_config(AutoConfig.for_model(model_type, **sizes)).save_pretrained(tmp_path)
+    (tmp_path / "vocab.txt").touch()
+    # RoBERTa gives no position to piece 1, its padding, which no text is ever turned into.
+    sequences = [np.maximum(sequence, 2) for sequence in random_sequences()]
+    assert_layers_agree(find_encoder(str(tmp_path)), sequences, pack)
+
+
+LARGE = [
+    "google-bert/bert-base-multilingual-cased",
+    "FacebookAI/roberta-base",
+    "FacebookAI/xlm-roberta-base",
+    "distilbert/distilbert-base-uncased",
+]
+
+
 @pytest.mark.parametrize(
-    "name", ["sentence-transformers/all-MiniLM-L6-v2", "google-bert/bert-base-cased"]
+    ("name", "layout_of"),
+    [
+        ("sentence-transformers/all-MiniLM-L6-v2", pad),
+        ("sentence-transformers/all-MiniLM-L6-v2", pack),
+        ("google-bert/bert-base-cased", pack),
+        *(pytest.param(name, pack, marks=pytest.mark.large) for name in LARGE),
+    ],
 )
 def test_every_layer_of_a_real_encoder_agrees(from_hub, name, layout_of):
     encoder = from_hub(name)
     tokenizer = encoder.tokenizer()
     tokenizer.no_padding()
+    plain = "Fly from Boston to Köln on Tuesday"
+    (window,) = Aligner(tokenizer, "spaces", 64).align(Utterance(plain)).windows
+    theirs = AutoTokenizer.from_pretrained(encoder.folder, add_prefix_space=True)
+    assert window.ids == theirs(plain)["input_ids"]
     assert_layers_agree(
         encoder, [np.array(tokenizer.encode(text).ids) for text in TEXTS], layout_of
     )
@@ -100,7 +131,7 @@ def test_every_layer_of_a_real_encoder_agrees(from_hub, name, layout_of):
 def test_the_loss_and_every_gradient_agree(tmp_path, remat):
     encoder = find_encoder(str(tiny.write_encoder(tmp_path, tiny.encoder_tensors(deviation=0.3))))
     model = JointModel(encoder.architecture, 3, 5, remat=remat)
-    params = initial_params(model, encoder.weight_files(), 0)
+    params = initial_params(model, encoder, 0)
     sequences = random_sequences()
     examples, _, batch = lay_out(sequences, pack)
     counts = Counts(len(sequences), int(examples.tag_counts.sum()))

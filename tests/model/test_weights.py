@@ -16,7 +16,7 @@ QUERY = "encoder.layer.1.attention.self.query.weight"
 
 def load(folder, seed=0):
     encoder = find_encoder(str(folder))
-    return initial_params(JointModel(encoder.architecture, 3, 5), encoder.weight_files(), seed)
+    return initial_params(JointModel(encoder.architecture, 3, 5), encoder, seed)
 
 
 def differing(params, others, tolerance=0.0):

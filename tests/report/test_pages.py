@@ -27,7 +27,8 @@ def test_a_runs_report_has_its_scores_and_curves_and_loads_nothing(trained):
     page = (trained / "report.html").read_text("utf-8")
     f1 = json.loads((trained / "metrics.json").read_text())["test"]["slot_f1"]
     assert f"<td>{100 * f1:.2f}" in page
-    assert page.count("<polyline") == 7
+    assert page.count("<polyline") == 7 + 2 * 3
+    assert page.count("<h3>Reliability") == page.count("<h3>Intent accuracy by coverage") == 2
     assert not re.search(r"\b(src|href)=|url\(|@import", page)
 
 

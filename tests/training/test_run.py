@@ -40,7 +40,7 @@ def test_a_run_learns_and_fills_its_folder(trained, data):
         assert [p.text for p in predicted] == [g.text for g in gold]
     stored = json.loads((trained / "config.json").read_text())
     assert stored["versions"]["jax"] == jax.__version__
-    assert stored["hashes"].keys() == {"train", "dev", "test", "encoder"}
+    assert stored["hashes"].keys() == {"train", "dev", "test", "synonyms", "encoder"}
 
 
 @pytest.mark.parametrize(("keep", "kept"), [("best", 2), ("best_slots", 1), ("last", 3)])
@@ -57,7 +57,8 @@ def test_the_epoch_is_chosen_on_dev(config, tmp_path, monkeypatch, keep, kept):
     monkeypatch.setattr(recorder, "evaluate", evaluate)
     metrics = icsl_jax.train(config | {"train.epochs": 3, "train.keep": keep}, tmp_path)
     assert metrics["train"]["best_epoch"] == kept
-    assert metrics["dev"] == seen[kept - 1]
+    for name in ("intent_loss", "slot_loss", "slot_f1"):
+        assert metrics["dev"][name] == seen[kept - 1][name]
     assert [scores["n"] for scores in seen] == [20] * 3
 
 
@@ -162,7 +163,7 @@ def test_nan_stops_the_run_and_keeps_the_last_good_checkpoint(
 
 
 def test_a_finished_run_is_only_read(config, trained, monkeypatch):
-    monkeypatch.delattr("icsl_jax.training.run.find_encoder")
+    monkeypatch.delattr("icsl_jax.training.run.find_origin")
     again = icsl_jax.train(config | {"train.epochs": 25, "train.checkpoint_every": 7}, trained)
     assert again == json.loads((trained / "metrics.json").read_text())
 

@@ -1,0 +1,126 @@
+import json
+import re
+import shutil
+from dataclasses import replace
+from importlib.metadata import packages_distributions, requires
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+import icsl_jax
+from icsl_jax import UserError
+from icsl_jax.architecture import Architecture, NetworkSpec
+from icsl_jax.batch import Batch
+from icsl_jax.export import folder as export_folder
+from icsl_jax.export.graph import make_graph
+from icsl_jax.labels import Labels
+from icsl_jax.model.encoder import ACTIVATIONS
+from icsl_jax.model.joint import apply, make_model, param_shapes
+from tests import commands, tiny
+
+TEXTS = [u.text for u in tiny.utterances(20)] + ["", "hello " * 200 + "to Oslo"]
+
+
+@pytest.mark.parametrize(("index", "activation"), list(enumerate(ACTIVATIONS)))
+def test_the_graph_agrees_with_the_network_in_each_variation(index, activation):
+    size = Architecture(**tiny.SIZES, hidden_act=activation, type_vocab_size=index % 3)
+    size = replace(size, num_hidden_layers=1, layer_norm_eps=1e-2)
+    spec = NetworkSpec(size, Labels(("a", "b"), ("c",)), "softmax", ["first", "mean"][index % 2], "bert")
+    chance, model = np.random.default_rng(0), make_model(spec)
+    params = {n: chance.normal(0, 0.4, s).astype(np.float32) for n, s in param_shapes(model).items()}
+    segments = np.array([[1, 1, 2, 2, 2, 0], [1, 2, 2, 2, 2, 2]], np.int32)
+    ids, starts = chance.integers(0, 50, (2, 6), np.int32), np.array([[0, 2], [0, 1]], np.int32)
+    expected = apply(model, params, Batch(ids, segments, ids, starts, starts))
+    for int8, tolerance in ((False, 1e-4), (True, 0.15)):
+        graph = make_graph(spec, params, int8)
+        onnx.checker.check_model(graph, full_check=True)
+        session = onnxruntime.InferenceSession(graph.SerializeToString())
+        intents, tags = session.run(None, {"ids": ids, "segments": segments, "starts": starts})
+        np.testing.assert_allclose(intents, expected.intents, atol=tolerance)
+        np.testing.assert_allclose(tags[segments > 0], expected.tags[segments > 0], atol=tolerance)
+
+
+def answers(model):
+    return [
+        (u.intent, u.out_of_scope, [replace(slot, confidence=None) for slot in u.slots])
+        for u in icsl_jax.load(model).predict(TEXTS)
+    ]
+
+
+@pytest.mark.parametrize("run", ["trained", "trained_on_sets"])
+def test_a_float_export_gives_the_models_records(request, icsl, tmp_path, run):
+    run = request.getfixturevalue(run)
+    out, _ = icsl("export", run, tmp_path / "out")
+    assert re.search(r"(?s)size.*latency.*for (\d+) of \1 utterances", out)
+    assert answers(tmp_path / "out") == answers(run)
+    assert "## This export" in (tmp_path / "out/README.md").read_text()
+
+
+def test_an_int8_answer_does_not_depend_on_its_neighbours(exported):
+    model = icsl_jax.load(exported)
+    together = [u.confidence for u in model.predict(TEXTS)]
+    assert together == pytest.approx([model.predict(text).confidence for text in TEXTS], abs=2e-4)
+
+
+def test_an_export_that_disagrees_is_not_written(trained, tmp_path, monkeypatch):
+    def spoilt(spec, params, int8):
+        return make_graph(spec, params | {"slot_head.bias": params["slot_head.bias"][::-1] * 9}, int8)
+
+    monkeypatch.setattr(export_folder, "make_graph", spoilt)
+    with pytest.raises(UserError, match="nothing was written"):
+        export_folder.export(trained / "model", tmp_path / "out", False, tiny.utterances(10))
+    assert not list(tmp_path.iterdir())
+
+
+def test_export_replaces_only_an_export(icsl, trained, exported, tmp_path):
+    copy = shutil.copytree(exported, tmp_path / "copy")
+    assert "is an export" in icsl("export", copy, tmp_path / "again", status=2)[1]
+    icsl("export", trained, copy)
+    (copy / "notes.txt").touch()
+    for used in (copy, trained, trained / "model"):
+        assert "in use" in icsl("export", trained, used, status=2)[1]
+    (copy / "model.onnx").write_bytes(b"half")
+    assert "damaged: model.onnx" in icsl("predict", copy, "hello", status=2)[1]
+
+
+def hidden_from_the_runtime():
+    """Every installed module that requirements-runtime.txt would not install."""
+    text = (commands.ROOT / "requirements-runtime.txt").read_text()
+    waiting, wanted = re.findall(r"^[\w-]+", text, re.M), {"icsl-jax"}
+    while waiting:
+        if (name := canonicalize_name(waiting.pop())) not in wanted:
+            wanted.add(name)
+            needs = map(Requirement, requires(name) or ())
+            waiting += [n.name for n in needs if not n.marker or n.marker.evaluate({"extra": ""})]
+    return [
+        module
+        for module, owners in packages_distributions().items()
+        if not wanted & set(map(canonicalize_name, owners))
+    ]
+
+
+def test_an_export_runs_on_the_runtime_requirements_alone(exported, trained, data):
+    hidden = hidden_from_the_runtime()
+    assert {"jax", "transformers", "ml_collections"} <= set(hidden)
+    env = {"ALSO_HIDDEN": " ".join(hidden)}
+    out, _ = commands.finish(commands.start(["predict", exported, "fly to Oslo"], env=env))
+    assert "[Oslo](to)" in out
+    out, _ = commands.finish(commands.start(["evaluate", exported, data, "--json"], env=env))
+    assert json.loads(out)["sentence_accuracy"] > 0.9
+    with commands.serving(exported, env=env) as (_, client):
+        assert client.post("/predict", json={"text": "hello"}).json()["intent"] == "greet"
+    assert "needs JAX" in commands.finish(commands.start(["predict", trained, "a"], env=env), 2)[1]
+
+
+def test_the_card_has_the_scores_and_no_path(trained, data):
+    from huggingface_hub import ModelCard
+
+    card = ModelCard.load(trained / "model/README.md")
+    f1 = json.loads((trained / "metrics.json").read_text())["test"]["slot_f1"]
+    assert card.data.library_name == "icsl-jax"
+    assert re.search(rf"\| slot F1 \| \S+ \| {100 * f1:.2f} \|", card.text)
+    assert str(data.parent) not in card.content

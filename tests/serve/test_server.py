@@ -1,0 +1,126 @@
+"""The real command, on loopback."""
+
+import json
+import signal
+import socket
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+import icsl_jax
+from icsl_jax.serve import limits
+from icsl_jax.serve.server import warn_if_exposed
+from tests import commands, tiny
+
+
+@pytest.fixture(scope="module")
+def client(exported):
+    with commands.serving(exported) as (_, client):
+        yield client
+
+
+def test_one_text_gives_a_record_and_several_a_list(client, exported):
+    model, texts = icsl_jax.load(exported), ["İzmir to Köln 🙂 now", ""]
+    assert client.get("/health").json() == {"status": "ready"}
+    one = client.post("/predict", json={"text": texts[0], "top_k": 2})
+    assert one.json() == model.predict(texts[0], top_k=2).to_dict()
+    for some in (texts, []):
+        many = client.post("/predict", json={"texts": some})
+        assert many.json() == [each.to_dict() for each in model.predict(some)]
+
+
+def test_rasas_clients_get_rasas_shape(client):
+    as_curl_sends = {"content-type": "application/x-www-form-urlencoded"}
+    body = '{"text": "fly to Oslo", "message_id": "1"}'
+    reply = client.post("/model/parse", content=body, headers=as_curl_sends).json()
+    assert reply["intent"] == reply["intent_ranking"][0]
+    assert (reply["text"], reply["intent"]["name"]) == ("fly to Oslo", "flight")
+    assert reply["entities"][0].items() >= {"entity": "to", "start": 7, "end": 11, "value": "Oslo"}.items()
+    refused = client.post("/model/parse", json={})
+    assert (refused.status_code, refused.json()["reason"]) == (400, "BadRequest")
+
+
+@pytest.mark.parametrize(
+    ("body", "status"),
+    [
+        (b" " * (limits.LARGEST_BODY + 1), 413),
+        (iter([b" " * limits.LARGEST_BODY] * 2), 413),
+        (json.dumps({"texts": ["a"] * (limits.MOST_TEXTS + 1)}), 422),
+        (json.dumps({"text": "a" * (limits.LONGEST_TEXT + 1)}), 422),
+        ('{"text": "a", "texts": ["b"]}', 422),
+        ('{"text": "\\ud800"}', 422),
+        ('{"texts": ["\\ud800"]}', 422),
+        ('{"\\ud800": NaN}', 422),
+        ("", 422),
+        ("[" * 100_000, 400),
+        (b'{"text": "\xff"}', 400),
+    ],
+    ids=range(11),
+)
+def test_bad_input_is_refused_in_a_short_message(client, body, status):
+    reply = client.post("/predict", content=body)
+    assert reply.status_code == status
+    assert 0 < len(reply.json()["detail"]) < 200
+
+
+def test_schemathesis_finds_no_fault(client, tmp_path):
+    checks = "not_a_server_error,status_code_conformance,response_schema_conformance"
+    command = [sys.executable, "-m", "schemathesis.cli", "run", f"{client.base_url}/openapi.json"]
+    flags = ["--checks", checks, "--max-examples=50", "--seed=0", "--phases=examples,coverage,fuzzing"]
+    done = subprocess.run([*command, *flags], cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "Tested: 4" in done.stdout
+
+
+def test_concurrent_replies_are_not_crossed(client):
+    texts = [f"{utterance.text} {n}" for n, utterance in enumerate(tiny.utterances(200))]
+
+    def ask(n):
+        return client.post("/predict", json={"texts": texts[n : n + 3], "top_k": n % 3}).json()
+
+    with ThreadPoolExecutor(16) as pool:
+        for n, records in enumerate(pool.map(ask, range(len(texts)))):
+            assert [record["text"] for record in records] == texts[n : n + 3]
+            assert len(records[0].get("ranking", [])) == n % 3
+
+
+def test_a_token_guards_the_model_and_sigterm_finishes_what_is_in_flight(trained):
+    with commands.serving(trained, env={"ICSL_TOKEN": "sesame"}) as (process, client):
+        body = {"text": "private words"}
+        statuses = [
+            client.post("/predict", json=body),
+            client.post("/predict", json=body, headers={"Authorization": b"Bearer \xe9"}),
+            client.get("/labels"),
+            client.post("/predict", json=body, headers={"Authorization": "Bearer sesame"}),
+            client.post("/model/parse?token=sesame", json=body),
+            client.get("/health"),
+        ]
+        assert [reply.status_code for reply in statuses] == [401, 401, 401, 200, 200, 200]
+
+        content = json.dumps({"texts": ["private words"] * 500}).encode()
+        with socket.create_connection((client.base_url.host, client.base_url.port)) as connection:
+            connection.sendall(
+                b"POST /predict HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer sesame\r\n"
+                b"Expect: 100-continue\r\nContent-Length: %d\r\n\r\n" % len(content)
+            )
+            assert b"100 Continue" in connection.recv(100)
+            process.send_signal(signal.SIGTERM)
+            connection.sendall(content)
+            assert connection.makefile("rb").read().count(b"private words") == 500
+        assert process.wait(60) == 0
+        assert process.stdout.read() + process.stderr.read() == ""
+
+
+def test_a_port_in_use_is_a_message(icsl, client, exported):
+    assert "--port" in icsl("serve", exported, "--port", client.base_url.port, status=2)[1]
+
+
+@pytest.mark.parametrize(
+    ("address", "has_token", "warns"),
+    [("0.0.0.0", False, True), ("0.0.0.0", True, False), ("::1", False, False)],
+)
+def test_an_open_address_without_a_token_warns(caplog, address, has_token, warns):
+    warn_if_exposed(address, has_token)
+    assert ("ICSL_TOKEN" in caplog.text) == warns

@@ -1,0 +1,57 @@
+import numpy as np
+import pytest
+from scipy.special import expit, softmax
+
+from icsl_jax import Utterance
+from icsl_jax.inference.confidence import choose
+from icsl_jax.metrics.reliability import Judged, accuracy_by_coverage, calibration_error
+from icsl_jax.metrics.scores import score
+from icsl_jax.training.calibration import fit_temperature, fit_threshold
+
+
+@pytest.mark.parametrize("is_multi", [False, True])
+def test_the_temperature_undoes_a_known_overconfidence(is_multi):
+    chance = np.random.default_rng(0)
+    true = chance.normal(0, 3, (1500, 4))
+    if is_multi:
+        gold = [set(np.flatnonzero(chance.random(4) < expit(row))) for row in true]
+    else:
+        gold = [{chance.choice(4, p=softmax(row))} for row in true]
+    is_right = np.array([set(choose(row, 1, is_multi).chosen) == g for row, g in zip(true, gold, strict=True)])
+    assert fit_temperature(list(2.5 * true), is_right, is_multi) == pytest.approx(2.5, rel=0.15)
+
+
+def test_a_small_dev_set_with_no_errors_does_not_make_the_model_certain():
+    scores = [np.array([9.0, 0.0])] * 20
+    temperature = fit_temperature(scores, np.ones(20, bool), False)
+    assert 0.9 < choose(scores[0], temperature, False).confidence < 0.995
+
+
+def test_the_threshold_is_the_best_by_brute_force():
+    chance = np.random.default_rng(0)
+    right, outside = chance.beta(8, 1, 300), chance.beta(2, 2, 50)
+
+    def accuracy(threshold):
+        return 0.8 * (right >= threshold).sum() / 320 + 0.2 * (outside < threshold).mean()
+
+    best = max(map(accuracy, np.concatenate([right, outside])))
+    assert accuracy(fit_threshold(right, outside, 320, 0.2)) == pytest.approx(best)
+
+
+def test_without_examples_the_threshold_turns_away_two_percent_and_can_be_off():
+    right = np.linspace(0.3, 1, 200)
+    assert (right < fit_threshold(right, np.array([]), 200, 0.1)).sum() == 4
+    assert fit_threshold(right, np.array([]), 200, 0) == 0
+
+
+def test_calibration_error_and_coverage_by_hand():
+    answers = [Judged(1.0, True), Judged(1.0, False), Judged(0.5, True), Judged(0.1, False)]
+    assert calibration_error(answers) == pytest.approx((2 * 0.5 + 0.5 + 0.1) / 4)
+    assert accuracy_by_coverage(answers) == [(0.5, 0.5), (0.75, 2 / 3), (1, 0.5)]
+
+
+def test_a_right_intent_that_is_turned_away_is_not_right_in_scope():
+    gold = [Utterance("x", intent) for intent in ("a", "a", "oos", "Out_of_scope", "oos")]
+    guesses = [("a", False), ("a", True), ("a", True), ("oos", None), ("a", False)]
+    scores = score(gold, [Utterance("x", intent, out_of_scope=flag) for intent, flag in guesses])
+    assert (scores["in_scope_accuracy"], scores["out_of_scope_recall"]) == (0.5, 2 / 3)

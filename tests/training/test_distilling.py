@@ -1,0 +1,53 @@
+import json
+
+import numpy as np
+import pytest
+
+import icsl_jax
+from icsl_jax.data.swapping import swapped_copies
+from icsl_jax.settings import make_settings
+from icsl_jax.training.teacher import Teacher
+from tests import commands, tiny
+from tests.tiny import marked
+
+
+def test_swapped_copies_keep_the_frame_and_take_values_of_the_type():
+    data = [marked("[Oslo](from.city) to [San Jose](to.city) at [noon](time)!", "a")]
+    texts = set()
+    for copy in swapped_copies(data, 30, seed=0):
+        assert [s.value for s in copy.slots] == [copy.text[s.start : s.end] for s in copy.slots]
+        assert [s.label for s in copy.slots] == ["from.city", "to.city", "time"]
+        texts.add(copy.text.removesuffix(" at noon!"))
+    assert texts == {"Oslo to Oslo", "San Jose to Oslo", "San Jose to San Jose"}
+
+
+@pytest.mark.parametrize("run", ["trained", "trained_on_sets"])
+def test_soft_targets_sit_on_first_pieces_and_lean_to_the_label(request, run):
+    teacher = Teacher(make_settings({"distil.teacher": request.getfixturevalue(run)}))
+    lessons = [marked("wake me at [noon](time)", "alarm"), icsl_jax.Utterance("fly from Oslo to Lima")]
+    examples = teacher.examples(lessons, teacher.spec)
+    is_word = examples.tags >= 0
+    np.testing.assert_allclose(examples.tag_shares.sum(1), is_word, atol=0.01)
+    assert examples.tag_shares[is_word].argmax(1).tolist() == examples.tags[is_word].tolist()
+    assert [teacher.spec.labels.intents[i] for i in examples.intent_shares.argmax(1)] == ["alarm", "flight"]
+    assert examples.intent_shares.min() > 0
+
+
+def test_a_student_learns_what_only_the_unlabelled_text_shows(icsl, config, trained, tmp_path):
+    labelled = tiny.write_records(tmp_path / "few.jsonl", [marked("hello", "greet")])
+    (tmp_path / "lines.txt").write_text("".join(u.text + "\n\n" for u in tiny.utterances(90)))
+    own = {key: value for key, value in config.items() if not key.startswith("data.")}
+    icsl(
+        *("distil", trained, labelled, "--unlabelled", tmp_path / "lines.txt"),
+        *("--test", trained / "gold/test.jsonl", "--workdir", tmp_path / "run"),
+        *commands.flags(own | {"train.epochs": 25}),
+    )
+    metrics = json.loads((tmp_path / "run/metrics.json").read_text())
+    assert metrics["test"]["sentence_accuracy"] > 0.8
+    assert "soft labels" in (tmp_path / "run/model/README.md").read_text()
+
+
+def test_data_with_labels_that_the_teacher_lacks_is_refused(icsl, encoder, trained, tmp_path):
+    data = tiny.write_records(tmp_path / "a.jsonl", [marked("hello", "new")])
+    flags = ["--workdir", tmp_path / "run", f"--config.model.encoder={encoder}"]
+    assert "lacks labels that the data has: new" in icsl("distil", trained, data, *flags, status=2)[1]
