@@ -7,7 +7,7 @@ from pathlib import Path
 
 import jax
 
-from benchmarks import sections
+from benchmarks import exports, sections, serving
 from benchmarks.bench import Bench
 from icsl_jax import UserError
 
@@ -20,6 +20,9 @@ SECTIONS = {
     "profile": sections.step_profile,
     "predict": sections.predicting,
     "scale": sections.scale,
+    "export": exports.exports,
+    "process": exports.whole_process,
+    "serve": serving.load_test,
 }
 
 
@@ -47,6 +50,14 @@ def main() -> None:
         help="how long to time, in windows of 20 steps (400 on a GPU)",
     )
     parser.add_argument("--lines", type=int, default=10_000, help="how many lines to predict")
+    parser.add_argument(
+        "--models",
+        nargs="+",
+        metavar="RUN",
+        help="to export and serve, trained on --data: a teacher, then its student (default: one "
+        "trained for a single step)",
+    )
+    parser.add_argument("--seconds", type=float, default=120, help="how long to load the server")
     options = parser.parse_args()
     if unknown := set(options.sections) - {"all", *SECTIONS}:
         parser.error(f"there is no section {', '.join(unknown)}")

@@ -6,20 +6,30 @@ import json
 import os
 import subprocess
 import sys
+from functools import cached_property
 from pathlib import Path
 
 from benchmarks import inputs
-from benchmarks.turns import Contender
+from benchmarks.turns import Contender, race_to_the_end
 from icsl_jax import hardware
 from icsl_jax.data.splits import load_splits
+from icsl_jax.export.folder import export
+from icsl_jax.inference.loading import find_model
 from icsl_jax.model.pretrained import find_encoder
 from icsl_jax.settings import DataSettings
 
 HERE = Path(__file__).parent
+Table = list[list[str]]
+"""Its first row is its header."""
 # As in configs/atis.py and the peer, and not chosen to suit the data.
 _FIXED = [
     f"--config.{setting}"
-    for setting in ("model.pooling=first", "train.batch_size=32", "train.epochs=8", "train.learning_rate=5e-5")
+    for setting in (
+        "model.pooling=first",
+        "train.batch_size=32",
+        "train.epochs=8",
+        "train.learning_rate=5e-5",
+    )
 ]
 _PROBE = """
 import jax, json
@@ -92,6 +102,21 @@ class Bench:
                 )
         return folder
 
+    @cached_property
+    def models(self) -> list[Path]:
+        """The trained models that were given, or else one that has trained for a single step."""
+        if self.options.models:
+            return [find_model(model) for model in self.options.models]
+        run = self.ours(self.data(), self.encoder(), max_steps=1)
+        race_to_the_end([run])
+        return [find_model(run.log.parent)]
+
+    def export(self, model: Path, int8: bool) -> Path:
+        folder = self.scratch / f"export-{self.models.index(model)}-{int8}"
+        if not folder.exists():
+            export(model, folder, int8, self.splits.dev[:2])
+        return folder
+
     def ours(self, data: Path, encoder: Path, **settings: object) -> Contender:
         """The real command. Keywords are keys under `train`, or `seed`."""
         folder = self._new_folder()
@@ -109,9 +134,7 @@ class Bench:
             folder,
             f"--config.model.encoder={encoder}",
         ]
-        return Contender(
-            [*command, *_FIXED, *flags], folder / "log.jsonl", self._env
-        )
+        return Contender([*command, *_FIXED, *flags], folder / "log.jsonl", self._env)
 
     def other(self, *command: object, slow: bool = False) -> Contender:
         """Any command. `LOG` in it stands for the file that it logs its steps to."""

@@ -11,6 +11,7 @@ import random
 from pathlib import Path
 
 import torch
+from one_by_one import time_each
 from torch.nn.functional import cross_entropy
 from transformers import AutoModel, AutoTokenizer
 
@@ -26,7 +27,9 @@ class JointBert(torch.nn.Module):
         self.intent_head = torch.nn.Linear(self.bert.config.hidden_size, intents)
         self.slot_head = torch.nn.Linear(self.bert.config.hidden_size, tags)
 
-    def forward(self, ids: torch.Tensor, mask: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    def forward(
+        self, ids: torch.Tensor, mask: torch.Tensor | None
+    ) -> tuple[torch.Tensor, torch.Tensor]:
         output = self.bert(ids, attention_mask=mask)
         return self.intent_head(self.dropout(output.pooler_output)), self.slot_head(
             self.dropout(output.last_hidden_state)
@@ -137,6 +140,23 @@ def predict(options: argparse.Namespace) -> None:
         print(json.dumps(records[index]))
 
 
+@torch.inference_mode()
+def one_by_one(options: argparse.Namespace) -> None:
+    _, tags, intents = read_split(options.data / "train")
+    tag_names, intent_names = list(number(tags)), list(number(intents))
+    tokenizer = AutoTokenizer.from_pretrained(options.encoder)
+    model = JointBert(options.encoder, len(intent_names), len(tag_names)).eval()
+
+    def answer(text: str) -> object:
+        encoded = tokenizer(text.split(), is_split_into_words=True)
+        logits = model(torch.tensor([encoded["input_ids"]]), None)
+        intent, slots = (each[0].argmax(-1).tolist() for each in logits)
+        found = [tag_names[slots[piece]] for piece in first_pieces(encoded.word_ids())]
+        return {"text": text, "intent": intent_names[intent], "tags": found}
+
+    time_each(answer)
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("encoder")
@@ -144,7 +164,7 @@ if __name__ == "__main__":
     parser.add_argument("--log", type=Path, help="train, and write a line here for each step")
     parser.add_argument("--input", type=Path, help="predict for each line of this file")
     parser.add_argument("--batch-size", type=int, default=32)
-    for switch in ("--bfloat16", "--usual", "--compile"):
+    for switch in ("--bfloat16", "--usual", "--compile", "--one-by-one"):
         parser.add_argument(switch, action="store_true")
     arguments = parser.parse_args()
-    (predict if arguments.input else train)(arguments)
+    (one_by_one if arguments.one_by_one else predict if arguments.input else train)(arguments)

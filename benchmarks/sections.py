@@ -1,4 +1,4 @@
-"""The measurements. Each gives a table, whose first row is its header."""
+"""The measurements of training and of predicting in bulk. Each gives a table."""
 
 import json
 import sys
@@ -7,10 +7,9 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks import breakdown
-from benchmarks.bench import HERE, Bench
+from benchmarks.bench import HERE, Bench, Table
 from benchmarks.turns import Contender, race_steps, race_to_the_end, seconds_to_first_step, started
 
-Table = list[list[str]]
 NEVER = 10**9
 PEER = "PyTorch, tuned"
 BFLOAT16_PEAK_TFLOPS = {"H100 80GB HBM3": 989, "H200": 989}

@@ -41,7 +41,7 @@ class ModelSettings:
     encoder: str = "sentence-transformers/all-MiniLM-L6-v2"
     start_from: str = ""
     system: Literal["bert", "intent_gating", "frozen_blstm"] = "bert"
-    pooling: Literal["first", "mean"] = "first"
+    pooling: Literal["first", "mean", "max"] = "first"
     slot_head: Literal["softmax", "crf"] = "softmax"
     task: Literal["joint", "intent", "slots"] = "joint"
     dropout: float = _number(0.1, least=0, below=1)

@@ -48,7 +48,8 @@ def serving(model, *flags, env=None):
     try:
         first = process.stderr.readline()
         assert first.startswith("Listening on"), first + process.stderr.read()
-        assert process.stderr.readline() == "Ready.\n"
+        second = process.stderr.readline()
+        assert second == "Ready.\n", second
         with httpx.Client(base_url=first.split()[-1], trust_env=False, timeout=60) as client:
             yield process, client
     finally:

@@ -35,11 +35,13 @@ def configure_libraries() -> None:
     # Machines can share a home folder, and code compiled for one CPU may not run on another.
     cpu = hashlib.sha256(" ".join(hardware.cpu_features()).encode()).hexdigest()[:8]
     defaults = {
-        "JAX_COMPILATION_CACHE_DIR": str(user_cache_path("icsl_jax") / "compiled" / cpu),
-        # A size limit also turns on the lock that lets several runs share the cache.
-        "JAX_COMPILATION_CACHE_MAX_SIZE": str(CACHE_BYTES),
         "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
         "TRANSFORMERS_VERBOSITY": "error",
     }
+    # A cache of the user's gets no limit: JAX cannot evict entries that were written without one.
+    if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
+        defaults["JAX_COMPILATION_CACHE_DIR"] = str(user_cache_path("icsl_jax") / "compiled" / cpu)
+        # A size limit also turns on the lock that lets several runs share the cache.
+        defaults["JAX_COMPILATION_CACHE_MAX_SIZE"] = str(CACHE_BYTES)
     for name, value in defaults.items():
         os.environ.setdefault(name, value)

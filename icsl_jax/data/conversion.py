@@ -72,7 +72,7 @@ def _differences(before: Utterance, after: Utterance) -> Iterator[str]:
     if labels(before) != labels(after):
         raise UserError(f"{before.place}: this format cannot spell its labels. Convert to .jsonl.")
     if before.text != after.text:
-        yield "the text's own spacing, since one space parts all words and slots"
+        yield "the text's own spacing"
     if before.slots is None and after.slots is not None:
         yield "that slots are unknown, which now reads as having none"
     if before.split != after.split:

@@ -31,7 +31,7 @@ def compare(source: Predictor, export: Predictor, gold: Sequence[Utterance]) -> 
     for (utterance, a), (_, b) in zip(source.read(gold), export.read(gold), strict=True):
         ours.append(source.decode(utterance, a))
         theirs.append(export.decode(utterance, b))
-        same += _answer(ours[-1]) == _answer(theirs[-1])
+        same += answer(ours[-1]) == answer(theirs[-1])
         if a and b:
             intents = [
                 np.tanh(r.intents / 2) / 2 if source.spec.labels.is_multi else np.exp(r.intents)
@@ -52,7 +52,7 @@ def compare(source: Predictor, export: Predictor, gold: Sequence[Utterance]) -> 
     )
 
 
-def _answer(prediction: Utterance) -> object:
+def answer(prediction: Utterance) -> object:
     spans = [(slot.start, slot.end, slot.kind) for slot in prediction.slots or ()]
     return set(prediction.intents), spans
 

@@ -98,11 +98,11 @@ class MixedBlstm(nn.Module):
     def __call__(self, layers: list[Pieces], batch: Any) -> tuple[Sequences, Pieces]:
         seeds = draw_seeds(self, 2)
         names = ["embeddings", *(f"layer_{i}" for i in range(len(layers) - 1))]
-        shares = [self.param(f"{name}_bias", nn.initializers.zeros, ()) for name in names]
+        shares = [self.param(f"{name}_bias", nn.initializers.zeros, (1,)) for name in names]
         mixed = jnp.einsum(
-            "l,lpf->pf", nn.softmax(jnp.stack(shares)), jnp.stack(layers), precision="highest"
+            "l,lpf->pf", nn.softmax(jnp.concatenate(shares)), jnp.stack(layers), precision="highest"
         )
-        x = dropout(self.param("scale", nn.initializers.ones, ()) * mixed, self.dropout, seeds[0])
+        x = dropout(self.param("scale", nn.initializers.ones, (1, 1)) * mixed, self.dropout, seeds[0])
 
         shared = dropout(
             Blstm(BLSTM_UNITS, name="shared")(x, batch.segments), self.dropout, seeds[1]

@@ -47,7 +47,9 @@ def test_a_round_trip_keeps_every_utterance_and_span_in_order(icsl, tmp_path, na
     icsl("convert", tmp_path / name, tmp_path / "back.jsonl")
     back = read(tmp_path / "back.jsonl")
     assert spans(back) == spans(data)
-    assert ("spacing" in err) == (name == "out") == ([u.text for u in back] != [u.text for u in data])
+    assert (
+        ("spacing" in err) == (name == "out") == ([u.text for u in back] != [u.text for u in data])
+    )
 
 
 def test_what_a_format_cannot_hold_is_said(icsl, tmp_path):
@@ -67,7 +69,10 @@ def test_unknown_labels_and_splits_survive_or_are_refused(icsl, tmp_path):
         ("x", None, "dev"),
         (None, (), None),
     ]
-    assert "in.jsonl:2: the three files need an intent" in icsl("convert", source, tmp_path / "b", status=2)[1]
+    assert (
+        "in.jsonl:2: the three files need an intent"
+        in icsl("convert", source, tmp_path / "b", status=2)[1]
+    )
     assert "slots are unknown" in icsl("convert", source, tmp_path / "b", "--split", "dev")[1]
 
 

@@ -80,7 +80,7 @@ def test_the_pins_are_those_of_the_public_files(public_data):
 
 def test_atis_has_its_published_counts(public_data):
     splits = load_splits(DataSettings(name="atis"))
-    assert [len(part) for part in vars(splits).values()] == [4478, 500, 893]
+    assert [len(part) for part in splits.parts.values()] == [4478, 500, 893]
     assert sum(len(utterance.intents) > 1 for utterance in splits.test) == 15
     assert sum(splits.test_is_in_train()) == 13
 
@@ -113,4 +113,4 @@ def test_packing_fills_the_dense_layers(public_data, from_hub, name, steps):
 
 def test_cased_snips_has_its_published_counts(public_data):
     splits = load_splits(DataSettings(name="snips_cased"))
-    assert [len(part) for part in vars(splits).values()] == [13084, 700, 700]
+    assert [len(part) for part in splits.parts.values()] == [13084, 700, 700]

@@ -22,7 +22,11 @@ FILES = {
         {
             "rasa_nlu_data": {
                 "common_examples": [
-                    {"text": "fly to San Jose", "intent": "no", "entities": [CITY | {"entity": "city"}]},
+                    {
+                        "text": "fly to San Jose",
+                        "intent": "no",
+                        "entities": [CITY | {"entity": "city"}],
+                    },
                     {"text": "007", "intent": "null"},
                 ]
             }
@@ -39,7 +43,16 @@ FILES = {
         {
             "language": "en",
             "intents": {
-                "no": {"utterances": [{"data": [{"text": "fly to"}, {"text": " San Jose", "entity": "place", "slot_name": "city"}]}]},
+                "no": {
+                    "utterances": [
+                        {
+                            "data": [
+                                {"text": "fly to"},
+                                {"text": " San Jose", "entity": "place", "slot_name": "city"},
+                            ]
+                        }
+                    ]
+                },
                 "null": {"utterances": [{"data": [{"text": "007"}]}]},
             },
         }
@@ -136,7 +149,10 @@ def test_any_markup_gives_sound_slots_or_a_message(marked):
 
 def test_a_rasa_project_is_read_whole_and_what_is_unused_is_named_once(write, tmp_path, caplog):
     write("data/nlu.yml", tiny.RASA_YAML + "- regex: a\n  examples: x\n- regex: b\n  examples: y\n")
-    write("data/more/b.yaml", "nlu:\n- lookup: c\n- intent: z\n  examples: |\n\n    - [Midday](time)\n")
+    write(
+        "data/more/b.yaml",
+        "nlu:\n- lookup: c\n- intent: z\n  examples: |\n\n    - [Midday](time)\n",
+    )
     write("data/stories.yml", "stories:\n- story: s\n")
     write("runs/x/gold/dev.jsonl", '{"text": "not data"}')
     write("runs/x/.lock", "")
@@ -217,7 +233,11 @@ def test_a_bad_file_is_refused_with_its_line_and_cause(write, name, text, messag
 
 @pytest.mark.parametrize(
     ("name", "limit"),
-    [("a.json", lines.LARGEST_DOCUMENT), ("a.yml", lines.LARGEST_DOCUMENT), ("a.csv", lines.LARGEST_FILE)],
+    [
+        ("a.json", lines.LARGEST_DOCUMENT),
+        ("a.yml", lines.LARGEST_DOCUMENT),
+        ("a.csv", lines.LARGEST_FILE),
+    ],
 )
 def test_a_file_over_the_limit_is_refused_unread(tmp_path, name, limit):
     with (tmp_path / name).open("wb") as stream:
@@ -229,12 +249,18 @@ def test_a_file_over_the_limit_is_refused_unread(tmp_path, name, limit):
 KEYS = "rasa_nlu_data common_examples entity_synonyms intents utterances entities data text intent"
 TREES = st.recursive(
     st.none() | st.integers(0, 3) | st.sampled_from(["", "a", "- a"]),
-    lambda inner: st.lists(inner, max_size=2)
-    | st.dictionaries(st.sampled_from([*KEYS.split(), "nlu", "examples", "<<"]), inner, max_size=2),
+    lambda inner: (
+        st.lists(inner, max_size=2)
+        | st.dictionaries(
+            st.sampled_from([*KEYS.split(), "nlu", "examples", "<<"]), inner, max_size=2
+        )
+    ),
 )
 
 
-@given(TREES, st.sampled_from(["rasa-yaml", "rasa-json", "snips", "clinc", "json", "massive", None]))
+@given(
+    TREES, st.sampled_from(["rasa-yaml", "rasa-json", "snips", "clinc", "json", "massive", None])
+)
 def test_any_tree_gives_utterances_or_a_message(tmp_path_factory, tree, format):
     path = tmp_path_factory.getbasetemp() / "tree.json"
     path.write_text(json.dumps(tree))

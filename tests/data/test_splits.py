@@ -2,7 +2,7 @@ from collections import Counter
 
 import pytest
 
-from icsl_jax import UserError, Utterance
+from icsl_jax import UserError
 from icsl_jax.data import audit
 from icsl_jax.data.splits import fold, hold_out, load_splits
 from icsl_jax.settings import DataSettings
@@ -51,7 +51,11 @@ def test_one_file_may_hold_all_splits_and_flags_replace_them(tmp_path):
     other = tiny.write_records(tmp_path / "other.jsonl", [marked("e", "x")])
     for test_path, test in (("", "c"), (str(other), "e")):
         splits = load_splits(DataSettings(path=str(tmp_path / "all.csv"), test_path=test_path))
-        assert ["".join(u.text for u in part) for part in splits.parts.values()] == ["ad", "b", test]
+        assert ["".join(u.text for u in part) for part in splits.parts.values()] == [
+            "ad",
+            "b",
+            test,
+        ]
 
 
 def test_a_folder_with_no_train_says_what_to_type(tmp_path):

@@ -29,9 +29,13 @@ TEXTS = [u.text for u in tiny.utterances(20)] + ["", "hello " * 200 + "to Oslo"]
 def test_the_graph_agrees_with_the_network_in_each_variation(index, activation):
     size = Architecture(**tiny.SIZES, hidden_act=activation, type_vocab_size=index % 3)
     size = replace(size, num_hidden_layers=1, layer_norm_eps=1e-2)
-    spec = NetworkSpec(size, Labels(("a", "b"), ("c",)), "softmax", ["first", "mean"][index % 2], "bert")
+    spec = NetworkSpec(
+        size, Labels(("a", "b"), ("c",)), "softmax", ["first", "mean"][index % 2], "bert"
+    )
     chance, model = np.random.default_rng(0), make_model(spec)
-    params = {n: chance.normal(0, 0.4, s).astype(np.float32) for n, s in param_shapes(model).items()}
+    params = {
+        n: chance.normal(0, 0.4, s).astype(np.float32) for n, s in param_shapes(model).items()
+    }
     segments = np.array([[1, 1, 2, 2, 2, 0], [1, 2, 2, 2, 2, 2]], np.int32)
     ids, starts = chance.integers(0, 50, (2, 6), np.int32), np.array([[0, 2], [0, 1]], np.int32)
     expected = apply(model, params, Batch(ids, segments, ids, starts, starts))
@@ -68,7 +72,9 @@ def test_an_int8_answer_does_not_depend_on_its_neighbours(exported):
 
 def test_an_export_that_disagrees_is_not_written(trained, tmp_path, monkeypatch):
     def spoilt(spec, params, int8):
-        return make_graph(spec, params | {"slot_head.bias": params["slot_head.bias"][::-1] * 9}, int8)
+        return make_graph(
+            spec, params | {"slot_head.bias": params["slot_head.bias"][::-1] * 9}, int8
+        )
 
     monkeypatch.setattr(export_folder, "make_graph", spoilt)
     with pytest.raises(UserError, match="nothing was written"):

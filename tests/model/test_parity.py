@@ -90,7 +90,9 @@ def test_every_layer_of_a_tiny_encoder_agrees(tmp_path, layout_of, config):
 def test_every_layer_of_the_other_families_agrees_in_packed_rows(tmp_path, model_type):
     sizes = tiny.SIZES | {"hidden_dim": 48, "initializer_range": 0.3}
     torch.manual_seed(0)
-    AutoModelForMaskedLM.from_config(AutoConfig.for_model(model_type, **sizes)).save_pretrained(tmp_path)
+    AutoModelForMaskedLM.from_config(AutoConfig.for_model(model_type, **sizes)).save_pretrained(
+        tmp_path
+    )
     (tmp_path / "vocab.txt").touch()
     # RoBERTa gives no position to piece 1, its padding, which no text is ever turned into.
     sequences = [np.maximum(sequence, 2) for sequence in random_sequences()]

@@ -13,7 +13,8 @@ def test_the_packed_blstm_agrees_with_pytorch_on_each_sequence():
     chance, units = np.random.default_rng(0), 3
     segments = np.array([[1, 1, 1, 2, 3, 3], [1, 1, 1, 1, 0, 0]])
     x, inputs, bias, kernel = (
-        chance.normal(size=shape).astype(np.float32) for shape in ((12, 4), (4, 24), (24,), (units, 24))
+        chance.normal(size=shape).astype(np.float32)
+        for shape in ((12, 4), (4, 24), (24,), (units, 24))
     )
     params = {"kernel": kernel, "inputs": {"kernel": inputs, "bias": bias}}
     ours = jax.jit(Blstm(units).apply)({"params": params}, x, segments).reshape(2, 6, -1)
@@ -22,7 +23,9 @@ def test_the_packed_blstm_agrees_with_pytorch_on_each_sequence():
     for direction, suffix in enumerate(("", "_reverse")):
         for name, array in (("weight_ih", inputs), ("weight_hh", kernel), ("bias_ih", bias)):
             write, forget, read, content = np.split(np.split(array.T, 2)[direction], 4)
-            state[f"{name}_l0{suffix}"] = torch.tensor(np.concatenate([write, forget, content, read]))
+            state[f"{name}_l0{suffix}"] = torch.tensor(
+                np.concatenate([write, forget, content, read])
+            )
         state[f"bias_hh_l0{suffix}"] = torch.tensor([0.0, 1, 0, 0]).repeat_interleave(units)
     oracle.load_state_dict(state)
     for row, segment in ((0, 1), (0, 2), (0, 3), (1, 1)):
@@ -31,14 +34,19 @@ def test_the_packed_blstm_agrees_with_pytorch_on_each_sequence():
         np.testing.assert_allclose(np.asarray(ours)[row, own], expected.detach(), atol=1e-5)
 
 
-@pytest.mark.parametrize(("system", "head"), [("intent_gating", "softmax"), ("frozen_blstm", "crf")])
+@pytest.mark.parametrize(
+    ("system", "head"), [("intent_gating", "softmax"), ("frozen_blstm", "crf")]
+)
 def test_a_baseline_learns_and_predicts_but_is_not_exported(icsl, config, tmp_path, system, head):
     changes = {"model.system": system, "model.slot_head": head, "train.epochs": 8}
     metrics = icsl_jax.train(config | changes, tmp_path / "run")
     assert metrics["test"]["slot_f1"] > 0.7
     assert metrics["test"]["intent_accuracy"] > 0.9
 
-    model, texts = icsl_jax.load(tmp_path / "run"), ["fly to Unseenville", "hello", "Oslo's weather"]
+    model, texts = (
+        icsl_jax.load(tmp_path / "run"),
+        ["fly to Unseenville", "hello", "Oslo's weather"],
+    )
     together = [reading for _, reading in model.read(map(icsl_jax.Utterance, texts))]
     for text, packed in zip(texts, together, strict=True):
         ((_, alone),) = model.read([icsl_jax.Utterance(text)])

@@ -50,7 +50,9 @@ def test_health_waits_for_the_warm_up_and_a_full_queue_is_503(monkeypatch):
         client = httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://test")
         async with app.router.lifespan_context(app), client:
             assert (await client.get("/health")).status_code == 503
-            asking = [asyncio.create_task(client.post("/predict", json={"text": "a"})) for _ in range(9)]
+            asking = [
+                asyncio.create_task(client.post("/predict", json={"text": "a"})) for _ in range(9)
+            ]
             refused = await next(asyncio.as_completed(asking))
             assert (refused.status_code, refused.headers["retry-after"]) == (503, "1")
             model.let_through.set()

@@ -73,7 +73,11 @@ def test_a_correction_by_keyboard_after_an_emoji_is_training_data(page, tmp_path
     download.value.save_as(tmp_path / "corrections.jsonl")
     (record,) = icsl_jax.read(tmp_path / "corrections.jsonl")
     expected = tiny.marked("🙂🙂 hello [Ana](name)", "introduce")
-    assert (record.text, record.intent, record.slots[-1:]) == (expected.text, "introduce", expected.slots)
+    assert (record.text, record.intent, record.slots[-1:]) == (
+        expected.text,
+        "introduce",
+        expected.slots,
+    )
 
 
 def test_markup_stays_text_and_fits_a_phone(page):

@@ -37,7 +37,10 @@ def test_rasas_clients_get_rasas_shape(client):
     reply = client.post("/model/parse", content=body, headers=as_curl_sends).json()
     assert reply["intent"] == reply["intent_ranking"][0]
     assert (reply["text"], reply["intent"]["name"]) == ("fly to Oslo", "flight")
-    assert reply["entities"][0].items() >= {"entity": "to", "start": 7, "end": 11, "value": "Oslo"}.items()
+    assert (
+        reply["entities"][0].items()
+        >= {"entity": "to", "start": 7, "end": 11, "value": "Oslo"}.items()
+    )
     refused = client.post("/model/parse", json={})
     assert (refused.status_code, refused.json()["reason"]) == (400, "BadRequest")
 
@@ -68,7 +71,13 @@ def test_bad_input_is_refused_in_a_short_message(client, body, status):
 def test_schemathesis_finds_no_fault(client, tmp_path):
     checks = "not_a_server_error,status_code_conformance,response_schema_conformance"
     command = [sys.executable, "-m", "schemathesis.cli", "run", f"{client.base_url}/openapi.json"]
-    flags = ["--checks", checks, "--max-examples=50", "--seed=0", "--phases=examples,coverage,fuzzing"]
+    flags = [
+        "--checks",
+        checks,
+        "--max-examples=50",
+        "--seed=0",
+        "--phases=examples,coverage,fuzzing",
+    ]
     done = subprocess.run([*command, *flags], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     assert "Tested: 4" in done.stdout

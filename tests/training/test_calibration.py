@@ -17,7 +17,9 @@ def test_the_temperature_undoes_a_known_overconfidence(is_multi):
         gold = [set(np.flatnonzero(chance.random(4) < expit(row))) for row in true]
     else:
         gold = [{chance.choice(4, p=softmax(row))} for row in true]
-    is_right = np.array([set(choose(row, 1, is_multi).chosen) == g for row, g in zip(true, gold, strict=True)])
+    is_right = np.array(
+        [set(choose(row, 1, is_multi).chosen) == g for row, g in zip(true, gold, strict=True)]
+    )
     assert fit_temperature(list(2.5 * true), is_right, is_multi) == pytest.approx(2.5, rel=0.15)
 
 

@@ -24,12 +24,18 @@ def test_swapped_copies_keep_the_frame_and_take_values_of_the_type():
 @pytest.mark.parametrize("run", ["trained", "trained_on_sets"])
 def test_soft_targets_sit_on_first_pieces_and_lean_to_the_label(request, run):
     teacher = Teacher(make_settings({"distil.teacher": request.getfixturevalue(run)}))
-    lessons = [marked("wake me at [noon](time)", "alarm"), icsl_jax.Utterance("fly from Oslo to Lima")]
+    lessons = [
+        marked("wake me at [noon](time)", "alarm"),
+        icsl_jax.Utterance("fly from Oslo to Lima"),
+    ]
     examples = teacher.examples(lessons, teacher.spec)
     is_word = examples.tags >= 0
     np.testing.assert_allclose(examples.tag_shares.sum(1), is_word, atol=0.01)
     assert examples.tag_shares[is_word].argmax(1).tolist() == examples.tags[is_word].tolist()
-    assert [teacher.spec.labels.intents[i] for i in examples.intent_shares.argmax(1)] == ["alarm", "flight"]
+    assert [teacher.spec.labels.intents[i] for i in examples.intent_shares.argmax(1)] == [
+        "alarm",
+        "flight",
+    ]
     assert examples.intent_shares.min() > 0
 
 
@@ -50,4 +56,6 @@ def test_a_student_learns_what_only_the_unlabelled_text_shows(icsl, config, trai
 def test_data_with_labels_that_the_teacher_lacks_is_refused(icsl, encoder, trained, tmp_path):
     data = tiny.write_records(tmp_path / "a.jsonl", [marked("hello", "new")])
     flags = ["--workdir", tmp_path / "run", f"--config.model.encoder={encoder}"]
-    assert "lacks labels that the data has: new" in icsl("distil", trained, data, *flags, status=2)[1]
+    assert (
+        "lacks labels that the data has: new" in icsl("distil", trained, data, *flags, status=2)[1]
+    )

@@ -61,7 +61,7 @@ def _read_block(block: list[tuple[int, str]], file: str, into: Document) -> None
     )
     with into.at(file, block[0][0]):
         words, tags = records.without_empty_words(pairs)
-        text = comments.get("text")
+        text = comments["text"].strip() if "text" in comments else None
         if not words:
             if text is not None:
                 raise ValueError("this text has no words under it. Remove the blank line after it")

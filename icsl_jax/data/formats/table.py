@@ -97,8 +97,9 @@ def _rows(path: Path, encoding: str, header: Header) -> Iterator[tuple[int, list
 
 def _requoted(line: str, separator: str) -> str:
     """A line with its end, less spaces after a closing quote, which the strict reader refuses."""
-    pattern = rf'("[^"]*+(?:""[^"]*+)*+")(?: +(?={re.escape(separator)}|$))?'
-    return (re.sub(pattern, r"\1", line) if '" ' in line else line) + "\n"
+    blank = " " if separator == "\t" else "[ \t]"
+    pattern = rf'("[^"]*+(?:""[^"]*+)*+")(?:{blank}+(?={re.escape(separator)}|$))?'
+    return (re.sub(pattern, r"\1", line) if '"' in line else line) + "\n"
 
 
 def _reader(lines: Iterable[str], separator: str) -> "csv.Reader":  # type: ignore[name-defined]

@@ -118,6 +118,8 @@ def read_yaml(path: Path, encoding: str) -> list[Node]:
                 continue
             nested[-1][1].append(node)
     except yaml.MarkedYAMLError as error:
+        if "nesting depth" in str(error.problem):  # libyaml looks ahead, and has its own limit.
+            raise _too_deep(path, error.problem_mark.line + 1) from None  # type: ignore[union-attr]
         where = f":{error.problem_mark.line + 1}" if error.problem_mark else ""
         raise UserError(
             f"{path}{where}: not YAML ({error.problem}). Indent with spaces, not tabs, and put "
