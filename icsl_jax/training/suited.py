@@ -26,6 +26,8 @@ def suit(config: Mapping[str, Any], utterances: int) -> Settings:
         "model.pooling": "mean",
         "train.epochs": max(2, round(12 * (500 / utterances) ** 0.3)),
         "train.batch_size": 16 if utterances < SMALL_BELOW else 32,
+        # A small dev set would choose an early epoch by luck.
+        "train.keep": "last" if utterances < SMALL_BELOW else "best",
     }
     if asked.model.start_from:
         stored = flatten(
