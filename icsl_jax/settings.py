@@ -41,7 +41,7 @@ class ModelSettings:
     encoder: str = "sentence-transformers/all-MiniLM-L6-v2"
     start_from: str = ""
     system: Literal["bert", "intent_gating", "frozen_blstm"] = "bert"
-    pooling: Literal["first", "mean", "max"] = "first"
+    pooling: Literal["first", "mean"] = "first"
     slot_head: Literal["softmax", "crf"] = "softmax"
     task: Literal["joint", "intent", "slots"] = "joint"
     dropout: float = _number(0.1, least=0, below=1)
@@ -59,6 +59,7 @@ class TrainSettings:
     epochs: int = _number(10, least=1)
     max_steps: int = _number(0, least=0)
     batch_size: int = _number(32, least=1)
+    swapped_copies: int = _number(0, least=0, below=100)
     learning_rate: float = _number(2e-4, least=0)
     head_rate_factor: float = _number(20.0, least=0)
     warmup_ratio: float = _number(0.1, least=0, below=1)
@@ -80,7 +81,6 @@ class TrainSettings:
 class DistilSettings:
     teacher: str = ""
     unlabelled_path: str = ""
-    swapped_copies: int = _number(2, least=0)
 
 
 @dataclass(frozen=True)

@@ -78,7 +78,7 @@ def labelled_examples(
         logger.warning(
             "Train lines with a slot that starts or ends inside a word: %d, such as %s. The "
             "whole word is learnt.",
-            len(inexact),
+            len(set(inexact)),
             inexact[0],
         )
     shares = None

@@ -34,10 +34,6 @@ class Plan:
     width: int
     per_row: int
 
-    @property
-    def steps_per_epoch(self) -> int:
-        return len(self.dealt)
-
     def epoch(self, seed: int, epoch: int) -> list[Indices]:
         """The sequences of each step. Every sequence comes once."""
         random = np.random.default_rng([seed, epoch])

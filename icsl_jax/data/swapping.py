@@ -10,12 +10,17 @@ from icsl_jax.schema import Slot, Utterance
 SWAPPED_SHARE = 0.7
 
 
-def swapped_copies(utterances: Sequence[Utterance], copies: int, seed: int) -> Iterator[Utterance]:
-    """Up to `copies` variants of each utterance that has slots. All values are equally likely."""
+def with_swapped_copies(utterances: Sequence[Utterance], copies: int) -> Iterator[Utterance]:
+    """The utterances, and then `copies` variants of each. All values are equally likely.
+
+    One with nothing to swap is repeated, so that intents keep their shares. The variants are the
+    same for every seed, which keeps the batches' shape, and so the compiled step, the same too.
+    """
+    yield from utterances
     found: dict[str, dict[str, None]] = defaultdict(dict)
     for slot in (slot for utterance in utterances for slot in utterance.slots or ()):
         found[_value_type(slot)][slot.value] = None
-    values, chance = {kind: list(each) for kind, each in found.items()}, Random(seed)
+    values, chance = {kind: list(each) for kind, each in found.items()}, Random(0)
     for utterance in [*utterances] * copies:
         text, slots, done = "", [], 0
         for slot in utterance.slots or ():
@@ -29,7 +34,9 @@ def swapped_copies(utterances: Sequence[Utterance], copies: int, seed: int) -> I
             )
             done = slot.end
         text += utterance.text[done:]
-        if text != utterance.text:
+        if text == utterance.text:
+            yield utterance
+        else:
             words = utterance.words and tuple(text.split())
             yield replace(utterance, text=text, slots=tuple(slots), words=words)
 

@@ -53,8 +53,6 @@ class JointModel(nn.Module):
         intents = Dense(self.intent_count, name="intent_head")(
             dropout(pooled, self.dropout, seeds[0])
         )
-        if self.pooling == "max" and self.system == "bert":
-            intents = pooling.largest(intents, batch)
         tags = Dense(self.tag_count, name="slot_head")(dropout(states, self.dropout, seeds[1]))
         return LogProbabilities(
             (intents if self.multi else nn.log_softmax(intents)).reshape(
@@ -70,7 +68,7 @@ class JointModel(nn.Module):
         return ("encoder.",) if self.system == "frozen_blstm" else ()
 
     @nn.nowrap
-    def _features(self, batch: Any) -> tuple[Float[Array, "_ _"], Float[Array, "pieces _"]]:
+    def _features(self, batch: Any) -> tuple[Float[Array, "sequences _"], Float[Array, "pieces _"]]:
         """What the intent head reads, and what the slot head reads."""
         size = self.architecture
         if self.system == "intent_gating":
@@ -81,8 +79,6 @@ class JointModel(nn.Module):
         )
         if self.system == "frozen_blstm":
             return MixedBlstm(self.dropout, name="recurrent")(jax.lax.stop_gradient(layers), batch)
-        if self.pooling == "max":  # Each piece gives its own scores for the intents.
-            return layers[-1], layers[-1]
         if self.pooling == "mean":
             return pooling.mean(layers[-1], batch), layers[-1]
         firsts = pooling.at_columns(layers[-1], batch.starts)

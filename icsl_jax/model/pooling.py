@@ -8,8 +8,6 @@ from icsl_jax.batch import Batch
 
 Pieces = Float[Array, "rows*width features"]
 Sequences = Float[Array, "rows*per_row features"]
-NOTHING = -1e30
-"""Below any score, but finite, since a place that holds no sequence has only such scores."""
 
 
 def members(batch: Batch) -> Bool[Array, "rows per_row width"]:
@@ -27,13 +25,9 @@ def mean(states: Pieces, batch: Batch) -> Sequences:
     return _weighted(mask / jnp.maximum(mask.sum(-1, keepdims=True), 1), states)
 
 
-def largest(states: Pieces, batch: Batch) -> Sequences:
-    by_row = states.reshape(len(batch.ids), 1, -1, states.shape[-1])
-    return jnp.where(members(batch)[..., None], by_row, NOTHING).max(2).reshape(-1, states.shape[-1])
-
-
 def by_attention(states: Pieces, scores: Float[Array, "rows*width 1"], batch: Batch) -> Sequences:
-    masked = jnp.where(members(batch), scores.reshape(len(batch.ids), 1, -1), NOTHING)
+    # Finite, since a place that holds no sequence has no piece to attend to.
+    masked = jnp.where(members(batch), scores.reshape(len(batch.ids), 1, -1), -1e30)
     return _weighted(nn.softmax(masked), states)
 
 

@@ -102,7 +102,9 @@ class MixedBlstm(nn.Module):
         mixed = jnp.einsum(
             "l,lpf->pf", nn.softmax(jnp.concatenate(shares)), jnp.stack(layers), precision="highest"
         )
-        x = dropout(self.param("scale", nn.initializers.ones, (1, 1)) * mixed, self.dropout, seeds[0])
+        x = dropout(
+            self.param("scale", nn.initializers.ones, (1, 1)) * mixed, self.dropout, seeds[0]
+        )
 
         shared = dropout(
             Blstm(BLSTM_UNITS, name="shared")(x, batch.segments), self.dropout, seeds[1]

@@ -1,6 +1,7 @@
 """Everything that a run's steps are made from, prepared once."""
 
 import logging
+import math
 from dataclasses import dataclass, fields, replace
 
 import jax
@@ -12,6 +13,7 @@ from icsl_jax.data.examples import Examples, labelled_examples
 from icsl_jax.data.layout import Layout, assemble
 from icsl_jax.data.plan import Indices, Plan, make_plan
 from icsl_jax.data.splits import Splits
+from icsl_jax.data.swapping import with_swapped_copies
 from icsl_jax.data.words import choose_splitting
 from icsl_jax.errors import UserError
 from icsl_jax.inference.saved_model import ModelSpec
@@ -42,14 +44,19 @@ class Job:
     plan: Plan
 
     @property
+    def steps_per_epoch(self) -> int:
+        """An epoch is as long as train itself, however many swapped copies it draws from."""
+        return math.ceil(len(self.plan.dealt) / (1 + self.settings.train.swapped_copies))
+
+    @property
     def steps(self) -> int:
         train = self.settings.train
-        all_epochs = train.epochs * self.plan.steps_per_epoch
+        all_epochs = train.epochs * self.steps_per_epoch
         return min(all_epochs, train.max_steps or all_epochs)
 
     def epoch_of(self, step: int) -> int:
         """Steps and epochs count from 1."""
-        return (step - 1) // self.plan.steps_per_epoch + 1
+        return (step - 1) // self.steps_per_epoch + 1
 
     def inputs(self, step: int, chosen: Indices) -> tuple[Batch, Controls]:
         """The arguments of one step. Only this host's rows are built."""
@@ -80,10 +87,11 @@ def prepare(settings: Settings, splits: Splits, origin: Origin, clock: Clock) ->
     teacher = Teacher(settings) if settings.distil.teacher else None
     with clock.phase("preparing"):
         spec = _spec(settings, splits, origin, teacher)
+        utterances = list(with_swapped_copies(splits.train, train.swapped_copies))
         if teacher:
-            share = teacher.examples(hosts.own_share(teacher.lessons(splits.train)), spec)
+            share = teacher.examples(hosts.own_share(teacher.lessons(utterances)), spec)
         else:
-            share = labelled_examples(hosts.own_share(splits.train), spec.aligner, spec.labels)
+            share = labelled_examples(hosts.own_share(utterances), spec.aligner, spec.labels)
         examples = Examples(
             *jax.tree.map(hosts.concatenate, [getattr(share, f.name) for f in fields(share)])
         )

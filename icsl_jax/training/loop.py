@@ -63,10 +63,10 @@ class Loop:
             self._finish_running()
 
     def _schedule(self, steps_done: int) -> Iterator[tuple[int, Indices]]:
-        job = self._job
-        for epoch in range(job.epoch_of(steps_done + 1), job.epoch_of(job.steps) + 1):
-            first = (epoch - 1) * job.plan.steps_per_epoch + 1
-            for step, chosen in enumerate(job.plan.epoch(job.settings.seed, epoch), first):
+        job, length = self._job, len(self._job.plan.dealt)
+        for before in range(steps_done // length * length, job.steps, length):
+            batches = job.plan.epoch(job.settings.seed, before // length + 1)
+            for step, chosen in enumerate(batches, before + 1):
                 if steps_done < step <= job.steps:
                     yield step, chosen
 

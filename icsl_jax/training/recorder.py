@@ -133,7 +133,7 @@ class Recorder:
             self.checkpoints.offer_best(params, record["epoch"], merit=0)
 
     def _ends_epoch(self, step: int) -> bool:
-        return step % self._job.plan.steps_per_epoch == 0 or step == self._job.steps
+        return step % self._job.steps_per_epoch == 0 or step == self._job.steps
 
     def _checkpoint_is_due(self, step: int) -> bool:
         every = self._job.settings.train.checkpoint_every

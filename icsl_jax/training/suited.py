@@ -29,6 +29,8 @@ def suit(config: Mapping[str, Any], utterances: int) -> Settings:
         # A small dev set would choose an early epoch by luck.
         "train.keep": "last" if utterances < SMALL_BELOW else "best",
     }
+    if asked.distil.teacher:
+        chosen |= {"train.epochs": 2 * chosen["train.epochs"], "train.swapped_copies": 5}
     if asked.model.start_from:
         stored = flatten(
             saved_model.read_description(find_model(asked.model.start_from))["settings"]

@@ -13,7 +13,6 @@ from icsl_jax.batch import NO_LABEL
 from icsl_jax.data import formats
 from icsl_jax.data.examples import Examples, labelled_examples
 from icsl_jax.data.splits import content_hash
-from icsl_jax.data.swapping import swapped_copies
 from icsl_jax.errors import UserError
 from icsl_jax.inference import saved_model
 from icsl_jax.inference.decoding import decode
@@ -36,20 +35,20 @@ class Teacher:
         self.spec = self._predictor.spec
 
     def lessons(self, train: Sequence[Utterance]) -> list[Utterance]:
-        """Train, its swapped variants, and the unlabelled text."""
+        """Train, which comes with its swapped copies, and the unlabelled text."""
         settings = self._settings
         if unknown := self.spec.labels.unknown(train):
             raise UserError(
                 f"The teacher {settings.distil.teacher} lacks labels that the data has: "
                 f"{', '.join(unknown[:10])}. Distil on the data that it was trained on."
             )
-        swapped = list(swapped_copies(train, settings.distil.swapped_copies, settings.seed))
         unlabelled = _unlabelled(settings)
         logger.info(
-            "The teacher is reading %d utterances of train, %d swapped and %d unlabelled.",
-            *map(len, (train, swapped, unlabelled)),
+            "The teacher is reading %d utterances of train and its copies, and %d unlabelled.",
+            len(train),
+            len(unlabelled),
         )
-        return [*train, *swapped, *unlabelled]
+        return [*train, *unlabelled]
 
     def examples(self, lessons: Sequence[Utterance], student: ModelSpec) -> Examples:
         labels, filled, intents, tags = student.labels, [], [], []

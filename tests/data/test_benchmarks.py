@@ -106,7 +106,7 @@ def test_packing_fills_the_dense_layers(public_data, from_hub, name, steps):
     aligner = Aligner(from_hub("sentence-transformers/all-MiniLM-L6-v2").tokenizer(), "spaces", 128)
     examples = labelled_examples(train, aligner, Labels.from_data(train, "joined"))
     plan = make_plan(examples.lengths, 32, "pack", 1)
-    assert plan.steps_per_epoch == steps
+    assert len(plan.dealt) == steps
     assert len(examples.ids) / (steps * plan.rows * plan.width) >= 0.97
     assert examples.tag_counts.tolist() == [len(utterance.words) for utterance in train]
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import icsl_jax
-from icsl_jax.data.swapping import swapped_copies
+from icsl_jax.data.swapping import with_swapped_copies
 from icsl_jax.settings import make_settings
 from icsl_jax.training.teacher import Teacher
 from tests import commands, tiny
@@ -14,11 +14,20 @@ from tests.tiny import marked
 def test_swapped_copies_keep_the_frame_and_take_values_of_the_type():
     data = [marked("[Oslo](from.city) to [San Jose](to.city) at [noon](time)!", "a")]
     texts = set()
-    for copy in swapped_copies(data, 30, seed=0):
+    for copy in with_swapped_copies(data, 30):
         assert [s.value for s in copy.slots] == [copy.text[s.start : s.end] for s in copy.slots]
         assert [s.label for s in copy.slots] == ["from.city", "to.city", "time"]
         texts.add(copy.text.removesuffix(" at noon!"))
-    assert texts == {"Oslo to Oslo", "San Jose to Oslo", "San Jose to San Jose"}
+    assert texts == {"Oslo to San Jose", "Oslo to Oslo", "San Jose to Oslo", "San Jose to San Jose"}
+
+
+def test_swapped_copies_change_what_is_learnt_but_not_an_epochs_length(config, tmp_path):
+    runs = [tmp_path / "plain", tmp_path / "swapped"]
+    for run, copies in zip(runs, (0, 3), strict=True):
+        assert (
+            icsl_jax.train(config | {"train.swapped_copies": copies}, run)["train"]["steps"] == 24
+        )
+    assert commands.losses(runs[0]) != commands.losses(runs[1])
 
 
 @pytest.mark.parametrize("run", ["trained", "trained_on_sets"])
@@ -46,7 +55,7 @@ def test_a_student_learns_what_only_the_unlabelled_text_shows(icsl, config, trai
     icsl(
         *("distil", trained, labelled, "--unlabelled", tmp_path / "lines.txt"),
         *("--test", trained / "gold/test.jsonl", "--workdir", tmp_path / "run"),
-        *commands.flags(own | {"train.epochs": 25}),
+        *commands.flags(own | {"train.epochs": 25, "train.swapped_copies": 0}),
     )
     metrics = json.loads((tmp_path / "run/metrics.json").read_text())
     assert metrics["test"]["sentence_accuracy"] > 0.8
