@@ -41,7 +41,7 @@ def test_spans_are_exact(model, intent, markup, form):
 
 def test_a_blank_text_gets_an_empty_record(model):
     assert [p.to_dict() for p in model.predict(["", " \t"])] == [
-        {"text": text, "intent": None, "slots": []} for text in ("", " \t")
+        {"text": text, "intent": None, "slots": [], "out_of_scope": True} for text in ("", " \t")
     ]
     assert model.predict([]) == []
 
