@@ -22,7 +22,7 @@ def main(*verb: str) -> NoReturn:
 
         # An export runs without XLA, so a restart would only cost it time.
         if not Path(getattr(options, "model", ""), "model.onnx").is_file():
-            process.restart_with_huge_pages()
+            process.restart_with_tuned_malloc(options.verb in ("train", "distil"))
         process.configure_libraries()
     if options.verb == "study":
         # Ending as on Ctrl-C lets it cancel its cells.

@@ -12,22 +12,31 @@ from platformdirs import user_cache_path
 from icsl_jax import hardware
 
 CACHE_BYTES = 2 * 2**30
-_HUGE_PAGES = "glibc.malloc.hugetlb"
+MOST_CORES_FOR_ONE_HEAP = 8
+"""Threads that share a heap share its lock."""
+_HUGE_PAGES = {"hugetlb": 1}
+# One heap that never shrinks by itself. Cached small chunks would stop freed blocks from merging.
+_ONE_HEAP = {"arena_max": 1, "mmap_max": 0, "trim_threshold": 2**40, "tcache_count": 0, "mxfast": 0}
 
 
-def restart_with_huge_pages() -> None:
-    """XLA maps its scratch memory anew for each step, and in small pages the faults are slow.
+def restart_with_tuned_malloc(is_training: bool) -> None:
+    """XLA frees its scratch memory after each step, and getting it back from the kernel is slow.
 
-    glibc reads the switch only as a process starts, so this one replaces itself.
+    glibc reads its settings only as a process starts, so this one replaces itself.
     """
-    tunables = os.environ.get("GLIBC_TUNABLES", "")
-    if sys.platform == "linux" and _HUGE_PAGES not in tunables:
-        tunables = f"{tunables}:{_HUGE_PAGES}=1".removeprefix(":")
-        os.execve(
-            sys.executable,
-            [sys.executable, *sys.orig_argv[1:]],
-            os.environ | {"GLIBC_TUNABLES": tunables},
-        )
+    given = os.environ.get("GLIBC_TUNABLES", "")
+    if sys.platform != "linux" or "glibc.malloc." in given:
+        return
+    is_small_machine = (
+        hardware.usable_cores() <= MOST_CORES_FOR_ONE_HEAP and not hardware.nvidia_gpus()
+    )
+    settings = _HUGE_PAGES | (_ONE_HEAP if is_training and is_small_machine else {})
+    tunables = [given, *(f"glibc.malloc.{name}={value}" for name, value in settings.items())]
+    os.execve(
+        sys.executable,
+        [sys.executable, *sys.orig_argv[1:]],
+        os.environ | {"GLIBC_TUNABLES": ":".join(filter(None, tunables))},
+    )
 
 
 def configure_libraries() -> None:

@@ -52,12 +52,15 @@ class Loop:
                         jax.profiler.trace(recorder.folder.profile, create_perfetto_trace=True)
                     )
                 state = self._start(step, chosen, state)
+                if step - steps_done in (2, 3):
+                    release_freed_memory()  # The first step's scratch memory is not used again.
                 if step - steps_done == PROFILED_STEPS[-1]:
                     self._finish_running()
                     with self._clock.phase("saving"):
                         profiling.close()
                 if recorder and recorder.wants_state(step):
                     self._finish_running()
+                    release_freed_memory()
                     recorder.record_state(step, devices.to_host(state))
                     release_freed_memory()
             self._finish_running()
