@@ -15,6 +15,8 @@ class Labels:
     intents: tuple[str, ...]
     slots: tuple[str, ...]
     intent_policy: str = "joined"
+    most_intents: int = 0
+    """Under `multi`, the size of the largest set."""
 
     @classmethod
     def from_data(
@@ -30,7 +32,15 @@ class Labels:
                 names.setdefault(frozenset(learnt), INTENT_SEPARATOR.join(learnt))
         slots = {slot.kind for utterance in utterances for slot in utterance.slots or ()}
         slots.update(kept.slots if kept else ())
-        return cls(tuple(sorted(names.values())), tuple(sorted(slots)), intent_policy)
+        sizes = [0, kept.most_intents if kept else 0, *(len(set(each)) for each in counts)]
+        most = max(sizes) if intent_policy == "multi" else 0
+        return cls(tuple(sorted(names.values())), tuple(sorted(slots)), intent_policy, most)
+
+    @cached_property
+    def intent_outputs(self) -> tuple[str, ...]:
+        """What the intent head scores: each intent and then, under `multi`, each size of set."""
+        sizes = range(1, self.most_intents + 1)
+        return (*self.intents, *(f"{INTENT_SEPARATOR}{size}" for size in sizes))
 
     @cached_property
     def tags(self) -> tuple[str, ...]:
@@ -42,10 +52,13 @@ class Labels:
         return self.intent_policy == "multi"
 
     def intent_ids(self, utterance: Utterance) -> list[int]:
-        """One class, or several under `multi`. There are none if any is not known."""
+        """One class or, under `multi`, several and their number. None if an intent is unknown."""
         classes = _classes(utterance.intents, self.intent_policy)
         ids = [self._intent_ids.get(frozenset(each), NO_LABEL) for each in classes]
-        return [] if NO_LABEL in ids else ids
+        if NO_LABEL in ids:
+            return []
+        size = len(set(ids))
+        return [*ids, len(self.intents) + size - 1] if 0 < size <= self.most_intents else ids
 
     def tag_ids(self, tags: Sequence[str]) -> list[int]:
         return [self._tag_ids.get(tag, NO_LABEL) for tag in tags]

@@ -26,4 +26,5 @@ def test_there_is_no_class_for_padding_or_the_unknown():
 def test_multi_learns_single_intents_and_masks_a_set_with_a_stranger():
     labels = Labels.from_data(TRAIN, "multi")
     assert labels.intents == ("a", "b")
-    assert [labels.intent_ids(marked("x", intent)) for intent in ("b#a", "a#c")] == [[1, 0], []]
+    assert [labels.intent_ids(marked("x", intent)) for intent in ("b#a", "a#c")] == [[1, 0, 3], []]
+    assert labels.intent_outputs == ("a", "b", "#1", "#2")

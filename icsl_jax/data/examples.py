@@ -83,7 +83,7 @@ def labelled_examples(
         )
     shares = None
     if labels.is_multi:
-        shares = np.zeros((len(intents), max(1, len(labels.intents))), np.float16)
+        shares = np.zeros((len(intents), max(1, len(labels.intent_outputs))), np.float16)
         for row, members in zip(shares, intent_sets, strict=True):
             row[members] = 1
     flat = (np.asarray(each) for each in (ids, tags, lengths, intents))

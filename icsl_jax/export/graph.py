@@ -23,7 +23,7 @@ def make_graph(spec: NetworkSpec, params: Mapping[str, np.ndarray], int8: bool) 
     whole, real = TensorProto.INT32, TensorProto.FLOAT
     inputs = [("ids", "width"), ("segments", "width"), ("starts", "per_row")]
     outputs = [
-        ("intents", "per_row", max(1, len(spec.labels.intents))),
+        ("intents", "per_row", max(1, len(spec.labels.intent_outputs))),
         ("tags", "width", len(spec.labels.tags)),
     ]
     graph = helper.make_graph(

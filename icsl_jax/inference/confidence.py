@@ -34,18 +34,31 @@ class Choice(NamedTuple):
     probabilities: Float[np.ndarray, " intents"]
 
 
-def choose(scores: Float[np.ndarray, " intents"], temperature: float, is_multi: bool) -> Choice:
-    """One intent, or under `multi` all that are likelier than not, and at least one."""
-    scaled, best = scores.astype(np.float64) / temperature, int(scores.argmax())
-    if not is_multi:
-        weights = np.exp(scaled - scaled[best])
-        probabilities = weights / weights.sum()
-        return Choice([best], float(probabilities[best]), float(probabilities[best]), probabilities)
-    probabilities = 0.5 + 0.5 * np.tanh(scaled / 2)
-    chosen = np.argsort(-scores, kind="stable")[: max(1, int((scores > 0).sum()))].tolist()
-    agreeing = 1 - probabilities
-    agreeing[chosen] = probabilities[chosen]
-    return Choice(chosen, float(agreeing.prod()), float(probabilities[best]), probabilities)
+def choose(scores: Float[np.ndarray, " outputs"], temperature: float, most_intents: int) -> Choice:
+    """The likeliest intent or, under `multi`, as many as the model counts in the text."""
+    scaled = scores.astype(np.float64) / temperature
+    if most_intents:
+        return _choose_set(scaled[:-most_intents], scaled[-most_intents:])
+    probabilities, best = _softmax(scaled), int(scores.argmax())
+    return Choice([best], float(probabilities[best]), float(probabilities[best]), probabilities)
+
+
+def _choose_set(intents: Float[np.ndarray, " n"], sizes: Float[np.ndarray, " most"]) -> Choice:
+    """Both are log-odds. A threshold on each intent would pick both or neither of two rivals."""
+    size = int(sizes.argmax()) + 1
+    chosen = np.argsort(-intents, kind="stable")[:size].tolist()
+    # The log of the summed odds of all sets of each size, grown one intent at a time.
+    totals = np.array([0, *[-np.inf] * size])
+    for score in intents:
+        totals[1:] = np.logaddexp(totals[1:], totals[:-1] + score)
+    confidence = _softmax(sizes)[size - 1] * np.exp(intents[chosen].sum() - totals[size])
+    probabilities = 0.5 + 0.5 * np.tanh(intents / 2)
+    return Choice(chosen, min(1, float(confidence)), float(probabilities[chosen[0]]), probabilities)
+
+
+def _softmax(scores: Float[np.ndarray, " n"]) -> Float[np.ndarray, " n"]:
+    weights: np.ndarray = np.exp(scores - scores.max())
+    return weights / float(weights.sum())
 
 
 def log_odds(log_probability: float) -> float:

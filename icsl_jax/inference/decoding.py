@@ -67,9 +67,10 @@ def decode(
             out_of_scope=reading is None,
             ranking=() if top_k else None,
         )
-    choice = choose(reading.intents, calibration.temperature, labels.is_multi)
+    choice = choose(reading.intents, calibration.temperature, labels.most_intents)
     intent = INTENT_SEPARATOR.join(labels.intents[index] for index in choice.chosen)
-    ranked = np.argsort(-reading.intents, kind="stable")[:top_k] if top_k else ()
+    scores = reading.intents[: len(labels.intents)]
+    ranked = np.argsort(-scores, kind="stable")[:top_k] if top_k else ()
     return Utterance(
         text,
         intent,

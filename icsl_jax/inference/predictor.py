@@ -129,7 +129,7 @@ class Predictor:
 
 
 def _over_windows(intents: list[np.ndarray], is_multi: bool) -> np.ndarray:
-    """A set has each intent that any window has. One intent is the mean of the windows' votes."""
+    """A set takes each score from its surest window. One intent is the mean of their votes."""
     if is_multi:
         return np.max(intents, axis=0)
     return np.logaddexp.reduce(intents) - np.log(len(intents))

@@ -102,7 +102,12 @@ def read_spec(folder: Path) -> ModelSpec:
         splitting, max_length = description["splitting"], description["max_length"]
         return ModelSpec(
             Architecture(**description["architecture"]),
-            Labels(tuple(labels["intents"]), tuple(labels["slots"]), labels["intent_policy"]),
+            Labels(
+                tuple(labels["intents"]),
+                tuple(labels["slots"]),
+                labels["intent_policy"],
+                labels["most_intents"],
+            ),
             description["slot_head"],
             description["pooling"],
             system,

@@ -90,7 +90,7 @@ def make_model(spec: NetworkSpec, **options: Any) -> JointModel:
     # Data with no intents still gets a head of one class, which nothing trains or reads.
     return JointModel(
         spec.architecture,
-        max(1, len(spec.labels.intents)),
+        max(1, len(spec.labels.intent_outputs)),
         len(spec.labels.tags),
         crf=spec.slot_head == "crf",
         multi=spec.labels.is_multi,

@@ -44,9 +44,9 @@ def calibrate(raw: Predictor, dev: Sequence[Utterance], out_of_scope_share: floa
     temperature = fit_temperature(
         [each for each, outside in zip(scores, is_outside, strict=True) if not outside],
         is_right[~is_outside],
-        labels.is_multi,
+        labels.most_intents,
     )
-    tops = np.array([choose(each, temperature, labels.is_multi).top for each in scores])
+    tops = np.array([choose(each, temperature, labels.most_intents).top for each in scores])
     tops[is_refused] = 0
     threshold = fit_threshold(
         tops[is_right & ~is_outside], tops[is_outside], int((~is_outside).sum()), out_of_scope_share
@@ -54,10 +54,10 @@ def calibrate(raw: Predictor, dev: Sequence[Utterance], out_of_scope_share: floa
     return Calibration(temperature, slope, shift, threshold)
 
 
-def fit_temperature(scores: Sequence[np.ndarray], is_right: Flags, is_multi: bool) -> float:
+def fit_temperature(scores: Sequence[np.ndarray], is_right: Flags, most_intents: int) -> float:
     def loss(log_temperature: float) -> float:
         temperature = float(np.exp(log_temperature))
-        chances = np.array([choose(each, temperature, is_multi).confidence for each in scores])
+        chances = np.array([choose(each, temperature, most_intents).confidence for each in scores])
         return _log_loss(chances, is_right) + _PULL * log_temperature**2
 
     return float(np.exp(minimize_scalar(loss, bounds=(-2, 2), options={"xatol": 1e-3}).x))

@@ -101,7 +101,7 @@ def _carried_over(spec: ModelSpec, folder: Path, earlier: ModelSpec, seed: int) 
             continue
         # A CRF's last row and column, the edge, have no name.
         old, new = (
-            labels.intents
+            labels.intent_outputs
             if name.startswith("intent")
             else (*labels.tags, *[""] * (name == TRANSITIONS))
             for labels in (earlier.labels, spec.labels)

@@ -1,6 +1,8 @@
+from itertools import combinations
+
 import numpy as np
 import pytest
-from scipy.special import expit, softmax
+from scipy.special import softmax
 
 from icsl_jax import Utterance
 from icsl_jax.inference.confidence import choose
@@ -9,24 +11,39 @@ from icsl_jax.metrics.scores import score
 from icsl_jax.training.calibration import fit_temperature, fit_threshold
 
 
-@pytest.mark.parametrize("is_multi", [False, True])
-def test_the_temperature_undoes_a_known_overconfidence(is_multi):
+def chances_of_sets(scores, most):
+    """By brute force. Single intents are sets of one."""
+    intents, sizes = (scores[:-most], softmax(scores[-most:])) if most else (scores, [1])
+    chances = {}
+    for size, chance in enumerate(sizes, 1):
+        sets = list(combinations(range(len(intents)), size))
+        within = softmax([intents[list(each)].sum() for each in sets])
+        chances |= dict(zip(map(frozenset, sets), chance * within, strict=True))
+    return chances
+
+
+@pytest.mark.parametrize("most", [0, 3])
+def test_the_temperature_undoes_a_known_overconfidence(most):
     chance = np.random.default_rng(0)
-    true = chance.normal(0, 3, (1500, 4))
-    if is_multi:
-        gold = [set(np.flatnonzero(chance.random(4) < expit(row))) for row in true]
-    else:
-        gold = [{chance.choice(4, p=softmax(row))} for row in true]
-    is_right = np.array(
-        [set(choose(row, 1, is_multi).chosen) == g for row, g in zip(true, gold, strict=True)]
-    )
-    assert fit_temperature(list(2.5 * true), is_right, is_multi) == pytest.approx(2.5, rel=0.15)
+    true, is_right = chance.normal(0, 3, (800, 4 + most)), []
+    for row in true:
+        choice = choose(row, 1, most)
+        expected = chances_of_sets(row, most)[frozenset(choice.chosen)]
+        assert choice.confidence == pytest.approx(expected)
+        is_right.append(chance.random() < expected)
+    fitted = fit_temperature(list(2.5 * true), np.array(is_right), most)
+    assert fitted == pytest.approx(2.5, rel=0.15)
+
+
+def test_a_set_has_as_many_intents_as_the_model_counts():
+    assert choose(np.array([3.0, 4, -5, 6, -6]), 1, 2).chosen == [1]
+    assert choose(np.array([-1.0, 4, -5, -6, 6]), 1, 2).chosen == [1, 0]
 
 
 def test_a_small_dev_set_with_no_errors_does_not_make_the_model_certain():
     scores = [np.array([9.0, 0.0])] * 20
-    temperature = fit_temperature(scores, np.ones(20, bool), False)
-    assert 0.9 < choose(scores[0], temperature, False).confidence < 0.995
+    temperature = fit_temperature(scores, np.ones(20, bool), 0)
+    assert 0.9 < choose(scores[0], temperature, 0).confidence < 0.995
 
 
 def test_the_threshold_is_the_best_by_brute_force():
