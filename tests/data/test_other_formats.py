@@ -246,6 +246,20 @@ def test_a_file_over_the_limit_is_refused_unread(tmp_path, name, limit):
         read(tmp_path / name)
 
 
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.json", '[{"text": "LONG"}]'),
+        ("a.yml", "# a comment\n" * 60 + "nlu:\n- intent: a\n  examples: |\n    - LONG"),
+        ("a.csv", "text\nLONG"),
+    ],
+    ids=["json", "yaml", "csv"],
+)
+def test_an_utterance_over_the_limit_is_refused(write, name, text):
+    with pytest.raises(UserError, match="over the limit of 1,000,000 characters"):
+        read(write(name, text.replace("LONG", "a" * (lines.LONGEST_LINE + 1))))
+
+
 KEYS = "rasa_nlu_data common_examples entity_synonyms intents utterances entities data text intent"
 TREES = st.recursive(
     st.none() | st.integers(0, 3) | st.sampled_from(["", "a", "- a"]),

@@ -27,10 +27,9 @@ def check_size(path: Path, limit: int) -> None:
         )
 
 
-def read_text(path: Path, encoding: str) -> str:
-    """A whole document, which may be on one line."""
+def read_text(path: Path, encoding: str, longest: int = LONGEST_LINE) -> str:
     check_size(path, LARGEST_DOCUMENT)
-    return "\n".join(line for _, line in read_lines(path, encoding, LARGEST_DOCUMENT))
+    return "\n".join(line for _, line in read_lines(path, encoding, longest))
 
 
 def read_head(path: Path, encoding: str) -> list[str]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from icsl_jax.data.formats.lines import read_text
+from icsl_jax.data.formats.lines import LARGEST_DOCUMENT, LONGEST_LINE, read_text
 from icsl_jax.errors import UserError
 
 DEEPEST = 50
@@ -41,7 +41,7 @@ class Node:
 
 
 def read_json(path: Path, encoding: str) -> JsonTree:
-    text = read_text(path, encoding)
+    text = read_text(path, encoding, LARGEST_DOCUMENT)  # It may all be on one line.
     openings, line, depth = [], 1, 0
     for match in _STRING_OR_BRACKET.finditer(text):
         mark = text[match.start()]
@@ -53,6 +53,11 @@ def read_json(path: Path, encoding: str) -> JsonTree:
                 raise _too_deep(path, line)
         elif mark != '"':
             depth -= 1
+        elif match.end() - match.start() > LONGEST_LINE:
+            raise UserError(
+                f"{path}:{line}: a text is over the limit of {LONGEST_LINE:,} characters, or its "
+                "quote is not closed."
+            )
     try:
         root = json.loads(text, object_pairs_hook=_without_repeats)
     except json.JSONDecodeError as error:
