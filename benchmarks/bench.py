@@ -104,12 +104,13 @@ class Bench:
 
     @cached_property
     def models(self) -> list[Path]:
-        """The trained models that were given, or else one that has trained for a single step."""
-        if self.options.models:
-            return [find_model(model) for model in self.options.models]
+        return [find_model(model) for model in self.options.models or [self.barely_trained]]
+
+    @cached_property
+    def barely_trained(self) -> Path:
         run = self.ours(self.data(), self.encoder(), max_steps=1)
         race_to_the_end([run])
-        return [find_model(run.log.parent)]
+        return run.log.parent
 
     def export(self, model: Path, int8: bool) -> Path:
         folder = self.scratch / f"export-{self.models.index(model)}-{int8}"

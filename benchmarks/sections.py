@@ -171,8 +171,6 @@ def step_profile(bench: Bench) -> Table:
 def predicting(bench: Bench) -> Table:
     """predict --input, as whole processes"""
     data, texts = bench.data(), bench.data(bench.options.lines) / "train/seq.in"
-    trained = bench.ours(data, bench.encoder(), max_steps=1)
-    race_to_the_end([trained])
     table = [
         [
             "precision",
@@ -190,7 +188,7 @@ def predicting(bench: Bench) -> Table:
             "-m",
             "icsl_jax",
             "predict",
-            trained.log.parent,
+            bench.barely_trained,
             "--json",
             "--precision",
             precision,
