@@ -12,6 +12,8 @@ def get_config() -> ConfigDict:
     config = default_config()
     config.data.name = "atis"
     config.model.encoder = "google-bert/bert-base-uncased"
+    config.model.pooling = "mean"
+    config.train.swapped_copies = 1
     config.train.epochs = 8
     config.train.learning_rate = 8e-5
     config.train.head_rate_factor = 40.0

@@ -45,7 +45,6 @@ class ModelSettings:
     slot_head: Literal["softmax", "crf"] = "softmax"
     task: Literal["joint", "intent", "slots"] = "joint"
     dropout: float = _number(0.1, least=0, below=1)
-    piece_dropout: float = _number(0.0, least=0, below=1)
 
     @property
     def starting_point(self) -> str:

@@ -33,7 +33,6 @@ class Encoder(nn.Module):
     dropout: float = 0.0
     bfloat16: bool = False
     remat: bool = False
-    piece_dropout: float = 0.0
 
     @nn.compact
     def __call__(
@@ -41,13 +40,12 @@ class Encoder(nn.Module):
     ) -> list[Float[Array, "rows*width hidden"]]:
         """The embeddings, and then each layer's output."""
         size = self.architecture
-        seeds = draw_seeds(self, 3 * size.num_hidden_layers + 2)
+        seeds = draw_seeds(self, 3 * size.num_hidden_layers + 1)
         visible = segments[:, :, None] == segments[:, None, :]
         positions = jnp.where(segments > 0, jnp.tril(visible, -1).sum(-1), 0)
 
         embed = partial(nn.Embed, features=size.hidden_size, embedding_init=bert_init)
         x = embed(size.vocab_size, name="words")(ids.ravel())
-        x *= dropout(jnp.ones((len(x), 1)), self.piece_dropout, seeds[-2]) > 0
         if size.type_vocab_size:
             x += embed(size.type_vocab_size, name="types").embedding[:1]
         x += embed(size.max_position_embeddings, name="positions")(positions.ravel())

@@ -44,7 +44,6 @@ class JointModel(nn.Module):
     multi: bool = False
     pooling: str = "first"
     system: str = "bert"
-    piece_dropout: float = 0.0
 
     @nn.compact
     def __call__(self, batch: Batch) -> LogProbabilities:
@@ -75,7 +74,7 @@ class JointModel(nn.Module):
         if self.system == "intent_gating":
             return IntentGating(size, self.dropout, name="encoder")(batch)
         rate = 0.0 if self.frozen else self.dropout
-        layers = Encoder(size, rate, self.bfloat16, self.remat, self.piece_dropout, name="encoder")(
+        layers = Encoder(size, rate, self.bfloat16, self.remat, name="encoder")(
             batch.ids, batch.segments
         )
         if self.system == "frozen_blstm":

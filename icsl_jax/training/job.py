@@ -107,7 +107,6 @@ def prepare(settings: Settings, splits: Splits, origin: Origin, clock: Clock) ->
     model = make_model(
         replace(spec, architecture=replace(architecture, vocab_size=len(used_rows.ids))),
         dropout=settings.model.dropout,
-        piece_dropout=settings.model.piece_dropout,
         bfloat16=uses_bfloat16(train.precision),
         remat=train.remat,
     )

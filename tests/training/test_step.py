@@ -76,15 +76,3 @@ def test_shares_with_the_same_rows_get_different_dropout(shares):
 def test_rematerialisation_keeps_the_dropout_masks():
     model = MODEL.clone(dropout=0.3)
     assert_close(step_over(model.clone(remat=True), 1, 1), step_over(model, 1, 1))
-
-
-def test_piece_dropout_hides_whole_pieces_and_only_in_training():
-    model = MODEL.clone(piece_dropout=0.5)
-    assert_close(apply(model, PARAMS, BATCH), apply(MODEL, PARAMS, BATCH))
-    batch = BATCH._replace(ids=np.arange(BATCH.ids.size).reshape(BATCH.ids.shape) % 32)
-    batch = jax.tree.map(lambda array: array[:1], batch)
-    gradients = jax.grad(
-        lambda params: joint_loss(apply(model, params, batch, jax.random.key(0)), batch, COUNTS)[0]
-    )(PARAMS)
-    learnt = (np.asarray(gradients["encoder.words.embedding"][:30]) != 0).mean(1)
-    assert set(learnt) == {0, 1}
