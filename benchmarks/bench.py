@@ -21,7 +21,7 @@ from icsl_jax.settings import DataSettings
 HERE = Path(__file__).parent
 Table = list[list[str]]
 """Its first row is its header."""
-# As in configs/atis.py and the peer, and not chosen to suit the data.
+# As in the peer, and not chosen to suit the data.
 _FIXED = [
     f"--config.{setting}"
     for setting in (

@@ -8,12 +8,14 @@ epoch on dev, under our schedule.
 
 from ml_collections import ConfigDict
 
-from icsl_jax import load_config
+from icsl_jax import default_config
 
 
 def get_config() -> ConfigDict:
-    config = load_config("atis")
+    config = default_config()
+    config.data.name = "atis"
     config.data.max_length = 50
+    config.model.encoder = "google-bert/bert-base-uncased"
     config.train.epochs = 40
     config.train.batch_size = 128
     config.train.learning_rate = 5e-5
