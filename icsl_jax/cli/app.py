@@ -25,8 +25,10 @@ def main(*verb: str) -> NoReturn:
             process.restart_with_tuned_malloc(options.verb in ("train", "distil"))
         process.configure_libraries()
     if options.verb == "study":
-        # Ending as on Ctrl-C lets it cancel its cells.
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        # Ending as on Ctrl-C lets it cancel its cells. It does so by SIGINT, which they would
+        # inherit as ignored from a script's background job.
+        for stop in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(stop, signal.default_int_handler)
     if isinstance(sys.stdout, io.TextIOWrapper):
         # JSON is always UTF-8, and a terminal that lacks a character gets its escape.
         is_json = getattr(options, "json", False)

@@ -1,7 +1,9 @@
 import csv
 import json
 import shutil
+import signal
 from dataclasses import asdict
+from functools import partial
 from types import SimpleNamespace
 
 import pytest
@@ -114,7 +116,10 @@ def test_stopping_a_study_stops_its_cell(config, tmp_path):
         f"{k} = {json.dumps(v)}" for k, v in (config | {"train.epochs": 100_000}).items()
     )
     path = write_study(tmp_path, f'config = "demo"\nseeds = [0]\n[settings]\n{settings}')
-    process, cell = commands.start(["study", path, "--workdir", tmp_path]), tmp_path / "base/seed-0"
+    # As a script's background job is started.
+    deaf = partial(signal.signal, signal.SIGINT, signal.SIG_IGN)
+    process = commands.start(["study", path, "--workdir", tmp_path], preexec_fn=deaf)
+    cell = tmp_path / "base/seed-0"
     commands.wait_until(lambda: commands.logged_lines(cell), process)
     process.terminate()
     commands.finish(process, status=130)
