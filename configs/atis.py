@@ -17,4 +17,6 @@ def get_config() -> ConfigDict:
     config.train.epochs = 8
     config.train.learning_rate = 8e-5
     config.train.head_rate_factor = 40.0
+    config.train.slot_loss_weight = 3.0
+    config.train.share_tag_parts = True
     return config

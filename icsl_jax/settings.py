@@ -62,6 +62,8 @@ class TrainSettings:
     swapped_copies: int = _number(0, least=0, below=100)
     learning_rate: float = _number(2e-4, least=0)
     head_rate_factor: float = _number(20.0, least=0)
+    slot_loss_weight: float = _number(1.0, least=0)
+    share_tag_parts: bool = False
     warmup_ratio: float = _number(0.1, least=0, below=1)
     weight_decay: float = _number(0.01, least=0)
     adam_epsilon: float = _number(1e-8, least=1e-30)

@@ -27,6 +27,7 @@ from icsl_jax.training.loss import Counts
 from icsl_jax.training.optimizer import rates_at
 from icsl_jax.training.origin import Origin
 from icsl_jax.training.step import Controls
+from icsl_jax.training.tag_parts import TagParts, number_parts
 from icsl_jax.training.teacher import Teacher
 from icsl_jax.training.used_rows import UsedRows
 
@@ -42,6 +43,7 @@ class Job:
     used_rows: UsedRows
     examples: Examples
     plan: Plan
+    tag_parts: TagParts | None
 
     @property
     def steps_per_epoch(self) -> int:
@@ -70,9 +72,8 @@ class Job:
             int((examples.intents[chosen] != NO_LABEL).sum()),
             int(examples.tag_counts[chosen].sum()),
         )
-        controls = Controls(
-            np.uint32(self.settings.seed), step, rates_at(step, self.steps, train), counts
-        )
+        seed, rates = np.uint32(self.settings.seed), rates_at(step, self.steps, train)
+        controls = Controls(seed, step, rates, counts, train.slot_loss_weight, self.tag_parts)
         return devices.spread(batch, train.accumulation), controls
 
 
@@ -110,7 +111,8 @@ def prepare(settings: Settings, splits: Splits, origin: Origin, clock: Clock) ->
         bfloat16=uses_bfloat16(train.precision),
         remat=train.remat,
     )
-    job = Job(settings, spec, model, used_rows, used_rows.renumber(examples), plan)
+    tag_parts = number_parts(spec.labels.tags) if train.share_tag_parts else None
+    job = Job(settings, spec, model, used_rows, used_rows.renumber(examples), plan, tag_parts)
     return job, used_rows.shrink(params)
 
 

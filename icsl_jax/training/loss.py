@@ -25,7 +25,11 @@ class Losses(NamedTuple):
 
 
 def joint_loss(
-    output: LogProbabilities, batch: Batch, counts: Counts, multi: bool = False
+    output: LogProbabilities,
+    batch: Batch,
+    counts: Counts,
+    multi: bool = False,
+    slot_weight: float = 1,
 ) -> tuple[Float[Array, ""], Losses]:
     """This batch's share of the update's mean losses, so that shares need only be added up."""
     if output.transitions is None:
@@ -42,7 +46,7 @@ def joint_loss(
     else:
         intent = _cross_entropy(output.intents, batch.intents, batch.intent_shares)
     losses = Losses(intent / jnp.maximum(counts.intents, 1), slot / jnp.maximum(counts.tags, 1))
-    return losses.intent + losses.slot, losses
+    return losses.intent + slot_weight * losses.slot, losses
 
 
 def _cross_entropy(

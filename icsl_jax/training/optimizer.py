@@ -8,6 +8,7 @@ import optax
 
 from icsl_jax.model.joint import HEADS, Params
 from icsl_jax.settings import TrainSettings
+from icsl_jax.training.tag_parts import TagParts, through_parts
 
 
 class Rates(NamedTuple):
@@ -29,25 +30,33 @@ def rates_at(step: int, steps: int, settings: TrainSettings) -> Rates:
     )
 
 
-def adamw(rates: Rates, frozen: tuple[str, ...] = ()) -> optax.GradientTransformation:
-    def part(rate: float) -> optax.GradientTransformation:
-        return optax.adamw(
-            rate, eps=rates.epsilon, weight_decay=rates.weight_decay, mask=decay_mask
+def adamw(
+    rates: Rates, frozen: tuple[str, ...] = (), tag_parts: TagParts | None = None
+) -> optax.GradientTransformation:
+    adam = optax.scale_by_adam(eps=rates.epsilon)
+
+    def at(rate: float, direction: optax.GradientTransformation) -> optax.GradientTransformation:
+        return optax.chain(
+            direction,
+            optax.add_decayed_weights(rates.weight_decay, decay_mask),
+            optax.scale_by_learning_rate(rate),
         )
 
-    def part_of(name: str) -> str:
-        return (
-            "frozen"
-            if name.startswith(frozen)
-            else "heads"
-            if name.startswith(HEADS)
-            else "encoder"
-        )
+    def group_of(name: str) -> str:
+        if name.startswith(frozen):
+            return "frozen"
+        if name.startswith("slot_head") and tag_parts is not None:
+            return "by_parts"
+        return "heads" if name.startswith(HEADS) else "encoder"
 
-    return optax.partition(
-        {"encoder": part(rates.encoder), "heads": part(rates.heads), "frozen": optax.set_to_zero()},
-        lambda params: {name: part_of(name) for name in params},
-    )
+    groups = {
+        "encoder": at(rates.encoder, adam),
+        "heads": at(rates.heads, adam),
+        "frozen": optax.set_to_zero(),
+    }
+    if tag_parts is not None:
+        groups["by_parts"] = at(rates.heads, through_parts(adam, tag_parts))
+    return optax.partition(groups, lambda params: {name: group_of(name) for name in params})
 
 
 def decay_mask(params: Params) -> dict[str, bool]:
@@ -56,10 +65,13 @@ def decay_mask(params: Params) -> dict[str, bool]:
 
 
 def initial_state(
-    params: Params, bias_correction: bool, frozen: tuple[str, ...] = ()
+    params: Params,
+    bias_correction: bool,
+    frozen: tuple[str, ...] = (),
+    tag_parts: TagParts | None = None,
 ) -> optax.OptState:
     """The optimiser's state, in host memory that is not touched until it is used."""
-    shapes = jax.eval_shape(adamw(Rates(0, 0, 0, 0), frozen).init, params)
+    shapes = jax.eval_shape(adamw(Rates(0, 0, 0, 0), frozen, tag_parts).init, params)
     state = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), shapes)
     # Adam divides by 1 - beta ** count, which a large count makes exactly 1.
     return state if bias_correction else optax.tree.set(state, count=np.int32(2**30))

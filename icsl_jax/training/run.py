@@ -77,9 +77,8 @@ def run(
     hashes["encoder"] = origin.sha256
     hosts.check_agreement(fingerprint(settings, hashes) + f"{settings.train.accumulation:8}")
     job, params = prepare(settings, splits, origin, clock)
-    state = State(
-        params, initial_state(params, settings.train.adam_bias_correction, job.model.frozen)
-    )
+    correction = settings.train.adam_bias_correction
+    state = State(params, initial_state(params, correction, job.model.frozen, job.tag_parts))
     del params, origin
 
     with ExitStack() as stack:

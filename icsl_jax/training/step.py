@@ -12,6 +12,7 @@ from icsl_jax.batch import Batch
 from icsl_jax.model.joint import JointModel, Params, apply
 from icsl_jax.training.loss import Counts, Losses, joint_loss
 from icsl_jax.training.optimizer import Rates, adamw
+from icsl_jax.training.tag_parts import TagParts
 
 
 class State(NamedTuple):
@@ -20,12 +21,14 @@ class State(NamedTuple):
 
 
 class Controls(NamedTuple):
-    """What changes from step to step besides the batch. All devices get the same."""
+    """A step's arguments besides the state and the batch. All devices get the same."""
 
     seed: np.uint32
     step: int
     rates: Rates
     counts: Counts
+    slot_weight: float
+    tag_parts: TagParts | None = None
 
 
 def train_step(
@@ -35,17 +38,17 @@ def train_step(
     key = jax.random.fold_in(jax.random.key(controls.seed), controls.step)
     if axis is not None:
         key = jax.random.fold_in(key, jax.lax.axis_index(axis))
-    gradients, losses = _accumulate(model, state.params, parts, controls.counts, key)
+    gradients, losses = _accumulate(model, state.params, parts, controls, key)
     if axis is not None:
         gradients, losses = jax.lax.psum((gradients, losses), axis)
-    updates, optimizer = adamw(controls.rates, model.frozen).update(
+    updates, optimizer = adamw(controls.rates, model.frozen, controls.tag_parts).update(
         gradients, state.optimizer, state.params
     )
     return State(optax.apply_updates(state.params, updates), optimizer), losses
 
 
 def _accumulate(
-    model: JointModel, params: Params, parts: Batch, counts: Counts, key: Array
+    model: JointModel, params: Params, parts: Batch, controls: Controls, key: Array
 ) -> tuple[Params, Losses]:
     def of_part(index: Array | int) -> tuple[Params, Losses]:
         batch = jax.tree.map(lambda array: array[index], parts)
@@ -54,8 +57,9 @@ def _accumulate(
             return joint_loss(
                 apply(model, params, batch, jax.random.fold_in(key, index)),
                 batch,
-                counts,
+                controls.counts,
                 model.multi,
+                controls.slot_weight,
             )
 
         result: tuple[Params, Losses] = jax.grad(loss, has_aux=True)(params)

@@ -2,6 +2,7 @@ from functools import partial
 
 import jax
 import numpy as np
+import optax
 import pytest
 
 from icsl_jax.architecture import Architecture
@@ -27,11 +28,11 @@ EXAMPLES = Examples(
     np.array([0, 2, -1]),
 )
 COUNTS = Counts(2, int(EXAMPLES.tag_counts.sum()))
-CONTROLS = Controls(np.uint32(0), 1, Rates(0.1, 0.1, 0.01, 1.0), COUNTS)
+CONTROLS = Controls(np.uint32(0), 1, Rates(0.1, 0.1, 0.01, 1.0), COUNTS, 1.0)
 BATCH = assemble(EXAMPLES, range(3), pad(LENGTHS, 32), rows=4, per_row=1)
 
 
-def step_over(model, devices, accumulation, batch=BATCH):
+def step_over(model, devices, accumulation, batch=BATCH, controls=CONTROLS):
     """Under `vmap`, which gives the step the same named axis as `pmap` does."""
     parts = jax.tree.map(
         lambda array: array.reshape(devices, accumulation, -1, array.shape[-1]), batch
@@ -39,7 +40,7 @@ def step_over(model, devices, accumulation, batch=BATCH):
     mapped = jax.vmap(
         partial(train_step, model, "devices"), (None, 0, None), None, axis_name="devices"
     )
-    return jax.jit(mapped)(STATE, parts, CONTROLS)
+    return jax.jit(mapped)(STATE, parts, controls)
 
 
 def assert_close(tree, expected):
@@ -62,6 +63,19 @@ def test_uneven_and_empty_shares_give_the_update_of_the_whole_batch(devices, acc
     whole = step_over(MODEL, 1, 1)
     assert_close(step_over(MODEL, devices, accumulation), whole)
     assert np.isfinite(whole[1]).all()
+
+
+def test_the_slot_weight_scales_the_gradient_but_not_the_loss_that_is_reported():
+    (plain, losses), (weighted, same_losses) = (
+        step_over(MODEL, 1, 1, controls=CONTROLS._replace(slot_weight=w)) for w in (1.0, 3.0)
+    )
+    before, after = (
+        optax.tree.get(state.optimizer.inner_states["heads"], "mu") for state in (plain, weighted)
+    )
+    for name, factor in (("intent_head.kernel", 1), ("slot_head.kernel", 3)):
+        assert np.abs(before[name]).max() > 0.01
+        assert_close(after[name], factor * before[name])
+    assert_close(same_losses, losses)
 
 
 @pytest.mark.parametrize("shares", [(2, 1), (1, 2)])
