@@ -124,7 +124,8 @@ def from_hub():
 @pytest.fixture(scope="session")
 def exact_config(config):
     """No dropout, and an epsilon large enough that Adam does not magnify rounding."""
-    return config | {"model.dropout": 0.0, "train.adam_epsilon": 1e-3, "train.keep": "last"}
+    exact = {"model.dropout": 0.0, "train.adam_epsilon": 1e-3, "train.keep": "last"}
+    return config | exact | {"train.slot_loss_weight": 2.0, "train.share_tag_parts": True}
 
 
 @pytest.fixture(scope="session")
