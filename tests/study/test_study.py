@@ -10,6 +10,7 @@ import pytest
 from filelock import FileLock
 
 import icsl_jax
+from experiments import systems_table
 from icsl_jax import UserError
 from icsl_jax.settings import make_settings
 from icsl_jax.study import launch, tables
@@ -195,4 +196,8 @@ def test_the_projects_studies_agree_with_their_results_and_the_docs(path):
     ]
     assert ran == [cell.settings for cell in study.cells]
     assert stored.with_name("table.md").read_text("utf-8") == tables.markdown(results)
-    assert tables.markdown(results) in docs
+    if results["split"] == "dev":
+        assert tables.markdown(results) in docs
+    else:
+        systems = systems_table.table(path.stem.removesuffix("_systems"))
+        assert systems in (commands.ROOT / "docs/results.md").read_text("utf-8")
