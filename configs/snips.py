@@ -12,7 +12,10 @@ def get_config() -> ConfigDict:
     config = default_config()
     config.data.name = "snips"
     config.model.encoder = "google-bert/bert-base-uncased"
+    config.model.pooling = "mean"
     config.train.epochs = 5
     config.train.learning_rate = 8e-5
     config.train.head_rate_factor = 40.0
+    config.train.slot_loss_weight = 3.0
+    config.train.share_tag_parts = True
     return config
