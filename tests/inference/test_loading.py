@@ -1,10 +1,12 @@
 import json
 import shutil
+from dataclasses import asdict
 
 import pytest
 
 import icsl_jax
 from icsl_jax import UserError
+from icsl_jax.labels import Labels
 from tests import commands
 
 
@@ -46,10 +48,7 @@ def test_a_half_written_model_is_refused(copy, name):
     ("change", "message"),
     [
         ({"format_version": 99}, "Upgrade"),
-        (
-            {"labels": {"intents": ["a"], "slots": [], "intent_policy": "joined"}},
-            "no tensor intent_head",
-        ),
+        ({"labels": asdict(Labels(("a",), ()))}, "no tensor intent_head"),
     ],
 )
 def test_a_description_that_does_not_fit_is_refused(copy, change, message):

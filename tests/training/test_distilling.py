@@ -41,10 +41,9 @@ def test_soft_targets_sit_on_first_pieces_and_lean_to_the_label(request, run):
     is_word = examples.tags >= 0
     np.testing.assert_allclose(examples.tag_shares.sum(1), is_word, atol=0.01)
     assert examples.tag_shares[is_word].argmax(1).tolist() == examples.tags[is_word].tolist()
-    assert [teacher.spec.labels.intents[i] for i in examples.intent_shares.argmax(1)] == [
-        "alarm",
-        "flight",
-    ]
+    intents = teacher.spec.labels.intents
+    likeliest = examples.intent_shares[:, : len(intents)].argmax(1)
+    assert [intents[i] for i in likeliest] == ["alarm", "flight"]
     assert examples.intent_shares.min() > 0
 
 
