@@ -117,7 +117,7 @@ _LATEX = str.maketrans(
 
 
 def latex(results: Results) -> str:
-    """Tables for the booktabs package."""
+    """Tables for the booktabs and graphicx packages. Unscaled, they would overrun a page."""
     lines = []
     for title, table in headline_tables(results).items():
         header, *rows = (
@@ -125,6 +125,7 @@ def latex(results: Results) -> str:
         )
         lines += [r"\begin{table}", r"\centering", rf"\caption{{{title.translate(_LATEX)}}}"]
         lines += [
+            r"\resizebox{\linewidth}{!}{%",
             r"\begin{tabular}{lrrrrrr}",
             r"\toprule",
             header,
@@ -132,7 +133,7 @@ def latex(results: Results) -> str:
             *rows,
             r"\bottomrule",
         ]
-        lines += [r"\end{tabular}", r"\end{table}", ""]
+        lines += [r"\end{tabular}}", r"\end{table}", ""]
     return "\n".join(lines)
 
 
