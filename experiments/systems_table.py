@@ -8,7 +8,9 @@ from pathlib import Path
 from statistics import fmean
 
 from icsl_jax.metrics.scores import percent
+from icsl_jax.study.design import BASE
 from icsl_jax.study.results import Results
+from icsl_jax.study.tables import HEADLINE, markdown_table, seed_scores
 
 HERE = Path(__file__).parent
 BASES = {"{}": "joint, BERT-base", "{}_systems": "joint, MiniLM"}
@@ -26,32 +28,29 @@ HEADER = [
 
 
 def table(benchmark: str) -> str:
-    rows = [HEADER, ["---"] * len(HEADER)]
+    rows = [HEADER]
     for study, base in BASES.items():
         stored = HERE / study.format(benchmark) / "results.json"
         if stored.exists():
             variants = json.loads(stored.read_text("utf-8"))["variants"]
             rows += [
-                [base if name == "base" else name, *_cells(variant)]
+                [base if name == BASE else name, *_cells(variant)]
                 for name, variant in variants.items()
             ]
-    return "".join(f"| {' | '.join(row)} |\n" for row in rows)
+    return markdown_table(rows)
 
 
 def _cells(variant: Results) -> list[str]:
-    runs, is_joint = variant["runs"], variant["config"]["model"]["task"] == "joint"
+    runs = variant["runs"]
 
     def mean(score: str, split: str = "test") -> str:
-        values = [run[split][score] for run in runs]
-        if None in values or (score == "sentence_accuracy" and not is_joint):
-            return "-"
-        return percent(fmean(values))
+        values = seed_scores(variant, split, score)
+        return percent(fmean(values)) if values else "-"
 
-    headline = ("intent_accuracy", "slot_f1", "sentence_accuracy")
     return [
         str(len(runs)),
         *map(mean, ("intent_accuracy", "intent_accuracy_first", "slot_f1", "sentence_accuracy")),
-        " / ".join(mean(score, "test_not_in_train") for score in headline),
+        " / ".join(mean(score, "test_not_in_train") for score in HEADLINE),
         f"{fmean(run['train']['seconds'] for run in runs) / 60:.1f} min",
     ]
 

@@ -33,13 +33,19 @@ class Summary:
     train_seconds: float
 
 
+def seed_scores(variant: Results, split: str, score: str) -> list[float]:
+    """Each seed's score, or none where the variant has no such score to compare."""
+    values = [run[split][score] for run in variant["runs"]]
+    is_joint = variant["config"]["model"]["task"] == "joint"
+    return [] if None in values or (score == "sentence_accuracy" and not is_joint) else values
+
+
 def summarise(results: Results) -> list[Summary]:
     summaries = []
     for score in TITLES:
         for name, variant in results["variants"].items():
-            values = [run[results["split"]][score] for run in variant["runs"]]
-            is_joint = variant["config"]["model"]["task"] == "joint"
-            if not values or None in values or (score == "sentence_accuracy" and not is_joint):
+            values = seed_scores(variant, results["split"], score)
+            if not values:
                 continue
             mean, spread = fmean(values), (None, None, None)
             if len(values) > 1:
@@ -94,12 +100,16 @@ def p_value(p: float) -> str:
 
 
 def markdown(results: Results) -> str:
-    blocks = []
-    for title, (header, *rows) in headline_tables(results).items():
-        escaped = [[re.sub(r"([\\|*<`\[])", r"\\\1", cell) for cell in row] for row in rows]
-        lines = [f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *escaped)]
-        blocks.append("\n".join([f"{title[0].upper()}{title[1:]}:", "", *lines, ""]))
-    return "\n".join(blocks)
+    return "\n".join(
+        f"{title[0].upper()}{title[1:]}:\n\n{markdown_table(table)}"
+        for title, table in headline_tables(results).items()
+    )
+
+
+def markdown_table(table: Table) -> str:
+    header, *rows = table
+    escaped = [[re.sub(r"([\\|*<`\[])", r"\\\1", cell) for cell in row] for row in rows]
+    return "".join(f"| {' | '.join(row)} |\n" for row in (header, ["---"] * len(header), *escaped))
 
 
 _LATEX = str.maketrans(
