@@ -48,8 +48,10 @@ def _plot(results: Results) -> bytes:
             continue
         row = names.index(each.variant)
         seeds = [100 * run[split][each.score] for run in results["variants"][each.variant]["runs"]]
-        margin = None if each.high is None else 100 * (each.high - each.mean)
-        panel.errorbar(100 * each.mean, row, xerr=margin, fmt="o", color="#0072b2", capsize=3)
+        arms = None
+        if each.low is not None and each.high is not None:
+            arms = [[100 * (each.mean - each.low)], [100 * (each.high - each.mean)]]
+        panel.errorbar(100 * each.mean, row, xerr=arms, fmt="o", color="#0072b2", capsize=3)
         panel.plot(seeds, [row] * len(seeds), "|", color="#d55e00", zorder=3)
         if each.variant == BASE:
             panel.axvline(100 * each.mean, color="grey", linestyle=":")

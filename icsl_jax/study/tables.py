@@ -50,7 +50,9 @@ def summarise(results: Results) -> list[Summary]:
             mean, spread = fmean(values), (None, None, None)
             if len(values) > 1:
                 margin = margin_over_seeds(values)
-                spread = (stdev(values), mean - margin, mean + margin)  # type: ignore[assignment]
+                # With few seeds the margin can reach past what a score can be.
+                low, high = max(mean - margin, 0.0), min(mean + margin, 1.0)
+                spread = (stdev(values), low, high)  # type: ignore[assignment]
             against = map(
                 variant["against_base"].get(score, {}).get,
                 ("difference", "low", "high", "p", "p_holm"),

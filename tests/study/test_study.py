@@ -12,6 +12,7 @@ from filelock import FileLock
 import icsl_jax
 from experiments import systems_table
 from icsl_jax import UserError
+from icsl_jax.metrics.scores import TITLES
 from icsl_jax.settings import make_settings
 from icsl_jax.study import launch, tables
 from icsl_jax.study.design import read_study
@@ -126,6 +127,22 @@ def test_stopping_a_study_stops_its_cell(config, tmp_path):
     commands.finish(process, status=130)
     with FileLock(cell / ".lock", timeout=60):
         assert not (cell / "metrics.json").exists()
+
+
+def test_an_interval_stays_within_what_a_score_can_be():
+    seeds = [(0.99, 0.01), (0.97, 0.03)]
+    runs = [
+        {
+            "dev": dict.fromkeys(TITLES) | {"intent_accuracy": intent, "slot_f1": slots},
+            "train": {"seconds": 1},
+        }
+        for intent, slots in seeds
+    ]
+    variant = {"runs": runs, "config": {"model": {"task": "joint"}}, "against_base": {}}
+    intent, slots = tables.summarise({"split": "dev", "variants": {"base": variant}})
+    margin = 0.12706  # Student's t with one degree of freedom, times a standard error of 0.01.
+    assert (intent.low, intent.high) == pytest.approx((0.98 - margin, 1), abs=1e-5)
+    assert (slots.low, slots.high) == pytest.approx((0, 0.02 + margin), abs=1e-5)
 
 
 def test_a_grid_gives_every_combination(tmp_path):
