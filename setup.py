@@ -39,6 +39,7 @@ setup(
         "jaxtyping>=0.3",
         "jinja2>=3.1",
         "ml_collections>=1.1",
+        "ml_dtypes>=0.5",
         "numpy>=2.0",
         "optax>=0.2.6",
         "orbax-checkpoint>=0.12",

@@ -11,12 +11,12 @@ from pathlib import Path
 
 from benchmarks import inputs
 from benchmarks.turns import Contender, race_to_the_end
-from icsl_jax import hardware
+from icsl_jax.config.settings import DataSettings
 from icsl_jax.data.splits import load_splits
 from icsl_jax.export.folder import export
-from icsl_jax.inference.loading import find_model
-from icsl_jax.model.pretrained import find_encoder
-from icsl_jax.settings import DataSettings
+from icsl_jax.model.encoders.pretrained import find_encoder
+from icsl_jax.runs.folder import find_model
+from icsl_jax.system import hardware
 
 HERE = Path(__file__).parent
 Table = list[list[str]]

@@ -12,10 +12,10 @@ from statistics import median
 import icsl_jax
 from benchmarks.bench import HERE, Bench, Table
 from benchmarks.turns import race_to_the_end
-from icsl_jax.evaluation import evaluate
 from icsl_jax.export.agreement import answer
-from icsl_jax.inference import saved_model
+from icsl_jax.inference.evaluation import evaluate
 from icsl_jax.metrics.scores import percent
+from icsl_jax.model import saved_model
 
 TEXTS_IN_A_TURN = 50
 SECONDS_BETWEEN_TURNS = 0.2

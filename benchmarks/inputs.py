@@ -11,11 +11,13 @@ from safetensors.numpy import save_file
 from tokenizers.pre_tokenizers import BertPreTokenizer
 
 from icsl_jax import Utterance
-from icsl_jax.architecture import Architecture
-from icsl_jax.bio import tags_from_slots
+from icsl_jax.data.bio import tags_from_slots
+from icsl_jax.data.labels import Labels
 from icsl_jax.data.words import split_words
-from icsl_jax.model.joint import HEADS, JointModel, fresh_param, param_shapes
-from icsl_jax.model.weights import source_names
+from icsl_jax.model.encoders.weights import source_names
+from icsl_jax.model.initializers import new_param
+from icsl_jax.model.joint import JointModel, param_shapes
+from icsl_jax.model.spec import Architecture, NetworkSpec, is_head
 
 SIZES = {
     "base": Architecture(),
@@ -30,10 +32,10 @@ def write_encoder(folder: Path, size: Architecture, train: Sequence[Utterance]) 
     """Random weights, and a vocabulary of the usual size that starts with the data's words."""
     folder.mkdir(parents=True)
     chance, tensors = np.random.default_rng(0), {}
-    for name, shape in param_shapes(JointModel(size, 1, 1)).items():
-        if not name.startswith(HEADS):
+    for name, shape in param_shapes(JointModel(NetworkSpec(size, Labels((), ())))).items():
+        if not is_head(name):
             sources = source_names(name)
-            parts = np.split(fresh_param(name, shape, chance), len(sources), axis=-1)
+            parts = np.split(new_param(name, shape, chance), len(sources), axis=-1)
             for source, part in zip(sources, parts, strict=True):
                 tensors[source] = np.ascontiguousarray(part.T if name.endswith("kernel") else part)
     save_file(tensors, folder / "model.safetensors", {"format": "pt"})

@@ -10,8 +10,8 @@ from sklearn.pipeline import make_pipeline, make_union
 from sklearn.svm import LinearSVC
 
 from icsl_jax import Utterance
+from icsl_jax.config.settings import DataSettings
 from icsl_jax.data.splits import fold, read_splits
-from icsl_jax.settings import DataSettings
 
 
 def right_answers(train: list[Utterance], test: list[Utterance]) -> list[bool]:

@@ -10,7 +10,7 @@ from statistics import fmean
 from icsl_jax.metrics.scores import percent
 from icsl_jax.study.design import BASE
 from icsl_jax.study.results import Results
-from icsl_jax.study.tables import HEADLINE, markdown_table, seed_scores
+from icsl_jax.study.tables import HEADLINE, MIXED, NOTES, markdown_table, mixes_sources, seed_scores
 
 HERE = Path(__file__).parent
 BASES = {"{}": "joint, BERT-base", "{}_systems": "joint, MiniLM"}
@@ -34,10 +34,14 @@ def table(benchmark: str) -> str:
         if stored.exists():
             variants = json.loads(stored.read_text("utf-8"))["variants"]
             rows += [
-                [base if name == BASE else name, *_cells(variant)]
+                [
+                    (base if name == BASE else name) + f" {MIXED}" * mixes_sources(variant["runs"]),
+                    *_cells(variant),
+                ]
                 for name, variant in variants.items()
             ]
-    return markdown_table(rows)
+    is_mixed = any(row[0].endswith(MIXED) for row in rows)
+    return markdown_table(rows) + f"\n{MIXED} {NOTES[MIXED]}\n" * is_mixed
 
 
 def _cells(variant: Results) -> list[str]:

@@ -7,14 +7,14 @@ that importing the package is instant and does not start JAX.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from icsl_jax.data.record import Slot, Utterance
 from icsl_jax.errors import UserError
-from icsl_jax.schema import Slot, Utterance
 
 if TYPE_CHECKING:
-    from icsl_jax.config import default_config, load_config
+    from icsl_jax.config.files import default_config, load_config
     from icsl_jax.data.formats import read
     from icsl_jax.inference.loading import load
-    from icsl_jax.training.run import train
+    from icsl_jax.training.train import train
 
 __version__ = "0.1.0"
 __all__ = [
@@ -29,11 +29,11 @@ __all__ = [
 ]
 
 _HOMES = {
-    "default_config": "config",
-    "load_config": "config",
+    "default_config": "config.files",
+    "load_config": "config.files",
     "read": "data.formats",
     "load": "inference.loading",
-    "train": "training.run",
+    "train": "training.train",
 }
 
 

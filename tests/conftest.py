@@ -110,7 +110,7 @@ def public_data():
 @pytest.fixture(scope="session")
 def from_hub():
     from icsl_jax import UserError
-    from icsl_jax.model.pretrained import find_encoder
+    from icsl_jax.model.encoders.pretrained import find_encoder
 
     def fetch(name):
         try:

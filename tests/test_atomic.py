@@ -1,6 +1,6 @@
 import pytest
 
-from icsl_jax import atomic
+from icsl_jax.system import atomic
 
 
 def test_a_failed_write_leaves_the_old_file_and_no_litter(tmp_path):

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from seqeval.metrics.sequence_labeling import get_entities
 
-from icsl_jax.bio import slots_from_tags, tags_from_slots
+from icsl_jax.data.bio import slots_from_tags, tags_from_slots
 
 TAGS = ["O", "B-a", "I-a", "B-check-in", "I-check-in"]
 

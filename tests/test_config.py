@@ -3,8 +3,8 @@ import re
 import pytest
 
 from icsl_jax import UserError, default_config, load_config
-from icsl_jax.config import NAMED_CONFIGS
-from icsl_jax.settings import KEYS, Settings, make_settings
+from icsl_jax.config.files import NAMED_CONFIGS
+from icsl_jax.config.settings import KEYS, Settings, make_settings
 from tests.commands import ROOT
 
 

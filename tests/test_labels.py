@@ -1,4 +1,4 @@
-from icsl_jax.labels import Labels
+from icsl_jax.data.labels import Labels
 from tests.tiny import marked
 
 TRAIN = [marked("x", "b#a"), marked("x", "a#b"), marked("[x](city)", "b#a"), marked("x", "a")]

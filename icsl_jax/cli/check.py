@@ -6,9 +6,9 @@ from dataclasses import asdict
 
 from icsl_jax.cli.spans import printable
 from icsl_jax.cli.tables import print_table
+from icsl_jax.config.settings import DataSettings
 from icsl_jax.data import audit
 from icsl_jax.data.splits import read_splits
-from icsl_jax.settings import DataSettings
 
 MOST_LISTED = 20
 

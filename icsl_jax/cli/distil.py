@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from icsl_jax.cli import train
+from icsl_jax.config.settings import flatten
 from icsl_jax.errors import UserError
-from icsl_jax.inference import saved_model
-from icsl_jax.inference.loading import find_model
-from icsl_jax.settings import flatten
+from icsl_jax.model import saved_model
+from icsl_jax.runs.folder import find_model
 
 # How its tokenizer was set up is the teacher's own affair.
 _NOT_INHERITED = ("data.lowercase", "data.special_tokens")

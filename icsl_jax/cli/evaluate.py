@@ -7,7 +7,7 @@ from icsl_jax.cli.tables import print_result
 from icsl_jax.data.formats import read
 from icsl_jax.data.splits import one_split
 from icsl_jax.errors import UserError
-from icsl_jax.evaluation import evaluate, warn_of_unknown_labels
+from icsl_jax.inference.evaluation import evaluate, warn_of_unknown_labels
 from icsl_jax.inference.loading import load
 
 logger = logging.getLogger(__name__)
@@ -23,6 +23,11 @@ def run(options: argparse.Namespace) -> None:
             f'{options.data} has no "intent" and no "slots" to score. For text without labels, '
             "use `icsl predict`."
         )
-    predictor = load(options.model, precision=options.precision, batch_size=options.batch_size)
+    predictor = load(
+        options.model,
+        precision=options.precision,
+        batch_size=options.batch_size,
+        trust_code=options.trust_code,
+    )
     warn_of_unknown_labels(predictor.spec.labels, gold)
     print_result(evaluate(predictor, gold)[0], options.json)

@@ -7,13 +7,12 @@ from pathlib import Path
 from icsl_jax.cli.tables import print_table
 from icsl_jax.data import benchmarks
 from icsl_jax.data.formats import read
+from icsl_jax.data.record import Utterance
 from icsl_jax.data.splits import one_split
 from icsl_jax.errors import require_extra
-from icsl_jax.inference import saved_model
-from icsl_jax.inference.loading import find_model
 from icsl_jax.metrics.scores import TITLES, percent
-from icsl_jax.run_folder import RunFolder
-from icsl_jax.schema import Utterance
+from icsl_jax.model import saved_model
+from icsl_jax.runs.folder import RunFolder, find_model
 
 logger = logging.getLogger(__name__)
 DOUBTFUL_BELOW = 0.95

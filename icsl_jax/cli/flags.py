@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Sequence
 
 from icsl_jax import __version__
-from icsl_jax.settings import FORMATS
+from icsl_jax.config.settings import FORMATS
 
 Parser = argparse.ArgumentParser
 _MODEL = "a run folder, its model/ folder, an export, or a Hugging Face Hub id"
@@ -48,7 +48,7 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
 
 
 def _train(verb: Parser) -> None:
-    """train, choose the best epoch on dev, and score test"""
+    """train, keep an epoch, and score dev and test"""
     verb.add_argument("data", nargs="?", metavar="DATA", help=_DATA)
     _training_flags(verb)
 
@@ -121,6 +121,14 @@ def _study(verb: Parser) -> None:
     )
     verb.add_argument("--dry-run", action="store_true", help="list the cells, and run nothing")
     verb.add_argument("--slurm", action="store_true", help="submit the cells as a Slurm array")
+    verb.add_argument(
+        "--rerun",
+        action="append",
+        default=[],
+        metavar="VARIANT",
+        help="delete this variant's runs and train them afresh; may be repeated",
+    )
+    _trust_flag(verb)
 
 
 def _compare(verb: Parser) -> None:
@@ -159,6 +167,7 @@ def _training_flags(verb: Parser) -> None:
     verb.add_argument("--workdir", metavar="DIR", help="the run folder (default: one under runs/)")
     verb.add_argument("--folds", type=int, metavar="K", help="cross-validate on K folds of train")
     verb.add_argument("--start-from", metavar="MODEL", help="go on from a model, adding new labels")
+    _trust_flag(verb)
     _split_flags(verb)
     _reading_flags(verb, encoding=None)
     hosts = verb.add_argument_group(
@@ -182,6 +191,15 @@ def _model_flags(verb: Parser) -> None:
         type=int,
         metavar="ROWS",
         help="packed rows for each device in one call (default: 8 on a CPU, else 128)",
+    )
+    _trust_flag(verb)
+
+
+def _trust_flag(verb: Parser) -> None:
+    verb.add_argument(
+        "--trust-code",
+        action="store_true",
+        help="let a model that has its own heads run the method file in its folder",
     )
 
 

@@ -8,13 +8,13 @@ import threading
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from icsl_jax import atomic
 from icsl_jax.cli.spans import print_prediction
 from icsl_jax.data import formats
 from icsl_jax.data.formats.lines import decode_lines
+from icsl_jax.data.record import Utterance
 from icsl_jax.errors import UserError
 from icsl_jax.inference.loading import load
-from icsl_jax.schema import Utterance
+from icsl_jax.system import atomic
 
 _MOST_LINES_WAITING = 2048
 
@@ -29,7 +29,12 @@ def run(options: argparse.Namespace) -> None:
         groups = [formats.stream_texts(Path(options.input), options.encoding, options.format)]
     else:
         groups = _as_they_arrive(options.encoding)
-    predictor = load(options.model, precision=options.precision, batch_size=options.batch_size)
+    predictor = load(
+        options.model,
+        precision=options.precision,
+        batch_size=options.batch_size,
+        trust_code=options.trust_code,
+    )
     for group in groups:
         for prediction in predictor.stream(group, top_k=options.top_k):
             if options.json:

@@ -9,7 +9,7 @@ import sys
 
 from platformdirs import user_cache_path
 
-from icsl_jax import hardware
+from icsl_jax.system import hardware
 
 CACHE_BYTES = 2 * 2**30
 MOST_CORES_FOR_ONE_HEAP = 8

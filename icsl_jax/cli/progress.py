@@ -10,7 +10,7 @@ from datetime import timedelta
 from rich import progress as bars
 from rich.console import Console
 
-from icsl_jax.progress import Progress
+from icsl_jax.training.progress import Progress
 
 SECONDS_BETWEEN_LINES = 30
 

@@ -15,5 +15,10 @@ def run(options: argparse.Namespace) -> None:
 
     token = os.environ.get(TOKEN_VARIABLE, "").strip() or None
     with listen(options.host, options.port, has_token=token is not None) as listener:
-        predictor = load(options.model, precision=options.precision, batch_size=options.batch_size)
+        predictor = load(
+            options.model,
+            precision=options.precision,
+            batch_size=options.batch_size,
+            trust_code=options.trust_code,
+        )
         serve(predictor, listener, token, options.log_texts)

@@ -7,7 +7,7 @@ from functools import cache
 from rich.console import Console
 from rich.text import Text
 
-from icsl_jax.schema import Utterance
+from icsl_jax.data.record import Utterance
 
 _COLOURS = ("cyan", "green", "yellow", "magenta", "blue", "red")
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028\u2029]")

@@ -8,18 +8,25 @@ from icsl_jax.errors import raise_problems, require_extra
 from icsl_jax.study.design import Cell, read_study
 from icsl_jax.study.readiness import check_cells
 from icsl_jax.study.results import collect
-from icsl_jax.study.tables import headline_tables
+from icsl_jax.study.tables import footnotes, headline_tables
 
 
 def run(options: argparse.Namespace) -> None:
     path = Path(options.file)
     study = read_study(path, options.workdir and Path(options.workdir))
-    check_cells(study)
+    check_cells(study, options.rerun)
     if options.dry_run:
         print_table(
             [
                 ["cell", "state", "folder"],
-                *([cell.name, _state(cell), str(cell.run.path)] for cell in study.cells),
+                *(
+                    [
+                        cell.name,
+                        "afresh" if cell.variant in options.rerun else _state(cell),
+                        str(cell.run.path),
+                    ]
+                    for cell in study.cells
+                ),
             ]
         )
         return
@@ -27,8 +34,14 @@ def run(options: argparse.Namespace) -> None:
     from icsl_jax.study.launch import run_cells
     from icsl_jax.study.outputs import write_outputs
 
+    for cell in study.cells:
+        if cell.variant in options.rerun and cell.run.exists():
+            cell.run.clear()
     failures = run_cells(
-        study, [cell for cell in study.cells if _state(cell) != "finished"], options.slurm
+        study,
+        [cell for cell in study.cells if _state(cell) != "finished"],
+        options.slurm,
+        options.trust_code,
     )
     if len(failures) < len(study.cells):
         results, report = collect(study), study.workdir / "report.html"
@@ -36,7 +49,7 @@ def run(options: argparse.Namespace) -> None:
         for title, table in headline_tables(results).items():
             print(title)
             print_table(table)
-            print()
+            print(*footnotes(results), "", sep="\n")
         print(f"The tables and plot are in {path.with_suffix('')}, and the report is {report}")
     raise_problems([f"{name} failed: {reason}" for name, reason in failures.items()])
 

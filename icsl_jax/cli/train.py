@@ -2,13 +2,15 @@
 
 import argparse
 import shlex
+from dataclasses import asdict
 from typing import Any
 
 from icsl_jax.cli.progress import showing_progress
 from icsl_jax.cli.tables import print_scores
-from icsl_jax.config import load_config
+from icsl_jax.config.files import read_config
+from icsl_jax.config.settings import flatten, make_settings
 from icsl_jax.errors import UserError
-from icsl_jax.settings import flatten, make_settings
+from icsl_jax.model.saved_model import METHOD
 
 _KEYS_OF_FLAGS = {
     "data": "data.path",
@@ -39,20 +41,20 @@ def config_of(options: argparse.Namespace) -> dict[str, Any]:
     overrides |= {
         key: value for flag, key in _KEYS_OF_FLAGS.items() if (value := getattr(options, flag))
     }
-    return flatten(load_config(options.config, overrides)) if options.config else overrides
+    return flatten(asdict(read_config(options.config, overrides))) if options.config else overrides
 
 
 def train(config: dict[str, Any], options: argparse.Namespace) -> None:
     make_settings(config)
     # Imported late, so that a mistake in the config is reported before JAX has loaded.
     from icsl_jax.training import folds, hosts
-    from icsl_jax.training.run import run as run_training
+    from icsl_jax.training.train import run as run_training
 
     hosts.join(options.coordinator, options.num_processes, options.process_id)
     if options.folds is not None:
         with showing_progress() as on_progress:
             place, metrics = folds.cross_validate(
-                config, options.folds, options.workdir, on_progress
+                config, options.folds, options.workdir, on_progress, options.trust_code
             )
         if metrics:
             each = {f"fold {number}": scores for number, scores in enumerate(metrics["folds"], 1)}
@@ -60,14 +62,17 @@ def train(config: dict[str, Any], options: argparse.Namespace) -> None:
             print(f"The folds' runs are in {place}. For a model to use, train without --folds.")
         return
     with showing_progress() as on_progress:
-        folder, metrics = run_training(config, options.workdir, on_progress)
+        folder, metrics = run_training(config, options.workdir, on_progress, options.trust_code)
     if not metrics:
         return
     print_scores({name: metrics[name] for name in ("dev", "test") if metrics[name]})
     ran = metrics["train"]
+    has_own_heads = folder.model.joinpath(METHOD).exists()
     print(
         f"Kept epoch {ran['best_epoch']}. {ran['steps']} steps took {ran['seconds']:.0f} s, "
         f"at {ran['tokens_per_second']:,.0f} pieces a second.\n"
         f"Report: {folder.report}\n"
         f'Try it: icsl predict {shlex.quote(str(folder.path))} "your text"'
+        + " --trust-code"
+        * has_own_heads
     )

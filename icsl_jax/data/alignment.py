@@ -10,9 +10,9 @@ from functools import lru_cache
 
 from tokenizers import Tokenizer
 
-from icsl_jax.bio import Span
+from icsl_jax.data.bio import Span
+from icsl_jax.data.record import Utterance
 from icsl_jax.data.words import Splitting, split_words
-from icsl_jax.schema import Utterance
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from icsl_jax.data.record import Utterance, plain
 from icsl_jax.data.splits import Splits
 from icsl_jax.data.words import choose_splitting, inside_words, split_words
-from icsl_jax.schema import Utterance, plain
 
 RARE_BELOW = 5
 TITLES = {

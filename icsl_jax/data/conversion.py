@@ -6,13 +6,13 @@ from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 
-from icsl_jax import atomic
-from icsl_jax.bio import tags_from_slots
+from icsl_jax.data.bio import tags_from_slots
 from icsl_jax.data.formats import conll, three_file
 from icsl_jax.data.formats.document import Document
+from icsl_jax.data.record import Utterance, plain
 from icsl_jax.data.words import BETWEEN_SPACES
 from icsl_jax.errors import UserError, raise_problems
-from icsl_jax.schema import Utterance, plain
+from icsl_jax.system import atomic
 
 Losses = dict[str, list[str]]
 """What was not kept, with the places that had it."""
@@ -43,7 +43,7 @@ def convert(document: Document, out: Path) -> Losses:
     raise_problems([problem for u in utterances for problem in _obstacles(u, is_conll)])
     with atomic.replacing(out) as partial:
         (_write_conll if is_conll else _write_three_files)(utterances, partial)
-        # Reading it back finds every difference, not only those that were foreseen.
+        # LogProbs it back finds every difference, not only those that were foreseen.
         written = Document()
         (conll if is_conll else three_file).read(partial, "utf-8", written)
         raise_problems(written.problems)

@@ -10,15 +10,15 @@ from itertools import islice
 import numpy as np
 from jaxtyping import Float, Int
 
-from icsl_jax.architecture import SPELT_BYTES
-from icsl_jax.batch import NO_LABEL
-from icsl_jax.bio import Span, tags_from_slots
 from icsl_jax.data.alignment import Aligner, Window
+from icsl_jax.data.bio import Span, tags_from_slots
+from icsl_jax.data.labels import NO_LABEL, Labels
+from icsl_jax.data.record import Utterance
 from icsl_jax.data.words import inside_words
-from icsl_jax.labels import Labels
-from icsl_jax.schema import Utterance
 
 logger = logging.getLogger(__name__)
+SPELT_BYTES = 20
+"""How much of each word the character CNN of `intent_gating` reads."""
 
 
 @dataclass(frozen=True)
@@ -29,8 +29,8 @@ class Examples:
     tags: Int[np.ndarray, " pieces"]
     lengths: Int[np.ndarray, " sequences"]
     intents: Int[np.ndarray, " sequences"]
-    tag_shares: Float[np.ndarray, "pieces tags"] | None = None
-    intent_shares: Float[np.ndarray, "sequences intents"] | None = None
+    soft_tags: Float[np.ndarray, "pieces tags"] | None = None
+    soft_intents: Float[np.ndarray, "sequences intents"] | None = None
     spellings: Int[np.ndarray, "pieces bytes"] | None = None
 
     @cached_property
@@ -87,7 +87,7 @@ def labelled_examples(
         for row, members in zip(shares, intent_sets, strict=True):
             row[members] = 1
     flat = (np.asarray(each) for each in (ids, tags, lengths, intents))
-    return Examples(*flat, intent_shares=shares, spellings=_as_array(spellings))  # type: ignore[misc]
+    return Examples(*flat, soft_intents=shares, spellings=_as_array(spellings))  # type: ignore[misc]
 
 
 def word_targets(utterance: Utterance, words: Sequence[Span], labels: Labels) -> list[int]:

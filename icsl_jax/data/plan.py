@@ -13,13 +13,14 @@ from dataclasses import dataclass
 import numpy as np
 from jaxtyping import Int
 
-from icsl_jax.data.layout import Layout, bucket, pack, pad
+from icsl_jax.data.batch import Layout
+from icsl_jax.data.bucketing import bucket, sorted_in_windows
+from icsl_jax.data.packing import pack
+from icsl_jax.data.padding import pad
 
 Indices = Int[np.ndarray, " n"]
 Lengths = tuple[int, ...]
 
-BUCKET_WINDOW = 20
-"""How many batches are sorted by length together under `bucket`."""
 _ATTENTION_BREAK_EVEN = 400
 """About the row width at which attention costs as much time as the dense layers."""
 
@@ -39,7 +40,7 @@ class Plan:
         random = np.random.default_rng([seed, epoch])
         shuffled = random.permutation(len(self.lengths))
         if self.batching == "bucket":
-            batches = _sorted_in_windows(
+            batches = sorted_in_windows(
                 shuffled, self.lengths, [len(batch) for batch in self.dealt]
             )
         else:
@@ -58,15 +59,15 @@ class Plan:
 
 
 def make_plan(
-    lengths: Int[np.ndarray, " sequences"], batch_size: int, batching: str, shares: int
+    lengths: Int[np.ndarray, " sequences"], batch_size: int, batching: str, shards: int
 ) -> Plan:
-    """A plan whose rows divide evenly into `shares`: devices times accumulation steps."""
+    """A plan whose rows divide evenly into `shards`: devices times accumulation steps."""
     dealt = deal(lengths, batch_size)
     if batching != "pack":
-        rows = math.ceil(max(map(len, dealt)) / shares) * shares
+        rows = math.ceil(max(map(len, dealt)) / shards) * shards
         return Plan(batching, lengths, dealt, {}, rows, int(lengths.max()), per_row=1)
     rows, width, packings = _cheapest_packing(
-        {tuple(lengths[batch].tolist()) for batch in dealt}, shares
+        {tuple(lengths[batch].tolist()) for batch in dealt}, shards
     )
     per_row = max(len(row) for layout in packings.values() for row in layout.rows)
     return Plan(batching, lengths, dealt, packings, rows, width, per_row)
@@ -92,7 +93,7 @@ def deal(lengths: Int[np.ndarray, " sequences"], batch_size: int) -> list[Indice
 
 
 def _cheapest_packing(
-    batches: Iterable[Lengths], shares: int
+    batches: Iterable[Lengths], shards: int
 ) -> tuple[int, int, dict[Lengths, Layout]]:
     fullest_first = sorted(batches, key=lambda lengths: (-sum(lengths), lengths))
     total, longest = sum(fullest_first[0]), max(map(max, fullest_first))
@@ -100,7 +101,7 @@ def _cheapest_packing(
     def shape(rows: int, width: int) -> tuple[float, int, int]:
         return rows * width * (1 + width / _ATTENTION_BREAK_EVEN), rows, width
 
-    row_counts = range(shares, max(map(len, fullest_first)) + shares, shares)
+    row_counts = range(shards, max(map(len, fullest_first)) + shards, shards)
     shapes = sorted(shape(rows, max(longest, math.ceil(total / rows))) for rows in row_counts)
     while True:
         _, rows, width = heapq.heappop(shapes)
@@ -112,10 +113,3 @@ def _cheapest_packing(
                 break
         else:
             return rows, width, packings
-
-
-def _sorted_in_windows(
-    order: Indices, lengths: Int[np.ndarray, " sequences"], sizes: list[int]
-) -> list[Indices]:
-    window = np.repeat(np.arange(len(sizes)) // BUCKET_WINDOW, sizes)
-    return np.split(order[np.lexsort((lengths[order], window))], np.cumsum(sizes)[:-1])

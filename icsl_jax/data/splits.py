@@ -4,14 +4,14 @@ import hashlib
 import logging
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
 
+from icsl_jax.config.settings import DataSettings, Settings
 from icsl_jax.data import benchmarks, formats
+from icsl_jax.data.record import Utterance, plain
 from icsl_jax.errors import UserError, raise_problems
-from icsl_jax.schema import Utterance, plain
-from icsl_jax.settings import DataSettings
 
 logger = logging.getLogger(__name__)
 SPLITS = ("train", "dev", "test")
@@ -48,8 +48,7 @@ class Splits:
         """The same data, with the labels that a single task does not learn made unknown."""
         if task == "joint":
             return self
-        hidden: dict[str, Any] = {"slots" if task == "intent" else "intent": None}
-        train, dev, test = ([replace(u, **hidden) for u in part] for part in self.parts.values())
+        train, dev, test = ([u.for_task(task) for u in part] for part in self.parts.values())
         return Splits(train, dev, test, self.synonyms)
 
 
@@ -66,9 +65,30 @@ def read_splits(settings: DataSettings) -> Splits:
         parts = {"train": document.utterances}
     for name, other in (("dev", settings.dev_path), ("test", settings.test_path)):
         if other:
-            parts[name] = one_split(formats.read(other, settings.encoding), name, other)
+            parts[name] = one_split(_read_apart(Path(other), settings), name, other)
     train, dev, test = (parts.get(name, []) for name in SPLITS)
     return Splits(train, dev, test, document.synonyms)
+
+
+def _read_apart(path: Path, settings: DataSettings) -> list[Utterance]:
+    """A dev or test set that was named apart from train, and so may be in another format."""
+    try:
+        return formats.read(path, settings.encoding, format=settings.format)
+    except UserError:
+        if settings.format != "auto":
+            with suppress(UserError):
+                utterances = formats.read(path, settings.encoding)
+                logger.info("%s is not %s, so its own format was used.", path, settings.format)
+                return utterances
+        raise
+
+
+def read_unlabelled(settings: Settings) -> list[Utterance]:
+    """The further text that a teacher is to label."""
+    if not (path := settings.distil.unlabelled_path):
+        return []
+    texts = formats.stream_texts(Path(path), settings.data.encoding, None)
+    return [Utterance(u.text, words=u.words) for u in texts if u.text.strip()]
 
 
 def by_split(utterances: Sequence[Utterance]) -> dict[str, list[Utterance]]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from random import Random
 
-from icsl_jax.schema import Slot, Utterance
+from icsl_jax.data.record import Slot, Utterance
 
 SWAPPED_SHARE = 0.7
 

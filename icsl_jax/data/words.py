@@ -14,8 +14,8 @@ from typing import Literal
 
 import regex
 
-from icsl_jax.bio import Span
-from icsl_jax.schema import Slot, Utterance
+from icsl_jax.data.bio import Span
+from icsl_jax.data.record import Slot, Utterance
 
 Splitting = Literal["spaces", "characters"]
 

@@ -7,9 +7,9 @@ from statistics import median
 
 import numpy as np
 
+from icsl_jax.data.record import Utterance
 from icsl_jax.inference.predictor import Predictor
 from icsl_jax.metrics.scores import Scores, score
-from icsl_jax.schema import Utterance
 
 _TIMED = 100
 
@@ -21,6 +21,8 @@ class Agreement:
     """How many get the same intent and slots."""
     largest_gap: float
     """Between any two probabilities."""
+    relative_error: float
+    """Of the worse head: the error in its logits over their spread, both as root mean squares."""
     scores: tuple[Scores, Scores]
     milliseconds: tuple[float, float]
     """The median time of one utterance, from text to record."""
@@ -28,6 +30,7 @@ class Agreement:
 
 def compare(source: Predictor, export: Predictor, gold: Sequence[Utterance]) -> Agreement:
     ours, theirs, same, gap = [], [], 0, 0.0
+    squares = np.zeros((2, 2))
     for (utterance, a), (_, b) in zip(source.read(gold), export.read(gold), strict=True):
         ours.append(source.decode(utterance, a))
         theirs.append(export.decode(utterance, b))
@@ -42,14 +45,21 @@ def compare(source: Predictor, export: Predictor, gold: Sequence[Utterance]) -> 
                 np.abs(np.exp(a.tags) - np.exp(b.tags)).max(),
             )
             gap = float(np.max([gap, *gaps]))
+            squares += [_squares(a.intents, b.intents), _squares(a.tags, b.tags)]
     texts = [utterance.text for utterance in gold[:: 1 + len(gold) // _TIMED]]
     return Agreement(
         len(gold),
         same,
         gap,
+        float(np.sqrt(squares[:, 0] / np.maximum(squares[:, 1], 1e-6)).max()),
         (score(gold, ours), score(gold, theirs)),
         (_latency(source, texts), _latency(export, texts)),
     )
+
+
+def _squares(source: np.ndarray, export: np.ndarray) -> tuple[float, float]:
+    """The error and the spread. Variance ignores a shift of all classes, as a softmax does."""
+    return float((export - source).var(-1).sum()), float(source.var(-1).sum())
 
 
 def answer(prediction: Utterance) -> object:

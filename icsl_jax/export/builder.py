@@ -16,7 +16,8 @@ class Builder:
     """A value is its name in the graph. Arrays and numbers given to `op` become constants."""
 
     def __init__(self, params: Mapping[str, np.ndarray], int8: bool) -> None:
-        self.params, self._int8 = params, int8
+        self._params, self._int8 = params, int8
+        self.unused = set(params)
         self.nodes: list[NodeProto] = []
         self.constants: list[TensorProto] = []
         self._names = (f"v{number}" for number in itertools.count())
@@ -27,15 +28,19 @@ class Builder:
         self.nodes.append(helper.make_node(kind, names, [output], **attributes))
         return output
 
+    def param(self, name: str) -> np.ndarray:
+        self.unused.discard(name)
+        return self._params[name]
+
     def floats(self, x: str) -> str:
         return self.op("Cast", x, to=TensorProto.FLOAT)
 
     def norm(self, x: str, name: str, epsilon: float) -> str:
-        weights = self.params[f"{name}.scale"], self.params[f"{name}.bias"]
+        weights = self.param(f"{name}.scale"), self.param(f"{name}.bias")
         return self.op("LayerNormalization", x, *weights, epsilon=epsilon)
 
     def embed(self, ids: str, name: str) -> str:
-        table = self.params[f"{name}.embedding"]
+        table = self.param(f"{name}.embedding")
         if not self._int8:
             return self.op("Gather", table, ids)
         levels, steps = _quantized(table, axis=1, levels=127)
@@ -44,7 +49,7 @@ class Builder:
         )
 
     def dense(self, x: str, name: str) -> str:
-        kernel, bias = self.params[f"{name}.kernel"], self.params[f"{name}.bias"]
+        kernel, bias = self.param(f"{name}.kernel"), self.param(f"{name}.bias")
         if not (self._int8 and name.startswith("encoder.")):
             return self.op("Add", self.op("MatMul", x, kernel), bias)
         # Each piece has its own scale. ONNX's dynamic quantizer has one for the whole batch, which

@@ -4,18 +4,20 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
-from icsl_jax import atomic
-from icsl_jax.architecture import TRANSITIONS
+from icsl_jax.data.record import Utterance
 from icsl_jax.errors import UserError
 from icsl_jax.export.agreement import Agreement, compare
 from icsl_jax.export.graph import make_graph
-from icsl_jax.inference import saved_model
 from icsl_jax.inference.loading import load
-from icsl_jax.inference.saved_model import CARD, DESCRIPTION, GRAPH, TOKENIZER
-from icsl_jax.model.joint import make_model, param_shapes
-from icsl_jax.schema import Utterance
+from icsl_jax.model import saved_model
+from icsl_jax.model.joint import JointModel, param_shapes
+from icsl_jax.model.saved_model import CARD, DESCRIPTION, GRAPH, TOKENIZER
+from icsl_jax.model.spec import TRANSITIONS
+from icsl_jax.system import atomic
+from icsl_jax.system.checksums import file_crc32
 
 LARGEST_FLOAT_GAP = 1e-3
+LARGEST_INT8_ERROR = 0.2
 _LARGEST_GRAPH = 2**31 - 2**24
 """Protocol Buffers hold under 2 GiB."""
 
@@ -23,13 +25,19 @@ _LARGEST_GRAPH = 2**31 - 2**24
 def export(source: Path, out: Path, int8: bool, checked_on: Sequence[Utterance]) -> Agreement:
     """Write the model in `source` to `out`, which appears only once it has been checked."""
     spec = saved_model.read_spec(source)
-    if spec.system != "bert":
+    if spec.own_heads:
+        name = Path(saved_model.read_description(source)["settings"]["method"]["path"]).name
         raise UserError(
-            f"{source} is the recurrent baseline {spec.system}, which cannot be exported. Use it "
-            "as it is, or `icsl distil` it into a transformer."
+            f"{source} has its own heads, from the method file {name}, which cannot be exported. "
+            "Use it as it is, or `icsl distil --trust-code` it into an ordinary model."
+        )
+    if spec.network.system != "bert":
+        raise UserError(
+            f"{source} is the recurrent baseline {spec.network.system}, which cannot be exported. "
+            "Use it as it is, or `icsl distil` it into a transformer."
         )
     _check_can_replace(out)
-    params = saved_model.read_params(source, param_shapes(make_model(spec)))
+    params = saved_model.read_params(source, param_shapes(JointModel(spec.network)))
     if sum(array.size for array in params.values()) * (1 if int8 else 4) > _LARGEST_GRAPH:
         raise UserError(f"{source} is over ONNX's limit of 2 GiB for one file. Try --int8.")
     description = saved_model.read_description(source) | {"export": "int8" if int8 else "float32"}
@@ -37,20 +45,33 @@ def export(source: Path, out: Path, int8: bool, checked_on: Sequence[Utterance])
         description[TRANSITIONS] = params[TRANSITIONS].tolist()
 
     with atomic.replacing(out) as partial:
-        atomic.write_json(partial / DESCRIPTION, description)
+        partial.mkdir()
         shutil.copyfile(source / TOKENIZER, partial / TOKENIZER)
-        (partial / GRAPH).write_bytes(make_graph(spec, params, int8).SerializeToString())
+        (partial / GRAPH).write_bytes(make_graph(spec.network, params, int8).SerializeToString())
         del params
+        description["graph_crc32"] = file_crc32(partial / GRAPH)
+        atomic.write_json(partial / DESCRIPTION, description)
         agreement = compare(load(source), load(partial), checked_on)
-        if not agreement.largest_gap <= (1 if int8 else LARGEST_FLOAT_GAP):
-            raise UserError(
-                f"The export's probabilities differ from the model's by {agreement.largest_gap:.2g}"
-                ", so nothing was written. Upgrade onnxruntime, or report this as a fault."
-            )
+        _check_agrees(agreement, int8)
         if (source / CARD).is_file():
             card = (source / CARD).read_text("utf-8")
             atomic.write_text(partial / CARD, card + _note(description["export"], agreement))
     return agreement
+
+
+def _check_agrees(agreement: Agreement, int8: bool) -> None:
+    # Rounding to 8 bits can move one near tie a long way, so int8 is judged on the whole.
+    if int8 and not agreement.relative_error <= LARGEST_INT8_ERROR:
+        raise UserError(
+            f"The export's scores are off by {agreement.relative_error:.0%} of their spread, where "
+            f"rounding explains up to {LARGEST_INT8_ERROR:.0%}, so nothing was written. Export "
+            "without --int8, upgrade onnxruntime, or report this as a fault."
+        )
+    if not int8 and not agreement.largest_gap <= LARGEST_FLOAT_GAP:
+        raise UserError(
+            f"The export's probabilities differ from the model's by {agreement.largest_gap:.2g}, "
+            "so nothing was written. Upgrade onnxruntime, or report this as a fault."
+        )
 
 
 def _check_can_replace(out: Path) -> None:

@@ -1,4 +1,4 @@
-"""The network of model/encoder.py and model/joint.py in standard ONNX operators, on packed rows."""
+"""The transformer and the built-in heads in standard ONNX operators, on packed rows."""
 
 import math
 from collections.abc import Mapping
@@ -7,24 +7,30 @@ import numpy as np
 from onnx import ModelProto, TensorProto, helper
 
 from icsl_jax import __version__
-from icsl_jax.architecture import Architecture, NetworkSpec
+from icsl_jax.errors import UserError
 from icsl_jax.export.builder import Builder
+from icsl_jax.model.spec import TRANSITIONS, Architecture, NetworkSpec
 
 OPSET, IR_VERSION = 17, 8
 
 
 def make_graph(spec: NetworkSpec, params: Mapping[str, np.ndarray], int8: bool) -> ModelProto:
+    if spec.system != "bert" or spec.slot_head not in ("softmax", "crf"):
+        raise _unsupported(f"the system {spec.system} with the slot head {spec.slot_head}")
     build = Builder(params, int8)
     states = _encoder(build, spec.architecture)
     intents = build.dense(_pooled(build, states, spec.pooling), "intent_head")
     build.op("Identity" if spec.labels.is_multi else "LogSoftmax", intents, output="intents")
     build.op("LogSoftmax", build.dense(states, "slot_head"), output="tags")
+    # The decoder applies a CRF's transitions, which the export keeps in its description.
+    if unused := sorted(build.unused - ({TRANSITIONS} if spec.slot_head == "crf" else set())):
+        raise _unsupported(f"the tensors {', '.join(unused[:10])}")
 
     whole, real = TensorProto.INT32, TensorProto.FLOAT
     inputs = [("ids", "width"), ("segments", "width"), ("starts", "per_row")]
     outputs = [
-        ("intents", "per_row", max(1, len(spec.labels.intent_outputs))),
-        ("tags", "width", len(spec.labels.tags)),
+        ("intents", "per_row", spec.num_intents),
+        ("tags", "width", spec.num_tags),
     ]
     graph = helper.make_graph(
         build.nodes,
@@ -44,14 +50,16 @@ def make_graph(spec: NetworkSpec, params: Mapping[str, np.ndarray], int8: bool) 
 
 def _encoder(build: Builder, size: Architecture) -> str:
     op, epsilon = build.op, size.layer_norm_eps
-    visible = op("Equal", op("Unsqueeze", "segments", [2]), op("Unsqueeze", "segments", [1]))
-    before = op("ReduceSum", op("Trilu", build.floats(visible), -1, upper=0), [2], keepdims=0)
+    attention_mask = op("Equal", op("Unsqueeze", "segments", [2]), op("Unsqueeze", "segments", [1]))
+    before = op(
+        "ReduceSum", op("Trilu", build.floats(attention_mask), -1, upper=0), [2], keepdims=0
+    )
     positions = op("Cast", before, to=TensorProto.INT32)
-    mask = op("Unsqueeze", op("Where", visible, 0.0, -1e30), [1])
+    mask = op("Unsqueeze", op("Where", attention_mask, 0.0, -1e30), [1])
 
     x = op("Add", build.embed("ids", "encoder.words"), build.embed(positions, "encoder.positions"))
     if size.type_vocab_size:
-        x = op("Add", x, build.params["encoder.types.embedding"][0])
+        x = op("Add", x, build.param("encoder.types.embedding")[0])
     x = build.norm(x, "encoder.norm", epsilon)
     for name in (f"encoder.layer_{i}" for i in range(size.num_hidden_layers)):
         attended = _attend(build, build.dense(x, f"{name}.qkv"), mask, size)
@@ -83,6 +91,8 @@ def _activate(build: Builder, x: str, name: str) -> str:
         return op("Mul", x, op("Sigmoid", x))
     if name == "gelu":
         curve = op("Erf", op("Div", x, math.sqrt(2)))
+    elif name not in ("gelu_new", "gelu_pytorch_tanh"):
+        raise _unsupported(f"the activation {name}")
     else:
         cubic = op("Add", x, op("Mul", op("Pow", x, 3.0), 0.044715))
         curve = op("Tanh", op("Mul", cubic, math.sqrt(2 / math.pi)))
@@ -95,6 +105,15 @@ def _pooled(build: Builder, states: str, pooling: str) -> str:
     if pooling == "first":
         firsts = op("GatherND", states, op("Unsqueeze", starts, [2]), batch_dims=1)
         return op("Tanh", build.dense(firsts, "pooler"))
+    if pooling != "mean":
+        raise _unsupported(f"the pooling {pooling}")
     own = op("Unsqueeze", op("GatherElements", "segments", starts, axis=1), [2])
     members = build.floats(op("Equal", own, op("Unsqueeze", "segments", [1])))
     return op("Div", op("MatMul", members, states), op("ReduceSum", members, [2]))
+
+
+def _unsupported(what: str) -> UserError:
+    return UserError(
+        f"The ONNX writer has nothing for {what}, so its graph would be another model. Nothing "
+        "was written. Use the model as it is, or `icsl distil` it into one that can be exported."
+    )

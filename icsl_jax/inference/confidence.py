@@ -1,28 +1,9 @@
 """From a network's scores to confidences. training/calibration.py fits the numbers on dev."""
 
-import math
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float
-
-_SUREST = 1e-6
-"""float32 cannot tell a probability nearer to 1 than this from 1."""
-
-
-@dataclass(frozen=True)
-class Calibration:
-    temperature: float = 1.0
-    slot_slope: float = 1.0
-    slot_shift: float = 0.0
-    threshold: float = 0.0
-    """An utterance whose top intent is less likely than this is out of scope."""
-
-    def of_slot(self, log_probability: float) -> float:
-        return 0.5 + 0.5 * math.tanh(
-            (self.slot_slope * log_odds(log_probability) + self.slot_shift) / 2
-        )
 
 
 class Choice(NamedTuple):
@@ -59,7 +40,3 @@ def _choose_set(intents: Float[np.ndarray, " n"], sizes: Float[np.ndarray, " mos
 def _softmax(scores: Float[np.ndarray, " n"]) -> Float[np.ndarray, " n"]:
     weights: np.ndarray = np.exp(scores - scores.max())
     return weights / float(weights.sum())
-
-
-def log_odds(log_probability: float) -> float:
-    return log_probability - math.log(max(-math.expm1(log_probability), _SUREST))

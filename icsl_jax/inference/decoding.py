@@ -6,18 +6,19 @@ from dataclasses import dataclass
 import numpy as np
 from jaxtyping import Float, Int
 
-from icsl_jax.bio import Span
+from icsl_jax.data.bio import Span
+from icsl_jax.data.labels import Labels
+from icsl_jax.data.record import INTENT_SEPARATOR, Slot, Utterance, means_out_of_scope, plain
 from icsl_jax.data.words import trim_punctuation
 from icsl_jax.inference.chain import best_valid_path, log_marginals
-from icsl_jax.inference.confidence import Calibration, choose
-from icsl_jax.labels import Labels
-from icsl_jax.schema import INTENT_SEPARATOR, Slot, Utterance, means_out_of_scope, plain
+from icsl_jax.inference.confidence import choose
+from icsl_jax.model.calibration import Calibration
 
 UNCALIBRATED = Calibration()
 
 
 @dataclass(frozen=True)
-class Reading:
+class LogProbs:
     """What the network makes of one utterance, as log-probabilities."""
 
     words: list[Span]
@@ -32,7 +33,7 @@ class Reading:
         intents: np.ndarray,
         tags: np.ndarray,
         transitions: np.ndarray | None,
-    ) -> "Reading":
+    ) -> "LogProbs":
         path = best_valid_path(tags, transitions)
         return cls(
             words, intents, tags if transitions is None else log_marginals(tags, transitions), path
@@ -41,16 +42,16 @@ class Reading:
 
 def decode(
     utterance: Utterance,
-    reading: Reading | None,
+    log_probs: LogProbs | None,
     labels: Labels,
     trim: bool,
     calibration: Calibration = UNCALIBRATED,
     synonyms: Mapping[str, str] | None = None,
     top_k: int = 0,
 ) -> Utterance:
-    """The prediction for `utterance`. A blank one has no reading, no intent and no slots."""
+    """The prediction for `utterance`. A blank one has no scores, no intent and no slots."""
     text, slots = utterance.text, []
-    for start, end, kind, log_probability in spans(utterance, reading, trim) if reading else ():
+    for start, end, kind, log_probability in spans(utterance, log_probs, trim) if log_probs else ():
         confidence = _rounded(calibration.of_slot(log_probability))
         canonical = synonyms.get(plain(text[start:end])) if synonyms else None
         slots.append(
@@ -58,18 +59,18 @@ def decode(
                 labels.slots[kind], text, start, end, confidence=confidence, canonical=canonical
             )
         )
-    if reading is None or not labels.intents:
+    if log_probs is None or not labels.intents:
         return Utterance(
             text,
             None,
             tuple(slots),
             utterance.words,
-            out_of_scope=reading is None,
+            out_of_scope=log_probs is None,
             ranking=() if top_k else None,
         )
-    choice = choose(reading.intents, calibration.temperature, labels.most_intents)
+    choice = choose(log_probs.intents, calibration.temperature, labels.most_intents)
     intent = INTENT_SEPARATOR.join(labels.intents[index] for index in choice.chosen)
-    scores = reading.intents[: len(labels.intents)]
+    scores = log_probs.intents[: len(labels.intents)]
     ranked = np.argsort(-scores, kind="stable")[:top_k] if top_k else ()
     return Utterance(
         text,
@@ -84,12 +85,12 @@ def decode(
 
 
 def spans(
-    utterance: Utterance, reading: Reading, trim: bool
+    utterance: Utterance, log_probs: LogProbs, trim: bool
 ) -> Iterator[tuple[int, int, int, float]]:
     """Each slot's start, end and type, and the log-probability of its least sure word's tag."""
-    chosen = reading.tags[np.arange(len(reading.path)), reading.path].tolist()
-    for first, last, kind in _runs(reading.path.tolist()):
-        start, end = reading.words[first][0], reading.words[last][1]
+    chosen = log_probs.tags[np.arange(len(log_probs.path)), log_probs.path].tolist()
+    for first, last, kind in _runs(log_probs.path.tolist()):
+        start, end = log_probs.words[first][0], log_probs.words[last][1]
         if trim:
             start, end = trim_punctuation(utterance.text, start, end)
         if start < end:

@@ -1,24 +1,28 @@
 """From what a user calls a model to something that predicts."""
 
 import os
+from dataclasses import replace
 from importlib.util import find_spec
-from pathlib import Path
 
-from icsl_jax import hub
+from icsl_jax.config.settings import check_value
 from icsl_jax.errors import UserError, require_extra
-from icsl_jax.inference import saved_model
 from icsl_jax.inference.predictor import Predictor
-from icsl_jax.run_folder import RunFolder
-from icsl_jax.settings import check_value
+from icsl_jax.model import saved_model
+from icsl_jax.runs.folder import find_model
 
 
 def load(
-    model: str | os.PathLike[str], *, precision: str = "float32", batch_size: int | None = None
+    model: str | os.PathLike[str],
+    *,
+    precision: str = "float32",
+    batch_size: int | None = None,
+    trust_code: bool = False,
 ) -> Predictor:
     """Load a run folder, its `model/` folder, an export, or a model on the Hugging Face Hub.
 
     `precision` is that of the dense layers' products: `float32`, `bfloat16` or `auto`. An
     export has its own. `batch_size` is how many packed rows each device takes in one call.
+    `trust_code` lets a model that has its own heads run the method file in its folder.
     """
     check_value("train.precision", precision)
     if batch_size is not None and batch_size < 1:
@@ -35,42 +39,15 @@ def load(
 
     from icsl_jax.inference.runner import JaxRunner
     from icsl_jax.model.dense import uses_bfloat16
-    from icsl_jax.model.joint import make_model, param_shapes
+    from icsl_jax.model.joint import JointModel, make_model, param_shapes
 
-    network = make_model(spec, bfloat16=uses_bfloat16(precision))
-    params = saved_model.read_params(folder, param_shapes(network))
-    return Predictor(spec, JaxRunner(network, params, batch_size))
-
-
-def find_model(model: str | os.PathLike[str]) -> Path:
-    path = Path(model)
-    if not path.exists():
-        # One of our models on the Hub always has an owner, so a bare name is a mistyped folder.
-        if (
-            not (isinstance(model, str) and "/" in model and hub.is_hub_id(model))
-            or model.startswith("runs/")
-            or model.endswith("/model")
-        ):
-            raise UserError(
-                f"The model {model} does not exist. Give a run folder, its model/ folder, an "
-                "export or a Hub id."
-            )
-        path = hub.fetch(
-            model,
-            [*(file.name for file in saved_model.files(path)), saved_model.GRAPH, saved_model.CARD],
-            lambda cached: all(file.exists() for file in saved_model.files(cached)),
-        )
-    run = RunFolder(path)
-    if run.model.is_dir():
-        return run.model
-    if (path / saved_model.DESCRIPTION).exists():
-        return path
-    if run.exists():
-        raise UserError(
-            f"The run in {model} has not finished, so it has no model yet. Repeat its train "
-            "command to finish it."
-        )
-    raise UserError(
-        f"{model} is not a trained model, or is an incomplete one: it has no "
-        f"{saved_model.DESCRIPTION}. Give the folder that `icsl train` wrote."
-    )
+    network = JointModel(spec.network)
+    if spec.own_heads:
+        method, settings = saved_model.read_own_method(folder, spec, trust_code)
+        network = make_model(spec.network, method, settings)
+        with method.running("make_heads"):
+            shapes = param_shapes(network)
+    else:
+        shapes = param_shapes(network)
+    network = replace(network, bfloat16=uses_bfloat16(precision))
+    return Predictor(spec, JaxRunner(network, saved_model.read_params(folder, shapes), batch_size))

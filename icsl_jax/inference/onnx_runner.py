@@ -6,21 +6,26 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 
-from icsl_jax import hardware
-from icsl_jax.architecture import TRANSITIONS
-from icsl_jax.batch import Batch
-from icsl_jax.inference import saved_model
+from icsl_jax.data.batch import Batch
+from icsl_jax.model import saved_model
+from icsl_jax.model.spec import TRANSITIONS, ModelSpec
+from icsl_jax.system import hardware
+from icsl_jax.system.checksums import file_crc32
 
 
 class OnnxRunner:
     compiles = False
     fewest_rows = 1
 
-    def __init__(self, folder: Path, spec: saved_model.ModelSpec, batch_size: int | None) -> None:
+    def __init__(self, folder: Path, spec: ModelSpec, batch_size: int | None) -> None:
         self.most_rows = batch_size or 8
         self.transitions = None
-        if spec.slot_head == "crf":
-            stored = saved_model.read_description(folder).get(TRANSITIONS, [])
+        description, graph = saved_model.read_description(folder), folder / saved_model.GRAPH
+        # Exports of the first release have no checksum.
+        if description.get("graph_crc32") not in (None, file_crc32(graph)):
+            raise saved_model.damaged(folder, f"{graph.name} does not match its checksum")
+        if spec.network.slot_head == "crf":
+            stored = description.get(TRANSITIONS, [])
             if np.shape(stored) != (len(spec.labels.tags) + 1,) * 2:
                 raise saved_model.damaged(folder, f"{saved_model.DESCRIPTION} lacks the CRF")
             self.transitions = np.array(stored, np.float32)
@@ -30,7 +35,7 @@ class OnnxRunner:
         options.log_severity_level = 3
         try:
             self._session = onnxruntime.InferenceSession(
-                folder / saved_model.GRAPH, options, providers=["CPUExecutionProvider"]
+                graph, options, providers=["CPUExecutionProvider"]
             )
         except Exception as error:  # Its errors share no narrower base.
             raise saved_model.damaged(

@@ -6,14 +6,14 @@ from typing import Protocol, overload
 
 import numpy as np
 
-from icsl_jax.batch import Batch
 from icsl_jax.data.alignment import Window
+from icsl_jax.data.batch import Batch, Layout, assemble
 from icsl_jax.data.examples import unlabelled_examples
-from icsl_jax.data.layout import Layout, assemble, pack
+from icsl_jax.data.packing import pack
+from icsl_jax.data.record import Utterance
 from icsl_jax.errors import UserError
-from icsl_jax.inference.decoding import Reading, decode
-from icsl_jax.inference.saved_model import ModelSpec
-from icsl_jax.schema import Utterance
+from icsl_jax.inference.decoding import LogProbs, decode
+from icsl_jax.model.spec import ModelSpec
 
 ROW_WIDTH = 64
 """Nearly all utterances fit a row of this many pieces. Longer ones get rows of `max_length`."""
@@ -54,12 +54,14 @@ class Predictor:
         """Predictions in input order, in constant memory."""
         if top_k < 0:
             raise UserError(f"The number of top intents must be at least 0, not {top_k}.")
-        for utterance, reading in self.read(map(_as_utterance, texts)):
-            yield self.decode(utterance, reading, top_k)
+        for utterance, log_probs in self.read(map(_as_utterance, texts)):
+            yield self.decode(utterance, log_probs, top_k)
 
-    def decode(self, utterance: Utterance, reading: Reading | None, top_k: int = 0) -> Utterance:
+    def decode(self, utterance: Utterance, log_probs: LogProbs | None, top_k: int = 0) -> Utterance:
         spec, trim = self.spec, self.trims(utterance)
-        return decode(utterance, reading, spec.labels, trim, spec.calibration, spec.synonyms, top_k)
+        return decode(
+            utterance, log_probs, spec.labels, trim, spec.calibration, spec.synonyms, top_k
+        )
 
     def trims(self, utterance: Utterance) -> bool:
         """Whether this text's words may have its sentence's punctuation on them."""
@@ -76,7 +78,7 @@ class Predictor:
             for rows in (1, 2 * runner.fewest_rows + 1):
                 self._run([full] * rows)
 
-    def read(self, utterances: Iterable[Utterance]) -> Iterator[tuple[Utterance, Reading | None]]:
+    def read(self, utterances: Iterable[Utterance]) -> Iterator[tuple[Utterance, LogProbs | None]]:
         """Each utterance with the network's output for it, or `None` if it has no words."""
         for chunk in _chunks(utterances):
             aligned = [self.spec.aligner.align(utterance) for utterance in chunk]
@@ -88,7 +90,7 @@ class Predictor:
                     parts = [(intents, np.concatenate([part[1] for part in parts]))]
                 yield (
                     utterance,
-                    Reading.of(each.words, *parts[0], self._runner.transitions) if parts else None,
+                    LogProbs.of(each.words, *parts[0], self._runner.transitions) if parts else None,
                 )
 
     def _run(self, windows: Sequence[Window]) -> list[tuple[np.ndarray, np.ndarray]]:

@@ -7,12 +7,16 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from icsl_jax.architecture import TRANSITIONS
-from icsl_jax.batch import Batch
-from icsl_jax.hardware import COMPILER_OPTIONS
-from icsl_jax.model.joint import JointModel, Params, apply
+from icsl_jax.data.batch import Batch
+from icsl_jax.model.joint import JointModel, apply
+from icsl_jax.model.spec import TRANSITIONS, Params
+from icsl_jax.system.hardware import COMPILER_OPTIONS
 
-_forward = jax.jit(apply, static_argnums=0, compiler_options=COMPILER_OPTIONS)
+
+@partial(jax.jit, static_argnums=0, compiler_options=COMPILER_OPTIONS)
+def _forward(model: JointModel, params: Params, batch: Batch) -> tuple[jax.Array, jax.Array]:
+    output = apply(model, params, batch)
+    return output.intents, output.tags
 
 
 class JaxRunner:
@@ -24,7 +28,7 @@ class JaxRunner:
         self.transitions = params.get(TRANSITIONS)
         self.fewest_rows = len(devices)
         self.most_rows = len(devices) * (batch_size or (8 if devices[0].platform == "cpu" else 128))
-        if model.bfloat16 and model.system != "intent_gating":
+        if model.bfloat16 and model.spec.system != "intent_gating":
             params = {name: _rounded_once(name, array) for name, array in params.items()}
         self._by_row = NamedSharding(mesh, PartitionSpec("rows"))
         self._forward = partial(
@@ -37,9 +41,9 @@ class JaxRunner:
         for batch in batches:
             finished, running = running, self._forward(jax.device_put(batch, self._by_row))
             if finished is not None:
-                yield jax.device_get(finished[:2])
+                yield jax.device_get(finished)
         if running is not None:
-            yield jax.device_get(running[:2])
+            yield jax.device_get(running)
 
 
 def _rounded_once(name: str, array: np.ndarray) -> np.ndarray:

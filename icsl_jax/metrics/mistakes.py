@@ -4,10 +4,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass, field, replace
 
-from icsl_jax.bio import slots_from_tags
+from icsl_jax.data.bio import slots_from_tags
+from icsl_jax.data.record import INTENT_SEPARATOR, Slot, Utterance, plain
 from icsl_jax.metrics.reliability import Judged, judged
 from icsl_jax.metrics.scores import tagged_words
-from icsl_jax.schema import INTENT_SEPARATOR, Slot, Utterance, plain
 
 WRONG_INTENT = "wrong intent"
 MISSED, SPURIOUS, WRONG_TYPE, WRONG_BOUNDARY = SLOT_KINDS = (

@@ -6,7 +6,7 @@ from itertools import accumulate
 from statistics import fmean
 from typing import NamedTuple
 
-from icsl_jax.schema import Utterance, means_out_of_scope
+from icsl_jax.data.record import Utterance, means_out_of_scope
 
 BINS = 15
 

@@ -7,10 +7,10 @@ from itertools import accumulate, pairwise
 import numpy as np
 from jaxtyping import Int
 
-from icsl_jax.bio import Span, tags_from_slots
+from icsl_jax.data.bio import Span, tags_from_slots
+from icsl_jax.data.record import Slot, Utterance, means_out_of_scope
 from icsl_jax.errors import UserError, raise_problems
 from icsl_jax.metrics.reliability import calibration_error, judged
-from icsl_jax.schema import Slot, Utterance, means_out_of_scope
 
 TITLES = {
     "intent_accuracy": "intent accuracy (same set)",

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from icsl_jax.batch import NO_LABEL
+from icsl_jax.data.labels import NO_LABEL
 
 
 def negative_log_likelihood(

@@ -5,7 +5,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from icsl_jax.hardware import cpu_has_bfloat16
+from icsl_jax.system.hardware import cpu_has_bfloat16
 
 INITIAL_DEVIATION = 0.02
 bert_init = nn.initializers.normal(INITIAL_DEVIATION)

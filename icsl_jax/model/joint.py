@@ -1,135 +1,150 @@
-"""The encoder with an intent head and a slot head."""
+"""The whole network: word embeddings, the backbone, and the heads for intents and slots."""
 
-import math
-from dataclasses import replace
-from typing import Any, NamedTuple, cast
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import lru_cache, partial
+from typing import Any, cast
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
+from flax import struct
 from flax.traverse_util import flatten_dict, unflatten_dict
 from jaxtyping import Array, Float
 
-from icsl_jax.architecture import SPELT_BYTES, TRANSITIONS, Architecture, NetworkSpec
-from icsl_jax.batch import Batch
-from icsl_jax.model import pooling
-from icsl_jax.model.dense import INITIAL_DEVIATION, Dense, bert_init
-from icsl_jax.model.dropout import draw_seeds, dropout
-from icsl_jax.model.encoder import Encoder
-from icsl_jax.model.recurrent import IntentGating, MixedBlstm
-
-Params = dict[str, Any]
-"""Arrays under paths such as `encoder.layer_0.qkv.kernel`, as model.safetensors holds them."""
-
-HEADS = ("intent_head", "slot_head", TRANSITIONS)
+from icsl_jax.config.method_file import MethodFile
+from icsl_jax.config.settings import Settings
+from icsl_jax.data.batch import Batch
+from icsl_jax.data.examples import SPELT_BYTES
+from icsl_jax.model.backbone import Backbone
+from icsl_jax.model.heads import Encoded, Heads
+from icsl_jax.model.spec import TRANSITIONS, WORD_EMBEDDINGS, NetworkSpec, Params, Shapes
 
 
-class LogProbabilities(NamedTuple):
+class Output(struct.PyTreeNode):
     intents: Float[Array, "rows per_row intents"]
-    """For a set of intents, each one's log-odds."""
+    """Log-probabilities or, with `multi_intent`, each intent's own log-odds."""
     tags: Float[Array, "rows width tags"]
+    """Log-probabilities. With `transitions`, they are a CRF's scores for each word alone."""
     transitions: Float[Array, "tags+1 tags+1"] | None
-    """With these, `tags` are a CRF's scores for each word alone."""
+    encoded: Encoded
+    multi_intent: bool = struct.field(pytree_node=False)
 
 
-class JointModel(nn.Module):
-    architecture: Architecture
-    intent_count: int
-    tag_count: int
+@dataclass(frozen=True)
+class JointModel:
+    spec: NetworkSpec
     dropout: float = 0.0
     bfloat16: bool = False
     remat: bool = False
-    crf: bool = False
-    multi: bool = False
-    pooling: str = "first"
-    system: str = "bert"
-
-    @nn.compact
-    def __call__(self, batch: Batch) -> LogProbabilities:
-        rows, width = batch.ids.shape
-        seeds = draw_seeds(self, 2)
-        pooled, states = self._features(jax.tree.map(jnp.asarray, batch))
-        intents = Dense(self.intent_count, name="intent_head")(
-            dropout(pooled, self.dropout, seeds[0])
-        )
-        tags = Dense(self.tag_count, name="slot_head")(dropout(states, self.dropout, seeds[1]))
-        return LogProbabilities(
-            (intents if self.multi else nn.log_softmax(intents)).reshape(
-                rows, -1, self.intent_count
-            ),
-            nn.log_softmax(tags).reshape(rows, width, self.tag_count),
-            self.param(TRANSITIONS, bert_init, (self.tag_count + 1,) * 2) if self.crf else None,
-        )
+    own_heads: Callable[[], nn.Module] | None = None
+    """A function, since `jit` hashes the model and a researcher's module may not be hashable."""
 
     @property
-    def frozen(self) -> tuple[str, ...]:
-        """How the names start of the parameters that training leaves alone."""
-        return ("encoder.",) if self.system == "frozen_blstm" else ()
+    def backbone(self) -> Backbone:
+        return Backbone(self.spec, self.dropout, self.bfloat16, self.remat)
 
-    @nn.nowrap
-    def _features(self, batch: Any) -> tuple[Float[Array, "sequences _"], Float[Array, "pieces _"]]:
-        """What the intent head reads, and what the slot head reads."""
-        size = self.architecture
-        if self.system == "intent_gating":
-            return IntentGating(size, self.dropout, name="encoder")(batch)
-        rate = 0.0 if self.frozen else self.dropout
-        layers = Encoder(size, rate, self.bfloat16, self.remat, name="encoder")(
-            batch.ids, batch.segments
-        )
-        if self.system == "frozen_blstm":
-            return MixedBlstm(self.dropout, name="recurrent")(jax.lax.stop_gradient(layers), batch)
-        if self.pooling == "mean":
-            return pooling.mean(layers[-1], batch), layers[-1]
-        firsts = pooling.at_columns(layers[-1], batch.starts)
-        return jnp.tanh(Dense(size.hidden_size, name="pooler")(firsts)), layers[-1]
+    @property
+    def heads(self) -> nn.Module:
+        if self.own_heads:
+            return self.own_heads()
+        return Heads(self.spec.num_intents, self.spec.num_tags, self.dropout)
 
 
-def make_model(spec: NetworkSpec, **options: Any) -> JointModel:
-    # Data with no intents still gets a head of one class, which nothing trains or reads.
-    return JointModel(
-        spec.architecture,
-        max(1, len(spec.labels.intent_outputs)),
-        len(spec.labels.tags),
-        crf=spec.slot_head == "crf",
-        multi=spec.labels.is_multi,
-        pooling=spec.pooling,
-        system=spec.system,
-        **options,
-    )
+def make_model(spec: NetworkSpec, method: MethodFile | None, settings: Settings) -> JointModel:
+    """The model as it predicts, with the method's heads if it has any."""
+    make_heads = method.hooks.get("make_heads") if method else None
+    return JointModel(spec, own_heads=make_heads and partial(make_heads, spec, settings))
 
 
 def apply(
-    model: JointModel, params: Params, batch: Batch, dropout_key: Array | None = None
-) -> LogProbabilities:
-    """Run the model, with dropout if there is a key."""
+    model: JointModel,
+    params: Params,
+    batch: Batch,
+    dropout_key: Array | None = None,
+    words: Float[Array, "rows width hidden"] | None = None,
+) -> Output:
+    """Run the model, with dropout if there is a key. `words` replace the pieces' embeddings."""
+    batch = jax.tree.map(jnp.asarray, batch)
+    if words is None:
+        words = jnp.take(params[WORD_EMBEDDINGS], batch.ids, axis=0)
+    encoded = cast(Encoded, _call(model.backbone, params, dropout_key, words, batch))
+    intents, tags = apply_heads(model, params, encoded, batch, dropout_key)
+    is_multi = model.spec.labels.is_multi
+    return Output(
+        intents if is_multi else nn.log_softmax(intents),
+        nn.log_softmax(tags),
+        params.get(TRANSITIONS),
+        encoded,
+        is_multi,
+    )
+
+
+def apply_heads(
+    model: JointModel,
+    params: Params,
+    encoded: Encoded,
+    batch: Batch,
+    dropout_key: Array | None = None,
+) -> tuple[Float[Array, "rows per_row intents"], Float[Array, "rows width tags"]]:
+    # A GPU would otherwise round the float32 of a method's own layers to TensorFloat-32.
+    with jax.default_matmul_precision("highest"):
+        return _call(model.heads, params, dropout_key, encoded, batch)
+
+
+def _call(module: nn.Module, params: Params, dropout_key: Array | None, *inputs: Any) -> Any:
     rngs = {} if dropout_key is None else {"dropout": dropout_key}
-    return cast(
-        LogProbabilities, model.apply({"params": unflatten_dict(params, sep=".")}, batch, rngs=rngs)
-    )
+    return module.apply({"params": unflatten_dict(params, sep=".")}, *inputs, rngs=rngs)
 
 
-def param_shapes(model: JointModel) -> dict[str, tuple[int, ...]]:
-    # Layers are alike, and tracing one is much quicker than tracing them all.
-    one_layer = model.clone(architecture=replace(model.architecture, num_hidden_layers=1))
-    blank = np.zeros((1, 1), np.int32)
-    batch = Batch(
-        blank, blank, blank, blank, blank, spellings=np.zeros((1, 1, SPELT_BYTES), np.uint8)
-    )
-    traced = jax.eval_shape(lambda: one_layer.init(jax.random.key(0), batch))
+def param_shapes(model: JointModel) -> Shapes:
+    spec = model.spec
+    heads = jax.eval_shape(lambda: init_heads(model, jax.random.key(0))).get("params", {})
     return {
-        name.replace("layer_0", f"layer_{layer}"): array.shape
-        for name, array in flatten_dict(traced["params"], sep=".").items()
-        for layer in range(model.architecture.num_hidden_layers)
+        WORD_EMBEDDINGS: (spec.architecture.vocab_size, spec.architecture.hidden_size),
+        **_trace_backbone(spec)[1],
+        **{name: array.shape for name, array in flatten_dict(heads, sep=".").items()},
+        **({TRANSITIONS: (spec.num_tags + 1,) * 2} if spec.slot_head == "crf" else {}),
     }
 
 
-def fresh_param(
-    name: str, shape: tuple[int, ...], random: np.random.Generator, by_fan_in: bool = False
-) -> Float[np.ndarray, "..."]:
-    """A parameter as BERT starts it, or at the size that a network trained from nothing needs."""
-    if name.endswith(("bias", ".scale")):
-        return np.full(shape, name.endswith(".scale"), np.float32)
-    inputs = shape[-1] if name.endswith(".embedding") else math.prod(shape[:-1])
-    deviation = inputs**-0.5 if by_fan_in else INITIAL_DEVIATION
-    return random.standard_normal(shape, np.float32) * np.float32(deviation)
+def init_heads(model: JointModel, key: Array) -> dict[str, Any]:
+    """The heads' variables, as their own Flax initialisers start them."""
+    batch = jax.tree.map(jnp.asarray, _one_piece())
+    return dict(model.heads.init(key, blank_encoded(model.spec, batch), batch))
+
+
+def blank_encoded(spec: NetworkSpec, batch: Batch) -> Encoded:
+    """Zeros in the shapes that the backbone would give for this batch."""
+    pooled, states, layers = _trace_backbone(spec)[0]
+    pieces = batch.ids.shape
+    return Encoded(
+        jnp.zeros((*batch.starts.shape, pooled.shape[-1])),
+        jnp.zeros((*pieces, states.shape[-1])),
+        tuple(jnp.zeros((*pieces, each.shape[-1])) for each in layers[:1] * (spec.num_layers + 1)),
+    )
+
+
+@lru_cache(maxsize=16)
+def _trace_backbone(spec: NetworkSpec) -> tuple[Encoded, Shapes]:
+    # Layers are alike, and tracing one is much quicker than tracing them all.
+    one_layer = replace(spec, architecture=replace(spec.architecture, num_hidden_layers=1))
+    words = np.zeros((1, 1, spec.architecture.hidden_size), np.float32)
+    encoded, variables = jax.eval_shape(
+        lambda *inputs: Backbone(one_layer).init_with_output(jax.random.key(0), *inputs),
+        words,
+        _one_piece(),
+    )
+    return encoded, {
+        name.replace("layer_0", f"layer_{layer}"): array.shape
+        for name, array in flatten_dict(variables["params"], sep=".").items()
+        for layer in range(spec.num_layers)
+    }
+
+
+def _one_piece() -> Batch:
+    zero = np.zeros((1, 1), np.int32)
+    return Batch(
+        zero, zero + 1, zero, zero, zero, spellings=np.zeros((1, 1, SPELT_BYTES), np.uint8)
+    )

@@ -1,13 +1,18 @@
-"""From the pieces of packed rows to one vector for each sequence."""
+"""Between the pieces of packed rows and their utterances, without mixing neighbours."""
 
 import flax.linen as nn
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from icsl_jax.batch import Batch
+from icsl_jax.data.batch import Batch
 
 Pieces = Float[Array, "rows*width features"]
 Sequences = Float[Array, "rows*per_row features"]
+
+
+def make_attention_mask(segments: Int[Array, "rows width"]) -> Bool[Array, "rows width width"]:
+    """Whether two pieces are of one sequence. Padding goes with padding, so no row is empty."""
+    return segments[:, :, None] == segments[:, None, :]
 
 
 def members(batch: Batch) -> Bool[Array, "rows per_row width"]:
@@ -34,3 +39,26 @@ def by_attention(states: Pieces, scores: Float[Array, "rows*width 1"], batch: Ba
 def _weighted(weights: Float[Array, "rows per_row width"], states: Pieces) -> Sequences:
     by_row = states.reshape(len(weights), -1, states.shape[-1])
     return jnp.matmul(weights, by_row, precision="highest").reshape(-1, states.shape[-1])
+
+
+def sum_by_utterance(
+    x: Float[Array, "rows width *features"], batch: Batch
+) -> Float[Array, "rows per_row *features"]:
+    """The sum over each utterance's pieces, without padding. An empty place gets 0."""
+    weights = members(batch).astype(jnp.float32)
+    return jnp.einsum("ruw,rw...->ru...", weights, x, precision="highest")
+
+
+def mean_by_utterance(
+    x: Float[Array, "rows width *features"], batch: Batch
+) -> Float[Array, "rows per_row *features"]:
+    """The mean over each utterance's pieces, without padding. An empty place gets 0."""
+    return sum_by_utterance(x, batch) / jnp.maximum(sum_by_utterance(jnp.ones_like(x), batch), 1)
+
+
+def to_pieces(
+    x: Float[Array, "rows per_row *features"], batch: Batch
+) -> Float[Array, "rows width *features"]:
+    """For each piece, its own utterance's value. Padding gets 0."""
+    weights = members(batch).astype(jnp.float32)
+    return jnp.einsum("ruw,ru...->rw...", weights, x, precision="highest")

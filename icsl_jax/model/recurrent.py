@@ -8,12 +8,12 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Int
 
-from icsl_jax.architecture import Architecture
 from icsl_jax.model import pooling
 from icsl_jax.model.dense import Dense, bert_init
 from icsl_jax.model.dropout import draw_seeds, dropout
-from icsl_jax.model.encoder import attend
+from icsl_jax.model.encoders.transformer import attend
 from icsl_jax.model.pooling import Pieces, Sequences
+from icsl_jax.model.spec import Architecture
 
 GATING_UNITS, BLSTM_UNITS = 128, 200
 LETTER_FEATURES, LETTER_KERNELS = 32, (2, 3, 4)
@@ -58,15 +58,16 @@ class IntentGating(nn.Module):
     dropout: float
 
     @nn.compact
-    def __call__(self, batch: Any) -> tuple[Sequences, Pieces]:
+    def __call__(self, words: Pieces, batch: Any) -> tuple[Sequences, Pieces]:
         size, seeds = self.architecture, draw_seeds(self, 2)
-        visible = batch.segments[:, :, None] == batch.segments[:, None, :]
+        attention_mask = pooling.make_attention_mask(batch.segments)
 
         def self_attention(x: Pieces, name: str) -> Pieces:
             qkv = Dense(3 * GATING_UNITS, name=name)(x)
-            return attend(qkv, visible, size.num_attention_heads, drop=lambda weights: weights)
+            return attend(
+                qkv, attention_mask, size.num_attention_heads, drop=lambda weights: weights
+            )
 
-        words = nn.Embed(size.vocab_size, size.hidden_size, name="words")(batch.ids.ravel())
         spellings = batch.spellings.reshape(len(words), -1).astype(jnp.int32)
         letters = nn.Embed(256, LETTER_FEATURES, name="letters")(spellings)
         convolve = partial(nn.Conv, size.hidden_size, precision="highest")
@@ -98,9 +99,9 @@ class MixedBlstm(nn.Module):
     def __call__(self, layers: list[Pieces], batch: Any) -> tuple[Sequences, Pieces]:
         seeds = draw_seeds(self, 2)
         names = ["embeddings", *(f"layer_{i}" for i in range(len(layers) - 1))]
-        shares = [self.param(f"{name}_bias", nn.initializers.zeros, (1,)) for name in names]
+        mix = [self.param(f"{name}_bias", nn.initializers.zeros, (1,)) for name in names]
         mixed = jnp.einsum(
-            "l,lpf->pf", nn.softmax(jnp.concatenate(shares)), jnp.stack(layers), precision="highest"
+            "l,lpf->pf", nn.softmax(jnp.concatenate(mix)), jnp.stack(layers), precision="highest"
         )
         x = dropout(
             self.param("scale", nn.initializers.ones, (1, 1)) * mixed, self.dropout, seeds[0]

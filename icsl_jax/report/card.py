@@ -6,19 +6,20 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from icsl_jax import hub
-from icsl_jax.labels import Labels
+from icsl_jax.config.settings import Settings
 from icsl_jax.metrics.scores import ALL_TITLES, percent
+from icsl_jax.model.spec import ModelSpec
 from icsl_jax.report.pages import render
-from icsl_jax.settings import Settings
+from icsl_jax.system import hub
 
 
 def model_card(
-    settings: Settings, labels: Labels, utterances: int, metrics: Mapping[str, Any]
+    settings: Settings, spec: ModelSpec, utterances: int, metrics: Mapping[str, Any]
 ) -> str:
     """It gets published, so it names files without their folders and quotes no utterance."""
     start, teacher = settings.model.starting_point, settings.distil.teacher
     is_on_hub = "/" in start and hub.is_hub_id(start) and not Path(start).exists()
+    labels = spec.labels
     splits = [split for split in ("dev", "test") if metrics[split]]
     return render(
         "card.md",
@@ -28,6 +29,8 @@ def model_card(
         data=_code(
             Path(settings.data.path).resolve().name if settings.data.path else settings.data.name
         ),
+        method=settings.method.path and _code(Path(settings.method.path).name),
+        own_heads=spec.own_heads,
         settings=settings,
         utterances=utterances,
         epoch=metrics["train"]["best_epoch"],

@@ -1,5 +1,6 @@
 """Charts as coordinates for inline SVG, so that a run needs no plotting library."""
 
+import itertools
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ from icsl_jax.metrics.reliability import Judged, accuracy_by_coverage, bins
 
 WIDTH, HEIGHT = 400, 180
 MOST_POINTS = 150
+_HEADS = ("intent", "slot")
 Series = list[tuple[float, float]]
 
 
@@ -41,13 +43,18 @@ def learning_curves(log: Sequence[Mapping[str, Any]]) -> list[Chart]:
         )
         return [tuple(group.mean(axis=0).tolist()) for group in groups]
 
-    losses = {
-        f"{split} {head}": [
-            (step, math.log10(loss)) for step, loss in series(f"{head}_loss") if loss > 0
-        ]
-        for split, series in (("train", on_train), ("dev", on_dev))
-        for head in ("intent", "slot")
-    }
+    def logarithms(series: Series) -> Series:
+        return [(step, math.log10(loss)) for step, loss in series if loss > 0]
+
+    terms = [name.removesuffix("_loss") for name in steps[0] if name.endswith("_loss")]
+    losses = {f"train {h}": logarithms(on_train(f"{h}_loss")) for h in _HEADS if h in terms}
+    losses |= {f"dev {head}": logarithms(on_dev(f"{head}_loss")) for head in _HEADS}
+    # A method's term has its own chart, since it may be of any size and sign.
+    own_terms = [
+        _chart(f"The term {term} by step", {term: on_train(f"{term}_loss")}, len(steps), finest=-6)
+        for term in terms
+        if term not in _HEADS
+    ]
     names = {
         "intent (same set)": "intent_accuracy",
         "slot F1": "slot_f1",
@@ -60,6 +67,7 @@ def learning_curves(log: Sequence[Mapping[str, Any]]) -> list[Chart]:
     charts = [
         _chart("Loss by step", losses, len(steps), logarithmic=True),
         _chart("Dev scores by step", scores, len(steps)),
+        *own_terms,
     ]
     return [chart for chart in charts if chart]
 
@@ -81,14 +89,15 @@ def confidence_charts(answers: Sequence[Judged]) -> list[Chart]:
 
 
 def _chart(
-    title: str, lines: Mapping[str, Series], extent: int, logarithmic: bool = False
+    title: str, lines: Mapping[str, Series], extent: int, logarithmic: bool = False, finest: int = 0
 ) -> Chart | None:
     values = [y for series in lines.values() for _, y in series]
     if not values:
         return None
-    unit = 1 if logarithmic else _round_unit(max(values) - min(values))
-    high = unit * math.ceil(max(values) / unit)
-    low = min(unit * math.floor(min(values) / unit), high - unit)
+    unit = 1.0 if logarithmic else _round_unit(max(values) - min(values) or 1, finest)
+    top = math.ceil(max(values) / unit)
+    y_ticks = [unit * n for n in range(min(math.floor(min(values) / unit), top - 1), top + 1)]
+    low, high = y_ticks[0], y_ticks[-1]
 
     def place(x: float, y: float) -> tuple[float, float]:
         return round(WIDTH * x / extent, 1), round(HEIGHT * (high - y) / (high - low), 1)
@@ -96,16 +105,16 @@ def _chart(
     return Chart(
         title,
         {name: [place(*point) for point in series] for name, series in lines.items() if series},
-        [(place(x, low)[0], f"{x:,}") for x in range(0, extent + 1, _round_unit(extent))],
-        [(place(0, y)[1], f"{10**y if logarithmic else y:g}") for y in range(low, high + 1, unit)],
+        [(place(x, low)[0], f"{x:,}") for x in range(0, extent + 1, int(_round_unit(extent)))],
+        [(place(0, y)[1], f"{10**y if logarithmic else y:g}") for y in y_ticks],
     )
 
 
-def _round_unit(extent: float) -> int:
-    """The least of 1, 2, 5, 10, 20, ... that cuts `extent` into at most six parts."""
+def _round_unit(extent: float, finest: int = 0) -> float:
+    """The least of 1, 2, 5, 10, ... times `10 ** finest` that cuts `extent` into at most six."""
     return next(
         unit
-        for power in range(12)
+        for power in itertools.count(finest)
         for digit in (1, 2, 5)
         if (unit := digit * 10**power) * 6 >= extent
     )

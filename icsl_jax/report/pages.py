@@ -6,12 +6,12 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from icsl_jax import atomic
+from icsl_jax.config.settings import flatten
+from icsl_jax.data.record import Utterance
 from icsl_jax.metrics.mistakes import SLOT_KINDS, WRONG_INTENT, Analysis, LabelCounts
 from icsl_jax.metrics.scores import ALL_TITLES, percent
 from icsl_jax.report.curves import confidence_charts, learning_curves
-from icsl_jax.schema import Utterance
-from icsl_jax.settings import flatten
+from icsl_jax.system import atomic
 
 MOST_MISTAKES_SHOWN = 2000
 """For each split. A browser slows down past this, and the page says when there are more."""

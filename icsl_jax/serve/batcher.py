@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 
+from icsl_jax.data.record import Utterance
 from icsl_jax.inference.predictor import Predictor
-from icsl_jax.schema import Utterance
 from icsl_jax.serve import limits
 
 BATCH_CHARACTERS = 4_000

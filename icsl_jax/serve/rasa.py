@@ -3,7 +3,7 @@
 from typing import Any
 
 from icsl_jax import __version__
-from icsl_jax.schema import Slot, Utterance, means_out_of_scope
+from icsl_jax.data.record import Slot, Utterance, means_out_of_scope
 
 ROUTE = "/model/parse"
 RANKED = 10

@@ -14,12 +14,13 @@ from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse, JSONResponse, Response
 
-from icsl_jax import __version__, atomic
+from icsl_jax import __version__
+from icsl_jax.data.record import Utterance
 from icsl_jax.inference.predictor import Predictor
-from icsl_jax.schema import Utterance
 from icsl_jax.serve import rasa, shapes
 from icsl_jax.serve.batcher import Batcher, BusyError
 from icsl_jax.serve.gate import Gate, refusal
+from icsl_jax.system import atomic
 
 logger = logging.getLogger(__name__)
 _REFUSALS = {

@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from icsl_jax.data.formats import read
 from icsl_jax.errors import UserError
 from icsl_jax.metrics.paired import Difference, paired_difference
 from icsl_jax.metrics.scores import TITLES, Tally, tallies
-from icsl_jax.run_folder import RunFolder
+from icsl_jax.runs.folder import RunFolder
 
 
 @dataclass(frozen=True)
@@ -17,6 +18,7 @@ class ScoredRun:
     data_hash: str
     task: str
     tallies: dict[str, Tally]
+    config: dict[str, Any]
 
 
 def find_runs(group: str) -> list[RunFolder]:
@@ -41,7 +43,7 @@ def read_scored(run: RunFolder, split: str) -> ScoredRun:
     config = run.read_config()
     gold, predicted = (read(folder / f"{split}.jsonl") for folder in (run.gold, run.predictions))
     return ScoredRun(
-        run.path, config["hashes"][split], config["model"]["task"], tallies(gold, predicted)
+        run.path, config["hashes"][split], config["model"]["task"], tallies(gold, predicted), config
     )
 
 

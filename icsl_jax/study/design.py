@@ -9,10 +9,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from icsl_jax.config import load_config
+from icsl_jax.config.files import read_config
+from icsl_jax.config.method_file import MethodFile, resolve_method
+from icsl_jax.config.settings import Settings, flatten, make_settings
 from icsl_jax.errors import UserError, suggest
-from icsl_jax.run_folder import RunFolder
-from icsl_jax.settings import Settings, flatten, make_settings
+from icsl_jax.runs.folder import RunFolder
 
 BASE = "base"
 MOST_CELLS = 10_000
@@ -33,6 +34,7 @@ class Cell:
     variant: str
     settings: Settings
     run: RunFolder
+    method: MethodFile | None
 
     @property
     def name(self) -> str:
@@ -94,15 +96,26 @@ def _study(content: dict[str, Any], path: Path, workdir: Path) -> Study:
         if "seed" in overrides:
             raise UserError("give seeds in the list `seeds`, not as a setting.")
         config = str(overrides.pop("config", content["config"]))
-        beside = path.parent / config
-        base = make_settings(load_config(beside if beside.is_file() else config, overrides))
+        if overrides.get("method.path"):
+            overrides["method.path"] = _beside(path, str(overrides["method.path"]))
+        base, method = resolve_method(read_config(_beside(path, config), overrides))
         cells += [
-            Cell(variant, replace(base, seed=seed), RunFolder(workdir / folder / f"seed-{seed}"))
+            Cell(
+                variant,
+                replace(base, seed=seed),
+                RunFolder(workdir / folder / f"seed-{seed}"),
+                method,
+            )
             for seed in seeds
         ]
     return Study(
         path.stem, content.get("description", ""), split, cells, content.get("slurm", {}), workdir
     )
+
+
+def _beside(study: Path, name: str) -> str:
+    """The file of that name beside the study's, if there is one."""
+    return str(study.parent / name) if (study.parent / name).is_file() else name
 
 
 def _variants(content: dict[str, Any], seeds: int) -> dict[str, dict[str, Any]]:

@@ -12,17 +12,19 @@ from typing import Any
 
 import submitit
 
-from icsl_jax import hardware
+from icsl_jax.config.settings import flatten
 from icsl_jax.errors import UserError
-from icsl_jax.settings import flatten
 from icsl_jax.study.design import Cell, Study
+from icsl_jax.system import hardware
 
 logger = logging.getLogger(__name__)
 POLL_SECONDS = 0.5
 _A_YEAR_IN_MINUTES = 365 * 24 * 60
 
 
-def run_cells(study: Study, cells: Sequence[Cell], on_slurm: bool) -> dict[str, str]:
+def run_cells(
+    study: Study, cells: Sequence[Cell], on_slurm: bool, trust_code: bool = False
+) -> dict[str, str]:
     """Run or resume the cells. Gives the reason for each that failed, by its name."""
     waiting, failures = list(cells), {}
     free = [] if on_slurm else _local_slots()
@@ -31,7 +33,9 @@ def run_cells(study: Study, cells: Sequence[Cell], on_slurm: bool) -> dict[str, 
         if on_slurm and waiting:
             running = [
                 (cell, job, None)
-                for cell, job in zip(waiting, _submit_array(study, waiting), strict=True)
+                for cell, job in zip(
+                    waiting, _submit_array(study, waiting, trust_code), strict=True
+                )
             ]
             logger.info("Submitted %d cells to Slurm.", len(waiting))
             waiting = []
@@ -40,7 +44,7 @@ def run_cells(study: Study, cells: Sequence[Cell], on_slurm: bool) -> dict[str, 
                 cell, gpu = waiting.pop(0), free.pop()
                 executor = submitit.LocalExecutor(study.workdir / ".jobs")
                 executor.update_parameters(timeout_min=_A_YEAR_IN_MINUTES)
-                job = executor.submit(subprocess.run, _command(cell, gpu))
+                job = executor.submit(subprocess.run, _command(cell, gpu, trust_code))
                 running.append((cell, job, gpu))
                 logger.info("Started %s. Its progress is in %s", cell.name, job.paths.stderr)
             time.sleep(POLL_SECONDS)
@@ -66,7 +70,7 @@ def _local_slots() -> list[str | None]:
     return [*reversed(gpus)] or [None]
 
 
-def _submit_array(study: Study, cells: Sequence[Cell]) -> list[Any]:
+def _submit_array(study: Study, cells: Sequence[Cell], trust_code: bool) -> list[Any]:
     if not shutil.which("sbatch"):
         raise UserError(
             "Slurm's sbatch is not on the PATH. Leave out --slurm to run the cells here."
@@ -74,14 +78,17 @@ def _submit_array(study: Study, cells: Sequence[Cell]) -> list[Any]:
     try:
         executor = submitit.SlurmExecutor(study.workdir / ".jobs")
         executor.update_parameters(**{"job_name": study.name, "time": 240, **study.slurm})
-        return list(executor.map_array(subprocess.run, [_command(cell, None) for cell in cells]))
+        return list(
+            executor.map_array(subprocess.run, [_command(cell, None, trust_code) for cell in cells])
+        )
     except (ValueError, submitit.core.utils.FailedJobError) as error:
         raise UserError(f"Slurm did not take the study. Check its [slurm] table: {error}") from None
 
 
-def _command(cell: Cell, gpu: str | None) -> list[str]:
+def _command(cell: Cell, gpu: str | None, trust_code: bool) -> list[str]:
     # Every key is spelt out, so that editing a config cannot change a cell that is waiting.
     flags = [f"--config.{key}={value}" for key, value in flatten(asdict(cell.settings)).items()]
+    flags += ["--trust-code"] * trust_code
     command = [sys.executable, "-m", "icsl_jax", "train", f"--workdir={cell.run.path}", *flags]
     # submitit sets CUDA_VISIBLE_DEVICES in its own process, so the command sets it again.
     pinned = [] if gpu is None else ["env", f"CUDA_VISIBLE_DEVICES={gpu}"]

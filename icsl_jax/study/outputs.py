@@ -6,12 +6,12 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from icsl_jax import atomic
 from icsl_jax.metrics.scores import TITLES
 from icsl_jax.report.pages import write_page
 from icsl_jax.study import tables
 from icsl_jax.study.design import BASE
 from icsl_jax.study.results import Results
+from icsl_jax.system import atomic
 
 
 def write_outputs(folder: Path, report: Path, results: Results) -> None:
@@ -23,8 +23,7 @@ def write_outputs(folder: Path, report: Path, results: Results) -> None:
     ):
         atomic.write_text(folder / f"table.{suffix}", text(results))
     picture = _plot(results)
-    with atomic.replacing(folder / "plot.png") as partial:
-        partial.write_bytes(picture)
+    atomic.write_bytes(folder / "plot.png", picture)
     write_page(
         report,
         "study.html",
@@ -33,6 +32,8 @@ def write_outputs(folder: Path, report: Path, results: Results) -> None:
         tables=tables.headline_tables(results),
         plot=base64.b64encode(picture).decode(),
         titles=TITLES,
+        footnotes=tables.footnotes(results),
+        row_names={name: tables.row_name(results, name) for name in results["variants"]},
     )
 
 
@@ -57,9 +58,12 @@ def _plot(results: Results) -> bytes:
             panel.axvline(100 * each.mean, color="grey", linestyle=":")
     for score, panel in panels.items():
         panel.set_title(f"{TITLES[score]} on {split}", fontsize=10)
-        panel.set_yticks(range(len(names)), names, parse_math=False)
+        panel.set_yticks(
+            range(len(names)), [tables.row_name(results, name) for name in names], parse_math=False
+        )
         panel.set_ylim(len(names) - 0.5, -0.5)
-    figure.supxlabel("mean and 95% interval over seeds; ticks are single seeds", fontsize=9)
+    caption = ["mean and 95% interval over seeds; ticks are single seeds"]
+    figure.supxlabel("\n".join(caption + tables.footnotes(results)), fontsize=9)
     stream = io.BytesIO()
     figure.savefig(stream, format="png", dpi=110)
     return stream.getvalue()

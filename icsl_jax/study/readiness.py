@@ -1,18 +1,31 @@
 """Checks on a study's data and folders, made before any cell takes hours."""
 
+import logging
+import shlex
+from collections.abc import Collection
 from functools import cache
 
+from icsl_jax.config.settings import DataSettings
 from icsl_jax.data.splits import load_splits
-from icsl_jax.errors import UserError
-from icsl_jax.settings import DataSettings
-from icsl_jax.study.design import Study
+from icsl_jax.errors import UserError, suggest
+from icsl_jax.runs import identity, provenance
+from icsl_jax.study.design import Cell, Study
+
+logger = logging.getLogger(__name__)
 
 
-def check_cells(study: Study) -> None:
-    """Refuse data that lacks the study's split, and a folder that holds a run of other settings."""
+def check_cells(study: Study, rerun: Collection[str] = ()) -> None:
+    """Refuse data that lacks the study's split, and a folder that holds another run.
+
+    The variants in `rerun` are about to be trained afresh, so their runs may differ.
+    """
+    variants = list(dict.fromkeys(cell.variant for cell in study.cells))
+    for name in rerun:
+        if name not in variants:
+            raise UserError(f"--rerun: the study has no variant {name}. {suggest(name, variants)}")
 
     @cache
-    def hashes(data: DataSettings) -> dict[str, str]:
+    def data_hashes(data: DataSettings) -> dict[str, str]:
         splits = load_splits(data)
         if not getattr(splits, study.split):
             raise UserError(
@@ -20,5 +33,26 @@ def check_cells(study: Study) -> None:
             )
         return splits.hashes()
 
+    encoder_hash = cache(identity.encoder_hash_if_here)
+    kept: list[Cell] = []
     for cell in study.cells:
-        cell.run.check_belongs_to(cell.settings, hashes(cell.settings.data))
+        hashes = data_hashes(cell.settings.data) | identity.method_hash(cell.method)
+        if cell.run.exists():
+            if cell.variant in rerun:
+                continue
+            kept.append(cell)
+            hashes |= encoder_hash(cell.settings.model) | identity.teacher_hashes(cell.settings)
+        advice = f"To train it afresh, add: {_rerun_flags([cell])}"
+        identity.check_belongs_to(cell.run, cell.settings, hashes, advice)
+
+    if stale := [cell for cell in kept if not provenance.is_current(cell.run.read_config())]:
+        logger.warning(
+            "The source of icsl_jax has changed since %d of the cells were trained. To train "
+            "them afresh, add: %s",
+            len(stale),
+            _rerun_flags(stale),
+        )
+
+
+def _rerun_flags(cells: Collection[Cell]) -> str:
+    return " ".join(dict.fromkeys(f"--rerun {shlex.quote(cell.variant)}" for cell in cells))

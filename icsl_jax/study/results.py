@@ -6,6 +6,7 @@ from itertools import groupby
 from typing import Any
 
 from icsl_jax.metrics.paired import holm
+from icsl_jax.runs.provenance import sources_of
 from icsl_jax.study.comparison import compare, read_scored
 from icsl_jax.study.design import BASE, Cell, Study
 
@@ -57,6 +58,7 @@ def _run(cell: Cell, split: str) -> dict[str, Any]:
         "seed": cell.settings.seed,
         **{name: metrics[name] for name in kept},
         "train": metrics["train"],
+        "sources": sources_of(config),
         **{
             name: config[name]
             for name in ("commit", "versions", "devices", "cpu", "precision", "hashes")

@@ -3,14 +3,22 @@
 import csv
 import io
 import re
+from collections.abc import Sequence
 from dataclasses import astuple, dataclass, fields
 from statistics import fmean, stdev
 
 from icsl_jax.metrics.paired import margin_over_seeds
 from icsl_jax.metrics.scores import TITLES, percent
+from icsl_jax.runs.provenance import sources_of
+from icsl_jax.study.design import BASE
 from icsl_jax.study.results import Results
 
 HEADLINE = ("intent_accuracy", "slot_f1", "sentence_accuracy")
+MIXED, OTHER_THAN_BASE = "†", "‡"
+NOTES = {
+    MIXED: "This row mixes sources: more than one version of the code trained its runs.",
+    OTHER_THAN_BASE: "This row and the base were trained by different versions of the code.",
+}
 Table = list[list[str]]
 
 
@@ -31,6 +39,35 @@ class Summary:
     p: float | None
     p_holm: float | None
     train_seconds: float
+    mixed_sources: bool
+    other_source_than_base: bool
+
+
+def mixes_sources(runs: Sequence[Results]) -> bool:
+    """Whether more than one version of the package, or of a method file, trained these runs."""
+    return len(_sources(runs)) > 1 or len({run["hashes"].get("method") for run in runs}) > 1
+
+
+def _sources(runs: Sequence[Results]) -> set[str]:
+    return {source for run in runs for source in sources_of(run)}
+
+
+def _marks(results: Results, name: str) -> dict[str, bool]:
+    variant, base = results["variants"][name], results["variants"][BASE]
+    is_other = _sources(variant["runs"]) != _sources(base["runs"])
+    return {
+        MIXED: mixes_sources(variant["runs"]),
+        OTHER_THAN_BASE: bool(variant["against_base"]) and is_other,
+    }
+
+
+def row_name(results: Results, name: str) -> str:
+    return " ".join([name, *(mark for mark, has in _marks(results, name).items() if has)])
+
+
+def footnotes(results: Results) -> list[str]:
+    marks = [_marks(results, name) for name in results["variants"]]
+    return [f"{mark} {NOTES[mark]}" for mark in NOTES if any(each[mark] for each in marks)]
 
 
 def seed_scores(variant: Results, split: str, score: str) -> list[float]:
@@ -58,7 +95,8 @@ def summarise(results: Results) -> list[Summary]:
                 ("difference", "low", "high", "p", "p_holm"),
             )
             seconds = fmean(run["train"]["seconds"] for run in variant["runs"])
-            summaries.append(Summary(name, score, len(values), mean, *spread, *against, seconds))  # type: ignore[call-arg]
+            rest = (*spread, *against, seconds, *_marks(results, name).values())
+            summaries.append(Summary(name, score, len(values), mean, *rest))  # type: ignore[arg-type]
     return summaries
 
 
@@ -78,7 +116,7 @@ def headline_tables(results: Results) -> dict[str, Table]:
         if each.score in HEADLINE:
             tables.setdefault(f"{TITLES[each.score]} on {results['split']}", [header]).append(
                 [
-                    each.variant,
+                    row_name(results, each.variant),
                     str(each.seeds),
                     percent(each.mean)
                     + ("" if each.deviation is None else f" ± {percent(each.deviation)}"),
@@ -102,8 +140,9 @@ def p_value(p: float) -> str:
 
 
 def markdown(results: Results) -> str:
+    notes = "".join(f"\n{note}\n" for note in footnotes(results))
     return "\n".join(
-        f"{title[0].upper()}{title[1:]}:\n\n{markdown_table(table)}"
+        f"{title[0].upper()}{title[1:]}:\n\n{markdown_table(table)}{notes}"
         for title, table in headline_tables(results).items()
     )
 
@@ -121,6 +160,8 @@ _LATEX = str.maketrans(
         "~": r"\textasciitilde{}",
         "^": r"\textasciicircum{}",
         "±": r"$\pm$",
+        MIXED: r"$\dagger$",
+        OTHER_THAN_BASE: r"$\ddagger$",
         "<": "$<$",
         ">": "$>$",
         "[": "{[}",
@@ -145,7 +186,8 @@ def latex(results: Results) -> str:
             *rows,
             r"\bottomrule",
         ]
-        lines += [r"\end{tabular}}", r"\end{table}", ""]
+        notes = [rf"\par{{\footnotesize {note.translate(_LATEX)}}}" for note in footnotes(results)]
+        lines += [r"\end{tabular}}", *notes, r"\end{table}", ""]
     return "\n".join(lines)
 
 

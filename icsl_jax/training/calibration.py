@@ -7,10 +7,11 @@ from jaxtyping import Bool, Float
 from scipy.optimize import minimize, minimize_scalar
 from scipy.special import expit, xlogy
 
-from icsl_jax.inference.confidence import Calibration, choose, log_odds
-from icsl_jax.inference.decoding import Reading, spans
+from icsl_jax.data.record import Utterance, means_out_of_scope
+from icsl_jax.inference.confidence import choose
+from icsl_jax.inference.decoding import LogProbs, spans
 from icsl_jax.inference.predictor import Predictor
-from icsl_jax.schema import Utterance, means_out_of_scope
+from icsl_jax.model.calibration import Calibration, log_odds
 
 FEWEST_OUT_OF_SCOPE = 20
 """With fewer such lines in dev, a threshold fitted to them would be mostly noise."""
@@ -25,13 +26,13 @@ Flags = Bool[np.ndarray, " n"]
 
 def calibrate(raw: Predictor, dev: Sequence[Utterance], out_of_scope_share: float) -> Calibration:
     """`raw` is the model before calibration."""
-    read = [(gold, reading) for gold, reading in raw.read(dev) if reading is not None]
+    read = [(gold, log_probs) for gold, log_probs in raw.read(dev) if log_probs is not None]
     slope, shift = _fit_slots(raw, read)
     labels = raw.spec.labels
-    asked = [(gold, reading) for gold, reading in read if gold.intent and labels.intents]
+    asked = [(gold, log_probs) for gold, log_probs in read if gold.intent and labels.intents]
     if not asked:
         return Calibration(1.0, slope, shift)
-    guesses = [raw.decode(gold, reading) for gold, reading in asked]
+    guesses = [raw.decode(gold, log_probs) for gold, log_probs in asked]
     is_right = np.array(
         [
             set(gold.intents) == set(guess.intents)
@@ -40,7 +41,7 @@ def calibrate(raw: Predictor, dev: Sequence[Utterance], out_of_scope_share: floa
     )
     is_outside = np.array([means_out_of_scope(gold.intent) for gold, _ in asked])
     is_refused = np.array([means_out_of_scope(guess.intent) for guess in guesses])
-    scores = [reading.intents for _, reading in asked]
+    scores = [log_probs.intents for _, log_probs in asked]
     temperature = fit_temperature(
         [each for each, outside in zip(scores, is_outside, strict=True) if not outside],
         is_right[~is_outside],
@@ -78,15 +79,15 @@ def fit_threshold(right: Chances, outside: Chances, in_scope: int, share: float)
     return float((below + right[lost]) / 2)
 
 
-def _fit_slots(raw: Predictor, read: Sequence[tuple[Utterance, Reading]]) -> tuple[float, float]:
+def _fit_slots(raw: Predictor, read: Sequence[tuple[Utterance, LogProbs]]) -> tuple[float, float]:
     """Platt scaling of each predicted span's log-odds, against whether it is right."""
     odds, is_right = [], []
-    for gold, reading in read:
+    for gold, log_probs in read:
         if gold.slots is None:
             continue
-        guess = raw.decode(gold, reading)
+        guess = raw.decode(gold, log_probs)
         true = {(slot.start, slot.end, slot.kind) for slot in gold.slots}
-        found = spans(gold, reading, raw.trims(gold))
+        found = spans(gold, log_probs, raw.trims(gold))
         for slot, (*_, log_probability) in zip(guess.slots or (), found, strict=True):
             odds.append(log_odds(log_probability))
             is_right.append((slot.start, slot.end, slot.kind) in true)

@@ -1,51 +1,53 @@
-"""The end of a run: save the kept epoch, score it, and write the report."""
+"""The end of a run: save the kept epoch, check and score it, and write the report."""
 
+import logging
+import math
+from collections.abc import Mapping
 from dataclasses import asdict, replace
 from itertools import compress
 from typing import Any
 
-from icsl_jax import atomic
-from icsl_jax.data.splits import Splits
-from icsl_jax.evaluation import evaluate
+import jax
+
+from icsl_jax.data.record import Utterance
+from icsl_jax.errors import UserError
+from icsl_jax.inference.evaluation import evaluate
 from icsl_jax.inference.loading import load
 from icsl_jax.inference.predictor import Predictor
-from icsl_jax.inference.runner import JaxRunner
-from icsl_jax.inference.saved_model import CARD, save_model
 from icsl_jax.metrics.mistakes import analyse, slot_values
-from icsl_jax.metrics.scores import score
-from icsl_jax.model.joint import make_model
+from icsl_jax.metrics.scores import Scores, score
+from icsl_jax.model import saved_model
 from icsl_jax.report.card import model_card
 from icsl_jax.report.pages import write_run_report
+from icsl_jax.runs.best_weights import BestWeights
+from icsl_jax.runs.clock import Clock
+from icsl_jax.runs.folder import RunFolder
+from icsl_jax.system import atomic
 from icsl_jax.training.calibration import calibrate
-from icsl_jax.training.clock import Clock
-from icsl_jax.training.job import Job
-from icsl_jax.training.recorder import Recorder
+from icsl_jax.training.experiment import Experiment
+from icsl_jax.training.monitor import Monitor
+
+logger = logging.getLogger(__name__)
+_TOLERANCES = {
+    "intent_loss": 1e-4,
+    "slot_loss": 1e-4,
+    # A run may end on other hardware than scored its best epoch, where a near tie can flip.
+    **dict.fromkeys(("intent_accuracy", "slot_f1", "sentence_accuracy"), 0.005),
+}
 
 
-def finish(
-    job: Job, splits: Splits, recorder: Recorder, clock: Clock, devices: int
-) -> dict[str, Any]:
-    folder = recorder.folder
-    with clock.phase("saving"):
-        params, epoch = recorder.checkpoints.best()
-        params = job.used_rows.expand(params)
-    with clock.phase("scoring"):
-        raw = Predictor(job.spec, JaxRunner(make_model(job.spec), params))
-        calibration = calibrate(raw, splits.dev, job.settings.data.out_of_scope_share)
-    with clock.phase("saving"):
-        spec = replace(job.spec, calibration=calibration)
-        save_model(folder.model, spec, params, asdict(job.settings))
-        del params, raw
+def finish(experiment: Experiment, monitor: Monitor, clock: Clock) -> dict[str, Any]:
+    folder, splits, epoch = monitor.folder, experiment.splits, monitor.best_epoch
+    logged = monitor.log.epochs[epoch - 1]["dev"]
+    predictor, dev = _save_model(experiment, folder, epoch, logged, clock)
 
     metrics: dict[str, Any] = dict.fromkeys(("dev", "test", "test_not_in_train"))
     analyses, seen_values = {}, slot_values(splits.train)
     with clock.phase("scoring"):
-        # The scores come from the files that will be shipped, not from what is in memory.
-        predictor = load(folder.model)
         for name, gold in (("dev", splits.dev), ("test", splits.test)):
             if not gold:
                 continue
-            metrics[name], predictions = evaluate(predictor, gold)
+            metrics[name], predictions = dev if name == "dev" else evaluate(predictor, gold)
             analyses[name] = analyse(gold, predictions, seen_values)
             for place, records in ((folder.predictions, predictions), (folder.gold, gold)):
                 atomic.write_json_lines(
@@ -59,18 +61,74 @@ def finish(
 
     seconds = clock.step_seconds()
     metrics["train"] = {
-        "steps": job.steps,
-        "devices": devices,
+        "steps": monitor.steps_done,
+        "devices": jax.device_count(),
         "seconds": seconds,
-        "tokens_per_second": recorder.pieces / seconds,
+        "tokens_per_second": monitor.pieces / seconds,
         "best_epoch": epoch,
     }
     with clock.phase("saving"):
-        write_run_report(
-            folder.report, asdict(job.settings), metrics, recorder.log.read(), analyses
-        )
-        card = model_card(job.settings, spec.labels, len(splits.train), metrics)
-        atomic.write_text(folder.model / CARD, card)
+        settings = asdict(experiment.settings)
+        write_run_report(folder.report, settings, metrics, monitor.log.read(), analyses)
+        _write_card(experiment, folder, metrics)
     metrics["train"]["seconds_by_phase"] = clock.seconds()
     atomic.write_json(folder.metrics, metrics)
     return metrics
+
+
+def can_rebuild_model(folder: RunFolder) -> bool:
+    """Whether a finished run has lost its model, and still has the weights to make it from."""
+    if saved_model.is_whole(folder.model):
+        return False
+    if not (has_weights := BestWeights(folder.checkpoints).path.exists()):
+        logger.warning(
+            "Its model/ is missing or damaged, and it has no checkpoints to rebuild that from. "
+            "Delete the folder to train it again."
+        )
+    return has_weights
+
+
+def rebuild_model(experiment: Experiment, folder: RunFolder, metrics: Mapping[str, Any]) -> None:
+    with folder.locked():
+        _save_model(experiment, folder, metrics["train"]["best_epoch"], metrics["dev"], Clock())
+        _write_card(experiment, folder, metrics)
+    logger.info("Rebuilt %s from the checkpoints.", folder.model)
+
+
+def _save_model(
+    experiment: Experiment, folder: RunFolder, epoch: int, expected: Scores | None, clock: Clock
+) -> tuple[Predictor, tuple[Scores, list[Utterance]]]:
+    """The model as its files load, and its dev results. It appears only if they are as expected."""
+    settings, dev = experiment.settings, experiment.splits.dev
+    with clock.phase("saving"), atomic.replacing(folder.model) as partial:
+        params = experiment.vocabulary.expand(BestWeights(folder.checkpoints).load(epoch)[0])
+        with clock.phase("scoring"):
+            share = settings.data.out_of_scope_share
+            calibration = calibrate(experiment.predictor(params), dev, share)
+        spec = replace(experiment.spec, calibration=calibration)
+        saved_model.write_model(partial, spec, params, settings, experiment.recipe.method)
+        del params
+        with clock.phase("scoring"):
+            # The only code in this folder is the method file that the run is already running.
+            predictor = load(partial, trust_code=True)
+            scores, predictions = evaluate(predictor, dev)
+        if expected:
+            _check_repeats(scores, expected, epoch, folder)
+    return predictor, (scores, predictions)
+
+
+def _check_repeats(scores: Scores, expected: Scores, epoch: int, folder: RunFolder) -> None:
+    for name, tolerance in _TOLERANCES.items():
+        now, then = scores[name] or 0, expected[name] or 0
+        if not math.isclose(now, then, rel_tol=1e-3, abs_tol=tolerance):
+            raise UserError(
+                f"The saved model does not repeat the dev scores of epoch {epoch}: {name} was "
+                f"{then:.4f}, and is now {now:.4f}. It was not kept. Either the code has changed "
+                "since that epoch, or the network depends on something that is not among its "
+                f"parameters. Mend that, and delete {folder.path} to train again."
+            )
+
+
+def _write_card(experiment: Experiment, folder: RunFolder, metrics: Mapping[str, Any]) -> None:
+    card = model_card(experiment.settings, experiment.spec, len(experiment.splits.train), metrics)
+    atomic.write_text(folder.model / saved_model.CARD, card)

@@ -5,15 +5,17 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from icsl_jax import atomic
+from icsl_jax.config.method_file import resolve_method
+from icsl_jax.config.settings import flatten, make_settings
 from icsl_jax.data.formats import read
 from icsl_jax.data.splits import read_splits
 from icsl_jax.errors import UserError
 from icsl_jax.metrics.scores import score
-from icsl_jax.progress import Progress
-from icsl_jax.run_folder import RunFolder, default_workdir
-from icsl_jax.settings import flatten, make_settings
-from icsl_jax.training.run import run
+from icsl_jax.runs.folder import RunFolder
+from icsl_jax.runs.identity import default_workdir, method_hash
+from icsl_jax.system import atomic
+from icsl_jax.training.progress import Progress
+from icsl_jax.training.train import run
 
 logger = logging.getLogger(__name__)
 
@@ -23,21 +25,23 @@ def cross_validate(
     folds: int,
     workdir: str | None,
     on_progress: Callable[[Progress], None] | None,
+    trust_code: bool,
 ) -> tuple[Path, dict[str, Any]]:
     """The folder, and what its metrics.json holds: `test` over all folds, and each one's scores."""
     if folds < 2:
         raise UserError(f"Cross-validation needs at least 2 folds, not {folds}.")
     config = flatten(config) | {"data.folds": folds}
-    settings = make_settings(config)
-    place = (
-        Path(workdir) if workdir else default_workdir(settings, read_splits(settings.data).hashes())
-    )
+    settings, method = resolve_method(make_settings(config))
+    hashes = {} if workdir else read_splits(settings.data).hashes() | method_hash(method)
+    place = Path(workdir) if workdir else default_workdir(settings, hashes)
     if RunFolder(place).exists():
         raise UserError(f"{place} holds a single run. Choose another --workdir for the folds.")
     each, gold, predicted = [], [], []
     for number in range(1, folds + 1):
         logger.info("Fold %d of %d", number, folds)
-        folder, metrics = run(config | {"data.fold": number}, place / f"fold-{number}", on_progress)
+        folder, metrics = run(
+            config | {"data.fold": number}, place / f"fold-{number}", on_progress, trust_code
+        )
         if metrics:
             each.append(metrics["test"])
             gold += read(folder.gold / "test.jsonl")

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import fields
 from typing import TypeVar
 
 import jax
@@ -9,6 +10,7 @@ import numpy as np
 from jax.experimental import multihost_utils
 from jaxtyping import Shaped
 
+from icsl_jax.data.examples import Examples
 from icsl_jax.errors import UserError
 
 Tree = TypeVar("Tree")
@@ -58,19 +60,23 @@ def from_lead(tree: Tree) -> Tree:
     return jax.tree.map(multihost_utils.broadcast_one_to_all, tree)  # type: ignore[no-any-return]
 
 
-def own_share(items: Sequence[Item]) -> Sequence[Item]:
+def own_shard(items: Sequence[Item]) -> Sequence[Item]:
     host, count = jax.process_index(), jax.process_count()
     return items[len(items) * host // count : len(items) * (host + 1) // count]
 
 
-def concatenate(share: Shaped[np.ndarray, "share ..."]) -> Shaped[np.ndarray, "all ..."]:
-    """Every host's share, in order, on every host."""
+def gather_examples(shard: Examples) -> Examples:
+    """Every host's shard, in order, on every host."""
     if jax.process_count() == 1:
-        return share
-    sizes = multihost_utils.process_allgather(np.int32(len(share)))
-    padded = np.resize(share, (sizes.max(), *share.shape[1:]))
-    shares = multihost_utils.process_allgather(padded)
-    return np.concatenate([each[:size] for each, size in zip(shares, sizes, strict=True)])
+        return shard
+    return Examples(*jax.tree.map(_concatenate, [getattr(shard, f.name) for f in fields(shard)]))
+
+
+def _concatenate(shard: Shaped[np.ndarray, "shard ..."]) -> Shaped[np.ndarray, "all ..."]:
+    sizes = multihost_utils.process_allgather(np.int32(len(shard)))
+    padded = np.resize(shard, (sizes.max(), *shard.shape[1:]))
+    shards = multihost_utils.process_allgather(padded)
+    return np.concatenate([each[:size] for each, size in zip(shards, sizes, strict=True)])
 
 
 def check_agreement(fingerprint: str) -> None:
@@ -80,8 +86,8 @@ def check_agreement(fingerprint: str) -> None:
         )
         if (fingerprints != fingerprints[:1]).any():
             raise UserError(
-                "The hosts differ in their config, data or encoder. Give each the same command "
-                "and files."
+                "The hosts differ in their config, data, encoder or code. Give each the same "
+                "command and files."
             )
 
 

@@ -1,61 +1,77 @@
-"""The joint loss."""
+"""The joint loss, as named terms. A method's `loss` replaces `default_loss`."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import jax.numpy as jnp
 import numpy as np
 import optax
+from jax.typing import ArrayLike
 from jaxtyping import Array, Float, Int
 
-from icsl_jax.batch import NO_LABEL, Batch
+from icsl_jax.config.settings import Settings
+from icsl_jax.data.batch import Batch
+from icsl_jax.data.labels import NO_LABEL
 from icsl_jax.model import crf
-from icsl_jax.model.joint import LogProbabilities
+from icsl_jax.model.joint import Output
+from icsl_jax.model.spec import Params
 
 
-class Counts(NamedTuple):
-    """How many labels a whole update has, on all devices together."""
+class Term(NamedTuple):
+    """A part of the loss: `weight * total / count`, with both added up over the whole update.
 
-    intents: int
-    tags: int
+    Sums add up across devices and microbatches, however unevenly filled. Means would not.
+    """
+
+    total: ArrayLike
+    count: ArrayLike  # type: ignore[assignment]
+    weight: ArrayLike = 1.0
 
 
-class Losses(NamedTuple):
-    intent: Float[Array, ""]
-    slot: Float[Array, ""]
+class Forward(Protocol):
+    def __call__(
+        self,
+        params: Params,
+        batch: Batch,
+        key: Array | None = None,
+        perturbation: Float[Array, "rows width hidden"] | None = None,
+    ) -> Output:
+        """The model: with dropout if there is a key, and `perturbation` on the word embeddings."""
 
 
-def joint_loss(
-    output: LogProbabilities,
-    batch: Batch,
-    counts: Counts,
-    multi: bool = False,
-    slot_weight: float = 1,
-) -> tuple[Float[Array, ""], Losses]:
-    """This batch's share of the update's mean losses, so that shares need only be added up."""
+def default_loss(
+    forward: Forward, params: Params, batch: Batch, key: Array, config: Settings
+) -> dict[str, Term]:
+    return joint_loss(forward(params, batch, key), batch, config)
+
+
+def joint_loss(output: Output, batch: Batch, config: Settings) -> dict[str, Term]:
+    """The terms `intent`, over labelled utterances, and `slot`, over labelled words."""
+    has_intent, has_tag = batch.intents != NO_LABEL, batch.tags != NO_LABEL
+    if output.multi_intent:
+        targets = jnp.asarray(batch.soft_intents, jnp.float32)
+        each = optax.sigmoid_binary_cross_entropy(output.intents, targets)
+        intent = jnp.where(has_intent[..., None], each, 0).sum()
+    else:
+        intent = _cross_entropy(output.intents, batch.intents, batch.soft_intents)
     if output.transitions is None:
-        slot = _cross_entropy(output.tags, batch.tags, batch.tag_shares)
+        slot = _cross_entropy(output.tags, batch.tags, batch.soft_tags)
     else:
         slot = crf.negative_log_likelihood(
             output.tags, output.transitions, batch.tags, batch.segments
         )
-    if multi:
-        each = optax.sigmoid_binary_cross_entropy(
-            output.intents, jnp.asarray(batch.intent_shares, jnp.float32)
-        )
-        intent = jnp.where(batch.intents[..., None] == NO_LABEL, 0, each).sum()
-    else:
-        intent = _cross_entropy(output.intents, batch.intents, batch.intent_shares)
-    losses = Losses(intent / jnp.maximum(counts.intents, 1), slot / jnp.maximum(counts.tags, 1))
-    return losses.intent + slot_weight * losses.slot, losses
+    return {
+        "intent": Term(intent, has_intent.sum()),
+        "slot": Term(slot, has_tag.sum(), config.train.slot_loss_weight),
+    }
 
 
 def _cross_entropy(
     log_probabilities: Float[Array, "rows n classes"],
     targets: Int[np.ndarray, "rows n"],
-    shares: Float[np.ndarray, "rows n classes"] | None,
+    soft_targets: Float[np.ndarray, "rows n classes"] | None,
 ) -> Float[Array, ""]:
-    if shares is not None:
-        return -(shares * log_probabilities).sum()
+    if soft_targets is not None:
+        return -(soft_targets * log_probabilities).sum()
     # NO_LABEL equals no class, which masks it.
     is_target = targets[..., None] == jnp.arange(log_probabilities.shape[-1])[None, None]
     return -jnp.where(is_target, log_probabilities, 0).sum()

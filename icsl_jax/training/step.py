@@ -1,18 +1,23 @@
 """One update, as a pure function that runs alike on one device or many."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
-from jaxtyping import Array
+from jaxtyping import Array, Float
 
-from icsl_jax.batch import Batch
-from icsl_jax.model.joint import JointModel, Params, apply
-from icsl_jax.training.loss import Counts, Losses, joint_loss
-from icsl_jax.training.optimizer import Rates, adamw
-from icsl_jax.training.tag_parts import TagParts
+from icsl_jax.data.batch import Batch
+from icsl_jax.model.joint import JointModel, Output, apply
+from icsl_jax.model.spec import Params
+from icsl_jax.training.loss import Forward, Term
+from icsl_jax.training.recipe import Recipe
+from icsl_jax.training.vocabulary import Vocabulary
+
+Losses = dict[str, Float[Array, ""]]
+"""Each term's mean over the update, without its weight."""
 
 
 class State(NamedTuple):
@@ -20,55 +25,82 @@ class State(NamedTuple):
     optimizer: optax.OptState
 
 
-class Controls(NamedTuple):
-    """A step's arguments besides the state and the batch. All devices get the same."""
+class Constants(NamedTuple):
+    """What every step of a run is given alike. As arguments, new values compile nothing."""
 
     seed: np.uint32
+    learning_rates: Float[np.ndarray, " counts"]
+    hyperparameters: dict[str, float]
+    vocabulary: Vocabulary
+
+
+class StepInputs(NamedTuple):
     step: int
-    rates: Rates
-    counts: Counts
-    slot_weight: float
-    tag_parts: TagParts | None = None
+    counts: dict[str, int] | None
+    """Each term's count over the whole update. The host knows those of the built-in loss."""
+    constants: Constants
 
 
 def train_step(
-    model: JointModel, axis: str | None, state: State, parts: Batch, controls: Controls
+    recipe: Recipe, axis: str | None, state: State, microbatches: Batch, inputs: StepInputs
 ) -> tuple[State, Losses]:
-    """`parts` is this device's rows, with a first axis over which gradients accumulate."""
-    key = jax.random.fold_in(jax.random.key(controls.seed), controls.step)
+    """`microbatches` is this device's shard, with a first axis over which gradients accumulate."""
+    seed, learning_rates, hyperparameters, vocabulary = inputs.constants
+    recipe = recipe.with_hyperparameters(hyperparameters)
+    forward, trainable = make_forward(recipe.model, vocabulary), recipe.trainable(state.params)
+    key = jax.random.fold_in(jax.random.key(seed), inputs.step)
     if axis is not None:
         key = jax.random.fold_in(key, jax.lax.axis_index(axis))
-    gradients, losses = _accumulate(model, state.params, parts, controls, key)
-    if axis is not None:
-        gradients, losses = jax.lax.psum((gradients, losses), axis)
-    updates, optimizer = adamw(controls.rates, model.frozen, controls.tag_parts).update(
-        gradients, state.optimizer, state.params
+
+    def terms(trainable: Params, index: Array | int) -> dict[str, Term]:
+        batch = jax.tree.map(lambda array: array[index], microbatches)
+        return recipe.loss(forward, state.params | trainable, batch, jax.random.fold_in(key, index))
+
+    def over_update(of_microbatch: Callable[[Array | int], Any]) -> Any:
+        total = _accumulate(of_microbatch, len(microbatches.ids))
+        return total if axis is None else jax.lax.psum(total, axis)
+
+    # Only the counts are used here, so XLA drops the forward pass unless they depend on it.
+    counts = inputs.counts or over_update(
+        lambda index: {name: jnp.float32(t.count) for name, t in terms(trainable, index).items()}
     )
-    return State(optax.apply_updates(state.params, updates), optimizer), losses
 
+    def objective(trainable: Params, index: Array | int) -> tuple[Array, Losses]:
+        """This microbatch's part of the update's loss, so that the parts need only be added."""
+        found = terms(trainable, index)
+        losses = {
+            name: jnp.asarray(term.total) / jnp.where(counts[name] > 0, counts[name], 1)
+            for name, term in found.items()
+        }
+        return jnp.asarray(sum(losses[name] * found[name].weight for name in found)), losses
 
-def _accumulate(
-    model: JointModel, params: Params, parts: Batch, controls: Controls, key: Array
-) -> tuple[Params, Losses]:
-    def of_part(index: Array | int) -> tuple[Params, Losses]:
-        batch = jax.tree.map(lambda array: array[index], parts)
-
-        def loss(params: Params) -> tuple[Array, Losses]:
-            return joint_loss(
-                apply(model, params, batch, jax.random.fold_in(key, index)),
-                batch,
-                controls.counts,
-                model.multi,
-                controls.slot_weight,
-            )
-
-        result: tuple[Params, Losses] = jax.grad(loss, has_aux=True)(params)
-        return result
-
-    if len(parts.ids) == 1:
-        return of_part(0)
-    zeros = optax.tree.zeros_like(params), Losses(jnp.zeros(()), jnp.zeros(()))
-    total: tuple[Params, Losses] = jax.lax.fori_loop(
-        0, len(parts.ids), lambda index, sums: optax.tree.add(sums, of_part(index)), zeros
+    gradients, losses = over_update(lambda i: jax.grad(objective, has_aux=True)(trainable, i))
+    if clip_norm := recipe.config.train.clip_norm:
+        gradients, _ = optax.clip_by_global_norm(clip_norm).update(gradients, optax.EmptyState())
+    updates, moments = recipe.optimizer(learning_rates).update(
+        gradients, state.optimizer, trainable
     )
-    return total
+    return State(state.params | optax.apply_updates(trainable, updates), moments), losses
+
+
+def make_forward(model: JointModel, vocabulary: Vocabulary) -> Forward:
+    def forward(
+        params: Params, batch: Batch, key: Array | None = None, perturbation: Array | None = None
+    ) -> Output:
+        words = vocabulary.embed(params, batch.ids)
+        words = words if perturbation is None else words + perturbation
+        return apply(model, params, batch, key, words)
+
+    return forward
+
+
+def _accumulate(of_microbatch: Callable[[Array | int], Any], count: int) -> Any:
+    if count == 1:
+        return of_microbatch(0)
+    traced_once = jax.jit(of_microbatch)
+    zeros = optax.tree.zeros_like(jax.eval_shape(traced_once, jnp.int32(0)))
+    return jax.lax.scan(
+        lambda total, index: (optax.tree.add(total, traced_once(index)), None),
+        zeros,
+        jnp.arange(count),
+    )[0]

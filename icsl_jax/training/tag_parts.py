@@ -14,12 +14,13 @@ import numpy as np
 import optax
 from jaxtyping import Array, Float, Int
 
-from icsl_jax.bio import OUTSIDE
+from icsl_jax.data.bio import OUTSIDE
 
 TagParts = Int[np.ndarray, "tags most_parts"]
 """The numbers of each tag's parts. Rows are filled up with one that is out of range."""
+SLOT_HEAD = ("slot_head.kernel", "slot_head.bias")
 MOST_PARTS = 6
-RATE_SHARE = 0.5
+RATE_FACTOR = 0.5
 """Several parts move a tag at once, so each moves more slowly."""
 
 
@@ -52,7 +53,7 @@ def through_parts(
         return sums.at[..., parts].add(each, mode="drop")
 
     def to_tags(array: Float[Array, "... parts"]) -> Float[Array, "... tags"]:
-        return RATE_SHARE * array.at[..., parts].get(mode="fill", fill_value=0).sum(-1)
+        return RATE_FACTOR * array.at[..., parts].get(mode="fill", fill_value=0).sum(-1)
 
     def update(gradients: Any, state: Any, params: Any = None) -> tuple[Any, Any]:
         updates, state = inner.update(jax.tree.map(to_parts, gradients), state)

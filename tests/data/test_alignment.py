@@ -7,8 +7,8 @@ from transformers import AutoTokenizer
 from icsl_jax import Utterance
 from icsl_jax.data.alignment import Aligner
 from icsl_jax.data.examples import labelled_examples
-from icsl_jax.labels import Labels
-from icsl_jax.model.pretrained import find_encoder
+from icsl_jax.data.labels import Labels
+from icsl_jax.model.encoders.pretrained import find_encoder
 from tests.tiny import VOCABULARY, marked
 
 WORDS = st.lists(

@@ -7,13 +7,13 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 import pytest
 
 from icsl_jax import UserError, load_config
+from icsl_jax.config.settings import DataSettings
 from icsl_jax.data import benchmarks
 from icsl_jax.data.alignment import Aligner
 from icsl_jax.data.examples import labelled_examples
+from icsl_jax.data.labels import Labels
 from icsl_jax.data.plan import make_plan
 from icsl_jax.data.splits import load_splits
-from icsl_jax.labels import Labels
-from icsl_jax.settings import DataSettings
 
 
 @pytest.fixture

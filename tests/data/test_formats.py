@@ -5,10 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from icsl_jax import Slot, UserError, Utterance, atomic, read
+from icsl_jax import Slot, UserError, Utterance, read
 from icsl_jax.data.formats import jsonl
 from icsl_jax.data.formats.document import Document
 from icsl_jax.data.formats.lines import LONGEST_LINE
+from icsl_jax.system import atomic
 from tests import tiny
 
 WORDS, TAGS, LABELS = (

@@ -2,8 +2,10 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
+from icsl_jax.data.batch import assemble
+from icsl_jax.data.bucketing import bucket
 from icsl_jax.data.examples import Examples
-from icsl_jax.data.layout import assemble, bucket, pack
+from icsl_jax.data.packing import pack
 from icsl_jax.data.plan import deal, make_plan
 
 LENGTHS = st.lists(st.integers(1, 12) | st.integers(1, 64), min_size=1, max_size=80)

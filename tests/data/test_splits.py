@@ -3,9 +3,9 @@ from collections import Counter
 import pytest
 
 from icsl_jax import UserError
+from icsl_jax.config.settings import DataSettings
 from icsl_jax.data import audit
 from icsl_jax.data.splits import fold, hold_out, load_splits
-from icsl_jax.settings import DataSettings
 from tests import tiny
 from tests.tiny import marked
 

@@ -13,13 +13,13 @@ from packaging.utils import canonicalize_name
 
 import icsl_jax
 from icsl_jax import UserError
-from icsl_jax.architecture import Architecture, NetworkSpec
-from icsl_jax.batch import Batch
+from icsl_jax.data.batch import Batch
+from icsl_jax.data.labels import Labels
 from icsl_jax.export import folder as export_folder
 from icsl_jax.export.graph import make_graph
-from icsl_jax.labels import Labels
-from icsl_jax.model.encoder import ACTIVATIONS
+from icsl_jax.model.encoders.transformer import ACTIVATIONS
 from icsl_jax.model.joint import apply, make_model, param_shapes
+from icsl_jax.model.spec import Architecture, NetworkSpec
 from tests import commands, tiny
 
 TEXTS = [u.text for u in tiny.utterances(20)] + ["", "hello " * 200 + "to Oslo"]

@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from icsl_jax import Utterance
+from icsl_jax.data.labels import Labels
 from icsl_jax.data.words import split_words
 from icsl_jax.inference.chain import best_valid_path
-from icsl_jax.inference.decoding import Reading, decode
-from icsl_jax.labels import Labels
+from icsl_jax.inference.decoding import LogProbs, decode
 
 LABELS = Labels(("flight",), ("city", "time"))
 
@@ -37,8 +37,8 @@ def test_the_path_is_the_best_valid_one_by_brute_force(words, seed):
 )
 def test_values_are_slices_of_the_text(text, tags, values):
     scores = np.log(0.01 + 0.95 * np.eye(len(LABELS.tags))[LABELS.tag_ids(tags.split())])
-    reading = Reading.of(split_words(Utterance(text), "spaces"), np.zeros(1), scores, None)
-    slots = decode(Utterance(text), reading, LABELS, trim=True).slots
+    log_probs = LogProbs.of(split_words(Utterance(text), "spaces"), np.zeros(1), scores, None)
+    slots = decode(Utterance(text), log_probs, LABELS, trim=True).slots
     assert (
         [slot.value for slot in slots] == [text[slot.start : slot.end] for slot in slots] == values
     )

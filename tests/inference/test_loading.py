@@ -6,7 +6,7 @@ import pytest
 
 import icsl_jax
 from icsl_jax import UserError
-from icsl_jax.labels import Labels
+from icsl_jax.data.labels import Labels
 from tests import commands
 
 
@@ -62,7 +62,7 @@ def test_a_description_that_does_not_fit_is_refused(copy, change, message):
     "name", ["nothing", "runs/nothing", "./a/b", "/no/such", "out/model", "a/b/c"]
 )
 def test_a_missing_path_is_not_looked_for_on_the_hub(name, monkeypatch):
-    monkeypatch.delattr("icsl_jax.hub.fetch")
+    monkeypatch.delattr("icsl_jax.system.hub.fetch")
     with pytest.raises(UserError, match="does not exist"):
         icsl_jax.load(name)
 

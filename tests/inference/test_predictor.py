@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import icsl_jax
 from icsl_jax import Utterance
-from icsl_jax.evaluation import evaluate
+from icsl_jax.inference.evaluation import evaluate
 from tests.tiny import marked
 
 

@@ -5,7 +5,7 @@ from seqeval import metrics
 from seqeval.scheme import IOB2
 
 from icsl_jax import UserError, Utterance
-from icsl_jax.bio import slots_from_tags
+from icsl_jax.data.bio import slots_from_tags
 from icsl_jax.metrics.scores import score
 from tests.tiny import marked
 

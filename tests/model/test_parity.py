@@ -9,12 +9,14 @@ from transformers import AutoConfig, AutoModel, AutoModelForMaskedLM, AutoTokeni
 
 from icsl_jax import Utterance
 from icsl_jax.data.alignment import Aligner
+from icsl_jax.data.batch import assemble
 from icsl_jax.data.examples import Examples
-from icsl_jax.data.layout import assemble, pack, pad
-from icsl_jax.model.encoder import Layer
+from icsl_jax.data.packing import pack
+from icsl_jax.data.padding import pad
+from icsl_jax.model.encoders.pretrained import find_encoder
+from icsl_jax.model.encoders.transformer import Layer
+from icsl_jax.model.encoders.weights import initial_params, source_names
 from icsl_jax.model.joint import JointModel, apply
-from icsl_jax.model.pretrained import find_encoder
-from icsl_jax.model.weights import initial_params, source_names
 from icsl_jax.training.loss import Counts, joint_loss
 from tests import tiny
 

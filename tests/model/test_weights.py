@@ -6,9 +6,9 @@ import pytest
 from safetensors.numpy import save_file
 
 from icsl_jax import UserError
+from icsl_jax.model.encoders.pretrained import find_encoder
+from icsl_jax.model.encoders.weights import initial_params
 from icsl_jax.model.joint import JointModel
-from icsl_jax.model.pretrained import find_encoder
-from icsl_jax.model.weights import initial_params
 from tests import tiny
 
 QUERY = "encoder.layer.1.attention.self.query.weight"

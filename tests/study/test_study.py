@@ -12,8 +12,8 @@ from filelock import FileLock
 import icsl_jax
 from experiments import systems_table
 from icsl_jax import UserError
+from icsl_jax.config.settings import make_settings
 from icsl_jax.metrics.scores import TITLES
-from icsl_jax.settings import make_settings
 from icsl_jax.study import launch, tables
 from icsl_jax.study.design import read_study
 from tests import commands, tiny
@@ -188,7 +188,7 @@ def test_each_visible_gpu_runs_one_cell_at_a_time(tmp_path, monkeypatch):
     )
     script.chmod(0o755)
     monkeypatch.setattr(launch, "sys", SimpleNamespace(executable=str(script)))
-    monkeypatch.setattr("icsl_jax.hardware.nvidia_gpus", lambda: ["0", "1", "2", "3"])
+    monkeypatch.setattr("icsl_jax.system.hardware.nvidia_gpus", lambda: ["0", "1", "2", "3"])
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "1,3")
     study = read_study(
         write_study(tmp_path, 'config = "demo"\nseeds = [0, 1, 2]'), tmp_path / "runs"

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import icsl_jax
+from icsl_jax.config.settings import make_settings
 from icsl_jax.data.swapping import with_swapped_copies
-from icsl_jax.settings import make_settings
-from icsl_jax.training.teacher import Teacher
+from icsl_jax.training.distil import Teacher
 from tests import commands, tiny
 from tests.tiny import marked
 
@@ -39,12 +39,12 @@ def test_soft_targets_sit_on_first_pieces_and_lean_to_the_label(request, run):
     ]
     examples = teacher.examples(lessons, teacher.spec)
     is_word = examples.tags >= 0
-    np.testing.assert_allclose(examples.tag_shares.sum(1), is_word, atol=0.01)
-    assert examples.tag_shares[is_word].argmax(1).tolist() == examples.tags[is_word].tolist()
+    np.testing.assert_allclose(examples.soft_tags.sum(1), is_word, atol=0.01)
+    assert examples.soft_tags[is_word].argmax(1).tolist() == examples.tags[is_word].tolist()
     intents = teacher.spec.labels.intents
-    likeliest = examples.intent_shares[:, : len(intents)].argmax(1)
+    likeliest = examples.soft_intents[:, : len(intents)].argmax(1)
     assert [intents[i] for i in likeliest] == ["alarm", "flight"]
-    assert examples.intent_shares.min() > 0
+    assert examples.soft_intents.min() > 0
 
 
 def test_a_student_learns_what_only_the_unlabelled_text_shows(icsl, config, trained, tmp_path):

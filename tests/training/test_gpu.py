@@ -7,7 +7,7 @@ from importlib.util import find_spec
 import numpy as np
 import pytest
 
-from icsl_jax.hardware import nvidia_gpus
+from icsl_jax.system.hardware import nvidia_gpus
 from tests import commands
 
 USABLE = nvidia_gpus() and any(find_spec(f"jax_cuda{major}_plugin") for major in (12, 13))

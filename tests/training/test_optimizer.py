@@ -2,9 +2,9 @@ import numpy as np
 import optax
 import pytest
 
-from icsl_jax.architecture import Architecture
+from icsl_jax.config.settings import TrainSettings
 from icsl_jax.model.joint import JointModel, param_shapes
-from icsl_jax.settings import TrainSettings
+from icsl_jax.model.spec import Architecture
 from icsl_jax.training.optimizer import Rates, adamw, initial_state, rates_at
 from tests import tiny
 

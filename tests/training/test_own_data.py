@@ -7,7 +7,7 @@ import shlex
 import pytest
 
 import icsl_jax
-from icsl_jax.training.suited import suit
+from icsl_jax.training.auto_settings import suit
 from tests import commands, tiny
 from tests.tiny import marked
 

@@ -10,8 +10,8 @@ from safetensors.numpy import load_file
 
 import icsl_jax
 from icsl_jax import UserError, Utterance
-from icsl_jax.run_folder import RunFolder
-from icsl_jax.training import job, recorder
+from icsl_jax.runs.folder import RunFolder
+from icsl_jax.training import job
 from tests import commands, tiny
 from tests.tiny import marked
 
@@ -163,7 +163,7 @@ def test_nan_stops_the_run_and_keeps_the_last_good_checkpoint(
 
 
 def test_a_finished_run_is_only_read(config, trained, monkeypatch):
-    monkeypatch.delattr("icsl_jax.training.run.find_origin")
+    monkeypatch.delattr("icsl_jax.training.train.find_origin")
     again = icsl_jax.train(config | {"train.epochs": 25, "train.checkpoint_every": 7}, trained)
     assert again == json.loads((trained / "metrics.json").read_text())
 
@@ -206,7 +206,7 @@ def test_a_profile_holds_the_steps(config, tmp_path):
 
 def test_running_out_of_memory_names_the_two_settings(config, tmp_path, monkeypatch):
     monkeypatch.setattr(
-        "icsl_jax.training.devices.compile_step",
+        "icsl_jax.training.parallel.compile_step",
         lambda *_: jax.numpy.ones((2**24, 2**24)).block_until_ready(),
     )
     with pytest.raises(UserError, match=r"train\.accumulation.*train\.remat"):
@@ -214,7 +214,7 @@ def test_running_out_of_memory_names_the_two_settings(config, tmp_path, monkeypa
 
 
 def test_an_unused_gpu_gets_the_install_line(config, tmp_path, monkeypatch, caplog):
-    monkeypatch.setattr("icsl_jax.hardware.nvidia_gpus", lambda: ["0"])
+    monkeypatch.setattr("icsl_jax.system.hardware.nvidia_gpus", lambda: ["0"])
     monkeypatch.delenv("JAX_PLATFORMS")
     icsl_jax.train(config | {"train.max_steps": 1, "train.deterministic": True}, tmp_path)
     assert 'pip install "jax[cuda12]"' in caplog.text

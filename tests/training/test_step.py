@@ -5,10 +5,13 @@ import numpy as np
 import optax
 import pytest
 
-from icsl_jax.architecture import Architecture
+from icsl_jax.data.batch import assemble
+from icsl_jax.data.bucketing import bucket
 from icsl_jax.data.examples import Examples
-from icsl_jax.data.layout import assemble, bucket, pack, pad
+from icsl_jax.data.packing import pack
+from icsl_jax.data.padding import pad
 from icsl_jax.model.joint import JointModel, apply, fresh_param, param_shapes
+from icsl_jax.model.spec import Architecture
 from icsl_jax.training.loss import Counts, joint_loss
 from icsl_jax.training.optimizer import Rates, initial_state
 from icsl_jax.training.step import Controls, State, train_step

@@ -2,7 +2,7 @@ import jax
 import numpy as np
 import optax
 
-from icsl_jax.labels import Labels
+from icsl_jax.data.labels import Labels
 from icsl_jax.training.optimizer import Rates, adamw
 from icsl_jax.training.tag_parts import RATE_SHARE, number_parts
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from icsl_jax.config.settings import FORMATS
 from icsl_jax.data.formats import (
     conll,
     json_documents,
@@ -20,9 +21,8 @@ from icsl_jax.data.formats.document import Document
 from icsl_jax.data.formats.lines import LARGEST_FILE, check_size, read_lines
 from icsl_jax.data.formats.recognition import ANY_JSON, candidates, recognise
 from icsl_jax.data.formats.records import split_in_name
+from icsl_jax.data.record import Utterance, plain
 from icsl_jax.errors import UserError, raise_problems, suggest
-from icsl_jax.schema import Utterance, plain
-from icsl_jax.settings import FORMATS
 
 logger = logging.getLogger(__name__)
 _ADVICE = f"Name its format with --format: {', '.join(FORMATS)}."

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
+from icsl_jax.data.record import Utterance
 from icsl_jax.errors import MOST_PROBLEMS_LISTED, raise_problems
-from icsl_jax.schema import Utterance
 
 _MOST_PROBLEMS_COUNTED = 50 * MOST_PROBLEMS_LISTED
 

@@ -9,7 +9,7 @@ from icsl_jax.data.formats import jsonl, markup, records
 from icsl_jax.data.formats.document import Document
 from icsl_jax.data.formats.records import as_object, clean_intent, name, typed
 from icsl_jax.data.formats.trees import JsonTree, read_json
-from icsl_jax.schema import Utterance, plain
+from icsl_jax.data.record import Utterance, plain
 
 _RASA_EXAMPLES = ("common_examples", "intent_examples", "entity_examples")
 

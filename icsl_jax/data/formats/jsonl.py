@@ -10,8 +10,8 @@ from icsl_jax.data.formats import records
 from icsl_jax.data.formats.document import Document
 from icsl_jax.data.formats.lines import read_lines
 from icsl_jax.data.formats.records import as_object, name, typed
+from icsl_jax.data.record import Slot, Utterance
 from icsl_jax.errors import UserError
-from icsl_jax.schema import Slot, Utterance
 
 _KEYS = {"text", "intent", "slots", "words", "split", "confidence", "out_of_scope", "ranking"}
 _SLOT_KEYS = {

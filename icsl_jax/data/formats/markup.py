@@ -7,7 +7,7 @@ from typing import Any
 from icsl_jax.data.formats import records
 from icsl_jax.data.formats.document import Document
 from icsl_jax.data.formats.records import name
-from icsl_jax.schema import Slot
+from icsl_jax.data.record import Slot
 
 # No part may hold its own opening bracket, which keeps the search linear.
 _MARK = re.compile(r"\[([^\[\]]*)\](?:\(([^()]*)\)|(\{[^{}]*\}|\[\s*\{[^\[\]]*\]))")

@@ -7,7 +7,7 @@ from typing import Any
 from icsl_jax.data.formats import jsonl, records
 from icsl_jax.data.formats.document import Document
 from icsl_jax.data.formats.records import name
-from icsl_jax.schema import Utterance
+from icsl_jax.data.record import Utterance
 
 MARKED_KEYS = ("annot_utt", "sentence_annotation")
 _KEYS = {*MARKED_KEYS, "utt", "sentence", "intent", "partition"}

@@ -7,7 +7,7 @@ from icsl_jax.data.formats import markup
 from icsl_jax.data.formats.document import Document
 from icsl_jax.data.formats.records import clean_intent
 from icsl_jax.data.formats.trees import Node, read_yaml
-from icsl_jax.schema import Utterance, plain
+from icsl_jax.data.record import Utterance, plain
 
 _UNUSED_ITEMS = {"regex": "regexes", "lookup": "lookups"}
 

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import pairwise
 from typing import Any
 
-from icsl_jax.bio import slots_from_tags
-from icsl_jax.schema import INTENT_SEPARATOR, Slot, Utterance
+from icsl_jax.data.bio import slots_from_tags
+from icsl_jax.data.record import INTENT_SEPARATOR, Slot, Utterance
 
 SPLIT_NAMES = {
     **dict.fromkeys(("train", "training"), "train"),

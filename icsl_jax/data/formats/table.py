@@ -10,8 +10,8 @@ from pathlib import Path
 from icsl_jax.data.formats import markup, records
 from icsl_jax.data.formats.document import Document
 from icsl_jax.data.formats.lines import LONGEST_LINE, read_head, read_lines
+from icsl_jax.data.record import Utterance
 from icsl_jax.errors import UserError
-from icsl_jax.schema import Utterance
 
 COLUMNS = {
     "text": (

@@ -1,0 +1,1 @@
+"""The config keys, and the files that set them."""

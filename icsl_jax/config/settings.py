@@ -1,0 +1,228 @@
+"""Every config key, with its type, default and range. docs/config.md says what each does."""
+
+import keyword
+import math
+import os
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import Field, dataclass, field, fields, is_dataclass, make_dataclass
+from functools import cache
+from typing import Any, Literal, get_args, get_origin
+
+from icsl_jax.errors import UserError, suggest
+
+FORMATS = (
+    *("jsonl", "json", "csv", "rasa-yaml", "rasa-json", "snips", "massive", "slurp", "clinc"),
+    *("conll", "word-tag", "three-file"),
+)
+
+
+def _number(default: Any, least: float, below: float = math.inf) -> Any:
+    return field(default=default, metadata={"least": least, "below": below})
+
+
+@dataclass(frozen=True)
+class DataSettings:
+    name: str = ""
+    path: str = ""
+    dev_path: str = ""
+    test_path: str = ""
+    format: Literal[("auto", *FORMATS)] = "auto"  # type: ignore[valid-type]
+    encoding: str = "utf-8"
+    folds: int = _number(0, least=0)
+    fold: int = _number(1, least=1)
+    intent_policy: Literal["joined", "first", "multi"] = "joined"
+    out_of_scope_share: float = _number(0.1, least=0, below=1)
+    max_length: int = _number(128, least=4)
+    lowercase: bool = False
+    special_tokens: bool = True
+
+
+@dataclass(frozen=True)
+class ModelSettings:
+    encoder: str = "sentence-transformers/all-MiniLM-L6-v2"
+    start_from: str = ""
+    system: Literal["bert", "intent_gating", "frozen_blstm"] = "bert"
+    pooling: Literal["first", "mean"] = "first"
+    slot_head: Literal["softmax", "crf"] = "softmax"
+    task: Literal["joint", "intent", "slots"] = "joint"
+    dropout: float = _number(0.1, least=0, below=1)
+
+    @property
+    def starting_point(self) -> str:
+        """What training starts from, for people to read."""
+        return self.start_from or (
+            "random weights" if self.system == "intent_gating" else self.encoder
+        )
+
+
+@dataclass(frozen=True)
+class TrainSettings:
+    epochs: int = _number(10, least=1)
+    max_steps: int = _number(0, least=0)
+    batch_size: int = _number(32, least=1)
+    swapped_copies: int = _number(0, least=0, below=100)
+    learning_rate: float = _number(2e-4, least=0)
+    head_rate_factor: float = _number(20.0, least=0)
+    slot_loss_weight: float = _number(1.0, least=0)
+    share_tag_parts: bool = False
+    warmup_ratio: float = _number(0.1, least=0, below=1)
+    schedule: Literal["linear", "cosine", "constant"] = "linear"
+    clip_norm: float = _number(0.0, least=0)
+    patience: int = _number(0, least=0)
+    frozen_layers: int = _number(0, least=0)
+    weight_decay: float = _number(0.01, least=0)
+    adam_epsilon: float = _number(1e-8, least=1e-30)
+    adam_bias_correction: bool = True
+    keep: Literal["best", "best_slots", "last"] = "best"
+    batching: Literal["pack", "bucket", "pad"] = "pack"
+    precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    accumulation: int = _number(1, least=1)
+    remat: bool = False
+    deterministic: bool = False
+    checkpoint_every: int = _number(0, least=0)
+    profile: bool = False
+    tensorboard: bool = False
+
+
+@dataclass(frozen=True)
+class DistilSettings:
+    teacher: str = ""
+    unlabelled_path: str = ""
+
+
+@dataclass(frozen=True)
+class MethodSettings:
+    """A method file's own keys are further fields, in a subclass that `make_settings` makes."""
+
+    path: str = ""
+
+
+@dataclass(frozen=True)
+class Settings:
+    seed: int = _number(0, least=0, below=2**32)
+    data: DataSettings = DataSettings()
+    model: ModelSettings = ModelSettings()
+    train: TrainSettings = TrainSettings()
+    distil: DistilSettings = DistilSettings()
+    method: MethodSettings = MethodSettings()
+
+
+def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Nested mappings as one, under dotted keys."""
+    flat: dict[str, Any] = {}
+    for key, value in tree.items():
+        if hasattr(value, "items"):
+            flat |= flatten(value, f"{prefix}{key}.")
+        else:
+            flat[f"{prefix}{key}"] = value
+    return flat
+
+
+def _fields(section: Any, prefix: str = "") -> dict[str, Field[Any]]:
+    found: dict[str, Field[Any]] = {}
+    for entry in fields(section):
+        found |= (
+            _fields(entry.type, f"{entry.name}.")
+            if is_dataclass(entry.type)
+            else {prefix + entry.name: entry}
+        )
+    return found
+
+
+KEYS = _fields(Settings)
+
+
+def make_settings(config: Mapping[str, Any]) -> Settings:
+    """Check a config, which may be partial, nested or dotted, and fill in the defaults.
+
+    It runs no code, so a method's own keys pass as they are. `resolve_method` checks those.
+    """
+    sections: dict[str, dict[str, Any]] = defaultdict(dict)
+    for key, value in flatten(config).items():
+        section, _, name = key.rpartition(".")
+        checked = check_value(key, value)
+        sections[section][name] = checked
+    return Settings(
+        **sections[""],
+        data=DataSettings(**sections["data"]),
+        model=ModelSettings(**sections["model"]),
+        train=TrainSettings(**sections["train"]),
+        distil=DistilSettings(**sections["distil"]),
+        method=_method_settings(sections["method"]),
+    )
+
+
+def _method_settings(values: dict[str, Any]) -> MethodSettings:
+    own = tuple(sorted(values.keys() - {"path"}))
+    if own and not values.get("path"):
+        raise UserError(
+            f"There is no config key method.{own[0]} until method.path names a file that declares "
+            "it."
+        )
+    return _with_fields(own)(**values)
+
+
+@cache
+def _with_fields(names: tuple[str, ...]) -> type[MethodSettings]:
+    if not names:
+        return MethodSettings
+    return make_dataclass(
+        "MethodSettings", names, bases=(MethodSettings,), frozen=True, kw_only=True
+    )
+
+
+def is_method_key(key: str) -> bool:
+    """Whether a method file could declare this key."""
+    section, _, name = key.partition(".")
+    is_name = name.isidentifier() and not keyword.iskeyword(name) and not name.startswith("_")
+    return section == "method" and is_name and key not in KEYS
+
+
+def choices_of(key: str) -> tuple[str, ...]:
+    return get_args(KEYS[key].type)
+
+
+def check_value(key: str, value: Any) -> Any:
+    """`value` in the type of `key`. Text, as from a command line, is converted."""
+    if is_method_key(key):
+        return value
+    if key not in KEYS:
+        elsewhere = [known for known in KEYS if known.rpartition(".")[2] == key.rpartition(".")[2]]
+        hint = f"Did you mean {elsewhere[0]}?" if elsewhere else suggest(key, list(KEYS))
+        raise UserError(f"There is no config key {key}. {hint}")
+    entry = KEYS[key]
+    if value is None:
+        return entry.default
+    if get_origin(entry.type) is Literal:
+        if value not in choices_of(key):
+            raise UserError(
+                f"{key} cannot be {value!r}. Choose from: {', '.join(choices_of(key))}."
+            )
+        return value
+    return convert(key, value, entry.type, **entry.metadata)
+
+
+def convert(
+    key: str, value: Any, kind: Any, least: float = -math.inf, below: float = math.inf
+) -> Any:
+    """`value` as a `str`, `bool`, `int` or `float`."""
+    if kind is str:
+        if not isinstance(value, str | os.PathLike):
+            raise UserError(f"{key} must be text, not {value!r}.")
+        return os.fspath(value)
+    if kind is bool:
+        if str(value).lower() not in ("true", "false", "1", "0"):
+            raise UserError(f"{key} must be true or false, not {value!r}.")
+        return str(value).lower() in ("true", "1")
+    try:
+        number = float(value)
+    except (TypeError, ValueError):
+        number = math.nan
+    is_in_range = math.isfinite(number) and least <= number < below
+    if not is_in_range or (kind is int and not number.is_integer()):
+        wanted = "a whole number" if kind is int else "a number"
+        wanted += f" of at least {least}" if least > -math.inf else ""
+        wanted += f" and below {below}" if below < math.inf else ""
+        raise UserError(f"{key} must be {wanted}, not {value!r}.")
+    return kind(number)

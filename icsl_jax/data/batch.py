@@ -1,0 +1,75 @@
+"""The arrays that the model reads, and how they are built from a layout.
+
+Padding, bucketing and packing are the three layouts. All give the same loss for the same
+sequences, and differ in how much of a batch is padding.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from icsl_jax.data.examples import Examples
+from icsl_jax.data.labels import NO_LABEL
+
+
+class Batch(NamedTuple):
+    """Sequences laid out in rows. Every array is split the same way, by row, over devices."""
+
+    ids: Int[np.ndarray, "*rows width"]
+    segments: Int[np.ndarray, "*rows width"]
+    """Which of its row's sequences a piece belongs to, counted from 1. Padding is 0."""
+    tags: Int[np.ndarray, "*rows width"]
+    starts: Int[np.ndarray, "*rows per_row"]
+    """The column of each sequence's first piece, which the intent head reads."""
+    intents: Int[np.ndarray, "*rows per_row"]
+    soft_tags: Float[np.ndarray, "*rows width tags"] | None = None
+    """Soft targets, which the loss takes in place of `tags`."""
+    soft_intents: Float[np.ndarray, "*rows per_row intents"] | None = None
+    """Soft targets, or ones at each intent of a set, which the loss takes in place of `intents`."""
+    spellings: Int[np.ndarray, "*rows width bytes"] | None = None
+
+
+@dataclass(frozen=True)
+class Layout:
+    rows: list[list[int]]
+    """For each row, which of the given sequences it holds, left to right."""
+    width: int
+
+
+def assemble(
+    examples: Examples, chosen: Sequence[int], layout: Layout, rows: int, per_row: int
+) -> Batch:
+    """The arrays for `layout`, whose indices point into `chosen`, filled up with empty rows."""
+    # Where each place takes its content from. An empty place holds -1.
+    pieces, sequences = np.full((rows, layout.width), -1), np.full((rows, per_row), -1)
+    segments, starts = np.zeros(pieces.shape, np.int32), np.zeros(sequences.shape, np.int32)
+    for row, members in enumerate(layout.rows):
+        column = 0
+        for segment, member in enumerate(members):
+            index = chosen[member]
+            start, end = examples.offsets[index : index + 2].tolist()
+            columns = slice(column, column + end - start)
+            pieces[row, columns], segments[row, columns] = np.arange(start, end), segment + 1
+            sequences[row, segment], starts[row, segment] = index, column
+            column = columns.stop
+
+    def taken(source: Any, places: np.ndarray, filler: int = 0) -> Any:
+        if source is None:
+            return None
+        found = source[places]
+        found[places < 0] = filler
+        return found
+
+    return Batch(
+        ids=taken(examples.ids, pieces),
+        segments=segments,
+        tags=taken(examples.tags, pieces, NO_LABEL),
+        starts=starts,
+        intents=taken(examples.intents, sequences, NO_LABEL),
+        soft_tags=taken(examples.soft_tags, pieces),
+        soft_intents=taken(examples.soft_intents, sequences),
+        spellings=taken(examples.spellings, pieces),
+    )

@@ -1,0 +1,95 @@
+"""The classes that a model can predict, which come from its training data alone."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from icsl_jax.data.bio import OUTSIDE
+from icsl_jax.data.record import INTENT_SEPARATOR, Utterance
+
+NO_LABEL = -1
+"""A target that the loss skips: padding, a word's later pieces, or a label that is not known."""
+
+
+@dataclass(frozen=True)
+class Labels:
+    intents: tuple[str, ...]
+    slots: tuple[str, ...]
+    intent_policy: str = "joined"
+    most_intents: int = 0
+    """Under `multi`, the size of the largest set."""
+
+    @classmethod
+    def from_data(
+        cls, utterances: Sequence[Utterance], intent_policy: str, kept: "Labels | None" = None
+    ) -> "Labels":
+        """The data's labels, and those of `kept`."""
+        # `a#b` and `b#a` are one class, which takes the commoner spelling.
+        names: dict[frozenset[str], str] = {}
+        counts = Counter(utterance.intents for utterance in utterances if utterance.intent)
+        earlier = [tuple(name.split(INTENT_SEPARATOR)) for name in kept.intents] if kept else []
+        for intents in [*earlier, *(intents for intents, _ in counts.most_common())]:
+            for learnt in _classes(intents, intent_policy):
+                names.setdefault(frozenset(learnt), INTENT_SEPARATOR.join(learnt))
+        slots = {slot.kind for utterance in utterances for slot in utterance.slots or ()}
+        slots.update(kept.slots if kept else ())
+        sizes = [0, kept.most_intents if kept else 0, *(len(set(each)) for each in counts)]
+        most = max(sizes) if intent_policy == "multi" else 0
+        return cls(tuple(sorted(names.values())), tuple(sorted(slots)), intent_policy, most)
+
+    def for_task(self, task: str) -> "Labels":
+        """Without the labels that a single task does not learn."""
+        if task == "intent":
+            return replace(self, slots=())
+        return replace(self, intents=(), most_intents=0) if task == "slots" else self
+
+    @cached_property
+    def intent_outputs(self) -> tuple[str, ...]:
+        """What the intent head scores: each intent and then, under `multi`, each size of set."""
+        sizes = range(1, self.most_intents + 1)
+        return (*self.intents, *(f"{INTENT_SEPARATOR}{size}" for size in sizes))
+
+    @cached_property
+    def tags(self) -> tuple[str, ...]:
+        """`O` is 0, each `B-` tag is odd, and its `I-` tag follows it."""
+        return (OUTSIDE, *(f"{prefix}-{slot}" for slot in self.slots for prefix in "BI"))
+
+    @property
+    def is_multi(self) -> bool:
+        return self.intent_policy == "multi"
+
+    def intent_ids(self, utterance: Utterance) -> list[int]:
+        """One class or, under `multi`, several and their number. None if an intent is unknown."""
+        classes = _classes(utterance.intents, self.intent_policy)
+        ids = [self._intent_ids.get(frozenset(each), NO_LABEL) for each in classes]
+        if NO_LABEL in ids:
+            return []
+        size = len(set(ids))
+        return [*ids, len(self.intents) + size - 1] if 0 < size <= self.most_intents else ids
+
+    def tag_ids(self, tags: Sequence[str]) -> list[int]:
+        return [self._tag_ids.get(tag, NO_LABEL) for tag in tags]
+
+    def unknown(self, utterances: Sequence[Utterance]) -> list[str]:
+        """The intents and slot types in `utterances` that these labels lack."""
+        intents = {u.intent for u in utterances if u.intent and not self.intent_ids(u)}
+        slots = {slot.kind for u in utterances for slot in u.slots or ()}.difference(self.slots)
+        return sorted(intents) + sorted(slots)
+
+    @cached_property
+    def _intent_ids(self) -> dict[frozenset[str], int]:
+        return {
+            frozenset(name.split(INTENT_SEPARATOR)): index
+            for index, name in enumerate(self.intents)
+        }
+
+    @cached_property
+    def _tag_ids(self) -> dict[str, int]:
+        return {tag: index for index, tag in enumerate(self.tags)}
+
+
+def _classes(intents: tuple[str, ...], policy: str) -> list[tuple[str, ...]]:
+    if policy == "multi":
+        return [(intent,) for intent in intents]
+    return [intents[:1] if policy == "first" else intents]

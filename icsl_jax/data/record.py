@@ -1,0 +1,120 @@
+"""The one record that training data and predictions share."""
+
+import re
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+INTENT_SEPARATOR = "#"
+_OUT_OF_SCOPE = re.compile(r"oos|out[ _-]?of[ _-]?scope|nlu_fallback", re.IGNORECASE)
+_KIND = re.compile(r"(.*?)(?:\|role=(.*?))?(?:\|group=(.*))?", re.DOTALL)
+
+
+def plain(text: str) -> str:
+    """The form in which two texts count as the same: without case or extra white space."""
+    return " ".join(text.casefold().split())
+
+
+def means_out_of_scope(intent: str | None) -> bool:
+    """Whether this is one of the names under which data sets list what fits no intent."""
+    return bool(intent and _OUT_OF_SCOPE.fullmatch(intent))
+
+
+@dataclass(frozen=True, slots=True)
+class Slot:
+    """A labelled span. Offsets count code points, and `value` is `text[start:end]`."""
+
+    start: int
+    end: int
+    label: str
+    value: str
+    confidence: float | None = None
+    opens_inside: bool = False
+    """The span came from tags that open it with `I-`, which strict scoring does not accept."""
+    role: str | None = None
+    group: str | None = None
+    canonical: str | None = None
+    """What `value` is a synonym of."""
+
+    @property
+    def kind(self) -> str:
+        """What is learnt and scored: the label, with its role and group if it has them."""
+        role = f"|role={self.role}" if self.role else ""
+        return self.label + role + (f"|group={self.group}" if self.group else "")
+
+    @classmethod
+    def of_kind(cls, kind: str, text: str, start: int, end: int, **more: Any) -> "Slot":
+        label, role, group = _KIND.fullmatch(kind).groups()  # type: ignore[union-attr]
+        return cls(start, end, label, text[start:end], role=role, group=group, **more)
+
+    def to_dict(self) -> dict[str, Any]:
+        record: dict[str, Any] = {
+            "start": self.start,
+            "end": self.end,
+            "label": self.label,
+            "value": self.value,
+        }
+        for key in ("canonical", "role", "group", "confidence"):
+            if (value := getattr(self, key)) is not None:
+                record[key] = value
+        if self.opens_inside:
+            record["opens_inside"] = True
+        return record
+
+
+@dataclass(frozen=True, slots=True)
+class Utterance:
+    """A text with its labels, true or predicted. A label of `None` is not known."""
+
+    text: str
+    intent: str | None = None
+    slots: tuple[Slot, ...] | None = None
+    words: tuple[str, ...] | None = None
+    """The split into words that the data came with, if it came with one."""
+    confidence: float | None = None
+    file: str = field(default="", compare=False, repr=False)
+    line: int = field(default=0, compare=False, repr=False)
+    split: str | None = field(default=None, compare=False, repr=False)
+    """`train`, `dev` or `test`, where the file or its name says so."""
+    out_of_scope: bool | None = None
+    ranking: tuple[tuple[str, float], ...] | None = None
+    """The likeliest intents with their confidences, when a prediction was asked for them."""
+
+    @property
+    def intents(self) -> tuple[str, ...]:
+        """The single intents in `intent`, in their order."""
+        return tuple(self.intent.split(INTENT_SEPARATOR)) if self.intent else ()
+
+    @property
+    def place(self) -> str:
+        return f"{self.file}:{self.line}"
+
+    def for_task(self, task: str) -> "Utterance":
+        """With the label that a single task does not learn made unknown."""
+        if task == "intent":
+            return replace(self, slots=None)
+        return replace(self, intent=None) if task == "slots" else self
+
+    def word_spans(self) -> list[tuple[int, int]]:
+        """Where each of `words` lies in the text. Raises `ValueError` if one is not there."""
+        spans, end = [], 0
+        for word in self.words or ():
+            start = self.text.index(word, end)
+            end = start + len(word)
+            spans.append((start, end))
+        return spans
+
+    def to_dict(self) -> dict[str, Any]:
+        """The record as it is written in JSON."""
+        record: dict[str, Any] = {"text": self.text, "intent": self.intent}
+        if self.confidence is not None:
+            record["confidence"] = self.confidence
+        if self.out_of_scope is not None:
+            record["out_of_scope"] = self.out_of_scope
+        if self.ranking is not None:
+            record["ranking"] = [
+                {"intent": intent, "confidence": confidence} for intent, confidence in self.ranking
+            ]
+        record["slots"] = None if self.slots is None else [slot.to_dict() for slot in self.slots]
+        if self.words is not None:
+            record["words"] = list(self.words)
+        return record

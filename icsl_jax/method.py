@@ -1,0 +1,51 @@
+"""What a method file may import. docs/extending.md describes each name."""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+import jax.numpy as jnp
+from jaxtyping import Array, Bool
+
+from icsl_jax.config.files import load_config
+from icsl_jax.config.settings import flatten
+from icsl_jax.data.batch import Batch
+from icsl_jax.data.labels import NO_LABEL
+from icsl_jax.model import pooling
+from icsl_jax.model.pooling import mean_by_utterance, sum_by_utterance, to_pieces
+from icsl_jax.model.spec import is_head
+from icsl_jax.runs.clock import Clock
+from icsl_jax.training.initial import find_initial
+from icsl_jax.training.loss import Term, joint_loss
+from icsl_jax.training.optimizer import default_optimizer
+from icsl_jax.training.schedule import default_schedule
+from icsl_jax.training.train import prepare, read_inputs
+
+__all__ = [
+    "NO_LABEL",
+    "Term",
+    "attention_mask",
+    "check",
+    "default_optimizer",
+    "default_schedule",
+    "is_head",
+    "joint_loss",
+    "mean_by_utterance",
+    "sum_by_utterance",
+    "to_pieces",
+]
+
+
+def attention_mask(batch: Batch) -> Bool[Array, "rows width width"]:
+    """Whether two pieces of a row are of the same utterance."""
+    return pooling.make_attention_mask(jnp.asarray(batch.segments))
+
+
+def check(path: str | os.PathLike[str], config: Mapping[str, Any] | None = None) -> None:
+    """Raise `UserError` if training with this method file would. It trains and writes nothing.
+
+    `config` is as for `train`, and is the demo's by default.
+    """
+    values = flatten(load_config("demo") if config is None else config) | {"method.path": path}
+    settings, method, splits, _ = read_inputs(values, Clock())
+    prepare(settings, method, splits, find_initial(settings, splits.train), Clock(), False)

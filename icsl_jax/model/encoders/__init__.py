@@ -1,0 +1,1 @@
+"""Pretrained encoders: the transformer, and a file for each family of checkpoints."""

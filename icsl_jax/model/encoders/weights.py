@@ -1,0 +1,92 @@
+"""A checkpoint's tensors, from BERT's names in `transformers` to ours."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+
+import ml_dtypes  # noqa: F401 (it teaches NumPy to read bfloat16)
+import numpy as np
+from safetensors import SafetensorError
+from safetensors.numpy import load_file
+
+from icsl_jax.errors import UserError, raise_problems
+from icsl_jax.model.encoders.pretrained import Pretrained
+from icsl_jax.model.spec import Params, Shapes
+
+logger = logging.getLogger(__name__)
+
+_MODULES = {
+    "encoder.words": ["embeddings.word_embeddings"],
+    "encoder.positions": ["embeddings.position_embeddings"],
+    "encoder.types": ["embeddings.token_type_embeddings"],
+    "encoder.norm": ["embeddings.LayerNorm"],
+    "pooler": ["pooler.dense"],
+}
+_LAYER_MODULES = {
+    "qkv": ["attention.self.query", "attention.self.key", "attention.self.value"],
+    "attention_out": ["attention.output.dense"],
+    "attention_norm": ["attention.output.LayerNorm"],
+    "expand": ["intermediate.dense"],
+    "contract": ["output.dense"],
+    "output_norm": ["output.LayerNorm"],
+}
+
+
+def pretrained_params(encoder: Pretrained, shapes: Shapes) -> Params:
+    """Those of the parameters in `shapes` that the checkpoint provides."""
+    files = encoder.weight_files()
+    tensors = encoder.family.as_bert(_read_tensors(files), encoder.config)
+    provided: tuple[str, ...] = ("encoder.", "pooler.")
+    if "pooler.kernel" in shapes and not any(name.startswith("pooler.") for name in tensors):
+        logger.info("The encoder has no pooler, so a new one is learnt.")
+        provided = ("encoder.",)
+
+    params, problems = {}, []
+    for name, shape in sorted(shapes.items()):
+        if not name.startswith(provided):
+            continue
+        sources = source_names(name)
+        expected = (*shape[:-1], shape[-1] // len(sources))
+        is_kernel = name.endswith(".kernel")  # PyTorch stores these as outputs by inputs.
+        parts = []
+        for source in sources:
+            if source not in tensors:
+                problems.append(f"{files[0]} lacks the tensor {source}. Fetch the encoder again.")
+            elif (part := tensors.pop(source)).shape != (
+                wanted := expected[::-1] if is_kernel else expected
+            ):
+                problems.append(
+                    f"{files[0]}: {source} has shape {part.shape}, but config.json implies "
+                    f"{wanted}."
+                )
+            else:
+                parts.append(part.T if is_kernel else part)
+        if len(parts) == len(sources):
+            params[name] = np.concatenate(
+                parts, axis=-1, out=np.empty(shape, np.float32), casting="unsafe"
+            )
+    raise_problems(problems)
+    return params
+
+
+def source_names(name: str) -> list[str]:
+    """The checkpoint's tensors that one of our parameters is made of."""
+    module, _, leaf = name.rpartition(".")
+    if module in _MODULES:
+        modules = _MODULES[module]
+    else:
+        layer, part = module.removeprefix("encoder.layer_").split(".")
+        modules = [f"encoder.layer.{layer}.{source}" for source in _LAYER_MODULES[part]]
+    return [f"{source}.{'bias' if leaf == 'bias' else 'weight'}" for source in modules]
+
+
+def _read_tensors(files: Sequence[Path]) -> dict[str, np.ndarray]:
+    tensors: dict[str, np.ndarray] = {}
+    for file in files:
+        try:
+            tensors |= load_file(file)
+        except SafetensorError as error:
+            raise UserError(
+                f"{file} is damaged or half-written ({error}). Fetch the encoder again."
+            ) from None
+    return tensors

@@ -1,0 +1,203 @@
+"""The model folder: weights, tokenizer and labels, which work alone and anywhere."""
+
+import hashlib
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, get_args
+
+from tokenizers import Tokenizer
+
+from icsl_jax.config.method_file import MethodFile, read_method
+from icsl_jax.config.settings import Settings, choices_of, make_settings
+from icsl_jax.data.alignment import Aligner
+from icsl_jax.data.labels import Labels
+from icsl_jax.data.words import Splitting
+from icsl_jax.errors import UserError
+from icsl_jax.model.calibration import Calibration
+from icsl_jax.model.spec import (
+    ACTIVATION_NAMES,
+    Architecture,
+    ModelSpec,
+    NetworkSpec,
+    Params,
+    Shapes,
+)
+from icsl_jax.system import atomic
+from icsl_jax.system.tensor_files import DamagedFileError, read_tensors, write_tensors
+
+FORMAT_VERSION = 2
+"""Only a model with a method's own heads has it. Others have 1, and so open in every release."""
+DESCRIPTION, TOKENIZER, WEIGHTS = "icsl.json", "tokenizer.json", "model.safetensors"
+GRAPH = "model.onnx"
+"""An export has this in place of the weights."""
+METHOD = "method.py"
+CARD = "README.md"
+
+
+def write_model(
+    folder: Path, spec: ModelSpec, params: Params, settings: Settings, method: MethodFile | None
+) -> None:
+    network = spec.network
+    description = {
+        "format_version": FORMAT_VERSION if spec.own_heads else 1,
+        "labels": asdict(network.labels),
+        "architecture": asdict(network.architecture),
+        "slot_head": network.slot_head,
+        "pooling": network.pooling,
+        "system": network.system,
+        "splitting": spec.aligner.splitting,
+        "max_length": spec.aligner.max_length,
+        "calibration": asdict(spec.calibration),
+        "synonyms": dict(spec.synonyms),
+        "settings": asdict(settings),
+    }
+    if method and spec.own_heads:
+        description["own_heads"] = spec.own_heads
+        atomic.write_bytes(folder / METHOD, method.source)
+    atomic.write_json(folder / DESCRIPTION, description)
+    atomic.write_text(folder / TOKENIZER, spec.aligner.tokenizer.to_str())
+    write_tensors(folder / WEIGHTS, params)
+
+
+def is_export(folder: Path) -> bool:
+    return (folder / GRAPH).is_file() and not (folder / WEIGHTS).is_file()
+
+
+def files(folder: Path) -> list[Path]:
+    """What every whole model holds."""
+    return [
+        folder / name for name in (DESCRIPTION, TOKENIZER, GRAPH if is_export(folder) else WEIGHTS)
+    ]
+
+
+def is_whole(folder: Path) -> bool:
+    try:
+        read_tensors(folder / WEIGHTS)
+    except DamagedFileError:
+        return False
+    return all(path.is_file() for path in files(folder))
+
+
+def read_description(folder: Path) -> dict[str, Any]:
+    if missing := [path.name for path in files(folder) if not path.is_file()]:
+        raise damaged(folder, f"it lacks {' and '.join(missing)}")
+    with _reading_description(folder):
+        description: dict[str, Any] = json.loads((folder / DESCRIPTION).read_bytes())
+        if (version := description["format_version"]) > FORMAT_VERSION:
+            raise UserError(
+                f"{folder} has format version {version}, and this release reads up to "
+                f"{FORMAT_VERSION}. Upgrade icsl-jax."
+            )
+    return description
+
+
+def read_spec(folder: Path) -> ModelSpec:
+    description = read_description(folder)
+    with _reading_description(folder):
+        labels = description["labels"]
+        network = NetworkSpec(
+            Architecture(**description["architecture"]),
+            Labels(
+                tuple(labels["intents"]),
+                tuple(labels["slots"]),
+                labels["intent_policy"],
+                labels["most_intents"],
+            ),
+            description["slot_head"],
+            description["pooling"],
+            description["system"],
+        )
+        splitting, max_length = description["splitting"], description["max_length"]
+        _check_known(folder, network, splitting)
+        spells = network.system == "intent_gating"
+        return ModelSpec(
+            network,
+            Aligner(_read_tokenizer(folder), splitting, max_length, spells),
+            Calibration(**description["calibration"]),
+            description["synonyms"],
+            description.get("own_heads"),
+        )
+
+
+def _check_known(folder: Path, network: NetworkSpec, splitting: str) -> None:
+    """A choice that this release lacks would otherwise be run as its default."""
+    choices: list[tuple[str, str, Sequence[str]]] = [
+        *(
+            (name, getattr(network, name), choices_of(f"model.{name}"))
+            for name in ("system", "pooling", "slot_head")
+        ),
+        ("intent_policy", network.labels.intent_policy, choices_of("data.intent_policy")),
+        ("hidden_act", network.architecture.hidden_act, ACTIVATION_NAMES),
+        ("splitting", splitting, get_args(Splitting)),
+    ]
+    for name, value, known in choices:
+        if value not in known:
+            raise _unknown(folder, f"the {name} {value!r}")
+
+
+@contextmanager
+def _reading_description(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, KeyError, TypeError) as error:
+        cause = f"{DESCRIPTION} cannot be read ({type(error).__name__}: {error})"
+        raise damaged(folder, cause) from None
+
+
+def read_own_method(folder: Path, spec: ModelSpec, trust_code: bool) -> tuple[MethodFile, Settings]:
+    """Run the file that makes this model's heads. Gives it with the settings that it was given."""
+    path = folder / METHOD
+    if not path.is_file():
+        raise damaged(folder, f"it lacks {METHOD}")
+    if hashlib.sha256(path.read_bytes()).hexdigest() != spec.own_heads:
+        raise damaged(folder, f"{METHOD} is not the file that it was trained with")
+    if not trust_code:
+        raise UserError(
+            f"This model has its own heads, so loading it runs the code in {path}. Read that "
+            "file, and if you trust it give --trust-code, or trust_code=True in Python."
+        )
+    return read_method(path), make_settings(read_description(folder)["settings"])
+
+
+def read_params(folder: Path, shapes: Shapes) -> Params:
+    """The weights, which must be exactly those in `shapes`."""
+    params = read_weights(folder)
+    for name, shape in shapes.items():
+        if name not in params or params[name].shape != shape:
+            raise damaged(folder, f"{WEIGHTS} has no tensor {name} of shape {shape}")
+    if unknown := sorted(params.keys() - shapes.keys()):
+        raise _unknown(folder, f"the tensors {', '.join(unknown[:10])}")
+    return params
+
+
+def read_weights(folder: Path) -> Params:
+    if is_export(folder):
+        raise UserError(f"{folder} is an export. Give the model that it was made from.")
+    try:
+        return read_tensors(folder / WEIGHTS)
+    except DamagedFileError as error:
+        raise damaged(folder, str(error)) from None
+
+
+def _read_tokenizer(folder: Path) -> Tokenizer:
+    try:
+        return Tokenizer.from_file(str(folder / TOKENIZER))
+    except Exception as error:  # `tokenizers` raises nothing narrower.
+        raise damaged(folder, f"{TOKENIZER} cannot be read ({error})") from None
+
+
+def damaged(folder: Path, cause: str) -> UserError:
+    return UserError(
+        f"The model in {folder} is incomplete or damaged: {cause}. Copy it again or, in a run "
+        "folder, delete model/ and repeat the train command to rebuild it."
+    )
+
+
+def _unknown(folder: Path, what: str) -> UserError:
+    return UserError(
+        f"The model in {folder} has {what}, which this release does not know. Load it with the "
+        "code that trained it, or upgrade icsl-jax."
+    )

@@ -1,0 +1,77 @@
+"""What a model is, apart from its weights. Nothing here imports JAX."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from icsl_jax.data.alignment import Aligner
+from icsl_jax.data.labels import Labels
+from icsl_jax.model.calibration import Calibration
+
+Params = dict[str, Any]
+"""Arrays under paths such as `encoder.layer_0.qkv.kernel`, as model.safetensors holds them."""
+Shapes = Mapping[str, tuple[int, ...]]
+
+WORD_EMBEDDINGS = "encoder.words.embedding"
+TRANSITIONS = "transitions"
+"""The name of a CRF's parameter."""
+BACKBONE_MODULES = ("encoder", "pooler", "recurrent")
+ACTIVATION_NAMES = ("gelu", "gelu_new", "gelu_pytorch_tanh", "relu", "silu", "swish")
+
+
+@dataclass(frozen=True)
+class Architecture:
+    """Fields are named as in a `transformers` config, and default to BERT-base."""
+
+    vocab_size: int = 30522
+    hidden_size: int = 768
+    num_hidden_layers: int = 12
+    num_attention_heads: int = 12
+    intermediate_size: int = 3072
+    max_position_embeddings: int = 512
+    type_vocab_size: int = 2
+    layer_norm_eps: float = 1e-12
+    hidden_act: str = "gelu"
+
+
+@dataclass(frozen=True)
+class NetworkSpec:
+    """What decides the shape of a network. It is the `spec` that a method's hooks are given."""
+
+    architecture: Architecture
+    labels: Labels
+    slot_head: str = "softmax"
+    pooling: str = "first"
+    system: str = "bert"
+
+    @property
+    def num_intents(self) -> int:
+        """Data with no intents still gets a head of one class, which nothing trains or reads."""
+        return max(1, len(self.labels.intent_outputs))
+
+    @property
+    def num_tags(self) -> int:
+        return len(self.labels.tags)
+
+    @property
+    def num_layers(self) -> int:
+        return self.architecture.num_hidden_layers
+
+
+@dataclass(frozen=True)
+class ModelSpec:
+    network: NetworkSpec
+    aligner: Aligner
+    calibration: Calibration = field(default_factory=Calibration)
+    synonyms: Mapping[str, str] = field(default_factory=dict)
+    own_heads: str | None = None
+    """The SHA-256 of the method file that makes the heads, if they are not the built-in ones."""
+
+    @property
+    def labels(self) -> Labels:
+        return self.network.labels
+
+
+def is_head(name: str) -> bool:
+    """Whether the heads made this parameter. They may not use the backbone's module names."""
+    return name.partition(".")[0] not in BACKBONE_MODULES

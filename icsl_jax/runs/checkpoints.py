@@ -1,0 +1,99 @@
+"""The latest Orbax checkpoint: a run's state, and its notes on the steps so far."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+import jax
+import numpy as np
+
+from icsl_jax.errors import UserError
+from icsl_jax.system.checksums import arrays_crc32
+
+Tree = TypeVar("Tree")
+
+
+class Checkpoints:
+    """States go in and out as host arrays, so restoring does not need the devices that saved."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder.resolve()
+
+    def latest_step(self) -> int:
+        """0 if there is none. Orbax gives a checkpoint its plain number once it is whole."""
+        return max(
+            (int(path.name) for path in self._folder.glob("*") if path.name.isdigit()), default=0
+        )
+
+    def save(self, step: int, state: Any, notes: Mapping[str, Any]) -> None:
+        import orbax.checkpoint as ocp
+
+        arrays = _by_path({"state": state, **notes})
+        arrays["checksum"] = np.array(arrays_crc32(arrays), np.uint32)
+        try:
+            with self._manager() as manager:
+                manager.save(step, args=ocp.args.PyTreeSave(arrays))
+        except (OSError, ValueError) as error:
+            raise UserError(
+                f"The checkpoint of step {step} could not be written in {self._folder}: "
+                f"{str(error)[:300]}\nAny earlier checkpoint is kept. Free some disk space, and "
+                "repeat the command to resume."
+            ) from None
+
+    def restore(self, step: int, like: Tree) -> tuple[Tree, dict[str, np.ndarray]]:
+        """The state, in the structure of `like`, and the notes under dotted names."""
+        import orbax.checkpoint as ocp
+
+        try:
+            with self._manager() as manager:
+                stored = _by_path(manager.restore(step, args=ocp.args.PyTreeRestore()))
+        except Exception as error:  # Orbax and TensorStore raise all kinds, this one included.
+            raise self._damaged(step, str(error)[:300]) from None
+        wanted = _by_path({"state": like})
+        if (checksum := stored.pop("checksum", None)) is None:
+            # The first release had no checksum, and no count of updates for the schedule.
+            stored = {
+                path: np.array(step, np.int32) for path in wanted if path.endswith(".count")
+            } | stored
+        elif checksum != arrays_crc32(stored):
+            raise self._damaged(step, "it does not match its checksum.")
+        for path, leaf in wanted.items():
+            if path not in stored or stored[path].shape != leaf.shape:
+                raise self._damaged(step, f"it has no array {path} of shape {leaf.shape}.")
+        leaves = [stored.pop(path) for path in wanted]
+        if extra := [path for path in stored if path.startswith("state.")]:
+            raise self._damaged(step, f"it has an array {extra[0]}, which this code does not make.")
+        return jax.tree.unflatten(jax.tree.structure(like), leaves), stored
+
+    def _damaged(self, step: int, cause: str) -> UserError:
+        return UserError(
+            f"The checkpoint {self._folder / str(step)} is damaged, or is from other code: "
+            f"{cause}\nDelete {self._folder} to train from the start."
+        )
+
+    def _manager(self) -> Any:
+        import orbax.checkpoint as ocp
+
+        self._folder.mkdir(exist_ok=True)
+        lead_alone = ocp.options.MultiprocessingOptions(
+            active_processes={0}, barrier_sync_key_prefix="lead"
+        )
+        options = ocp.CheckpointManagerOptions(
+            max_to_keep=1,
+            create=False,
+            cleanup_tmp_directories=True,
+            enable_async_checkpointing=False,
+            multiprocessing_options=lead_alone,
+        )
+        # Weights are nearly incompressible, so compression would only cost time.
+        handler = ocp.PyTreeCheckpointHandler(
+            use_compression=False, multiprocessing_options=lead_alone
+        )
+        return ocp.CheckpointManager(self._folder, options=options, item_handlers=handler)
+
+
+def _by_path(tree: Any) -> dict[str, np.ndarray]:
+    return {
+        jax.tree_util.keystr(path, simple=True, separator="."): np.asarray(leaf)
+        for path, leaf in jax.tree.leaves_with_path(tree)
+    }

@@ -1,0 +1,142 @@
+"""Which run a command asks for, and whether a folder holds that run or another."""
+
+import hashlib
+import json
+import logging
+import re
+from collections.abc import Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from icsl_jax.config.method_file import MethodFile
+from icsl_jax.config.settings import ModelSettings, Settings, flatten, is_method_key
+from icsl_jax.data.splits import content_hash, read_unlabelled
+from icsl_jax.errors import UserError
+from icsl_jax.model import saved_model
+from icsl_jax.model.encoders.pretrained import find_encoder
+from icsl_jax.runs.folder import RunFolder, find_model
+from icsl_jax.system.checksums import files_sha256
+
+logger = logging.getLogger(__name__)
+NOT_PART_OF_THE_RECIPE = (
+    # These fit a run to its machine, as the number of devices does.
+    "train.checkpoint_every",
+    "train.profile",
+    "train.tensorboard",
+    "train.accumulation",
+    "train.remat",
+    # A method is known by its content, wherever its file lies.
+    "method.path",
+)
+_FIRST_RELEASE = {
+    "data": "name path dev_path test_path format encoding folds fold intent_policy "
+    "out_of_scope_share max_length lowercase special_tokens",
+    "model": "encoder start_from system pooling slot_head task dropout",
+    "train": "epochs max_steps batch_size swapped_copies learning_rate head_rate_factor "
+    "slot_loss_weight share_tag_parts warmup_ratio weight_decay adam_epsilon "
+    "adam_bias_correction keep batching precision deterministic",
+    "distil": "teacher unlabelled_path",
+}
+_FIRST_KEYS = {"seed"} | {
+    f"{section}.{name}" for section, names in _FIRST_RELEASE.items() for name in names.split()
+}
+"""Never add to these. A later key counts only where it is set, so that folders keep their names."""
+_DEFAULTS = flatten(asdict(Settings()))
+
+
+def recipe(config: Mapping[str, Any]) -> dict[str, Any]:
+    """The keys that decide a run's results, from settings as a dict or from a config.json."""
+    values = _DEFAULTS | flatten(config)
+    return {
+        key: value
+        for key, value in values.items()
+        if key not in NOT_PART_OF_THE_RECIPE
+        and (key in _FIRST_KEYS or is_method_key(key) or value != _DEFAULTS.get(key, value))
+    }
+
+
+def fingerprint(settings: Settings, hashes: Mapping[str, str]) -> str:
+    content = json.dumps([recipe(asdict(settings)), hashes], sort_keys=True)
+    return hashlib.sha256(content.encode()).hexdigest()
+
+
+def default_workdir(settings: Settings, hashes: Mapping[str, str]) -> Path:
+    name = Path(settings.data.path).resolve().stem if settings.data.path else settings.data.name
+    return Path("runs") / "-".join([*re.findall(r"\w+", name), fingerprint(settings, hashes)[:10]])
+
+
+def format_version(settings: Settings) -> int:
+    """The first release would take a run with later keys for a plain one, so it must refuse it."""
+    return 2 if settings.method.path or recipe(asdict(settings)).keys() - _FIRST_KEYS else 1
+
+
+def method_hash(method: MethodFile | None) -> dict[str, str]:
+    return {"method": method.sha256} if method else {}
+
+
+def teacher_hashes(settings: Settings) -> dict[str, str]:
+    if not settings.distil.teacher:
+        return {}
+    return {
+        "teacher": model_sha256(find_model(settings.distil.teacher)),
+        "unlabelled": content_hash(read_unlabelled(settings)),
+    }
+
+
+def model_sha256(folder: Path) -> str:
+    return files_sha256(saved_model.files(folder))
+
+
+def encoder_hash_if_here(model: ModelSettings) -> dict[str, str]:
+    """Of what training starts from. A run that has finished needs no download, and no encoder."""
+    try:
+        if model.start_from:
+            return {"encoder": model_sha256(find_model(model.start_from, download=False))}
+        if model.system == "intent_gating":
+            return {}
+        return {"encoder": find_encoder(model.encoder, download=False).sha256()}
+    except UserError:
+        logger.warning("%s is not here, so it was not checked for changes.", model.starting_point)
+        return {}
+
+
+def differences(folder: RunFolder, settings: Settings, hashes: Mapping[str, str]) -> list[str]:
+    """How the run in `folder`, if there is one, differs from the run that is asked for."""
+    if not folder.exists():
+        folder.check_is_free(for_method="method" in hashes)
+        return []
+    stored = folder.read_config()
+    then, now = recipe(stored), recipe(asdict(settings))
+    found = []
+    for key in now | then:
+        there, here = (side.get(key, _DEFAULTS.get(key)) for side in (then, now))
+        if there != here:
+            found.append(f"{key}: {there!r} there, {here!r} now")
+    if ("method" in stored["hashes"]) != ("method" in hashes):
+        there = stored.get("method", {}).get("path", "")
+        found.append(f"method.path: {there!r} there, {settings.method.path!r} now")
+    titles = {
+        "encoder": f"the {'model' if settings.model.start_from else 'encoder'} "
+        + settings.model.starting_point,
+        "teacher": f"the teacher {settings.distil.teacher}",
+        "unlabelled": "the unlabelled text",
+        "method": f"the method file {settings.method.path} (the run's copy is {folder.method})",
+    }
+    return found + [
+        f"the content of {titles.get(name, name)} has changed"
+        for name, value in hashes.items()
+        if stored["hashes"].get(name, value) != value
+    ]
+
+
+def check_belongs_to(
+    folder: RunFolder,
+    settings: Settings,
+    hashes: Mapping[str, str],
+    advice: str = "Choose another --workdir, or delete that folder.",
+) -> None:
+    """Refuse a folder that holds another run, or files that a run would overwrite."""
+    if found := differences(folder, settings, hashes):
+        listed = "".join(f"  {difference}\n" for difference in found)
+        raise UserError(f"{folder.path} holds a different run:\n{listed}{advice}")

@@ -1,0 +1,99 @@
+"""log.jsonl. It holds no times, so a resumed run's log is the same as an unbroken run's."""
+
+import json
+import shutil
+from pathlib import Path
+from typing import Any
+
+from icsl_jax.errors import UserError
+from icsl_jax.metrics.scores import Scores
+from icsl_jax.system import atomic
+
+Record = dict[str, Any]
+
+
+class Log:
+    def __init__(self, path: Path, so_far: bytes, tensorboard: Path | None) -> None:
+        """Start the file anew from the lines that the run's checkpoint vouches for."""
+        self.path = path
+        self.epochs: list[Record] = []
+        self._steps: list[Record] = []
+        self._board = None
+        if tensorboard:
+            from tensorboardX import SummaryWriter
+
+            # Written anew from the kept lines, so it cannot hold a step twice.
+            shutil.rmtree(tensorboard, ignore_errors=True)
+            self._board = SummaryWriter(str(tensorboard), flush_secs=10)
+        # Checkpoints copy this, so nothing that befalls the file can reach them.
+        self._content = bytearray(so_far)
+        atomic.write_bytes(path, so_far)
+        for record in self.read():
+            self._remember(record)
+
+    def step(self, record: Record) -> None:
+        self._write(record)
+
+    def epoch(self, dev: Scores | None) -> Record:
+        steps = self._steps
+        record = {
+            "epoch": steps[-1]["epoch"],
+            "last_step": steps[-1]["step"],
+            "train": {
+                name: sum(step[name] for step in steps) / len(steps) for name in _losses(steps[-1])
+            },
+            "dev": dev,
+        }
+        self._write(record)
+        return record
+
+    def read(self) -> list[Record]:
+        return [json.loads(line) for line in self._content.splitlines()]
+
+    def content(self) -> bytes:
+        return bytes(self._content)
+
+    def close(self) -> None:
+        if self._board:
+            self._board.close()
+
+    def _write(self, record: Record) -> None:
+        line = f"{atomic.json_line(record)}\n".encode()
+        self._content += line
+        with self.path.open("ab") as stream:
+            stream.write(line)
+        self._remember(record)
+
+    def _remember(self, record: Record) -> None:
+        if "step" in record:
+            self._steps.append(record)
+            names = (*_losses(record), "learning_rate")
+            scalars = {f"train/{name}": record[name] for name in names}
+        else:
+            self._steps = []
+            self.epochs.append(record)
+            dev = record["dev"] or {}
+            scalars = {f"dev/{name}": dev[name] for name in dev if name != "n"}
+        for name, value in scalars.items():
+            if self._board and value is not None:
+                self._board.add_scalar(name, value, record.get("step", record.get("last_step")))
+
+
+def _losses(step: Record) -> list[str]:
+    return [name for name in step if name.endswith("loss")]
+
+
+def read_lines(path: Path, count: int) -> bytes:
+    """The first lines of a log, for a checkpoint of the first release, which has no copy of it."""
+    lines = (path.read_bytes() if path.is_file() else b"").splitlines(keepends=True)[:count]
+    try:
+        records = [json.loads(line) for line in lines if line.endswith(b"\n")]
+        steps = [record["step"] for record in records if "last_step" not in record]
+    except (ValueError, KeyError, TypeError):
+        records, steps = [], []
+    if len(records) < count or steps != list(range(1, len(steps) + 1)):
+        raise UserError(
+            f"{path} is missing or damaged, and this run's checkpoint has no copy of it. Restore "
+            f"it, or delete {path.parent} to train from the start."
+        )
+    return b"".join(lines)

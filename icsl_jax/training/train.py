@@ -1,0 +1,285 @@
+"""From a config to a trained model, top to bottom. step.py is the update itself."""
+
+import math
+import os
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from icsl_jax.config.method_file import MethodFile, resolve_method
+from icsl_jax.config.settings import Settings, make_settings
+from icsl_jax.data.alignment import Aligner
+from icsl_jax.data.examples import labelled_examples
+from icsl_jax.data.labels import Labels
+from icsl_jax.data.plan import make_plan
+from icsl_jax.data.splits import Splits, load_splits
+from icsl_jax.data.swapping import with_swapped_copies
+from icsl_jax.data.words import choose_splitting
+from icsl_jax.model.dense import uses_bfloat16
+from icsl_jax.model.joint import make_model
+from icsl_jax.model.spec import ModelSpec, NetworkSpec
+from icsl_jax.runs import identity, provenance
+from icsl_jax.runs.clock import Clock
+from icsl_jax.runs.folder import RunFolder
+from icsl_jax.system.hardware import release_freed_memory
+from icsl_jax.training import finish, hosts, method_checks, parallel, start
+from icsl_jax.training.auto_settings import auto_settings
+from icsl_jax.training.distil import Teacher
+from icsl_jax.training.experiment import Experiment
+from icsl_jax.training.initial import Initial, find_initial
+from icsl_jax.training.monitor import Monitor, diverged
+from icsl_jax.training.progress import Progress, Timeline
+from icsl_jax.training.recipe import Recipe
+from icsl_jax.training.schedule import tabulate
+from icsl_jax.training.step import Constants, Losses, State, StepInputs
+from icsl_jax.training.vocabulary import Vocabulary
+
+PROFILED_STEPS = range(3, 8)
+"""Counted from where the run starts or resumes. The steps before them warm up."""
+
+
+def train(
+    config: Mapping[str, Any],
+    workdir: str | os.PathLike[str] | None = None,
+    *,
+    on_progress: Callable[[Progress], None] | None = None,
+    trust_code: bool = False,
+) -> dict[str, Any]:
+    """Train as `config` says, and return what the run's metrics.json holds.
+
+    Where `config` leaves out the encoder, epochs or rate, they are chosen to suit the data.
+    An unfinished run in `workdir` is resumed, and a finished one only read. Of several hosts the
+    first returns the metrics, and the others an empty dict. `trust_code` is for the teacher.
+    """
+    return run(config, workdir, on_progress, trust_code)[1]
+
+
+def run(
+    config: Mapping[str, Any],
+    workdir: str | os.PathLike[str] | None,
+    on_progress: Callable[[Progress], None] | None,
+    trust_code: bool,
+) -> tuple[RunFolder, dict[str, Any]]:
+    clock = Clock()
+    settings, method, splits, hashes = read_inputs(config, clock)
+    folder = RunFolder(
+        identity.default_workdir(settings, hashes) if workdir is None else Path(workdir)
+    )
+    metrics = start.finished_metrics(folder, settings, hashes) if hosts.is_lead() else None
+    if hosts.from_lead(metrics is not None and not finish.can_rebuild_model(folder)):
+        return folder, metrics or {}
+
+    initial = find_initial(settings, splits.train)
+    hashes["encoder"] = initial.sha256
+    hosts.check_agreement(
+        identity.fingerprint(settings, hashes | {"source": provenance.SOURCE})
+        + f"{settings.train.accumulation:8}"
+    )
+    experiment, state = prepare(settings, method, splits, initial, clock, trust_code)
+    del initial
+    if hosts.from_lead(metrics is not None):
+        if metrics:
+            finish.rebuild_model(experiment, folder, metrics)
+        return folder, metrics or {}
+
+    with ExitStack() as stack:
+        monitor = None
+        if hosts.is_lead():
+            stack.enter_context(folder.locked())
+            identity.check_belongs_to(folder, settings, hashes)
+            score_dev = experiment.score_dev if splits.dev else None
+            monitor = Monitor(folder, settings, experiment.timeline, score_dev, clock, on_progress)
+            start.announce(experiment, folder)
+            start.record_start(folder, experiment, hashes, is_resumed=monitor.steps_done > 0)
+            state = monitor.resume(state)
+            stack.enter_context(closing(monitor.log))
+        if steps_done := int(hosts.from_lead(monitor.steps_done if monitor else 0)):
+            state = hosts.from_lead(state)
+        if not hosts.from_lead(monitor is not None and monitor.is_done):
+            with parallel.explaining_out_of_memory(), clock.phase("feeding"):
+                state = parallel.replicate(state)
+                fit(experiment, state, steps_done, monitor, clock)
+        del state
+        release_freed_memory()
+        metrics = finish.finish(experiment, monitor, clock) if monitor else {}
+    hosts.wait_for_all()
+    return folder, metrics
+
+
+def read_inputs(
+    config: Mapping[str, Any], clock: Clock
+) -> tuple[Settings, MethodFile | None, Splits, dict[str, str]]:
+    """The settings, the method and the data, with the hashes that tell this run from others."""
+    with clock.phase("preparing"):
+        splits = load_splits(make_settings(config).data)
+        hashes = splits.hashes()
+    settings, method = resolve_method(auto_settings(config, len(splits.train)))
+    with clock.phase("preparing"):
+        hashes |= identity.teacher_hashes(settings) | identity.method_hash(method)
+        splits = splits.for_task(settings.model.task)
+    start.check_can_train(settings, splits)
+    return settings, method, splits, hashes
+
+
+def prepare(
+    settings: Settings,
+    method: MethodFile | None,
+    splits: Splits,
+    initial: Initial,
+    clock: Clock,
+    trust_code: bool,
+) -> tuple[Experiment, State]:
+    """All that the steps are made from, and the state that the first one starts from."""
+    train = settings.train
+    teacher = Teacher(settings, trust_code) if settings.distil.teacher else None
+    with clock.phase("preparing"):
+        # Words become word pieces, and each word's tag goes to its first piece.
+        spec = _model_spec(settings, method, splits, initial, teacher)
+        utterances = list(with_swapped_copies(splits.train, train.swapped_copies))
+        if teacher:
+            shard = teacher.examples(hosts.own_shard(teacher.with_unlabelled(utterances)), spec)
+        else:
+            shard = labelled_examples(hosts.own_shard(utterances), spec.aligner, spec.labels)
+        examples = hosts.gather_examples(shard)
+
+        # Sequences are laid out in rows by padding, bucketing or packing: `train.batching`.
+        shards = jax.device_count() * train.accumulation
+        plan = make_plan(examples.lengths, train.batch_size, train.batching, shards)
+
+    # An epoch is as long as train itself, however many swapped copies it draws from.
+    steps_per_epoch = math.ceil(len(plan.dealt) / (1 + train.swapped_copies))
+    steps = train.epochs * steps_per_epoch
+    timeline = Timeline(steps_per_epoch, min(steps, train.max_steps or steps))
+
+    # The pretrained encoder gets new heads. A method may replace them, or any part of the recipe.
+    model = make_model(spec.network, method, settings)
+    bfloat16 = uses_bfloat16(train.precision)
+    in_training = replace(
+        model, dropout=settings.model.dropout, bfloat16=bfloat16, remat=train.remat
+    )
+    recipe = Recipe(in_training, settings, method)
+    method_checks.check_heads(recipe, examples)
+    params = initial.params(model, spec)
+    vocabulary = Vocabulary.of(examples.ids, params)
+    params = vocabulary.shrink(params)
+    method_checks.check_training(recipe, params, vocabulary, examples, timeline.steps, shards)
+
+    learning_rates = tabulate(recipe.schedule(timeline.steps), timeline.steps)
+    state = State(params, recipe.initial_optimizer_state(params, learning_rates))
+    experiment = Experiment(
+        recipe, spec, model, splits, examples, plan, timeline, vocabulary, learning_rates
+    )
+    return experiment, state
+
+
+def _model_spec(
+    settings: Settings,
+    method: MethodFile | None,
+    splits: Splits,
+    initial: Initial,
+    teacher: Teacher | None,
+) -> ModelSpec:
+    data, model = settings.data, settings.model
+    start.check_fits_encoder(settings, initial.architecture)
+    max_length = min(data.max_length, initial.architecture.max_position_embeddings)
+    earlier = teacher.spec if teacher else initial.earlier
+    if teacher:
+        labels, splitting = teacher.spec.labels.for_task(model.task), teacher.spec.aligner.splitting
+    else:
+        kept = earlier.labels if earlier else None
+        labels = Labels.from_data(splits.train, data.intent_policy, kept)
+        splitting = choose_splitting(splits.train)
+    return ModelSpec(
+        NetworkSpec(initial.architecture, labels, model.slot_head, model.pooling, model.system),
+        Aligner(initial.tokenizer, splitting, max_length, model.system == "intent_gating"),
+        synonyms={**(earlier.synonyms if earlier else {}), **splits.all_synonyms()},
+        own_heads=method.sha256 if method and "make_heads" in method.hooks else None,
+    )
+
+
+def fit(
+    experiment: Experiment, state: State, steps_done: int, monitor: Monitor | None, clock: Clock
+) -> None:
+    """The training loop. Only the lead host has a monitor."""
+    recipe, train, timeline = experiment.recipe, experiment.settings.train, experiment.timeline
+    constants = parallel.replicate(_constants(experiment))
+    compiled: dict[tuple[int, ...], jax.stages.Compiled] = {}
+    unread: list[Callable[[], None]] = []
+
+    def read_losses() -> None:
+        while unread:
+            unread.pop()()
+
+    with ExitStack() as profiling:
+        for step, chosen in experiment.batches(after=steps_done):
+            microbatches = parallel.shard(experiment.batch(chosen), train.accumulation)
+            inputs = StepInputs(step, experiment.counts(chosen), constants)
+            shape, taken = microbatches.ids.shape, step - steps_done
+            if shape not in compiled:
+                read_losses()
+                with clock.phase("compiling"):
+                    compiled[shape] = parallel.compile_step(recipe, state, microbatches, inputs)
+                    release_freed_memory()
+            if monitor and train.profile and taken == PROFILED_STEPS.start:
+                read_losses()
+                trace = jax.profiler.trace(monitor.folder.profile, create_perfetto_trace=True)
+                profiling.enter_context(trace)
+
+            # A step starts before the last one's loss is read, so the device never waits.
+            with clock.phase("steps"):
+                state, losses = compiled[shape](state, microbatches, inputs)
+            read_losses()
+            facts = {
+                "pieces": int(experiment.plan.lengths[chosen].sum()),
+                "padded": microbatches.ids.size,
+                "learning_rate": float(experiment.learning_rates[step - 1]),
+            }
+            unread.append(partial(_log_step, step, facts, losses, recipe.config, monitor, clock))
+
+            if taken in (2, 3):
+                release_freed_memory()  # The first step's scratch memory is not used again.
+            if taken == PROFILED_STEPS[-1]:
+                read_losses()
+                with clock.phase("saving"):
+                    profiling.close()
+            if monitor and monitor.wants_state(step):
+                read_losses()
+                release_freed_memory()
+                monitor.record_state(step, parallel.to_host(state))
+                release_freed_memory()
+            may_stop = train.patience and timeline.ends_epoch(step)
+            if may_stop and hosts.from_lead(monitor is not None and monitor.is_done):
+                break
+        read_losses()
+
+
+def _constants(experiment: Experiment) -> Constants:
+    recipe, vocabulary = experiment.recipe, experiment.vocabulary
+    return Constants(
+        np.uint32(recipe.config.seed),
+        experiment.learning_rates.astype(np.float32),
+        recipe.hyperparameters(),
+        vocabulary if recipe.replaces("loss") else vocabulary._replace(pretrained=None),
+    )
+
+
+def _log_step(
+    step: int,
+    facts: dict[str, Any],
+    losses: Losses,
+    settings: Settings,
+    monitor: Monitor | None,
+    clock: Clock,
+) -> None:
+    with clock.phase("steps"):
+        terms = {name: float(loss) for name, loss in parallel.to_host(losses).items()}
+    if not math.isfinite(loss := sum(terms.values())):
+        raise diverged(f"The loss is {loss}", step, settings)
+    if monitor:
+        monitor.record_step(step, facts, terms)
