@@ -65,6 +65,21 @@ def wait_until(condition, process):
         time.sleep(0.001)
 
 
+def stop_after(last):
+    def watch(progress):
+        if progress.step == last:
+            raise KeyboardInterrupt
+
+    return watch
+
+
+def zero_the_middle(path, size=4096):
+    content = bytearray(path.read_bytes())
+    start = (len(content) - size) // 2
+    content[start : start + size] = bytes(size)
+    path.write_bytes(content)
+
+
 def read_json_lines(path):
     return [json.loads(line) for line in path.read_text("utf-8").splitlines()]
 

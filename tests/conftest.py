@@ -109,13 +109,13 @@ def public_data():
 
 @pytest.fixture(scope="session")
 def from_hub():
-    from icsl_jax import UserError
     from icsl_jax.model.encoders.pretrained import find_encoder
+    from icsl_jax.system.hub import UnreachableHubError
 
     def fetch(name):
         try:
             return find_encoder(name)
-        except UserError as error:
+        except UnreachableHubError as error:
             pytest.skip(f"needs a model from the Hub: {error}")
 
     return fetch
@@ -169,3 +169,27 @@ def compilations():
     jax.monitoring.register_event_duration_secs_listener(listen)
     yield names
     jax.monitoring.unregister_event_duration_listener(listen)
+
+
+@pytest.fixture
+def rig_dev(monkeypatch):
+    """Make the coming epochs seem this good to the choice of epoch. Gives their true dev scores."""
+    from icsl_jax.training import selection
+
+    real = selection.selection_score
+
+    def rig(*merits):
+        seen = []
+
+        def selection_score(dev, keep):
+            if dev not in seen:
+                seen.append(dev)
+            merit = merits[seen.index(dev)]
+            made_up = {"intent_accuracy": merit, "sentence_accuracy": merit, "slot_f1": 1 - merit}
+            return real(made_up, keep)
+
+        for module in ("selection", "monitor"):
+            monkeypatch.setattr(f"icsl_jax.training.{module}.selection_score", selection_score)
+        return seen
+
+    return rig

@@ -3,6 +3,7 @@ import subprocess
 import sys
 import zipfile
 
+from icsl_jax.runs.provenance import SOURCE
 from tests.commands import ROOT
 
 
@@ -19,7 +20,9 @@ def test_the_wheel_holds_the_configs_and_the_demo(tmp_path):
         assert (tmp_path / "site/icsl_jax" / name).is_file()
 
     use = (
-        "from icsl_jax import config, settings; from icsl_jax.data import splits;"
+        "from icsl_jax.runs.provenance import SOURCE; import icsl_jax.method;"
+        f"assert SOURCE == {SOURCE!r};"
+        "from icsl_jax.config import files as config, settings; from icsl_jax.data import splits;"
         "data = settings.make_settings(config.load_config('demo')).data;"
         "print(config.NAMED_CONFIGS, splits.load_splits(data).test[0].file, sep='\\n')"
     )

@@ -6,10 +6,12 @@ from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 from icsl_jax.config.settings import DataSettings, Settings
 from icsl_jax.data import benchmarks, formats
+from icsl_jax.data.formats.recognition import BY_SUFFIX
 from icsl_jax.data.record import Utterance, plain
 from icsl_jax.errors import UserError, raise_problems
 
@@ -65,21 +67,24 @@ def read_splits(settings: DataSettings) -> Splits:
         parts = {"train": document.utterances}
     for name, other in (("dev", settings.dev_path), ("test", settings.test_path)):
         if other:
-            parts[name] = one_split(_read_apart(Path(other), settings), name, other)
+            parts[name] = one_split(_read_apart(Path(other), path, settings), name, other)
     train, dev, test = (parts.get(name, []) for name in SPLITS)
     return Splits(train, dev, test, document.synonyms)
 
 
-def _read_apart(path: Path, settings: DataSettings) -> list[Utterance]:
+def _read_apart(path: Path, train: Path, settings: DataSettings) -> list[Utterance]:
     """A dev or test set that was named apart from train, and so may be in another format."""
+    read = partial(formats.read, path, settings.encoding)
+    if settings.format == "auto":
+        return read()
+    # A lenient reader can make nonsense of another format, so an ending such as .yml goes first.
+    has_own = path.suffix.lower() != train.suffix.lower() and path.suffix.lower() in BY_SUFFIX
+    first, second = (None, settings.format) if has_own else (settings.format, None)
     try:
-        return formats.read(path, settings.encoding, format=settings.format)
+        return read(format=first)
     except UserError:
-        if settings.format != "auto":
-            with suppress(UserError):
-                utterances = formats.read(path, settings.encoding)
-                logger.info("%s is not %s, so its own format was used.", path, settings.format)
-                return utterances
+        with suppress(UserError):
+            return read(format=second)
         raise
 
 

@@ -9,6 +9,7 @@ from icsl_jax.data.alignment import Aligner
 from icsl_jax.data.examples import labelled_examples
 from icsl_jax.data.labels import Labels
 from icsl_jax.model.encoders.pretrained import find_encoder
+from icsl_jax.model.encoders.tokenizer import load_tokenizer
 from tests.tiny import VOCABULARY, marked
 
 WORDS = st.lists(
@@ -18,7 +19,7 @@ WORDS = st.lists(
 
 @pytest.fixture(scope="module")
 def tokenizer(encoder):
-    return find_encoder(str(encoder)).tokenizer()
+    return load_tokenizer(find_encoder(str(encoder)))
 
 
 @pytest.fixture(scope="module")

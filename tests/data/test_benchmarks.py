@@ -14,6 +14,7 @@ from icsl_jax.data.examples import labelled_examples
 from icsl_jax.data.labels import Labels
 from icsl_jax.data.plan import make_plan
 from icsl_jax.data.splits import load_splits
+from icsl_jax.model.encoders.tokenizer import load_tokenizer
 
 
 @pytest.fixture
@@ -87,8 +88,8 @@ def test_atis_has_its_published_counts(public_data):
 
 def test_the_tutorials_ids_and_first_pieces(public_data, from_hub):
     data = load_config("atis_tutorial").data
-    tokenizer = from_hub("google-bert/bert-base-cased").tokenizer(
-        data.lowercase, data.special_tokens
+    tokenizer = load_tokenizer(
+        from_hub("google-bert/bert-base-cased"), data.lowercase, data.special_tokens
     )
     aligner, splits = (
         Aligner(tokenizer, "spaces", data.max_length),
@@ -103,7 +104,9 @@ def test_the_tutorials_ids_and_first_pieces(public_data, from_hub):
 @pytest.mark.parametrize(("name", "steps"), [("atis", 140), ("snips", 409)])
 def test_packing_fills_the_dense_layers(public_data, from_hub, name, steps):
     train = load_splits(DataSettings(name=name)).train
-    aligner = Aligner(from_hub("sentence-transformers/all-MiniLM-L6-v2").tokenizer(), "spaces", 128)
+    aligner = Aligner(
+        load_tokenizer(from_hub("sentence-transformers/all-MiniLM-L6-v2")), "spaces", 128
+    )
     examples = labelled_examples(train, aligner, Labels.from_data(train, "joined"))
     plan = make_plan(examples.lengths, 32, "pack", 1)
     assert len(plan.dealt) == steps

@@ -35,11 +35,11 @@ def test_buckets_come_in_few_widths():
 
 
 @given(LENGTHS, st.integers(1, 40), st.sampled_from(["pack", "bucket", "pad"]), st.integers(1, 5))
-def test_an_epoch_holds_every_sequence_once_and_whole(lengths, batch_size, batching, shares):
+def test_an_epoch_holds_every_sequence_once_and_whole(lengths, batch_size, batching, shards):
     owners = np.repeat(np.arange(len(lengths)), lengths)
     examples = Examples(np.arange(len(owners)), owners, np.array(lengths), np.arange(len(lengths)))
-    plan = make_plan(examples.lengths, batch_size, batching, shares)
-    assert plan.rows % shares == 0
+    plan = make_plan(examples.lengths, batch_size, batching, shards)
+    assert plan.rows % shards == 0
     steps = plan.epoch(seed=1, epoch=2)
     assert len(steps) == -(-len(lengths) // batch_size)
     seen = []
@@ -59,12 +59,12 @@ def test_an_epoch_holds_every_sequence_once_and_whole(lengths, batch_size, batch
 def test_batches_follow_from_the_seed_and_epoch_alone():
     lengths = np.random.default_rng(0).integers(3, 20, 500)
 
-    def batches(batching="pack", shares=1, seed=0, epoch=1):
+    def batches(batching="pack", shards=1, seed=0, epoch=1):
         return [
-            sorted(chosen) for chosen in make_plan(lengths, 32, batching, shares).epoch(seed, epoch)
+            sorted(chosen) for chosen in make_plan(lengths, 32, batching, shards).epoch(seed, epoch)
         ]
 
-    assert batches() == batches(shares=3) == batches("pad")
+    assert batches() == batches(shards=3) == batches("pad")
     assert not any(chosen in batches() for chosen in batches(seed=1) + batches(epoch=2))
 
 

@@ -71,3 +71,21 @@ def test_the_demo_tests_what_it_does_not_train():
     values = [slot.value.lower() for u in splits.test for slot in u.slots]
     assert audit.warnings(splits) == []
     assert sum(value not in seen for value in values) > len(values) / 3
+
+
+SHEET = "text,intent\nhello,greet\n"
+YAML = "nlu:\n- intent: greet\n  examples: |\n    - hello\n"
+
+
+@pytest.mark.parametrize("split", ["dev", "test"])
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [("b.json", SHEET), ("b.yml", YAML), ("b.txt", "hello:O <=> greet\n")],
+    ids=["as train", "its own ending", "recognised"],
+)
+def test_the_format_holds_for_dev_and_test_unless_they_have_another(tmp_path, split, name, content):
+    (tmp_path / "a.json").write_text(SHEET)
+    (tmp_path / name).write_text(content)
+    paths = {"path": str(tmp_path / "a.json"), f"{split}_path": str(tmp_path / name)}
+    (found,) = getattr(load_splits(DataSettings(format="csv", **paths)), split)
+    assert (found.text, found.intent) == ("hello", "greet")

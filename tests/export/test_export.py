@@ -18,7 +18,7 @@ from icsl_jax.data.labels import Labels
 from icsl_jax.export import folder as export_folder
 from icsl_jax.export.graph import make_graph
 from icsl_jax.model.encoders.transformer import ACTIVATIONS
-from icsl_jax.model.joint import apply, make_model, param_shapes
+from icsl_jax.model.joint import JointModel, apply, param_shapes
 from icsl_jax.model.spec import Architecture, NetworkSpec
 from tests import commands, tiny
 
@@ -32,7 +32,7 @@ def test_the_graph_agrees_with_the_network_in_each_variation(index, activation):
     spec = NetworkSpec(
         size, Labels(("a", "b"), ("c",)), "softmax", ["first", "mean"][index % 2], "bert"
     )
-    chance, model = np.random.default_rng(0), make_model(spec)
+    chance, model = np.random.default_rng(0), JointModel(spec)
     params = {
         n: chance.normal(0, 0.4, s).astype(np.float32) for n, s in param_shapes(model).items()
     }
@@ -70,16 +70,49 @@ def test_an_int8_answer_does_not_depend_on_its_neighbours(exported):
     assert together == pytest.approx([model.predict(text).confidence for text in TEXTS], abs=2e-4)
 
 
-def test_an_export_that_disagrees_is_not_written(trained, tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    ("int8", "name", "factor"),
+    [
+        (False, "slot_head.bias", 9),
+        (True, "slot_head.kernel", 1),
+        (True, "intent_head.kernel", 1),
+        (True, "encoder.words.embedding", 1),
+    ],
+)
+def test_an_export_that_disagrees_is_not_written(
+    trained, tmp_path, monkeypatch, int8, name, factor
+):
     def spoilt(spec, params, int8):
-        return make_graph(
-            spec, params | {"slot_head.bias": params["slot_head.bias"][::-1] * 9}, int8
-        )
+        return make_graph(spec, params | {name: params[name][::-1] * factor}, int8)
 
     monkeypatch.setattr(export_folder, "make_graph", spoilt)
     with pytest.raises(UserError, match="nothing was written"):
-        export_folder.export(trained / "model", tmp_path / "out", False, tiny.utterances(10))
+        export_folder.export(trained / "model", tmp_path / "out", int8, tiny.utterances(10))
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("change", "extra", "named"),
+    [
+        ({}, {"gate.kernel": np.ones(2)}, "gate.kernel"),
+        ({}, {"transitions": np.ones(2)}, "transitions"),
+        ({"pooling": "max"}, {}, "pooling max"),
+        ({"slot_head": "spans"}, {}, "slot head spans"),
+        ({"architecture": Architecture(**tiny.SIZES, hidden_act="mish")}, {}, "activation mish"),
+    ],
+)
+def test_the_writer_refuses_what_it_does_not_consume(change, extra, named):
+    spec = NetworkSpec(Architecture(**tiny.SIZES), Labels(("a",), ()))
+    params = {n: np.ones(shape, np.float32) for n, shape in param_shapes(JointModel(spec)).items()}
+    with pytest.raises(UserError, match=named):
+        make_graph(replace(spec, **change), params | extra, False)
+
+
+def test_an_export_with_zeroed_weights_is_damaged(exported, tmp_path):
+    copy = shutil.copytree(exported, tmp_path / "copy")
+    commands.zero_the_middle(copy / "model.onnx", 64)
+    with pytest.raises(UserError, match=r"damaged: model\.onnx does not match its checksum"):
+        icsl_jax.load(copy)
 
 
 def test_export_replaces_only_an_export(icsl, trained, exported, tmp_path):

@@ -49,12 +49,23 @@ def test_a_half_written_model_is_refused(copy, name):
     [
         ({"format_version": 99}, "Upgrade"),
         ({"labels": asdict(Labels(("a",), ()))}, "no tensor intent_head"),
+        ({"system": "lstm"}, "the system 'lstm', which this release does not know"),
+        ({"pooling": "max"}, "the pooling 'max'"),
+        ({"slot_head": "spans"}, "the slot_head 'spans'"),
+        ({"splitting": "bytes"}, "the splitting 'bytes'"),
+        ({"pooling": "mean"}, "the tensors pooler.bias, pooler.kernel"),
     ],
 )
 def test_a_description_that_does_not_fit_is_refused(copy, change, message):
     description = copy / "icsl.json"
     description.write_text(json.dumps(json.loads(description.read_bytes()) | change))
     with pytest.raises(UserError, match=message):
+        icsl_jax.load(copy)
+
+
+def test_zeroed_weights_are_found_by_their_checksum(copy):
+    commands.zero_the_middle(copy / "model.safetensors")
+    with pytest.raises(UserError, match=r"damaged: model\.safetensors does not match its checksum"):
         icsl_jax.load(copy)
 
 

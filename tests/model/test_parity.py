@@ -4,21 +4,22 @@ import jax
 import numpy as np
 import pytest
 import torch
-from flax.traverse_util import unflatten_dict
 from transformers import AutoConfig, AutoModel, AutoModelForMaskedLM, AutoTokenizer, BertModel
 
 from icsl_jax import Utterance
+from icsl_jax.config.settings import Settings
 from icsl_jax.data.alignment import Aligner
 from icsl_jax.data.batch import assemble
 from icsl_jax.data.examples import Examples
 from icsl_jax.data.packing import pack
 from icsl_jax.data.padding import pad
 from icsl_jax.model.encoders.pretrained import find_encoder
-from icsl_jax.model.encoders.transformer import Layer
-from icsl_jax.model.encoders.weights import initial_params, source_names
-from icsl_jax.model.joint import JointModel, apply
-from icsl_jax.training.loss import Counts, joint_loss
+from icsl_jax.model.encoders.tokenizer import load_tokenizer
+from icsl_jax.model.encoders.weights import source_names
+from icsl_jax.model.joint import apply
+from icsl_jax.training.loss import joint_loss
 from tests import tiny
+from tests.networks import initial_params, model_of
 
 LENGTHS = [9, 3, 14, 1, 7]
 TEXTS = ["Fly from Boston to San Jose at 5:30pm.", "hi", "Is it going to rain in Köln on Tuesday?"]
@@ -41,20 +42,12 @@ def random_sequences():
 
 
 def assert_layers_agree(encoder, sequences, layout_of):
-    model = JointModel(encoder.architecture, 3, 5)
-    params = unflatten_dict(initial_params(model, encoder, 0), sep=".")
+    model = model_of(encoder.architecture)
+    params = initial_params(model, encoder, 0)
     _, layout, batch = lay_out(sequences, layout_of)
 
-    def captured(module, _):
-        return isinstance(module, Layer) or module.name in ("norm", "pooler")
-
-    _, state = jax.jit(
-        lambda params: model.apply({"params": params}, batch, capture_intermediates=captured)
-    )(params)
-    found = state["intermediates"]
-    names = ["norm", *(f"layer_{i}" for i in range(encoder.architecture.num_hidden_layers))]
-    ours = [found["encoder"][name]["__call__"][0].reshape(*batch.ids.shape, -1) for name in names]
-    pooled = np.tanh(found["pooler"]["__call__"][0]).reshape(*batch.starts.shape, -1)
+    encoded = jax.jit(lambda params: apply(model, params, batch).encoded)(params)
+    ours, pooled = encoded.layers, np.asarray(encoded.pooled)
 
     oracle = AutoModel.from_pretrained(encoder.folder).eval()
     for row, members in enumerate(layout.rows):
@@ -120,7 +113,7 @@ LARGE = [
 )
 def test_every_layer_of_a_real_encoder_agrees(from_hub, name, layout_of):
     encoder = from_hub(name)
-    tokenizer = encoder.tokenizer()
+    tokenizer = load_tokenizer(encoder)
     tokenizer.no_padding()
     plain = "Fly from Boston to Köln on Tuesday"
     (window,) = Aligner(tokenizer, "spaces", 64).align(Utterance(plain)).windows
@@ -134,14 +127,16 @@ def test_every_layer_of_a_real_encoder_agrees(from_hub, name, layout_of):
 @pytest.mark.parametrize("remat", [False, True])
 def test_the_loss_and_every_gradient_agree(tmp_path, remat):
     encoder = find_encoder(str(tiny.write_encoder(tmp_path, tiny.encoder_tensors(deviation=0.3))))
-    model = JointModel(encoder.architecture, 3, 5, remat=remat)
+    model = model_of(encoder.architecture, remat=remat)
     params = initial_params(model, encoder, 0)
     sequences = random_sequences()
     examples, _, batch = lay_out(sequences, pack)
-    counts = Counts(len(sequences), int(examples.tag_counts.sum()))
-    loss, gradients = jax.jit(
-        jax.value_and_grad(lambda p: joint_loss(apply(model, p, batch), batch, counts)[0])
-    )(params)
+
+    def objective(params):
+        terms = joint_loss(apply(model, params, batch), batch, Settings())
+        return sum(term.total / term.count for term in terms.values())
+
+    loss, gradients = jax.jit(jax.value_and_grad(objective))(params)
 
     oracle = BertModel.from_pretrained(tmp_path, pad_token_id=None).eval()
     heads = {

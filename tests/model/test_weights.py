@@ -7,16 +7,16 @@ from safetensors.numpy import save_file
 
 from icsl_jax import UserError
 from icsl_jax.model.encoders.pretrained import find_encoder
-from icsl_jax.model.encoders.weights import initial_params
-from icsl_jax.model.joint import JointModel
+from icsl_jax.model.encoders.tokenizer import load_tokenizer
 from tests import tiny
+from tests.networks import initial_params, model_of
 
 QUERY = "encoder.layer.1.attention.self.query.weight"
 
 
 def load(folder, seed=0):
     encoder = find_encoder(str(folder))
-    return initial_params(JointModel(encoder.architecture, 3, 5), encoder, seed)
+    return initial_params(model_of(encoder.architecture), encoder, seed)
 
 
 def differing(params, others, tolerance=0.0):
@@ -97,4 +97,16 @@ def test_another_architecture_is_refused_by_name(tmp_path, key, value):
 
 def test_an_early_checkpoint_that_names_no_model_type_is_bert(tmp_path):
     (tiny.write_encoder(tmp_path) / "config.json").write_text(json.dumps(tiny.SIZES))
-    assert find_encoder(str(tmp_path)).tokenizer().encode("Fly").tokens == ["[CLS]", "fly", "[SEP]"]
+    assert load_tokenizer(find_encoder(str(tmp_path))).encode("Fly").tokens == [
+        "[CLS]",
+        "fly",
+        "[SEP]",
+    ]
+
+
+def test_only_an_unreachable_hub_makes_a_test_skip(from_hub, tmp_path, monkeypatch):
+    with pytest.raises(UserError, match="not supported"):
+        from_hub(str(tiny.write_encoder(tmp_path, model_type="gpt2")))
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    with pytest.raises(pytest.skip.Exception):
+        from_hub("someone/not-in-the-cache")

@@ -12,8 +12,8 @@ from filelock import FileLock
 import icsl_jax
 from experiments import systems_table
 from icsl_jax import UserError
-from icsl_jax.config.settings import make_settings
 from icsl_jax.metrics.scores import TITLES
+from icsl_jax.runs.identity import recipe
 from icsl_jax.study import launch, tables
 from icsl_jax.study.design import read_study
 from tests import commands, tiny
@@ -135,6 +135,8 @@ def test_an_interval_stays_within_what_a_score_can_be():
         {
             "dev": dict.fromkeys(TITLES) | {"intent_accuracy": intent, "slot_f1": slots},
             "train": {"seconds": 1},
+            "sources": ["a"],
+            "hashes": {},
         }
         for intent, slots in seeds
     ]
@@ -207,14 +209,14 @@ def test_the_projects_studies_agree_with_their_results_and_the_docs(path):
         return
     results = json.loads(stored.read_text("utf-8"))
     ran = [
-        make_settings(v["config"] | {"seed": run["seed"]})
+        (recipe(v["config"] | {"seed": run["seed"]}), run["hashes"].get("method"))
         for v in results["variants"].values()
         for run in v["runs"]
     ]
-    assert ran == [cell.settings for cell in study.cells]
+    assert ran == [(recipe(asdict(c.settings)), c.method and c.method.sha256) for c in study.cells]
     assert stored.with_name("table.md").read_text("utf-8") == tables.markdown(results)
     if results["split"] == "dev":
-        assert tables.markdown(results) in docs
+        assert f"(../experiments/{path.stem}/table.md)" in docs
     else:
         systems = systems_table.table(path.stem.removesuffix("_systems"))
         assert systems in (commands.ROOT / "docs/results.md").read_text("utf-8")

@@ -7,6 +7,7 @@ import socket
 
 import pytest
 
+import icsl_jax
 from tests import commands
 
 
@@ -81,6 +82,16 @@ def test_two_hosts_match_one_and_outlive_a_kill(exact_config, exact_run, tmp_pat
     assert not (tmp_path / "other").exists()
     assert devices_of(tmp_path / "lead") == 4
     commands.assert_same_training(tmp_path / "lead", exact_run)
+
+
+def test_two_hosts_run_a_method_and_stop_early_together(exact_config, tmp_path, start_hosts):
+    # Nothing is learnt at this rate, so the second epoch only equals the first.
+    config = exact_config | {"train.epochs": 9, "train.patience": 1, "train.learning_rate": 0}
+    config["method.path"] = commands.ROOT / "experiments/methods/rdrop.py"
+    for host in start_hosts(*[commands.train_arguments(config, tmp_path / "two")] * 2):
+        commands.finish(host)
+    assert icsl_jax.train(config, tmp_path / "one")["train"]["steps"] == 24
+    commands.assert_same_training(tmp_path / "two", tmp_path / "one")
 
 
 def test_hosts_with_different_configs_are_refused(config, tmp_path, start_hosts):

@@ -33,11 +33,11 @@ def test_swapped_copies_change_what_is_learnt_but_not_an_epochs_length(config, t
 @pytest.mark.parametrize("run", ["trained", "trained_on_sets"])
 def test_soft_targets_sit_on_first_pieces_and_lean_to_the_label(request, run):
     teacher = Teacher(make_settings({"distil.teacher": request.getfixturevalue(run)}))
-    lessons = [
+    utterances = [
         marked("wake me at [noon](time)", "alarm"),
         icsl_jax.Utterance("fly from Oslo to Lima"),
     ]
-    examples = teacher.examples(lessons, teacher.spec)
+    examples = teacher.examples(utterances, teacher.spec)
     is_word = examples.tags >= 0
     np.testing.assert_allclose(examples.soft_tags.sum(1), is_word, atol=0.01)
     assert examples.soft_tags[is_word].argmax(1).tolist() == examples.tags[is_word].tolist()
@@ -66,4 +66,21 @@ def test_data_with_labels_that_the_teacher_lacks_is_refused(icsl, encoder, train
     flags = ["--workdir", tmp_path / "run", f"--config.model.encoder={encoder}"]
     assert (
         "lacks labels that the data has: new" in icsl("distil", trained, data, *flags, status=2)[1]
+    )
+
+
+@pytest.mark.parametrize(("task", "left"), [("intent", "slot"), ("slots", "intent")])
+def test_a_student_of_one_task_does_not_learn_the_other(config, trained, tmp_path, task, left):
+    changes = {"distil.teacher": trained, "model.task": task, "train.swapped_copies": 0}
+    icsl_jax.train(config | changes | {"train.max_steps": 3}, tmp_path)
+    first = commands.read_json_lines(tmp_path / "log.jsonl")[0]
+    assert first[f"{left}_loss"] == 0 < first["loss"]
+    labels = icsl_jax.load(tmp_path).spec.labels
+    assert (bool(labels.intents), bool(labels.slots)) == (task == "intent", task == "slots")
+
+
+def test_distilling_into_a_used_folder_is_refused_with_the_difference(icsl, config, trained):
+    flags = commands.flags(config | {"train.epochs": 25})
+    assert (
+        "distil.teacher: ''" in icsl("distil", trained, "--workdir", trained, *flags, status=2)[1]
     )

@@ -7,6 +7,7 @@ from importlib.util import find_spec
 import numpy as np
 import pytest
 
+import icsl_jax
 from icsl_jax.system.hardware import nvidia_gpus
 from tests import commands
 
@@ -56,3 +57,12 @@ def test_a_deterministic_run_resumes_to_the_same_bytes(config, tmp_path):
     commands.finish(process, -signal.SIGKILL)
     commands.finish(start(config, tmp_path / "killed"))
     assert commands.results(tmp_path / "killed") == commands.results(tmp_path / "unbroken")
+
+
+@pytest.mark.parametrize("name", ["adversarial", "slot_gated"])
+def test_a_method_file_trains_as_on_the_cpu(exact_config, tmp_path, name):
+    config = exact_config | {"method.path": commands.ROOT / f"experiments/methods/{name}.py"}
+    process = start(config, tmp_path / "gpu")
+    icsl_jax.train(config, tmp_path / "cpu")
+    commands.finish(process)
+    commands.assert_same_training(tmp_path / "gpu", tmp_path / "cpu")

@@ -1,4 +1,4 @@
-"""What training on a user's own data adds: suited settings, folds, sets, roles and new labels."""
+"""What training on a user's own data adds: chosen settings, folds, sets, roles and new labels."""
 
 import json
 import re
@@ -7,23 +7,23 @@ import shlex
 import pytest
 
 import icsl_jax
-from icsl_jax.training.auto_settings import suit
+from icsl_jax.training.auto_settings import auto_settings
 from tests import commands, tiny
 from tests.tiny import marked
 
 
 def test_settings_follow_the_size_of_the_data_but_not_over_the_user(caplog):
     caplog.set_level("INFO")
-    small, middling, large = (suit({}, count) for count in (500, 10_000, 200_000))
+    small, middling, large = (auto_settings({}, count) for count in (500, 10_000, 200_000))
     assert small.train.epochs > middling.train.epochs > large.train.epochs
     assert small.model.encoder == middling.model.encoder != large.model.encoder
     assert f"train.epochs={small.train.epochs}, " in caplog.messages[0]
-    assert suit({"train": {"epochs": 1}}, 500).train.epochs == 1
+    assert auto_settings({"train": {"epochs": 1}}, 500).train.epochs == 1
 
 
 def test_a_wide_encoder_gets_a_lower_rate(tmp_path):
     wide = {"model.encoder": str(tiny.write_encoder(tmp_path, hidden_size=768))}
-    assert suit(wide, 500).train.learning_rate < suit({}, 500).train.learning_rate
+    assert auto_settings(wide, 500).train.learning_rate < auto_settings({}, 500).train.learning_rate
 
 
 def test_sets_roles_and_synonyms_are_predicted(trained_on_sets):

@@ -6,6 +6,7 @@ import pytest
 import icsl_jax
 from icsl_jax import UserError
 from tests import commands
+from tests.commands import stop_after
 
 
 @pytest.fixture(scope="module")
@@ -18,14 +19,6 @@ def unbroken(config, tmp_path_factory):
     folder = tmp_path_factory.mktemp("unbroken")
     icsl_jax.train(config, folder)
     return commands.results(folder)
-
-
-def stop_after(last):
-    def watch(progress):
-        if progress.step == last:
-            raise KeyboardInterrupt
-
-    return watch
 
 
 def test_a_run_killed_again_and_again_ends_in_the_same_bytes(config, unbroken, tmp_path):

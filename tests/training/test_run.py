@@ -10,8 +10,10 @@ from safetensors.numpy import load_file
 
 import icsl_jax
 from icsl_jax import UserError, Utterance
+from icsl_jax.config.settings import make_settings
+from icsl_jax.model import saved_model
 from icsl_jax.runs.folder import RunFolder
-from icsl_jax.training import job
+from icsl_jax.training.schedule import default_schedule, tabulate
 from tests import commands, tiny
 from tests.tiny import marked
 
@@ -44,22 +46,55 @@ def test_a_run_learns_and_fills_its_folder(trained, data):
 
 
 @pytest.mark.parametrize(("keep", "kept"), [("best", 2), ("best_slots", 1), ("last", 3)])
-def test_the_epoch_is_chosen_on_dev(config, tmp_path, monkeypatch, keep, kept):
-    real, merits, seen = recorder.evaluate, iter([0.1, 0.9, 0.5]), []
-
-    def evaluate(predictor, gold):
-        scores, predictions = real(predictor, gold)
-        seen.append(scores)
-        merit = next(merits)
-        made_up = {"intent_accuracy": merit, "sentence_accuracy": merit, "slot_f1": 1 - merit}
-        return scores | made_up, predictions
-
-    monkeypatch.setattr(recorder, "evaluate", evaluate)
+def test_the_epoch_is_chosen_on_dev(config, tmp_path, rig_dev, keep, kept):
+    seen = rig_dev(0.1, 0.9, 0.5)
     metrics = icsl_jax.train(config | {"train.epochs": 3, "train.keep": keep}, tmp_path)
     assert metrics["train"]["best_epoch"] == kept
     for name in ("intent_loss", "slot_loss", "slot_f1"):
         assert metrics["dev"][name] == seen[kept - 1][name]
     assert [scores["n"] for scores in seen] == [20] * 3
+
+
+@pytest.mark.parametrize(("keep", "kept"), [("best", 3), ("last", 4)])
+def test_patience_stops_a_run_and_a_resumed_run_stays_stopped(
+    config, tmp_path, rig_dev, keep, kept
+):
+    rig_dev(0.1, 0.9, 0.9, 0.5)  # Equalling the best is no progress.
+    config = config | {"train.epochs": 9, "train.patience": 2, "train.keep": keep}
+    ran = icsl_jax.train(config, tmp_path)["train"]
+    assert (ran["steps"], ran["best_epoch"]) == (48, kept)
+    before = commands.results(tmp_path)
+    (tmp_path / "metrics.json").unlink()
+    assert icsl_jax.train(config, tmp_path)["train"]["steps"] == 48
+    assert commands.results(tmp_path) == before
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"train.frozen_layers": 3}, "has 2 layers"),
+        ({"train.frozen_layers": 1, "model.system": "intent_gating"}, "model.system=bert"),
+        ({"train.patience": 1}, "needs a dev set"),
+    ],
+)
+def test_a_key_that_could_have_no_effect_is_refused(config, tmp_path, change, message):
+    with pytest.raises(UserError, match=message):
+        train_on(config | change, tmp_path, train=tiny.utterances(3))
+
+
+def test_a_saved_model_that_does_not_repeat_its_dev_scores_is_not_kept(
+    config, tmp_path, monkeypatch
+):
+    real = saved_model.write_model
+
+    def write_model(folder, spec, params, *rest):
+        real(folder, spec, params | {"slot_head.kernel": 0 * params["slot_head.kernel"]}, *rest)
+
+    monkeypatch.setattr(saved_model, "write_model", write_model)
+    with pytest.raises(UserError, match="does not repeat the dev scores of epoch 2: slot_loss"):
+        icsl_jax.train(config, tmp_path)
+    assert not (tmp_path / "model").exists()
+    assert not (tmp_path / "metrics.json").exists()
 
 
 @pytest.mark.parametrize(
@@ -80,6 +115,8 @@ def test_bfloat16_follows_the_loss_curve_of_float32(exact_config, exact_run, tmp
 
 @pytest.mark.parametrize(("batching", "most"), [("pack", 1), ("bucket", 5)])
 def test_the_step_compiles_a_fixed_number_of_times(config, tmp_path, compilations, batching, most):
+    tabulate(default_schedule(make_settings({}), 36), 36)  # Its few operations suit any run.
+    compilations.clear()
     icsl_jax.train(config | {"train.epochs": 3, "train.batching": batching}, tmp_path)
     assert 1 <= sum("train_step" in name for name in compilations) <= most
     assert len(compilations) <= most + 1
@@ -151,19 +188,15 @@ def test_labels_that_train_lacks_count_as_wrong_with_one_warning(config, tmp_pat
 def test_nan_stops_the_run_and_keeps_the_last_good_checkpoint(
     config, tmp_path, monkeypatch, poisoned, message
 ):
-    real = job.rates_at
-
-    def rates_at(step, *rest):
-        return real(step, *rest)._replace(heads=np.nan if step == poisoned else 0.01)
-
-    monkeypatch.setattr(job, "rates_at", rates_at)
+    rates = np.where(np.arange(1, 2**16 + 1) == poisoned, np.nan, 0.003)
+    monkeypatch.setattr("icsl_jax.training.train.tabulate", lambda *_: rates)
     with pytest.raises(UserError, match=message):
         icsl_jax.train(config | {"train.checkpoint_every": 5}, tmp_path)
     assert [path.name for path in (tmp_path / "checkpoints").iterdir()] == ["5"]
 
 
 def test_a_finished_run_is_only_read(config, trained, monkeypatch):
-    monkeypatch.delattr("icsl_jax.training.train.find_origin")
+    monkeypatch.delattr("icsl_jax.training.train.find_initial")
     again = icsl_jax.train(config | {"train.epochs": 25, "train.checkpoint_every": 7}, trained)
     assert again == json.loads((trained / "metrics.json").read_text())
 

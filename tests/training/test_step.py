@@ -1,28 +1,32 @@
-from functools import partial
+from dataclasses import replace
+from functools import cache, partial
+from pathlib import Path
 
 import jax
 import numpy as np
 import optax
 import pytest
 
+from icsl_jax.config.method_file import MethodFile
+from icsl_jax.config.settings import make_settings
 from icsl_jax.data.batch import assemble
 from icsl_jax.data.bucketing import bucket
 from icsl_jax.data.examples import Examples
 from icsl_jax.data.packing import pack
 from icsl_jax.data.padding import pad
-from icsl_jax.model.joint import JointModel, apply, fresh_param, param_shapes
+from icsl_jax.model.initializers import new_param
+from icsl_jax.model.joint import apply, param_shapes
 from icsl_jax.model.spec import Architecture
-from icsl_jax.training.loss import Counts, joint_loss
-from icsl_jax.training.optimizer import Rates, initial_state
-from icsl_jax.training.step import Controls, State, train_step
+from icsl_jax.training.loss import Term, default_loss, joint_loss
+from icsl_jax.training.recipe import Recipe
+from icsl_jax.training.step import Constants, State, StepInputs, make_forward, train_step
+from icsl_jax.training.vocabulary import Vocabulary
 from tests import tiny
+from tests.networks import model_of
 
-MODEL = JointModel(Architecture(**tiny.SIZES | {"num_hidden_layers": 1}), 3, 5)
+MODEL = model_of(Architecture(**tiny.SIZES | {"num_hidden_layers": 1}))
 CHANCE = np.random.default_rng(0)
-PARAMS = {
-    name: 10 * fresh_param(name, shape, CHANCE) for name, shape in param_shapes(MODEL).items()
-}
-STATE = State(PARAMS, initial_state(PARAMS, True))
+WHOLE = {name: 10 * new_param(name, shape, CHANCE) for name, shape in param_shapes(MODEL).items()}
 LENGTHS = [30, 2, 7]
 EXAMPLES = Examples(
     CHANCE.integers(0, 50, 39),
@@ -30,20 +34,35 @@ EXAMPLES = Examples(
     np.array(LENGTHS),
     np.array([0, 2, -1]),
 )
-COUNTS = Counts(2, int(EXAMPLES.tag_counts.sum()))
-CONTROLS = Controls(np.uint32(0), 1, Rates(0.1, 0.1, 0.01, 1.0), COUNTS, 1.0)
+VOCABULARY = Vocabulary.of(EXAMPLES.ids, WHOLE)
+PARAMS = VOCABULARY.shrink(WHOLE)
+COUNTS = {"intent": 2, "slot": int(EXAMPLES.tag_counts.sum())}
 BATCH = assemble(EXAMPLES, range(3), pad(LENGTHS, 32), rows=4, per_row=1)
+RATES = np.full(4, 0.1, np.float32)
 
 
-def step_over(model, devices, accumulation, batch=BATCH, controls=CONTROLS):
+def recipe_of(model=MODEL, hooks=None, **keys):
+    config = make_settings({"train": {"adam_epsilon": 1, "head_rate_factor": 1} | keys})
+    return Recipe(model, config, hooks and MethodFile(Path("mine.py"), b"", hooks))
+
+
+@cache
+def compiled(recipe):
     """Under `vmap`, which gives the step the same named axis as `pmap` does."""
+    step = partial(train_step, recipe, "devices")
+    return jax.jit(jax.vmap(step, (None, 0, None), None, axis_name="devices"))
+
+
+def step_over(recipe, devices=1, accumulation=1, batch=BATCH, **hyperparameters):
     parts = jax.tree.map(
         lambda array: array.reshape(devices, accumulation, -1, array.shape[-1]), batch
     )
-    mapped = jax.vmap(
-        partial(train_step, model, "devices"), (None, 0, None), None, axis_name="devices"
+    state = State(PARAMS, recipe.initial_optimizer_state(PARAMS, RATES))
+    constants = Constants(
+        np.uint32(0), RATES, recipe.hyperparameters() | hyperparameters, VOCABULARY
     )
-    return jax.jit(mapped)(STATE, parts, controls)
+    inputs = StepInputs(1, None if recipe.replaces("loss") else COUNTS, constants)
+    return compiled(recipe)(state, parts, inputs)
 
 
 def assert_close(tree, expected):
@@ -53,7 +72,8 @@ def assert_close(tree, expected):
 def test_padding_bucketing_and_packing_give_one_loss():
     layouts = [pad(LENGTHS, 50), bucket(LENGTHS, 50), pack(LENGTHS, 40)]
     assert [(len(layout.rows), layout.width) for layout in layouts] == [(3, 50), (3, 32), (1, 40)]
-    loss = jax.jit(lambda batch: joint_loss(apply(MODEL, PARAMS, batch), batch, COUNTS))
+    config = make_settings({})
+    loss = jax.jit(lambda batch: joint_loss(apply(MODEL, WHOLE, batch), batch, config))
     padded, bucketed, packed = (
         loss(assemble(EXAMPLES, range(3), layout, len(layout.rows), 3)) for layout in layouts
     )
@@ -62,15 +82,37 @@ def test_padding_bucketing_and_packing_give_one_loss():
 
 
 @pytest.mark.parametrize(("devices", "accumulation"), [(4, 1), (1, 4), (2, 2)])
-def test_uneven_and_empty_shares_give_the_update_of_the_whole_batch(devices, accumulation):
-    whole = step_over(MODEL, 1, 1)
-    assert_close(step_over(MODEL, devices, accumulation), whole)
-    assert np.isfinite(whole[1]).all()
+def test_uneven_and_empty_shards_give_the_update_of_the_whole_batch(devices, accumulation):
+    whole = step_over(recipe_of())
+    assert_close(step_over(recipe_of(), devices, accumulation), whole)
+    assert np.isfinite(list(whole[1].values())).all()
+
+
+def test_a_term_is_a_mean_over_the_whole_update_even_if_the_model_decides_its_count():
+    def loss(forward, params, batch, key, config):
+        surest = forward(params, batch).tags.max(-1)
+        is_sure = (surest > -0.5) & (batch.segments > 0)
+        own = Term(-(is_sure * surest).sum(), is_sure.sum(), weight=0.0)
+        return default_loss(forward, params, batch, key, config) | {"own": own}
+
+    state, losses = step_over(recipe_of(hooks={"loss": loss}), 2, 2)
+    surest = np.asarray(jax.jit(partial(apply, MODEL))(WHOLE, BATCH).tags.max(-1))
+    chosen = surest[(surest > -0.5) & (BATCH.segments > 0)]
+    assert 0 < len(chosen) < sum(LENGTHS)
+    assert losses.pop("own") == pytest.approx(-chosen.mean(), rel=1e-4)
+    assert_close((state, losses), step_over(recipe_of()))
+
+
+def test_a_loss_may_bring_in_pieces_that_train_never_uses():
+    batch = BATCH._replace(ids=np.where(BATCH.ids % 2, 77, BATCH.ids))
+    assert VOCABULARY.rows[77] < 0
+    ours = jax.jit(make_forward(MODEL, VOCABULARY))(PARAMS, batch)
+    assert_close(ours.tags, jax.jit(partial(apply, MODEL))(WHOLE, batch).tags)
 
 
 def test_the_slot_weight_scales_the_gradient_but_not_the_loss_that_is_reported():
     (plain, losses), (weighted, same_losses) = (
-        step_over(MODEL, 1, 1, controls=CONTROLS._replace(slot_weight=w)) for w in (1.0, 3.0)
+        step_over(recipe_of(), slot_loss_weight=weight) for weight in (1.0, 3.0)
     )
     before, after = (
         optax.tree.get(state.optimizer.inner_states["heads"], "mu") for state in (plain, weighted)
@@ -81,15 +123,31 @@ def test_the_slot_weight_scales_the_gradient_but_not_the_loss_that_is_reported()
     assert_close(same_losses, losses)
 
 
-@pytest.mark.parametrize("shares", [(2, 1), (1, 2)])
-def test_shares_with_the_same_rows_get_different_dropout(shares):
-    model = MODEL.clone(dropout=0.3)
+def test_clipping_and_freezing_hold_for_a_methods_optimiser_too():
+    hooks = {"make_optimizer": lambda schedule, spec, config: optax.sgd(schedule)}
+    state, _ = step_over(recipe_of(hooks=hooks, clip_norm=0.5, frozen_layers=1), 2)
+    moved = {name: state.params[name] - PARAMS[name] for name in PARAMS}
+    assert optax.tree.norm(moved) == pytest.approx(0.1 * 0.5, rel=1e-3)
+    modules = {name.partition(".")[0] for name, change in moved.items() if change.any()}
+    assert modules == {"pooler", "intent_head", "slot_head"}
+
+
+def test_frozen_layers_are_the_lowest_with_the_embeddings():
+    model = model_of(Architecture(**tiny.SIZES | {"num_hidden_layers": 12}))
+    names = recipe_of(model, frozen_layers=2).trainable(param_shapes(model))
+    modules = {name.split(".")[1] for name in names if name.startswith("encoder.")}
+    assert modules == {f"layer_{i}" for i in range(2, 12)}
+
+
+@pytest.mark.parametrize("shards", [(2, 1), (1, 2)])
+def test_shards_with_the_same_rows_get_different_dropout(shards):
+    recipe = recipe_of(replace(MODEL, dropout=0.3))
     twice = jax.tree.map(lambda array: np.concatenate([array, array]), BATCH)
     first_alone = twice._replace(tags=np.concatenate([BATCH.tags, np.full_like(BATCH.tags, -1)]))
-    both, first = (step_over(model, *shares, batch)[1].slot for batch in (twice, first_alone))
+    both, first = (step_over(recipe, *shards, batch)[1]["slot"] for batch in (twice, first_alone))
     assert float(both) != pytest.approx(2 * float(first), rel=1e-3)
 
 
 def test_rematerialisation_keeps_the_dropout_masks():
-    model = MODEL.clone(dropout=0.3)
-    assert_close(step_over(model.clone(remat=True), 1, 1), step_over(model, 1, 1))
+    model = replace(MODEL, dropout=0.3)
+    assert_close(step_over(recipe_of(replace(model, remat=True))), step_over(recipe_of(model)))

@@ -2,11 +2,14 @@ import jax
 import numpy as np
 import optax
 
+from icsl_jax.config.settings import make_settings
 from icsl_jax.data.labels import Labels
-from icsl_jax.training.optimizer import Rates, adamw
-from icsl_jax.training.tag_parts import RATE_SHARE, number_parts
+from icsl_jax.model.spec import Architecture, NetworkSpec
+from icsl_jax.training.optimizer import default_optimizer
+from icsl_jax.training.tag_parts import RATE_FACTOR, number_parts
 
-TAGS = Labels((), ("from.city", "to.city", "to.state", "meal")).tags
+LABELS = Labels((), ("from.city", "to.city", "to.state", "meal"))
+TAGS = LABELS.tags
 PARTS = number_parts(TAGS)
 
 
@@ -36,7 +39,12 @@ def test_the_updates_are_those_of_a_head_with_weights_for_each_part():
             params = optax.apply_updates(params, updates)
         return to_kernel(params["slot_head.kernel"])
 
-    ours = trained(adamw(Rates(0, 0.1, 0, 1e-8), (), PARTS), len(TAGS), lambda kernel: kernel)
-    theirs = trained(optax.adam(0.1), PARTS.size, lambda by_part: RATE_SHARE * by_part @ has_part.T)
+    keys = {"share_tag_parts": True, "head_rate_factor": 1, "weight_decay": 0}
+    spec = NetworkSpec(Architecture(), LABELS)
+    optimizer = default_optimizer(lambda _: 0.1, spec, make_settings({"train": keys}))
+    ours = trained(optimizer, len(TAGS), lambda kernel: kernel)
+    theirs = trained(
+        optax.adam(0.1), PARTS.size, lambda by_part: RATE_FACTOR * by_part @ has_part.T
+    )
     np.testing.assert_allclose(ours, theirs, atol=1e-4)
     assert loss(ours) < loss(np.zeros_like(ours))

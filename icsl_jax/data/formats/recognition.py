@@ -11,7 +11,7 @@ from icsl_jax.errors import UserError
 
 MOST_FILES = 10_000
 ANY_JSON = "any JSON document"
-_BY_SUFFIX = {
+BY_SUFFIX = {
     **dict.fromkeys((".yml", ".yaml"), "rasa-yaml"),
     **dict.fromkeys((".csv", ".tsv"), "csv"),
     **dict.fromkeys((".conll", ".conllu", ".iob", ".bio"), "conll"),
@@ -20,7 +20,7 @@ _BY_SUFFIX = {
 }
 _WORKBOOKS = (".xlsx", ".xls", ".ods", ".numbers")
 _DATA_SUFFIXES = {
-    *_BY_SUFFIX,
+    *BY_SUFFIX,
     *_WORKBOOKS,
     ".txt",
     ".iob2",
@@ -43,7 +43,7 @@ def recognise(path: Path, encoding: str) -> str | None:
     suffix = path.suffix.lower()
     if suffix in _WORKBOOKS:
         raise UserError(f"{path} is a workbook. Save its sheet as CSV UTF-8, and give that file.")
-    named = _BY_SUFFIX.get(suffix)
+    named = BY_SUFFIX.get(suffix)
     if not path.is_file() or named in ("rasa-yaml", "conll"):
         return named  # Looking into a pipe would use up its start.
     if named == ANY_JSON:

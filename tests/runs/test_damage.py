@@ -1,0 +1,107 @@
+"""A run folder that was damaged, or left behind by a run that died."""
+
+import json
+import shutil
+
+import pytest
+
+import icsl_jax
+from icsl_jax import UserError
+from tests import commands
+
+
+@pytest.fixture(scope="module")
+def config(config):
+    return config | {"train.epochs": 3, "train.checkpoint_every": 17}
+
+
+def stopped(config, folder, step):
+    with pytest.raises(KeyboardInterrupt):
+        icsl_jax.train(config, folder, on_progress=commands.stop_after(step))
+    return folder
+
+
+@pytest.fixture(scope="module")
+def originals(config, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("runs")
+    icsl_jax.train(config, folder / "finished")
+    stopped(config, folder / "half", 26)  # Its checkpoint is of step 17, and epoch 2 ended at 24.
+    return folder
+
+
+@pytest.fixture
+def half(originals, tmp_path):
+    return shutil.copytree(originals / "half", tmp_path / "half")
+
+
+@pytest.fixture
+def finished(originals, tmp_path):
+    return shutil.copytree(originals / "finished", tmp_path / "finished")
+
+
+def truncate(path):
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+
+
+def delete(path):
+    shutil.rmtree(path) if path.is_dir() else path.unlink()
+
+
+@pytest.mark.parametrize("damage", [commands.zero_the_middle, truncate, delete])
+def test_a_damaged_checkpoint_is_refused(config, half, damage):
+    damage(max((half / "checkpoints/17").rglob("d/*"), key=lambda path: path.stat().st_size))
+    with pytest.raises(UserError, match=r"checkpoints/17 is damaged"):
+        icsl_jax.train(config, half)
+
+
+@pytest.mark.parametrize("damage", [commands.zero_the_middle, truncate, delete])
+def test_damaged_best_weights_are_refused_before_training_goes_on(config, half, damage):
+    damage(half / "checkpoints/best.safetensors")
+    with pytest.raises(UserError, match=r"missing or damaged: best\.safetensors"):
+        icsl_jax.train(config, half, on_progress=commands.stop_after(18))
+
+
+@pytest.mark.parametrize("damage", [commands.zero_the_middle, delete])
+def test_the_log_comes_back_from_the_checkpoint(config, half, finished, damage):
+    damage(half / "log.jsonl")
+    icsl_jax.train(config, half)
+    assert commands.results(half) == commands.results(finished)
+
+
+@pytest.mark.parametrize(("last", "dead", "kept"), [(14, [0.9], 3), (26, [0.1, 0.9], 3)])
+def test_weights_from_after_the_checkpoint_cannot_win(config, tmp_path, rig_dev, last, dead, kept):
+    rig_dev(*dead)
+    stopped(config, tmp_path, last)
+    rig_dev(0.2, 0.3, 0.4)
+    assert icsl_jax.train(config, tmp_path)["train"]["best_epoch"] == kept
+
+
+def test_a_kill_between_a_checkpoint_and_settling_the_best_weights_loses_nothing(
+    config, half, finished
+):
+    (half / "checkpoints/best.safetensors").replace(half / "checkpoints/best.pending.safetensors")
+    icsl_jax.train(config, half)
+    assert commands.results(half) == commands.results(finished)
+
+
+@pytest.mark.parametrize(
+    ("name", "damage"), [("model", delete), ("model/model.safetensors", commands.zero_the_middle)]
+)
+def test_a_lost_model_is_rebuilt_without_training(config, finished, name, damage):
+    def contents():
+        return {p: p.read_bytes() for p in finished.rglob("*") if p.is_file()}
+
+    before = contents()
+    damage(finished / name)
+    with pytest.raises(UserError, match=r"[Rr]epeat (its|the) train command.* rebuild"):
+        icsl_jax.load(finished)
+    metrics = icsl_jax.train(config, finished, on_progress=pytest.fail)
+    assert metrics == json.loads((finished / "metrics.json").read_text())
+    assert contents() == before
+
+
+def test_a_run_with_neither_model_nor_checkpoints_keeps_its_scores(config, finished, caplog):
+    for name in ("model", "checkpoints"):
+        delete(finished / name)
+    assert icsl_jax.train(config, finished)["train"]["steps"] == 36
+    assert "no checkpoints to rebuild" in caplog.text
