@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: quickstart test lint
+.PHONY: quickstart test test-quick lint
 
 quickstart: $(VENV)/.installed
 	$(BIN)/icsl train --config demo --workdir runs/demo
@@ -11,6 +11,14 @@ quickstart: $(VENV)/.installed
 
 test: $(VENV)/.installed-test
 	$(BIN)/python -m pytest -n 2 --dist worksteal
+
+# The oracles, the readers, the released fixtures and the runs that they need, in under 3 minutes.
+QUICK = tests/data tests/metrics tests/model tests/released tests/report tests/inference \
+	tests/test_atomic.py tests/test_bio.py tests/test_config.py tests/test_labels.py \
+	tests/training/test_optimizer.py tests/training/test_tag_parts.py
+test-quick: $(VENV)/.installed-test
+	$(BIN)/python -m pytest -n 2 --dist worksteal $(QUICK) \
+		-k "not real_encoder and not baseline and not four_devices"
 
 lint: $(VENV)/.installed-lint
 	$(BIN)/ruff check .

@@ -38,7 +38,7 @@ def _race(bench: Bench, batch_size: int, with_references: bool) -> Table:
     if with_references:
         contenders["PyTorch, usual recipe"] = bench.peer(data, "--log", "LOG", "--usual", slow=True)
         for library, python in (("jax", sys.executable), ("torch", bench.options.peer_python)):
-            contenders[f"limit: products alone, in {library}"] = bench.other(
+            contenders[f"matrix-product bound, in {library}"] = bench.other(
                 python, HERE / "products.py", library, encoder, 448, bench.precision, "LOG"
             )
     return _speeds(bench, contenders, against=PEER)
