@@ -173,7 +173,7 @@ def compilations():
 
 @pytest.fixture
 def rig_dev(monkeypatch):
-    """Make the coming epochs seem this good to the choice of epoch. Gives their true dev scores."""
+    """Make the coming epochs seem this good to the choice of epoch."""
     from icsl_jax.training import selection
 
     real = selection.selection_score
@@ -190,6 +190,5 @@ def rig_dev(monkeypatch):
 
         for module in ("selection", "monitor"):
             monkeypatch.setattr(f"icsl_jax.training.{module}.selection_score", selection_score)
-        return seen
 
     return rig

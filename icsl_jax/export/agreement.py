@@ -12,6 +12,7 @@ from icsl_jax.inference.predictor import Predictor
 from icsl_jax.metrics.scores import Scores, score
 
 _TIMED = 100
+_SURE = 0.9
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,8 @@ class Agreement:
     """Between any two probabilities."""
     relative_error: float
     """Of the worse head: the error in its logits over their spread, both as root mean squares."""
+    overturned: float
+    """Of the worse head: the part of the model's sure answers that the export puts under a half."""
     scores: tuple[Scores, Scores]
     milliseconds: tuple[float, float]
     """The median time of one utterance, from text to record."""
@@ -30,36 +33,35 @@ class Agreement:
 
 def compare(source: Predictor, export: Predictor, gold: Sequence[Utterance]) -> Agreement:
     ours, theirs, same, gap = [], [], 0, 0.0
-    squares = np.zeros((2, 2))
+    sums = np.zeros((2, 4))
+    to_chances = [_sigmoid if source.spec.labels.is_multi else np.exp, np.exp]
     for (utterance, a), (_, b) in zip(source.read(gold), export.read(gold), strict=True):
         ours.append(source.decode(utterance, a))
         theirs.append(export.decode(utterance, b))
         same += answer(ours[-1]) == answer(theirs[-1])
-        if a and b:
-            intents = [
-                np.tanh(r.intents / 2) / 2 if source.spec.labels.is_multi else np.exp(r.intents)
-                for r in (a, b)
-            ]
-            gaps = (
-                np.abs(intents[0] - intents[1]).max(),
-                np.abs(np.exp(a.tags) - np.exp(b.tags)).max(),
-            )
-            gap = float(np.max([gap, *gaps]))
-            squares += [_squares(a.intents, b.intents), _squares(a.tags, b.tags)]
+        if not (a and b):
+            continue
+        for head, (x, y) in enumerate([(a.intents, b.intents), (a.tags, b.tags)]):
+            p, q = to_chances[head](x), to_chances[head](y)
+            gap, is_sure = float(np.max([gap, np.abs(p - q).max()])), p > _SURE
+            # Variance ignores a shift of all classes alike, as a softmax does.
+            error, spread = (y - x).var(-1).sum(), x.var(-1).sum()
+            sums[head] += error, spread, (is_sure & (q < 0.5)).sum(), is_sure.sum()
+    errors, spreads, overturned, sure = sums.T
     texts = [utterance.text for utterance in gold[:: 1 + len(gold) // _TIMED]]
     return Agreement(
         len(gold),
         same,
         gap,
-        float(np.sqrt(squares[:, 0] / np.maximum(squares[:, 1], 1e-6)).max()),
+        float(np.sqrt(errors / np.maximum(spreads, 1e-6)).max()),
+        float((overturned / np.maximum(sure, 1)).max()),
         (score(gold, ours), score(gold, theirs)),
         (_latency(source, texts), _latency(export, texts)),
     )
 
 
-def _squares(source: np.ndarray, export: np.ndarray) -> tuple[float, float]:
-    """The error and the spread. Variance ignores a shift of all classes, as a softmax does."""
-    return float((export - source).var(-1).sum()), float(source.var(-1).sum())
+def _sigmoid(log_odds: np.ndarray) -> np.ndarray:
+    return 0.5 + np.tanh(log_odds / 2) / 2
 
 
 def answer(prediction: Utterance) -> object:

@@ -17,7 +17,9 @@ from icsl_jax.system import atomic
 from icsl_jax.system.checksums import file_crc32
 
 LARGEST_FLOAT_GAP = 1e-3
-LARGEST_INT8_ERROR = 0.2
+LARGEST_INT8_ERROR = 0.5
+"""A trained MiniLM has 0.03, BERT-base under untrained heads 0.2, and unrelated logits over 1."""
+MOST_OVERTURNED = 0.05
 _LARGEST_GRAPH = 2**31 - 2**24
 """Protocol Buffers hold under 2 GiB."""
 
@@ -61,11 +63,12 @@ def export(source: Path, out: Path, int8: bool, checked_on: Sequence[Utterance])
 
 def _check_agrees(agreement: Agreement, int8: bool) -> None:
     # Rounding to 8 bits can move one near tie a long way, so int8 is judged on the whole.
-    if int8 and not agreement.relative_error <= LARGEST_INT8_ERROR:
+    error, overturned = agreement.relative_error, agreement.overturned
+    if int8 and not (error <= LARGEST_INT8_ERROR and overturned <= MOST_OVERTURNED):
         raise UserError(
-            f"The export's scores are off by {agreement.relative_error:.0%} of their spread, where "
-            f"rounding explains up to {LARGEST_INT8_ERROR:.0%}, so nothing was written. Export "
-            "without --int8, upgrade onnxruntime, or report this as a fault."
+            f"The export overturns {overturned:.0%} of the model's sure answers, and its logits "
+            f"are off by {error:.0%} of their spread. Rounding does not explain that, so nothing "
+            "was written. Export without --int8, upgrade onnxruntime, or report this as a fault."
         )
     if not int8 and not agreement.largest_gap <= LARGEST_FLOAT_GAP:
         raise UserError(

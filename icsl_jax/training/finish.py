@@ -68,6 +68,8 @@ def finish(experiment: Experiment, monitor: Monitor, clock: Clock) -> dict[str, 
         "best_epoch": epoch,
     }
     with clock.phase("saving"):
+        # Its lines were appended without waiting for the disk.
+        atomic.write_bytes(folder.log, monitor.log.content())
         settings = asdict(experiment.settings)
         write_run_report(folder.report, settings, metrics, monitor.log.read(), analyses)
         _write_card(experiment, folder, metrics)

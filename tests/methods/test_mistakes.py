@@ -72,7 +72,7 @@ MISTAKES = {
     LOSS.format("{'a': Term(x.sum(), 1, config.method.beta)}"): "line 6: AttributeError.*beta",
     LOSS.format("{'a': Term(x.mean(), real.sum())}"): "term a does not add up",
     LOSS.format("{'a': Term((real * x).sum() / real.sum(), 1)}"): "NaN.*all padding",
-    LOSS.format("{'a': Term(jnp.sqrt(real * x**2).sum(), 1)}"): "gradient is NaN",
+    LOSS.format("{'a': Term(jnp.sqrt(0.0 * x**2).sum(), 0)}"): "gradient is NaN",
     LOSS.format("{'a': Term((real * x).max(1).sum(), real.sum())}"): "term a changes.*neighbours",
     "def make_schedule(config, steps): return 0.1": "a function from a count to a rate, not 0.1",
     "def make_schedule(config, steps): return lambda n: 1 if n else 0": "use jnp.where",

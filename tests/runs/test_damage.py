@@ -12,7 +12,7 @@ from tests import commands
 
 @pytest.fixture(scope="module")
 def config(config):
-    return config | {"train.epochs": 3, "train.checkpoint_every": 17}
+    return config | {"train.epochs": 3, "train.checkpoint_every": 17, "train.keep": "best"}
 
 
 def stopped(config, folder, step):
@@ -68,12 +68,12 @@ def test_the_log_comes_back_from_the_checkpoint(config, half, finished, damage):
     assert commands.results(half) == commands.results(finished)
 
 
-@pytest.mark.parametrize(("last", "dead", "kept"), [(14, [0.9], 3), (26, [0.1, 0.9], 3)])
-def test_weights_from_after_the_checkpoint_cannot_win(config, tmp_path, rig_dev, last, dead, kept):
+@pytest.mark.parametrize(("last", "dead"), [(14, [0.9]), (26, [0.1, 0.9])])
+def test_weights_from_after_the_checkpoint_cannot_win(config, tmp_path, rig_dev, last, dead):
     rig_dev(*dead)
     stopped(config, tmp_path, last)
     rig_dev(0.2, 0.3, 0.4)
-    assert icsl_jax.train(config, tmp_path)["train"]["best_epoch"] == kept
+    assert icsl_jax.train(config, tmp_path)["train"]["best_epoch"] == 3
 
 
 def test_a_kill_between_a_checkpoint_and_settling_the_best_weights_loses_nothing(

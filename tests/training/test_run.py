@@ -47,9 +47,12 @@ def test_a_run_learns_and_fills_its_folder(trained, data):
 
 @pytest.mark.parametrize(("keep", "kept"), [("best", 2), ("best_slots", 1), ("last", 3)])
 def test_the_epoch_is_chosen_on_dev(config, tmp_path, rig_dev, keep, kept):
-    seen = rig_dev(0.1, 0.9, 0.5)
+    rig_dev(0.1, 0.9, 0.5)
     metrics = icsl_jax.train(config | {"train.epochs": 3, "train.keep": keep}, tmp_path)
     assert metrics["train"]["best_epoch"] == kept
+    seen = [
+        line["dev"] for line in commands.read_json_lines(tmp_path / "log.jsonl") if "dev" in line
+    ]
     for name in ("intent_loss", "slot_loss", "slot_f1"):
         assert metrics["dev"][name] == seen[kept - 1][name]
     assert [scores["n"] for scores in seen] == [20] * 3
@@ -188,7 +191,7 @@ def test_labels_that_train_lacks_count_as_wrong_with_one_warning(config, tmp_pat
 def test_nan_stops_the_run_and_keeps_the_last_good_checkpoint(
     config, tmp_path, monkeypatch, poisoned, message
 ):
-    rates = np.where(np.arange(1, 2**16 + 1) == poisoned, np.nan, 0.003)
+    rates = np.where(np.arange(1, 2**16 + 1) == poisoned, 3e38, 0.003)  # The heads' overflows.
     monkeypatch.setattr("icsl_jax.training.train.tabulate", lambda *_: rates)
     with pytest.raises(UserError, match=message):
         icsl_jax.train(config | {"train.checkpoint_every": 5}, tmp_path)
