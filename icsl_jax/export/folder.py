@@ -19,7 +19,7 @@ from icsl_jax.system.checksums import file_crc32
 LARGEST_FLOAT_GAP = 1e-3
 LARGEST_INT8_ERROR = 0.5
 """A trained MiniLM has 0.03, BERT-base under untrained heads 0.2, and unrelated logits over 1."""
-MOST_OVERTURNED = 0.05
+MOST_OVERTURNED = 0.02
 _LARGEST_GRAPH = 2**31 - 2**24
 """Protocol Buffers hold under 2 GiB."""
 

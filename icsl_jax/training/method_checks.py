@@ -48,6 +48,8 @@ def check_training(
 ) -> None:
     if not (method := recipe.method):
         return
+    hooks = ", ".join(name for name in method.hooks if name != "get_config") or "nothing"
+    logger.info("%s replaces: %s. Checking it before training.", method.path, hooks)
     with method.running("make_schedule"):
         rates = _checked_rates(recipe, method, steps)
     with method.running("make_optimizer"):

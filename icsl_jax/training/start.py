@@ -120,8 +120,6 @@ def announce(experiment: Experiment, folder: RunFolder) -> None:
         logger.warning("%s", warning)
     _warn_of_unfamiliar_text(experiment)
     warn_of_unknown_labels(experiment.spec.labels, [*splits.dev, *splits.test])
-    if method := experiment.recipe.method:
-        logger.info("Using %s from %s.", ", ".join(method.hooks), method.path)
     logger.info(
         "Training from %s on %d utterances for %d steps, on %d x %s in %s. Run folder: %s",
         settings.model.starting_point,
