@@ -61,7 +61,7 @@ setup(
         "serve": SERVE,
         "study": STUDY,
         "tensorboard": TENSORBOARD,
-        # PyTorch is the tests' oracle and the benchmarks' peer. The package never imports it.
+        # PyTorch is the tests' oracle and what the benchmarks race. The package never imports it.
         "test": [
             *EXPORT,
             *SERVE,

@@ -5,11 +5,13 @@ import hashlib
 import inspect
 import logging
 import site
+import symtable
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from functools import lru_cache
+from importlib.util import decode_source
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -92,21 +94,19 @@ def _run(path: Path, source: bytes) -> MethodFile:
         raise UserError(f"{path}: {describe_failure(error, path)}") from error
     hooks = {name: vars(module)[name] for name in HOOKS if name in vars(module)}
     method = MethodFile(path, source, hooks)
-    _check_hooks(method, tree, module)
+    _check_hooks(method, module)
     _warn_of_local_imports(path, tree)
     return method
 
 
-def _check_hooks(method: MethodFile, tree: ast.Module, module: ModuleType) -> None:
+def _check_hooks(method: MethodFile, module: ModuleType) -> None:
     # A misspelt hook would leave the built-in one at work, and the scores would look like its own.
-    names = [node for node in ast.walk(tree) if isinstance(node, ast.Name)]
-    used = {name.id for name in names if isinstance(name.ctx, ast.Load)}
-    defined = {name.id for name in names}
-    defined |= {node.name for node in tree.body if isinstance(node, ast.FunctionDef)}
-    for name in sorted(defined - used - HOOKS.keys()):
+    top = symtable.symtable(decode_source(method.source), str(method.path), "exec")
+    defined = {symbol.get_name() for symbol in top.get_symbols() if symbol.is_assigned()}
+    for name in sorted(defined - set(_globals_used(top)) - HOOKS.keys()):
         if callable(vars(module).get(name)) and not name.startswith(("_", "test_")):
             raise method.mistake(
-                f"{name} is not a hook, and nothing in the file calls it. "
+                f"{name} is not a hook, and nothing in the file uses it. "
                 f"{suggest(name, list(HOOKS))} To keep it unused, name it _{name}."
             )
     if not method.hooks:
@@ -118,6 +118,12 @@ def _check_hooks(method: MethodFile, tree: ast.Module, module: ModuleType) -> No
             raise method.mistake(
                 f"{name} must be a function of this form: {name}({', '.join(HOOKS[name])})."
             ) from None
+
+
+def _globals_used(scope: symtable.SymbolTable) -> Iterator[str]:
+    yield from (s.get_name() for s in scope.get_symbols() if s.is_global() and s.is_referenced())
+    for inner in scope.get_children():
+        yield from _globals_used(inner)
 
 
 def _warn_of_local_imports(path: Path, tree: ast.Module) -> None:

@@ -35,6 +35,8 @@ GRAPH = "model.onnx"
 """An export has this in place of the weights."""
 METHOD = "method.py"
 CARD = "README.md"
+WRITTEN = (DESCRIPTION, TOKENIZER, WEIGHTS, METHOD, CARD)
+"""All that a run may put in its model folder."""
 
 
 def write_model(

@@ -3,9 +3,10 @@
 import logging
 import shlex
 from collections.abc import Collection
+from dataclasses import replace
 from functools import cache
 
-from icsl_jax.config.settings import DataSettings
+from icsl_jax.config.settings import DataSettings, Settings
 from icsl_jax.data.splits import load_splits
 from icsl_jax.errors import UserError, suggest
 from icsl_jax.runs import identity, provenance
@@ -33,6 +34,14 @@ def check_cells(study: Study, rerun: Collection[str] = ()) -> None:
             )
         return splits.hashes()
 
+    @cache
+    def teacher_hashes(settings: Settings) -> dict[str, str]:
+        try:
+            return identity.teacher_hashes(settings)
+        except UserError as error:  # The cells that have finished do without it.
+            logger.warning("The teacher's inputs were not checked for changes: %s", error)
+            return {}
+
     encoder_hash = cache(identity.encoder_hash_if_here)
     kept: list[Cell] = []
     for cell in study.cells:
@@ -41,7 +50,8 @@ def check_cells(study: Study, rerun: Collection[str] = ()) -> None:
             if cell.variant in rerun:
                 continue
             kept.append(cell)
-            hashes |= encoder_hash(cell.settings.model) | identity.teacher_hashes(cell.settings)
+            hashes |= encoder_hash(cell.settings.model)
+            hashes |= teacher_hashes(replace(cell.settings, seed=0))
         advice = f"To train it afresh, add: {_rerun_flags([cell])}"
         identity.check_belongs_to(cell.run, cell.settings, hashes, advice)
 

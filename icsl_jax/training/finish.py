@@ -82,12 +82,14 @@ def can_rebuild_model(folder: RunFolder) -> bool:
     """Whether a finished run has lost its model, and still has the weights to make it from."""
     if saved_model.is_whole(folder.model):
         return False
-    if not (has_weights := BestWeights(folder.checkpoints).path.exists()):
-        logger.warning(
-            "Its model/ is missing or damaged, and it has no checkpoints to rebuild that from. "
-            "Delete the folder to train it again."
-        )
-    return has_weights
+    obstacle = None
+    if not BestWeights(folder.checkpoints).path.exists():
+        obstacle = "it has no checkpoints to rebuild that from. Delete the folder to train again"
+    elif {path.name for path in folder.model.glob("*")} - set(saved_model.WRITTEN):
+        obstacle = "it holds other files. Move them out, and this command will rebuild it"
+    if obstacle:
+        logger.warning("Its model/ is missing or damaged, and %s.", obstacle)
+    return obstacle is None
 
 
 def rebuild_model(experiment: Experiment, folder: RunFolder, metrics: Mapping[str, Any]) -> None:

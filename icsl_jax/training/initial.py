@@ -101,7 +101,8 @@ def _carried_over(
     else:
         stored = saved_model.read_params(folder, param_shapes(JointModel(earlier.network)))
     params = with_new_params(model, {}, seed)
-    keeps_heads = True
+    shared = params.keys() & stored.keys()
+    params |= {name: stored[name] for name in shared if not is_head(name)}
     if spec.own_heads or earlier.own_heads:
         # Nothing says which axis of a method's weights is the labels'.
         is_same = (spec.own_heads, spec.labels) == (earlier.own_heads, earlier.labels)
@@ -109,12 +110,8 @@ def _carried_over(
         if is_same and shapes[0] == shapes[1]:
             return stored
         logger.warning("The heads start anew, since they or their labels differ from %s's.", folder)
-        keeps_heads = False
-    for name in params.keys() & stored.keys():
-        if not is_head(name):
-            params[name] = stored[name]
-        if not (is_head(name) and keeps_heads):
-            continue
+        return params
+    for name in filter(is_head, shared):
         # A CRF's last row and column, the edge, have no name.
         old, new = (
             labels.intent_outputs

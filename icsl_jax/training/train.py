@@ -168,7 +168,8 @@ def prepare(
     params = initial.params(model, spec)
     vocabulary = Vocabulary.of(examples.ids, params)
     params = vocabulary.shrink(params)
-    method_checks.check_training(recipe, params, vocabulary, examples, timeline.steps, shards)
+    with clock.phase("compiling"):
+        method_checks.check_training(recipe, params, vocabulary, examples, timeline.steps, shards)
 
     learning_rates = tabulate(recipe.schedule(timeline.steps), timeline.steps)
     state = State(params, recipe.initial_optimizer_state(params, learning_rates))

@@ -51,6 +51,8 @@ MISTAKES = {
     "x = 1": "defines no hook",
     "def make_optimiser(a, b, c): pass": "make_optimiser is not a hook.*mean make_optimizer",
     KEYS + "los = lambda: 1": "los is not a hook",
+    KEYS + "def tx(a, b, c): tx = optax.sgd(a); return tx": "tx is not a hook",
+    KEYS + "class Forgotten(nn.Module): pass": "Forgotten is not a hook",
     "def loss(batch): pass": r"loss\(forward, params, batch, key, config\)",
     "def get_config(): return {'sizes': [1]}": "cannot declare method.sizes",
     "def get_config(): return {'lambda': 1}": "cannot declare method.lambda",

@@ -105,3 +105,10 @@ def test_a_run_with_neither_model_nor_checkpoints_keeps_its_scores(config, finis
         delete(finished / name)
     assert icsl_jax.train(config, finished)["train"]["steps"] == 36
     assert "no checkpoints to rebuild" in caplog.text
+
+
+def test_rebuilding_does_not_delete_the_users_files(config, finished, caplog):
+    (finished / "model/model.safetensors").rename(finished / "model/mine.safetensors")
+    icsl_jax.train(config, finished)
+    assert (finished / "model/mine.safetensors").exists()
+    assert "holds other files" in caplog.text
