@@ -1,4 +1,4 @@
-"""The matrix-product bound: a training step's dense products and nothing else, in JAX or in PyTorch.
+"""The matrix-product bound: a step's dense products and nothing else, in JAX or in PyTorch.
 
 python products.py LIBRARY ENCODER PIECES PRECISION LOG
 """
