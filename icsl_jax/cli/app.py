@@ -24,6 +24,9 @@ def main(*verb: str) -> NoReturn:
         if not Path(getattr(options, "model", ""), "model.onnx").is_file():
             process.restart_with_tuned_malloc(options.verb in ("train", "distil"))
         process.configure_libraries()
+    if options.verb in ("train", "distil"):
+        # When a checkpoint fails, which gets our message, Orbax's tasks each log a traceback too.
+        logging.getLogger("asyncio").setLevel(logging.CRITICAL)
     if options.verb == "study":
         # Ending as on Ctrl-C lets it cancel its cells. It does so by SIGINT, which they would
         # inherit as ignored from a script's background job.
