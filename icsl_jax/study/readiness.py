@@ -43,7 +43,7 @@ def check_cells(study: Study, rerun: Collection[str] = ()) -> None:
             return {}
 
     encoder_hash = cache(identity.encoder_hash_if_here)
-    kept: list[Cell] = []
+    kept, different = [], []
     for cell in study.cells:
         hashes = data_hashes(cell.settings.data) | identity.method_hash(cell.method)
         if cell.run.exists():
@@ -52,7 +52,12 @@ def check_cells(study: Study, rerun: Collection[str] = ()) -> None:
             kept.append(cell)
             hashes |= encoder_hash(cell.settings.model)
             hashes |= teacher_hashes(replace(cell.settings, seed=0))
-        advice = f"To train it afresh, add: {_rerun_flags([cell])}"
+        if identity.differences(cell.run, cell.settings, hashes):
+            different.append((cell, hashes))
+    if different:
+        cell, hashes = different[0]
+        flags = _rerun_flags([each for each, _ in different])
+        advice = f"To train every cell that differs afresh, add: {flags}"
         identity.check_belongs_to(cell.run, cell.settings, hashes, advice)
 
     if stale := [cell for cell in kept if not provenance.is_current(cell.run.read_config())]:

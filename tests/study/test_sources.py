@@ -74,4 +74,6 @@ def test_changed_code_is_refused_or_marked_until_it_is_rerun(icsl, study, tmp_pa
 
     with (tmp_path / "encoder/vocab.txt").open("a") as stream:
         stream.write("\n")
-    assert "the encoder encoder has changed" in study(status=2)[1]
+    err = study(status=2)[1]
+    assert "the encoder encoder has changed" in err
+    assert "--rerun base --rerun 'my idea'" in err
