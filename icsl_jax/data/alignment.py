@@ -44,9 +44,8 @@ class Aligner:
         self.tokenizer, self.splitting, self.max_length = tokenizer, splitting, max_length
         self._spells = spells
         # A SentencePiece model does not say what its unknown piece is called.
-        self._unknown = (
-            tokenizer.token_to_id(getattr(tokenizer.model, "unk_token", None) or "<unk>") or 0
-        )
+        names = (getattr(tokenizer.model, "unk_token", None) or "<unk>", "[UNK]")
+        self._unknown = next((i for i in map(tokenizer.token_to_id, names) if i is not None), 0)
         probe = tokenizer.encode("a")
         lead = probe.special_tokens_mask.index(0)
         self._prefix = probe.ids[:lead]

@@ -9,7 +9,8 @@ from onnx import ModelProto, TensorProto, helper
 from icsl_jax import __version__
 from icsl_jax.errors import UserError
 from icsl_jax.export.builder import Builder
-from icsl_jax.model.spec import TRANSITIONS, Architecture, NetworkSpec
+from icsl_jax.model.encoders import mpnet
+from icsl_jax.model.spec import FAMILIES, TRANSITIONS, Architecture, NetworkSpec
 
 OPSET, IR_VERSION = 17, 8
 
@@ -17,6 +18,8 @@ OPSET, IR_VERSION = 17, 8
 def make_graph(spec: NetworkSpec, params: Mapping[str, np.ndarray], int8: bool) -> ModelProto:
     if spec.system != "bert" or spec.slot_head not in ("softmax", "crf"):
         raise _unsupported(f"the system {spec.system} with the slot head {spec.slot_head}")
+    if spec.architecture.family not in ("bert", "mpnet"):
+        raise _unsupported(f"the layers of {FAMILIES[spec.architecture.family]}")
     build = Builder(params, int8)
     states = _encoder(build, spec.architecture)
     intents = build.dense(_pooled(build, states, spec.pooling), "intent_head")
@@ -56,11 +59,15 @@ def _encoder(build: Builder, size: Architecture) -> str:
     )
     positions = op("Cast", before, to=TensorProto.INT32)
     mask = op("Unsqueeze", op("Where", attention_mask, 0.0, -1e30), [1])
+    if size.family == "mpnet":
+        mask = op("Add", mask, _distance_bias(build, before))
 
     x = op("Add", build.embed("ids", "encoder.words"), build.embed(positions, "encoder.positions"))
     if size.type_vocab_size:
         x = op("Add", x, build.param("encoder.types.embedding")[0])
     x = build.norm(x, "encoder.norm", epsilon)
+    if size.embedding_size:
+        x = build.dense(x, "encoder.project")
     for name in (f"encoder.layer_{i}" for i in range(size.num_hidden_layers)):
         attended = _attend(build, build.dense(x, f"{name}.qkv"), mask, size)
         x = op("Add", build.dense(attended, f"{name}.attention_out"), x)
@@ -70,6 +77,15 @@ def _encoder(build: Builder, size: Architecture) -> str:
             op("Add", build.dense(wide, f"{name}.contract"), x), f"{name}.output_norm", epsilon
         )
     return x
+
+
+def _distance_bias(build: Builder, positions: str) -> str:
+    op, reach = build.op, mpnet.FARTHEST
+    table = build.param("encoder.relative.embedding")[mpnet.buckets(np.arange(-reach, reach + 1))]
+    distances = op("Sub", op("Unsqueeze", positions, [1]), op("Unsqueeze", positions, [2]))
+    rows = op("Clip", op("Add", distances, float(reach)), 0.0, 2.0 * reach)
+    bias = op("Gather", table, op("Cast", rows, to=TensorProto.INT32))
+    return op("Transpose", bias, perm=[0, 3, 1, 2])
 
 
 def _attend(build: Builder, qkv: str, mask: str, size: Architecture) -> str:

@@ -102,7 +102,7 @@ def param_shapes(model: JointModel) -> Shapes:
     spec = model.spec
     heads = jax.eval_shape(lambda: init_heads(model, jax.random.key(0))).get("params", {})
     return {
-        WORD_EMBEDDINGS: (spec.architecture.vocab_size, spec.architecture.hidden_size),
+        WORD_EMBEDDINGS: (spec.architecture.vocab_size, spec.architecture.word_size),
         **_trace_backbone(spec)[1],
         **{name: array.shape for name, array in flatten_dict(heads, sep=".").items()},
         **({TRANSITIONS: (spec.num_tags + 1,) * 2} if spec.slot_head == "crf" else {}),
@@ -130,7 +130,7 @@ def blank_encoded(spec: NetworkSpec, batch: Batch) -> Encoded:
 def _trace_backbone(spec: NetworkSpec) -> tuple[Encoded, Shapes]:
     # Layers are alike, and tracing one is much quicker than tracing them all.
     one_layer = replace(spec, architecture=replace(spec.architecture, num_hidden_layers=1))
-    words = np.zeros((1, 1, spec.architecture.hidden_size), np.float32)
+    words = np.zeros((1, 1, spec.architecture.word_size), np.float32)
     encoded, variables = jax.eval_shape(
         lambda *inputs: Backbone(one_layer).init_with_output(jax.random.key(0), *inputs),
         words,

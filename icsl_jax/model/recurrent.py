@@ -11,7 +11,7 @@ from jaxtyping import Array, Int
 from icsl_jax.model import pooling
 from icsl_jax.model.dense import Dense, bert_init
 from icsl_jax.model.dropout import draw_seeds, dropout
-from icsl_jax.model.encoders.layer import attend
+from icsl_jax.model.encoders.layer import attend, split_heads
 from icsl_jax.model.pooling import Pieces, Sequences
 from icsl_jax.model.spec import Architecture
 
@@ -64,9 +64,8 @@ class IntentGating(nn.Module):
 
         def self_attention(x: Pieces, name: str) -> Pieces:
             qkv = Dense(3 * GATING_UNITS, name=name)(x)
-            return attend(
-                qkv, attention_mask, size.num_attention_heads, drop=lambda weights: weights
-            )
+            heads = split_heads(qkv, len(attention_mask), size)
+            return attend(heads, attention_mask, drop=lambda weights: weights)
 
         spellings = batch.spellings.reshape(len(words), -1).astype(jnp.int32)
         letters = nn.Embed(256, LETTER_FEATURES, name="letters")(spellings)

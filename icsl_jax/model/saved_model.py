@@ -20,6 +20,8 @@ from icsl_jax.errors import UserError
 from icsl_jax.model.calibration import Calibration
 from icsl_jax.model.spec import (
     ACTIVATION_NAMES,
+    BERT_SIZES,
+    FAMILIES,
     Architecture,
     ModelSpec,
     NetworkSpec,
@@ -30,7 +32,7 @@ from icsl_jax.system import atomic
 from icsl_jax.system.tensor_files import DamagedFileError, read_tensors, write_tensors
 
 FORMAT_VERSION = 2
-"""Only a model with a method's own heads has it. Others have 1, and so open in every release."""
+"""For a method's own heads, or an encoder that is not BERT's. Others have 1, as at first."""
 DESCRIPTION, TOKENIZER, WEIGHTS = "icsl.json", "tokenizer.json", "model.safetensors"
 GRAPH = "model.onnx"
 """An export has this in place of the weights."""
@@ -51,11 +53,11 @@ def write_model(
 
 
 def write_description(folder: Path, spec: ModelSpec, settings: Settings) -> None:
-    network = spec.network
+    network, sizes = spec.network, spec.network.architecture.to_dict()
     description = {
-        "format_version": FORMAT_VERSION if spec.own_heads else 1,
+        "format_version": FORMAT_VERSION if spec.own_heads or sizes.keys() - BERT_SIZES else 1,
         "labels": asdict(network.labels),
-        "architecture": asdict(network.architecture),
+        "architecture": sizes,
         "slot_head": network.slot_head,
         "pooling": network.pooling,
         "system": network.system,
@@ -143,6 +145,7 @@ def _check_known(folder: Path, network: NetworkSpec, splitting: str) -> None:
         ),
         ("intent_policy", network.labels.intent_policy, choices_of("data.intent_policy")),
         ("hidden_act", network.architecture.hidden_act, ACTIVATION_NAMES),
+        ("family", network.architecture.family, list(FAMILIES)),
         ("splitting", splitting, get_args(Splitting)),
     ]
     for name, value, known in choices:

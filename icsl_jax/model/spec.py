@@ -1,7 +1,7 @@
 """What a model is, apart from its weights. Nothing here imports JAX."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from icsl_jax.data.alignment import Aligner
@@ -18,6 +18,12 @@ TRANSITIONS = "transitions"
 """The name of a CRF's parameter."""
 BACKBONE_MODULES = ("encoder", "pooler", "recurrent")
 ACTIVATION_NAMES = ("gelu", "gelu_new", "gelu_pytorch_tanh", "relu", "silu", "swish")
+FAMILIES = {"bert": "BERT", "mpnet": "MPNet", "deberta": "DeBERTa-v3", "modernbert": "ModernBERT"}
+"""The kinds of transformer that compute differently, with their titles."""
+BERT_SIZES = (
+    *("vocab_size", "hidden_size", "num_hidden_layers", "num_attention_heads", "intermediate_size"),
+    *("max_position_embeddings", "type_vocab_size", "layer_norm_eps", "hidden_act"),
+)
 
 
 @dataclass(frozen=True)
@@ -33,6 +39,30 @@ class Architecture:
     type_vocab_size: int = 2
     layer_norm_eps: float = 1e-12
     hidden_act: str = "gelu"
+    family: str = "bert"
+    """One of `FAMILIES`. A checkpoint that is BERT under other names is `bert`."""
+    embedding_size: int = 0
+    """ELECTRA's, where its embeddings are narrower than its layers."""
+    position_buckets: int = 0
+    """MPNet's and DeBERTa's, for the distance between two pieces."""
+    max_relative_positions: int = 0
+    local_attention: int = 0
+    """This and the rest are ModernBERT's."""
+    global_attn_every_n_layers: int = 0
+    global_rope_theta: float = 0.0
+    local_rope_theta: float = 0.0
+
+    @property
+    def word_size(self) -> int:
+        return self.embedding_size or self.hidden_size
+
+    def to_dict(self) -> dict[str, Any]:
+        """A later field is left out at its default, so that every release can read a BERT."""
+        return {
+            k: v
+            for k, v in asdict(self).items()
+            if k in BERT_SIZES or v != getattr(Architecture, k)
+        }
 
 
 @dataclass(frozen=True)

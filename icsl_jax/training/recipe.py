@@ -1,5 +1,6 @@
 """The model, loss, schedule and optimiser of a run: each the method file's, or the built-in one."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -21,7 +22,7 @@ from icsl_jax.training.stacks import Stacks
 _HYPERPARAMETERS = ("head_rate_factor", "slot_loss_weight", "weight_decay", "adam_epsilon")
 _OUTSIDE_THE_STEP = (
     *("epochs", "max_steps", "learning_rate", "warmup_ratio", "schedule", "swapped_copies"),
-    *("patience", "keep", "checkpoint_every", "profile", "tensorboard"),
+    *("patience", "keep", "checkpoint_every", "profile", "tensorboard", "score_test"),
 )
 
 
@@ -56,8 +57,8 @@ class Recipe:
         if self.model.spec.system == "frozen_blstm":
             frozen = ("encoder.",)
         elif count := self.config.train.frozen_layers:
-            below = ["words", "positions", "types", "norm", *(f"layer_{i}" for i in range(count))]
-            frozen = tuple(f"encoder.{module}." for module in below)
+            below = (name for name in params if re.match(r"encoder\.(?!layer_)", name))
+            frozen = (*below, *(f"encoder.layer_{i}." for i in range(count)))
         return {name: array for name, array in params.items() if not name.startswith(frozen)}
 
     def initial_optimizer_state(self, params: Params, rates: np.ndarray) -> optax.OptState:

@@ -1,13 +1,13 @@
 """BERT's checkpoints, MiniLM's among them. Other families are mapped onto these names."""
 
 import re
-from collections.abc import Callable, Mapping
-from dataclasses import fields
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from icsl_jax.model.spec import Architecture
+from icsl_jax.errors import UserError
+from icsl_jax.model.spec import BERT_SIZES, Architecture
 
 Config = Mapping[str, Any]
 Tensors = dict[str, np.ndarray]
@@ -20,8 +20,16 @@ class Family(NamedTuple):
 
 
 def architecture(config: Config) -> Architecture:
-    names = (field.name for field in fields(Architecture))
-    return Architecture(**{name: config[name] for name in names if name in config})
+    return Architecture(**{name: config[name] for name in BERT_SIZES if name in config})
+
+
+def require(key: str, value: object, supported: Sequence[object]) -> None:
+    """Refuse a config that would be run as another network."""
+    if value not in supported:
+        raise UserError(
+            f"{key} is {value}, which is not supported. Use an encoder with "
+            f"{', '.join(map(str, supported))}."
+        )
 
 
 def renamed(tensors: Tensors, patterns: Mapping[str, str]) -> Tensors:

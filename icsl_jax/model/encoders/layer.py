@@ -10,6 +10,7 @@ from jaxtyping import Array, Bool, Float
 
 from icsl_jax.model.dense import bert_init, product
 from icsl_jax.model.dropout import Seed, dropout
+from icsl_jax.model.encoders.relative import Heads, disentangled_scores
 from icsl_jax.model.spec import Architecture
 
 LayerParams = dict[str, dict[str, Array]]
@@ -56,8 +57,13 @@ def apply_layer(
     x: Pieces,
     attention_mask: Bool[Array, "rows width width"],
     seeds: Sequence[Seed],
+    bias: Float[Array, "1 heads width width"] | None = None,
+    distances: Float[Array, "2*width+1 hidden"] | None = None,
 ) -> Pieces:
-    """The output has the type of `x`, as do the activations on the way."""
+    """The output has the type of `x`, as do the activations on the way.
+
+    `bias` is MPNet's and `distances` are DeBERTa's, from relative.py.
+    """
     by_piece = _for_each_piece(params, x)
 
     def dense(name: str, inputs: Array) -> Float[Array, "pieces outputs"]:
@@ -67,35 +73,54 @@ def apply_layer(
 
     def add_and_norm(name: str, residual: Pieces, change: Pieces, seed: Seed) -> Pieces:
         total = (residual + dropout(change, rate, seed)).astype(jnp.float32)
-        # The variance around the mean is one GPU kernel, where the "fast" form takes three.
-        centred = total - total.mean(-1, keepdims=True)
-        variance = jnp.square(centred).mean(-1, keepdims=True)
-        normalised = centred * jax.lax.rsqrt(variance + size.layer_norm_eps)
+        normalised = normalise(total, size.layer_norm_eps)
         return (normalised * by_piece[name]["scale"] + by_piece[name]["bias"]).astype(x.dtype)
 
-    qkv, drop = dense("qkv", x), partial(dropout, rate=rate, seed=seeds[0])
-    attended = attend(qkv, attention_mask, size.num_attention_heads, drop)
+    heads = split_heads(dense("qkv", x), len(attention_mask), size)
+    if distances is not None:
+        distances = dense("qkv", dropout(distances, rate, None if seeds[0] is None else ~seeds[0]))
+    attended = attend(
+        heads, attention_mask, partial(dropout, rate=rate, seed=seeds[0]), bias, distances
+    )
     mixed = add_and_norm("attention_norm", x, dense("attention_out", attended), seeds[1])
     wide = ACTIVATIONS[size.hidden_act](dense("expand", mixed).astype(jnp.float32))
     return add_and_norm("output_norm", mixed, dense("contract", wide), seeds[2])
 
 
+def split_heads(
+    qkv: Float[Array, "pieces stacked"], rows: int, size: Architecture
+) -> tuple[Heads, ...]:
+    """The queries, keys and values."""
+    heads = qkv.reshape(rows, len(qkv) // rows, 3, size.num_attention_heads, -1)
+    return jnp.unstack(heads.transpose(2, 0, 3, 1, 4))
+
+
 def attend(
-    qkv: Float[Array, "pieces stacked"],
+    heads: Sequence[Heads],
     attention_mask: Bool[Array, "rows width width"],
-    head_count: int,
     drop: Callable[[Array], Array],
+    bias: Float[Array, "1 heads width width"] | None = None,
+    distances: Float[Array, "2*width+1 stacked"] | None = None,
 ) -> Pieces:
-    rows, width, _ = attention_mask.shape
-    heads = qkv.reshape(rows, width, 3, head_count, -1)
-    query, key, value = jnp.unstack(heads.transpose(2, 0, 3, 1, 4))
+    (rows, width, _), (query, key, value) = attention_mask.shape, heads
     # A GPU would otherwise round float32 to TensorFloat-32.
-    einsum = partial(jnp.einsum, precision="highest" if qkv.dtype == jnp.float32 else "default")
-    scores = einsum("rhqd,rhkd->rhqk", query, key).astype(jnp.float32) * query.shape[-1] ** -0.5
+    einsum = partial(jnp.einsum, precision="highest" if query.dtype == jnp.float32 else "default")
+    scores = einsum("rhqd,rhkd->rhqk", query, key).astype(jnp.float32)
+    if distances is not None:
+        scores = (scores + disentangled_scores(query, key, distances, einsum)) * 3**-0.5
+    scores *= query.shape[-1] ** -0.5
+    if bias is not None:
+        scores += bias
     # Padding sees padding, so no row of the softmax is empty.
     weights = nn.softmax(jnp.where(attention_mask[:, None], scores, -jnp.inf))
     attended = einsum("rhqk,rhkd->rhqd", drop(weights).astype(value.dtype), value)
     return attended.transpose(0, 2, 1, 3).reshape(rows * width, -1)
+
+
+def normalise(x: Pieces, epsilon: float) -> Pieces:
+    # The variance around the mean is one GPU kernel, where the "fast" form takes three.
+    centred = x - x.mean(-1, keepdims=True)
+    return centred * jax.lax.rsqrt(jnp.square(centred).mean(-1, keepdims=True) + epsilon)
 
 
 def _for_each_piece(params: LayerParams, x: Pieces) -> LayerParams:

@@ -1,35 +1,48 @@
 """Finding a pretrained encoder, and reading its config."""
 
 import json
-from collections.abc import Sequence
+import shlex
+from collections.abc import Collection
 from dataclasses import dataclass
-from pathlib import Path
+from fnmatch import filter as matching
+from pathlib import Path, PurePath
 from typing import Any
 
 from icsl_jax.errors import UserError
-from icsl_jax.model.encoders import bert, distilbert, roberta
+from icsl_jax.model.encoders import bert, deberta, distilbert, electra, modernbert, mpnet, roberta
 from icsl_jax.model.spec import ACTIVATION_NAMES, Architecture
 from icsl_jax.system import hub
 from icsl_jax.system.checksums import files_sha256
 
-_WEIGHTS = ("model.safetensors", "model-*-of-*.safetensors")
-_VOCABULARIES = ("tokenizer.json", "vocab.txt", "vocab.json")
+_CONFIG, _WHOLE, _INDEX = "config.json", "model.safetensors", "model.safetensors.index.json"
+_SHARDS = "model-*-of-*.safetensors"
+_VOCABULARIES = ("tokenizer.json", "vocab.txt", "vocab.json", "spm.model")
 _FILES = (
-    "config.json",
+    _CONFIG,
     "tokenizer_config.json",
     "special_tokens_map.json",
     "added_tokens.json",
     "merges.txt",
     *_VOCABULARIES,
-    *_WEIGHTS,
+    _WHOLE,
+    _SHARDS,
 )
 _FAMILIES = {
     "bert": bert.BERT,
     "roberta": roberta.ROBERTA,
     "xlm-roberta": roberta.ROBERTA,
     "distilbert": distilbert.DISTILBERT,
+    "mpnet": mpnet.MPNET,
+    "electra": electra.ELECTRA,
+    "deberta-v2": deberta.DEBERTA,
+    "modernbert": modernbert.MODERNBERT,
 }
 """By the `model_type` of a checkpoint's config."""
+_CONVERT = (
+    "import sys, transformers as t; name, out, *rest = sys.argv[1:]; "
+    "[kind.from_pretrained(name, revision=(*rest, None)[0]).save_pretrained(out) "
+    "for kind in (t.AutoModel, t.AutoTokenizer)]"
+)
 
 
 @dataclass(frozen=True)
@@ -49,76 +62,113 @@ class Pretrained:
 
     def sha256(self) -> str:
         """One hash over the weights, config and tokenizer."""
-        return files_sha256(_matches(self.folder, _FILES))
+        files = [path for pattern in _FILES for path in sorted(self.folder.glob(pattern))]
+        return files_sha256(list(dict.fromkeys([*files, *self.weight_files()])))
 
     def weight_files(self) -> list[Path]:
-        return _matches(self.folder, _WEIGHTS)
+        return _weight_files(self.folder)
 
 
 def find_encoder(name: str, download: bool = True) -> Pretrained:
     """The encoder in a folder, or under a Hub id."""
     folder = Path(name)
     if not folder.is_dir():
-        if not hub.is_hub_id(name):
-            raise UserError(
-                f"model.encoder: the folder {name} does not exist. Give a folder or a Hub id."
-            )
-        # Its config alone first, so that no weights are fetched for another architecture.
-        folder = hub.fetch(
-            name, ["config.json"], lambda cached: (cached / "config.json").exists(), download
-        )
-        if (folder / "config.json").is_file():
-            _read_config(folder)
-        folder = hub.fetch(name, _FILES, lambda cached: not _lacks(cached), download)
+        _read_hub_config(name, download)
+        folder = hub.fetch(name, (*_FILES, _INDEX), _is_whole, download)
     if (folder / "icsl.json").is_file() or (folder / "model/icsl.json").is_file():
         raise UserError(f"{name} is a trained model, not an encoder. Give it as --start-from.")
     # Read first, so that another architecture is refused by its name whatever else is missing.
-    encoder = _read_config(folder) if (folder / "config.json").is_file() else None
-    if (lacking := _lacks(folder)) or encoder is None:
-        raise UserError(f"The encoder {name} has no {lacking}")
-    return encoder
+    if (folder / _CONFIG).is_file():
+        _read_config(folder)
+    _check_files(name, _files_in(folder))
+    if missing := [path.name for path in _weight_files(folder) if not path.is_file()]:
+        raise UserError(f"The encoder {name} lacks {missing[0]}. Fetch it again.")
+    return _read_config(folder)
 
 
-def _lacks(folder: Path) -> str | None:
-    if not (folder / "config.json").is_file():
-        return "config.json. Give a folder that `save_pretrained` wrote."
-    if not _matches(folder, _WEIGHTS):
-        return (
-            "model.safetensors. Pickled weights (pytorch_model.bin) are never read: load the "
-            "model and its tokenizer once with `transformers`, call `save_pretrained(FOLDER)` on "
-            "both, and give that folder."
+def check_encoder(name: str) -> None:
+    """Refuse what `find_encoder` would, as far as that shows without fetching the weights."""
+    if Path(name).is_dir():
+        find_encoder(name)
+        return
+    _read_hub_config(name, download=True)
+    if not ((folder := hub.cached(name, _FILES)) and _is_whole(folder)):
+        _check_files(name, hub.list_files(name))
+
+
+def _read_hub_config(name: str, download: bool) -> None:
+    """Before the rest, so that no weights are fetched for another architecture."""
+    if not hub.is_hub_id(name):
+        raise UserError(
+            f"model.encoder: the folder {name} does not exist. Give a folder or a Hub id."
         )
-    if not _matches(folder, _VOCABULARIES):
-        return "tokenizer.json or vocab.txt. Save its tokenizer beside it."
-    return None
+    folder = hub.fetch(name, [_CONFIG], lambda cached: (cached / _CONFIG).exists(), download)
+    if (folder / _CONFIG).is_file():
+        _read_config(folder)
 
 
-def _matches(folder: Path, patterns: tuple[str, ...]) -> list[Path]:
-    return [path for pattern in patterns for path in sorted(folder.glob(pattern))]
+def _files_in(folder: Path) -> list[str]:
+    return [path.name for path in folder.glob("*") if path.is_file()]
+
+
+def _is_whole(folder: Path) -> bool:
+    files, weights = _files_in(folder), _weight_files(folder)
+    has_text = _CONFIG in files and any(name in files for name in _VOCABULARIES)
+    return has_text and bool(weights) and all(path.is_file() for path in weights)
+
+
+def _check_files(name: str, files: Collection[str]) -> None:
+    if _CONFIG not in files:
+        raise UserError(
+            f"The encoder {name} has no {_CONFIG}. Give a folder that `save_pretrained` wrote."
+        )
+    if _WHOLE not in files and _INDEX not in files and not matching(files, _SHARDS):
+        source, revision = (name, None) if Path(name).is_dir() else hub.split_revision(name)
+        out = f"./{PurePath(source).name or 'encoder'}-safetensors"
+        command = shlex.join(["python", "-c", _CONVERT, source, out, *filter(None, [revision])])
+        raise UserError(
+            f"The encoder {name} has no {_WHOLE}, and pickled weights (pytorch_model.bin) are "
+            f"never read. If you trust them, convert them once, and then give {out} as the "
+            f"encoder:\n  pip install torch sentencepiece\n  {command}"
+        )
+    if not any(name in files for name in _VOCABULARIES):
+        raise UserError(
+            f"The encoder {name} has no tokenizer.json or vocab.txt. Save its tokenizer beside it."
+        )
+
+
+def _weight_files(folder: Path) -> list[Path]:
+    """As `transformers` chooses: the one file, or else the shards that the index names."""
+    if (folder / _WHOLE).is_file():
+        return [folder / _WHOLE]
+    if not (folder / _INDEX).is_file():
+        return sorted(folder.glob(_SHARDS))
+    named = _read_json(folder / _INDEX).get("weight_map")
+    if not isinstance(named, dict) or not named:
+        raise UserError(f"{folder / _INDEX} names no shards. Fetch the encoder again.")
+    return sorted({folder / PurePath(str(name)).name for name in named.values()})
 
 
 def _read_config(folder: Path) -> Pretrained:
-    path = folder / "config.json"
+    config = _read_json(folder / _CONFIG)
     try:
-        config = json.loads(path.read_bytes())
-    except ValueError as error:
-        raise UserError(f"{path} is not JSON ({error}). Fetch the encoder again.") from None
-    # Early BERT checkpoints leave these keys out, so the first value of each is the default.
-    supported: dict[str, Sequence[object]] = {
-        "model_type": list(_FAMILIES),
-        "position_embedding_type": ["absolute"],
-        "is_decoder": [False],
-    }
-    for key, values in supported.items():
-        _check_supported(path, key, config.get(key, values[0]), values)
-    architecture = _FAMILIES[config.get("model_type", "bert")].architecture(config)
-    _check_supported(path, "hidden_act", architecture.hidden_act, ACTIVATION_NAMES)
+        # Early BERT checkpoints leave these keys out.
+        bert.require("model_type", kind := config.get("model_type", "bert"), list(_FAMILIES))
+        bert.require("is_decoder", config.get("is_decoder", False), [False])
+        architecture = _FAMILIES[kind].architecture(config)
+        if architecture.family == "bert":
+            key = "position_embedding_type"
+            bert.require(key, config.get(key, "absolute"), ["absolute"])
+        bert.require("hidden_act", architecture.hidden_act, ACTIVATION_NAMES)
+    except UserError as error:
+        raise UserError(f"{folder / _CONFIG}: {error}") from None
     return Pretrained(folder, architecture, config)
 
 
-def _check_supported(path: Path, key: str, value: object, supported: Sequence[object]) -> None:
-    if value not in supported:
+def _read_json(path: Path) -> dict[str, Any]:
+    try:
+        return dict(json.loads(path.read_bytes()))
+    except (ValueError, TypeError) as error:
         raise UserError(
-            f"{path}: {key} is {value}, which is not supported. Use an encoder with "
-            f"{', '.join(map(str, supported))}."
-        )
+            f"{path} is not a JSON object ({error}). Fetch the encoder again."
+        ) from None

@@ -20,6 +20,9 @@ _MODULES = {
     "encoder.positions": ["embeddings.position_embeddings"],
     "encoder.types": ["embeddings.token_type_embeddings"],
     "encoder.norm": ["embeddings.LayerNorm"],
+    "encoder.project": ["embeddings_project"],
+    "encoder.relative": ["encoder.rel_embeddings"],
+    "encoder.relative_norm": ["encoder.LayerNorm"],
     "pooler": ["pooler.dense"],
 }
 _LAYER_MODULES = {
