@@ -12,7 +12,7 @@ from pathlib import Path
 from benchmarks import inputs
 from benchmarks.turns import Contender, race_to_the_end
 from icsl_jax.config.settings import DataSettings
-from icsl_jax.data.splits import load_splits
+from icsl_jax.data.loading import load_splits
 from icsl_jax.export.folder import export
 from icsl_jax.model.encoders.pretrained import find_encoder
 from icsl_jax.runs.folder import find_model

@@ -22,7 +22,7 @@ from benchmarks import h100, inputs
 from benchmarks.launches import count_launches
 from icsl_jax.config.files import read_config
 from icsl_jax.config.settings import DataSettings
-from icsl_jax.data.splits import load_splits
+from icsl_jax.data.loading import load_splits
 from icsl_jax.inference import runner
 from icsl_jax.inference.reading import ROW_WIDTH
 from icsl_jax.runs.clock import Clock

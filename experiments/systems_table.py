@@ -8,9 +8,12 @@ from pathlib import Path
 from statistics import fmean
 
 from icsl_jax.metrics.scores import percent
-from icsl_jax.study.design import BASE
+from icsl_jax.runs.provenance import mixes_sources
+from icsl_jax.study.crossing import BASE
+from icsl_jax.study.design import HEADLINE
 from icsl_jax.study.results import Results
-from icsl_jax.study.tables import HEADLINE, MIXED, NOTES, markdown_table, mixes_sources, seed_scores
+from icsl_jax.study.summary import MIXED, NOTES, seed_scores
+from icsl_jax.study.tables import markdown_table
 
 HERE = Path(__file__).parent
 BASES = {"{}": "joint, BERT-base", "{}_systems": "joint, MiniLM"}

@@ -12,8 +12,12 @@ from icsl_jax.errors import UserError
 
 if TYPE_CHECKING:
     from icsl_jax.config.files import default_config, load_config
-    from icsl_jax.data.formats import read
+    from icsl_jax.data.sources import read
     from icsl_jax.inference.loading import load
+    from icsl_jax.inference.scoring import evaluate
+    from icsl_jax.metrics.scoring import score
+    from icsl_jax.study.comparison import compare
+    from icsl_jax.study.run import run_study
     from icsl_jax.training.train import train
 
 __version__ = "0.1.0"
@@ -21,20 +25,32 @@ __all__ = [
     "Slot",
     "UserError",
     "Utterance",
+    "compare",
     "default_config",
+    "evaluate",
     "load",
     "load_config",
     "read",
+    "run_study",
+    "score",
     "train",
 ]
 
 _HOMES = {
     "default_config": "config.files",
     "load_config": "config.files",
-    "read": "data.formats",
+    "read": "data.sources",
     "load": "inference.loading",
     "train": "training.train",
+    "evaluate": "inference.scoring",
+    "score": "metrics.scoring",
+    "compare": "study.comparison",
+    "run_study": "study.run",
 }
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})  # For a notebook's completion.
 
 
 def __getattr__(name: str) -> Any:

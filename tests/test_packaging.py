@@ -23,9 +23,9 @@ def test_the_wheel_holds_the_configs_and_the_demo(tmp_path):
     use = (
         "from icsl_jax.runs.provenance import SOURCE; import icsl_jax.method;"
         f"assert SOURCE == {SOURCE!r};"
-        "from icsl_jax.config import files as config, settings; from icsl_jax.data import splits;"
+        "from icsl_jax.config import files as config, settings; from icsl_jax.data import loading;"
         "data = settings.make_settings(config.load_config('demo')).data;"
-        "print(config.NAMED_CONFIGS, splits.load_splits(data).test[0].file, sep='\\n')"
+        "print(config.NAMED_CONFIGS, loading.load_splits(data).test[0].file, sep='\\n')"
     )
     done = subprocess.run(
         [sys.executable, "-c", use], cwd=tmp_path / "site", capture_output=True, text=True

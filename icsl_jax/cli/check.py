@@ -8,7 +8,8 @@ from pathlib import Path
 from icsl_jax.cli.tables import print_table
 from icsl_jax.config.settings import DataSettings
 from icsl_jax.data import audit
-from icsl_jax.data.splits import read_splits, show_files
+from icsl_jax.data.loading import read_splits
+from icsl_jax.data.splits import show_files
 from icsl_jax.errors import printable
 
 MOST_LISTED = 20

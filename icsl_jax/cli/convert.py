@@ -5,7 +5,7 @@ import logging
 from pathlib import Path
 
 from icsl_jax.data.conversion import convert
-from icsl_jax.data.formats import read_document
+from icsl_jax.data.sources import read_source
 from icsl_jax.data.splits import by_split, one_split, show_files
 from icsl_jax.errors import UserError
 from icsl_jax.system.scratch import contents
@@ -15,7 +15,7 @@ logger = logging.getLogger(__name__)
 
 def run(options: argparse.Namespace) -> None:
     data, out = Path(options.data), Path(options.out)
-    document = read_document(data, options.encoding, options.format, options.columns)
+    document = read_source(options.data, options.encoding, options.format, options.columns)
     sources = {Path(file).resolve() for file in {each.file for each in document.utterances}}
     if any(source.is_relative_to(out.resolve()) for source in sources):
         raise UserError(f"{out} is being read, and would be replaced. Give another place.")

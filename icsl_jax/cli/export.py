@@ -6,8 +6,8 @@ from pathlib import Path
 
 from icsl_jax.cli.tables import print_table
 from icsl_jax.data import benchmarks
-from icsl_jax.data.formats import read
 from icsl_jax.data.record import Utterance
+from icsl_jax.data.sources import read
 from icsl_jax.data.splits import one_split
 from icsl_jax.errors import require_extra
 from icsl_jax.metrics.scores import TITLES, percent

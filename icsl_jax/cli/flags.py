@@ -8,7 +8,7 @@ from icsl_jax.config.settings import FORMATS
 
 Parser = argparse.ArgumentParser
 _MODEL = "a run folder, its model/ folder, an export, or a Hugging Face Hub id"
-_DATA = "a data file or a folder of them: JSON Lines, CSV, Rasa, Snips, CoNLL and more"
+_DATA = "a file or folder (JSON Lines, CSV, Rasa, CoNLL and more), or a benchmark such as atis"
 _OVERRIDES = "Set any config key as in --config.train.epochs=3. The same command again resumes."
 _SPLITS = ["train", "dev", "test"]
 
@@ -100,7 +100,8 @@ def _score(verb: Parser) -> None:
 def _check(verb: Parser) -> None:
     """count data, and list rare labels, conflicts and overlap between splits"""
     verb.add_argument("data", metavar="DATA", help=_DATA)
-    _split_flags(verb)
+    for split in ("dev", "test"):
+        verb.add_argument(f"--{split}", metavar="DATA", help=f"the {split} set, if it is elsewhere")
     _reading_flags(verb)
     _json_flag(verb)
 
@@ -138,6 +139,7 @@ def _study(verb: Parser) -> None:
         help="delete this variant's runs and train them afresh; may be repeated",
     )
     _trust_flag(verb)
+    _json_flag(verb)
 
 
 def _compare(verb: Parser) -> None:
@@ -146,7 +148,7 @@ def _compare(verb: Parser) -> None:
         "a", metavar="A", help="a run folder, a folder of runs, or several joined by commas"
     )
     verb.add_argument("b", metavar="B", help="the same; differences are B - A")
-    verb.add_argument("--split", choices=["test", "dev"], default="test")
+    verb.add_argument("--split", metavar="NAME", help="dev, a test set's name, or test (default)")
     _json_flag(verb)
 
 
@@ -177,7 +179,14 @@ def _training_flags(verb: Parser) -> None:
     verb.add_argument("--folds", type=int, metavar="K", help="cross-validate on K folds of train")
     verb.add_argument("--start-from", metavar="MODEL", help="go on from a model, adding new labels")
     _trust_flag(verb)
-    _split_flags(verb)
+    verb.add_argument("--dev", metavar="DATA", help="the dev set, if it is elsewhere")
+    verb.add_argument(
+        "--test",
+        action="append",
+        default=[],
+        metavar="[NAME=]DATA",
+        help="the test set, or a further one by name; may be repeated, even for a finished run",
+    )
     _reading_flags(verb, encoding=None)
     hosts = verb.add_argument_group(
         "several hosts", "Under srun or mpirun these are found for you."
@@ -210,11 +219,6 @@ def _trust_flag(verb: Parser) -> None:
         action="store_true",
         help="let a model that has its own heads run the method file in its folder",
     )
-
-
-def _split_flags(verb: Parser) -> None:
-    for split in ("dev", "test"):
-        verb.add_argument(f"--{split}", metavar="DATA", help=f"the {split} set, if it is elsewhere")
 
 
 def _reading_flags(

@@ -6,10 +6,9 @@ import queue
 import sys
 import threading
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 
 from icsl_jax.cli.spans import print_prediction
-from icsl_jax.data import formats
+from icsl_jax.data import sources
 from icsl_jax.data.formats.lines import decode_lines
 from icsl_jax.data.record import Utterance
 from icsl_jax.errors import UserError
@@ -27,9 +26,7 @@ def run(options: argparse.Namespace) -> None:
         groups = [options.texts]
     elif options.input not in (None, "-"):
         groups = [
-            formats.stream_texts(
-                Path(options.input), options.encoding, options.format, options.columns
-            )
+            sources.stream_texts(options.input, options.encoding, options.format, options.columns)
         ]
     else:
         groups = _as_they_arrive(options.encoding)

@@ -5,7 +5,6 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from datetime import timedelta
 
 from rich import progress as bars
 from rich.console import Console
@@ -38,8 +37,8 @@ def showing_progress() -> Iterator[Callable[[Progress], None]]:
             task,
             completed=progress.step,
             total=progress.steps,
-            description=_pace(progress),
-            place=_place(progress),
+            description=progress.pace,
+            place=progress.place,
         )
         bar.start()
 
@@ -60,13 +59,4 @@ class _Lines:
             or time.monotonic() - self._printed_at >= SECONDS_BETWEEN_LINES
         ):
             self._printed_at = time.monotonic()
-            print(f"{_place(progress)}  {_pace(progress)}", file=sys.stderr, flush=True)
-
-
-def _place(progress: Progress) -> str:
-    return f"epoch {progress.epoch}/{progress.epochs} step {progress.step}/{progress.steps}"
-
-
-def _pace(progress: Progress) -> str:
-    left = timedelta(seconds=round(progress.seconds_left))
-    return f"loss {progress.loss:.3f}  {progress.pieces_per_second:,.0f} pieces/s  {left} left"
+            print(f"{progress.place}  {progress.pace}", file=sys.stderr, flush=True)

@@ -24,9 +24,10 @@ def print_scores(columns: Mapping[str, Scores]) -> None:
     if columns:
         counts = ["utterances", *(str(scores["n"]) for scores in columns.values())]
         rows = [
-            [title, *(percent(scores[name]) for scores in columns.values())]
+            [title, *(percent(scores.get(name)) for scores in columns.values())]
             for name, title in ALL_TITLES.items()
-            if any(scores[name] is not None for scores in columns.values())
+            # A run of an earlier release lacks the later scores.
+            if any(scores.get(name) is not None for scores in columns.values())
         ]
         print_table([["", *columns], counts, *rows])
 

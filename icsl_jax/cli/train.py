@@ -1,21 +1,22 @@
 """`icsl train`."""
 
 import argparse
+import re
 import shlex
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 from icsl_jax.cli.progress import showing_progress
 from icsl_jax.cli.tables import print_scores
 from icsl_jax.config.files import read_config
-from icsl_jax.config.settings import flatten, make_settings
+from icsl_jax.config.settings import TESTS, flatten, make_settings
 from icsl_jax.errors import UserError
 from icsl_jax.model.saved_model import METHOD
 
 _KEYS_OF_FLAGS = {
     "data": "data.path",
     "dev": "data.dev_path",
-    "test": "data.test_path",
     "format": "data.format",
     "encoding": "data.encoding",
     "columns": "data.columns",
@@ -42,11 +43,19 @@ def config_of(options: argparse.Namespace) -> dict[str, Any]:
     overrides |= {
         key: value for flag, key in _KEYS_OF_FLAGS.items() if (value := getattr(options, flag))
     }
+    overrides |= dict(map(_test_key, filter(None, options.test)))
     return flatten(asdict(read_config(options.config, overrides))) if options.config else overrides
 
 
+def _test_key(given: str) -> tuple[str, str]:
+    named = re.fullmatch(r"([\w-]+)=(.+)", given, re.DOTALL)
+    if named and not Path(given).exists():
+        return f"{TESTS}.{named[1]}", named[2]
+    return "data.test_path", given
+
+
 def train(config: dict[str, Any], options: argparse.Namespace) -> None:
-    make_settings(config)
+    shows_test = make_settings(config).train.score_test
     # Imported late, so that a mistake in the config is reported before JAX has loaded.
     from icsl_jax.training import folds, hosts
     from icsl_jax.training.train import run as run_training
@@ -66,7 +75,9 @@ def train(config: dict[str, Any], options: argparse.Namespace) -> None:
         folder, metrics = run_training(config, options.workdir, on_progress, options.trust_code)
     if not metrics:
         return
-    print_scores({name: metrics[name] for name in ("dev", "test") if metrics[name]})
+    # A run may hold test scores from before, and this command was asked to show none.
+    tests = {"test": metrics["test"], **metrics.get("tests", {})} if shows_test else {}
+    print_scores({name: each for name, each in ({"dev": metrics["dev"]} | tests).items() if each})
     ran = metrics["train"]
     has_own_heads = folder.model.joinpath(METHOD).exists()
     print(

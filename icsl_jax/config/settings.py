@@ -3,6 +3,8 @@
 import keyword
 import math
 import os
+import re
+import reprlib
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import Field, dataclass, field, fields, is_dataclass, make_dataclass
@@ -15,6 +17,13 @@ FORMATS = (
     *("jsonl", "json", "csv", "rasa-yaml", "rasa-md", "rasa-json", "snips", "massive", "slurp"),
     *("clinc", "intents-json", "conll", "word-tag", "bos-eos", "three-file", "nemo"),
 )
+TESTS = "data.tests"
+"""Each key under it names a further test set."""
+SOURCE_KEYS = (
+    *("data.name", "data.path", "data.dev_path", "data.test_path"),
+    *("data.format", "data.encoding", "data.columns"),
+)
+"""The keys that say where the data is, and how to read it."""
 
 
 def _number(default: Any, least: float, below: float = math.inf) -> Any:
@@ -27,16 +36,28 @@ class DataSettings:
     path: str = ""
     dev_path: str = ""
     test_path: str = ""
+    tests: dict[str, str] = field(default_factory=dict, hash=False)
     format: Literal[("auto", *FORMATS)] = "auto"  # type: ignore[valid-type]
     encoding: str = "utf-8"
     columns: str = ""
     folds: int = _number(0, least=0)
     fold: int = _number(1, least=1)
+    shots: int = _number(0, least=0)
+    fraction: float = _number(1.0, least=0)
     intent_policy: Literal["joined", "first", "multi"] = "joined"
     out_of_scope_share: float = _number(0.1, least=0, below=1)
     max_length: int = _number(128, least=4)
     lowercase: bool = False
     special_tokens: bool = True
+
+    @property
+    def title(self) -> str:
+        """Data in memory has no path or name."""
+        return self.path or self.name or "records"
+
+    @property
+    def is_sampled(self) -> bool:
+        return bool(self.shots) or self.fraction < 1
 
 
 @dataclass(frozen=True)
@@ -84,6 +105,7 @@ class TrainSettings:
     checkpoint_every: int = _number(0, least=0)
     profile: bool = False
     tensorboard: bool = False
+    score_test: bool = True
 
 
 @dataclass(frozen=True)
@@ -113,7 +135,8 @@ def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """Nested mappings as one, under dotted keys."""
     flat: dict[str, Any] = {}
     for key, value in tree.items():
-        if hasattr(value, "items"):
+        # A data frame has items too, and each of its cells would become a key.
+        if hasattr(value, "items") and not hasattr(value, "shape"):
             flat |= flatten(value, f"{prefix}{key}.")
         else:
             flat[f"{prefix}{key}"] = value
@@ -142,11 +165,14 @@ def make_settings(config: Mapping[str, Any]) -> Settings:
     sections: dict[str, dict[str, Any]] = defaultdict(dict)
     for key, value in flatten(config).items():
         section, _, name = key.rpartition(".")
-        checked = check_value(key, value)
-        sections[section][name] = checked
+        sections[section][name] = check_value(key, value)
+    sections["data"]["tests"] = {name: path for name, path in sections[TESTS].items() if path}
+    data = DataSettings(**sections["data"])
+    if data.shots and data.fraction < 1:
+        raise UserError("data.shots and data.fraction are both set. Give one of them.")
     return Settings(
         **sections[""],
-        data=DataSettings(**sections["data"]),
+        data=data,
         model=ModelSettings(**sections["model"]),
         train=TrainSettings(**sections["train"]),
         distil=DistilSettings(**sections["distil"]),
@@ -188,6 +214,13 @@ def check_value(key: str, value: Any) -> Any:
     """`value` in the type of `key`. Text, as from a command line, is converted."""
     if is_method_key(key):
         return value
+    if key.startswith(f"{TESTS}."):
+        check_test_name(key.removeprefix(f"{TESTS}."))
+        return convert(key, "" if value is None else value, str)
+    if key == TESTS:
+        if value:
+            raise UserError(f"{TESTS} needs a name for each set, as in {TESTS}.de=german.jsonl.")
+        return {}
     if key not in KEYS:
         elsewhere = [known for known in KEYS if known.rpartition(".")[2] == key.rpartition(".")[2]]
         hint = f"Did you mean {elsewhere[0]}?" if elsewhere else suggest(key, list(KEYS))
@@ -198,10 +231,23 @@ def check_value(key: str, value: Any) -> Any:
     if get_origin(entry.type) is Literal:
         if value not in choices_of(key):
             raise UserError(
-                f"{key} cannot be {value!r}. Choose from: {', '.join(choices_of(key))}."
+                f"{key} cannot be {reprlib.repr(value)}. Choose from: {', '.join(choices_of(key))}."
             )
         return value
-    return convert(key, value, entry.type, **entry.metadata)
+    converted = convert(key, value, entry.type, **entry.metadata)
+    if key == "data.fraction" and not 0 < converted <= 1:
+        raise UserError(f"{key} must be above 0 and at most 1, as in 0.1 for 10%, not {value!r}.")
+    return converted
+
+
+def check_test_name(name: object) -> None:
+    """The name becomes part of a file's, and stands beside the splits in tables and flags."""
+    is_plain = isinstance(name, str) and re.fullmatch(r"\w[\w-]{0,49}", name)
+    if not is_plain or name in ("train", "dev", "test", "test_not_in_train"):
+        raise UserError(
+            f"A test set cannot be called {reprlib.repr(name)}. Use up to 50 letters, digits, "
+            "dashes and underscores, and not train, dev or test."
+        )
 
 
 def convert(
@@ -210,11 +256,13 @@ def convert(
     """`value` as a `str`, `bool`, `int` or `float`."""
     if kind is str:
         if not isinstance(value, str | os.PathLike):
-            raise UserError(f"{key} must be text, not {value!r}.")
+            is_data = key in SOURCE_KEYS[:4] or key.startswith(TESTS)
+            hint = " Give records to train() as data=..., not in the config." * is_data
+            raise UserError(f"{key} must be text, not {reprlib.repr(value)}.{hint}")
         return os.fspath(value)
     if kind is bool:
         if str(value).lower() not in ("true", "false", "1", "0"):
-            raise UserError(f"{key} must be true or false, not {value!r}.")
+            raise UserError(f"{key} must be true or false, not {reprlib.repr(value)}.")
         return str(value).lower() in ("true", "1")
     try:
         number = float(value)
@@ -225,5 +273,5 @@ def convert(
         wanted = "a whole number" if kind is int else "a number"
         wanted += f" of at least {least}" if least > -math.inf else ""
         wanted += f" and below {below}" if below < math.inf else ""
-        raise UserError(f"{key} must be {wanted}, not {value!r}.")
+        raise UserError(f"{key} must be {wanted}, not {reprlib.repr(value)}.")
     return kind(number)

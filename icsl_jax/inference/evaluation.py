@@ -45,8 +45,10 @@ def evaluate_read(predictor: Predictor, read: Iterable[Read]) -> tuple[Scores, l
     return scores, predictions
 
 
-def warn_of_unknown_labels(labels: Labels, gold: Sequence[Utterance]) -> None:
+def warn_of_unknown_labels(labels: Labels, gold: Sequence[Utterance], of: str = "") -> None:
     if unknown := [name for name in labels.unknown(gold) if not means_out_of_scope(name)]:
         logger.warning(
-            "These labels are not in train, so they count as wrong: %s.", list_names(unknown, 10)
+            "These labels%s are not in train, so they count as wrong: %s.",
+            of,
+            list_names(unknown, 10),
         )

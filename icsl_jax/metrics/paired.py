@@ -58,9 +58,9 @@ def paired_difference(runs_a: Sequence[Tally], runs_b: Sequence[Tally]) -> Diffe
         freedom = max(1, variance**2 / sum(part**2 / count for part, count in parts))
         margin = float(stats.t.ppf((1 + CONFIDENCE) / 2, freedom)) * math.sqrt(variance)
         p = float(2 * stats.t.sf(abs(difference) / math.sqrt(variance), freedom))
-    return Difference(
-        float(a.mean()), float(b.mean()), difference, difference - margin, difference + margin, p
-    )
+    # With few seeds the margin can reach past what a difference of two scores can be.
+    low, high = max(difference - margin, -1.0), min(difference + margin, 1.0)
+    return Difference(float(a.mean()), float(b.mean()), difference, low, high, p)
 
 
 def holm(p_values: Sequence[float]) -> list[float]:

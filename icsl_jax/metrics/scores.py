@@ -1,45 +1,56 @@
 """Intent, slot and sentence scores. docs/results.md defines each."""
 
-from collections.abc import Iterable, Sequence
+import math
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import accumulate, pairwise
 
 import numpy as np
-from jaxtyping import Int
+from jaxtyping import Float
 
 from icsl_jax.data.bio import Span, tags_from_slots
 from icsl_jax.data.record import Slot, Utterance, means_out_of_scope
 from icsl_jax.errors import UserError, raise_problems
+from icsl_jax.metrics.macro_f1 import macro_f1_tally
 from icsl_jax.metrics.reliability import calibration_error, judged
 
 TITLES = {
     "intent_accuracy": "intent accuracy (same set)",
     "intent_accuracy_first": "intent accuracy (first)",
     "intent_accuracy_any": "intent accuracy (any)",
+    "intent_f1": "intent F1 (macro)",
     "slot_precision": "slot precision",
     "slot_recall": "slot recall",
     "slot_f1": "slot F1",
     "slot_f1_strict": "slot F1 (strict IOB2)",
+    "slot_f1_overlap": "slot F1 (overlap)",
     "sentence_accuracy": "sentence accuracy",
     "in_scope_accuracy": "in-scope accuracy",
     "out_of_scope_recall": "out-of-scope recall",
 }
-"""The scores that are sums over utterances, and so can be compared in pairs."""
+"""The scores that have a tally for each utterance, and so can be compared in pairs."""
 ALL_TITLES = TITLES | {"calibration_error": "calibration error"}
 Scores = dict[str, float | None]
 """Fractions, and `n`. A score with nothing to count is `None`."""
-Tally = Int[np.ndarray, "utterances 2"]
+Tally = Float[np.ndarray, "utterances 2"]
 """What each utterance adds to a score's numerator and to its denominator."""
+Entity = tuple[str, int, int]
+"""A span as seqeval gives it: its type, and its first and last word."""
 
 
 def score(gold: Sequence[Utterance], predicted: Sequence[Utterance]) -> Scores:
     """Score predictions against the gold, in order. A label that the gold lacks is not counted."""
-    totals = {name: tally.sum(axis=0).tolist() for name, tally in tallies(gold, predicted).items()}
     return {
         "n": len(gold),
-        **{name: part / whole if whole else None for name, (part, whole) in totals.items()},
+        **totals(tallies(gold, predicted)),
         "calibration_error": calibration_error(judged(gold, predicted)),
     }
+
+
+def totals(by_score: Mapping[str, Tally]) -> Scores:
+    # An exact sum, so that the order of the utterances changes no digit.
+    sums = {name: map(math.fsum, tally.T.tolist()) for name, tally in by_score.items()}
+    return {name: part / whole if whole else None for name, (part, whole) in sums.items()}
 
 
 def percent(fraction: float | None) -> str:
@@ -48,7 +59,8 @@ def percent(fraction: float | None) -> str:
 
 def tallies(gold: Sequence[Utterance], predicted: Sequence[Utterance]) -> dict[str, Tally]:
     _check_paired(gold, predicted)
-    found = {name: np.zeros((len(gold), 2), np.int64) for name in TITLES}
+    found = {name: np.zeros((len(gold), 2)) for name in TITLES}
+    found["intent_f1"] = macro_f1_tally(*([u.intents for u in side] for side in (gold, predicted)))
     for index, (g, p) in enumerate(zip(gold, predicted, strict=True)):
         counts, is_right = {}, []
         if g.intent:
@@ -99,6 +111,8 @@ def _slot_counts(true_tags: list[str], guessed_tags: list[str]) -> dict[str, tup
     strict_true = {span for span in true if true_tags[span[1]].startswith("B-")}
     strict_guessed = {span for span in guessed if guessed_tags[span[1]].startswith("B-")}
     right = len(true & guessed)
+    touched = _touching(true, guessed)
+    false = len(guessed) - _touching(guessed, true)
     return {
         "slot_precision": (right, len(guessed)),
         "slot_recall": (right, len(true)),
@@ -107,7 +121,17 @@ def _slot_counts(true_tags: list[str], guessed_tags: list[str]) -> dict[str, tup
             2 * len(strict_true & strict_guessed),
             len(strict_true) + len(strict_guessed),
         ),
+        "slot_f1_overlap": (2 * touched, touched + len(true) + false),
     }
+
+
+def _touching(spans: Iterable[Entity], others: Iterable[Entity]) -> int:
+    """How many of the spans share a word with one of the others that has their type."""
+    covered = {(kind, word) for kind, first, last in others for word in range(first, last + 1)}
+    return sum(
+        any((kind, word) in covered for word in range(first, last + 1))
+        for kind, first, last in spans
+    )
 
 
 def _check_paired(gold: Sequence[Utterance], predicted: Sequence[Utterance]) -> None:

@@ -19,16 +19,14 @@ def model_card(
     """It gets published, so it names files without their folders and quotes no utterance."""
     start, teacher = settings.model.starting_point, settings.distil.teacher
     is_on_hub = "/" in start and hub.is_hub_id(start) and not Path(start).exists()
-    labels = spec.labels
+    labels, data = spec.labels, settings.data
     splits = [split for split in ("dev", "test") if metrics[split]]
     return render(
         "card.md",
-        base_model=json.dumps(start) if is_on_hub else None,
+        base_model=json.dumps(hub.split_revision(start)[0]) if is_on_hub else None,
         start=_code(start if is_on_hub else Path(start).name),
         teacher=teacher and _code(Path(teacher).name),
-        data=_code(
-            Path(settings.data.path).resolve().name if settings.data.path else settings.data.name
-        ),
+        data=_code(Path(data.path).resolve().name if data.path else data.title),
         method=settings.method.path and _code(Path(settings.method.path).name),
         own_heads=spec.own_heads,
         settings=settings,
@@ -40,9 +38,9 @@ def model_card(
         splits=splits,
         counts=[metrics[split]["n"] for split in splits],
         scores={
-            title: [percent(metrics[split][key]) for split in splits]
+            title: [percent(metrics[split].get(key)) for split in splits]
             for key, title in ALL_TITLES.items()
-            if any(metrics[split][key] is not None for split in splits)
+            if any(metrics[split].get(key) is not None for split in splits)
         },
     )
 

@@ -38,7 +38,12 @@ def write_run_report(
         name=path.resolve().parent.name,
         settings=flatten(settings),
         metrics=metrics,
-        columns=[split for split in ("dev", "test", "test_not_in_train") if metrics[split]],
+        columns={
+            split: metrics[split]
+            for split in ("dev", "test", "test_not_in_train")
+            if metrics[split]
+        }
+        | metrics.get("tests", {}),
         charts=learning_curves(log, metrics["train"]["best_epoch"]),
         analyses=analyses,
         titles=ALL_TITLES,

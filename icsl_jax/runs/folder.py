@@ -54,6 +54,18 @@ class RunFolder:
         """The metrics if the run has finished. They are the last file that it writes."""
         return _read_json(self.metrics) if self.metrics.is_file() else None
 
+    def records(self, split: str) -> tuple[Path, Path]:
+        """The gold and the predictions of dev, of test, or of a test set by its name."""
+        name = f"{split}.jsonl" if split in ("dev", "test") else f"test.{split}.jsonl"
+        return self.gold / name, self.predictions / name
+
+    def claim_records(self, split: str) -> None:
+        """Note a named test set in config.json before its files appear, which makes them ours."""
+        config = self.read_config()
+        if split not in ("dev", "test", *(names := config.get("test_sets", []))):
+            refuse_foreign(filter(Path.exists, self.records(split)), "rename the test set")
+            atomic.write_json(self.config, config | {"test_sets": [*names, split]})
+
     def check_can_write(self, train: TrainSettings, with_method: bool) -> None:
         """Refuse the folder if starting or resuming a run would harm a file of the user's."""
         if self.path.is_file():
@@ -83,7 +95,8 @@ class RunFolder:
 
     def _foreign(self) -> list[Path]:
         """What others have put among the files of this run."""
-        records = r"(dev|test)\.jsonl"
+        splits = ["dev", "test", *self.read_config().get("test_sets", [])]
+        records = "|".join(re.escape(self.records(split)[0].name) for split in splits)
         ours = {
             self.model: "|".join(map(re.escape, saved_model.WRITTEN)),
             self.predictions: records,
@@ -134,7 +147,7 @@ def find_model(model: str | os.PathLike[str], download: bool = True) -> Path:
     if not path.exists():
         # One of our models on the Hub always has an owner, so a bare name is a mistyped folder.
         if (
-            not (isinstance(model, str) and "/" in model and hub.is_hub_id(model))
+            not (isinstance(model, str) and "/" in model.partition("@")[0] and hub.is_hub_id(model))
             or model.startswith("runs/")
             or model.endswith("/model")
         ):

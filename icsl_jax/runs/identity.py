@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from icsl_jax.config.method_file import MethodFile
-from icsl_jax.config.settings import ModelSettings, Settings, flatten, is_method_key
-from icsl_jax.data.splits import content_hash, read_unlabelled
+from icsl_jax.config.settings import TESTS, ModelSettings, Settings, flatten, is_method_key
+from icsl_jax.data.loading import read_unlabelled
+from icsl_jax.data.splits import content_hash
 from icsl_jax.errors import UserError
 from icsl_jax.model import saved_model
 from icsl_jax.model.encoders.pretrained import find_encoder
@@ -28,6 +29,8 @@ NOT_PART_OF_THE_RECIPE = (
     "train.remat",
     # A method is known by its content, wherever its file lies.
     "method.path",
+    # Test can be scored once training has ended, as can the further sets under `TESTS`.
+    "train.score_test",
 )
 _FIRST_RELEASE = {
     "data": "name path dev_path test_path format encoding folds fold intent_policy "
@@ -52,6 +55,7 @@ def recipe(config: Mapping[str, Any]) -> dict[str, Any]:
         key: value
         for key, value in values.items()
         if key not in NOT_PART_OF_THE_RECIPE
+        and not key.startswith(TESTS)
         and (key in _FIRST_KEYS or is_method_key(key) or value != _DEFAULTS.get(key, value))
     }
 
@@ -62,7 +66,8 @@ def fingerprint(settings: Settings, hashes: Mapping[str, str]) -> str:
 
 
 def default_workdir(settings: Settings, hashes: Mapping[str, str]) -> Path:
-    name = Path(settings.data.path).resolve().stem if settings.data.path else settings.data.name
+    data = settings.data
+    name = Path(data.path).resolve().stem if data.path else data.title
     return Path("runs") / "-".join([*re.findall(r"\w+", name), fingerprint(settings, hashes)[:10]])
 
 

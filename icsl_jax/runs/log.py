@@ -1,6 +1,7 @@
 """log.jsonl. It holds no times, so a resumed run's log is the same as an unbroken run's."""
 
 import json
+import logging
 import re
 import struct
 from collections.abc import Sequence
@@ -12,6 +13,7 @@ from icsl_jax.metrics.scores import Scores
 from icsl_jax.runs.ownership import is_ours
 from icsl_jax.system import atomic
 
+logger = logging.getLogger(__name__)
 Record = dict[str, Any]
 _EVENTS_SUFFIX = ".icsl"
 
@@ -81,6 +83,15 @@ class Log:
         if self._board:
             for name, value in _scalars(record).items():
                 self._board.add_scalar(name, value, record.get("step", record.get("last_step")))
+
+
+def read_log(path: Path) -> list[Record]:
+    """That of a finished run, which has no need of it and so may have lost it."""
+    try:
+        return [json.loads(line) for line in path.read_bytes().splitlines()]
+    except (OSError, ValueError):
+        logger.warning("%s is missing or damaged.", path)
+        return []
 
 
 def own_events(tensorboard: Path, log: Path) -> list[Path]:

@@ -4,7 +4,7 @@ import hashlib
 import platform
 import shutil
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -45,6 +45,15 @@ def sources_of(config: Mapping[str, Any]) -> list[str]:
     """The versions of the package's source that trained a run, from its config.json."""
     # The first release recorded only the commit.
     return config.get("sources") or [f"commit {config['commit']}"]
+
+
+def all_sources(runs: Sequence[Mapping[str, Any]]) -> set[str]:
+    return {source for run in runs for source in sources_of(run)}
+
+
+def mixes_sources(runs: Sequence[Mapping[str, Any]]) -> bool:
+    """Whether more than one version of the package, or of a method file, trained these runs."""
+    return len(all_sources(runs)) > 1 or len({run["hashes"].get("method") for run in runs}) > 1
 
 
 def is_current(config: Mapping[str, Any]) -> bool:

@@ -1,27 +1,29 @@
-"""A study's file: a base config, its variants, and seeds."""
+"""A study's file: a base config, its variants, its data sets, and seeds."""
 
-import itertools
-import math
-import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from icsl_jax.config.files import read_config
-from icsl_jax.config.method_file import MethodFile, resolve_method
-from icsl_jax.config.settings import Settings, flatten, make_settings
+from icsl_jax.config.method_file import MethodFile
+from icsl_jax.config.settings import Settings, make_settings
 from icsl_jax.errors import UserError, suggest
+from icsl_jax.metrics.scores import TITLES
 from icsl_jax.runs.folder import RunFolder
+from icsl_jax.study.crossing import Row, make_rows
 
-BASE = "base"
-MOST_CELLS = 10_000
-_KEYS = {
+HEADLINE = ("intent_accuracy", "slot_f1", "sentence_accuracy")
+_KINDS = {str: "text", list: "a list", dict: "a table", list | dict: "a list or a table"}
+_KEYS: dict[str, Any] = {
     "description": str,
     "config": str,
     "seeds": list,
     "split": str,
+    "choose": str,
+    "scores": list,
+    "base_name": str,
+    "data": list | dict,
     "settings": dict,
     "variants": dict,
     "grid": dict,
@@ -31,14 +33,28 @@ _KEYS = {
 
 @dataclass(frozen=True)
 class Cell:
-    variant: str
-    settings: Settings
+    row: Row
+    seed: int
     run: RunFolder
-    method: MethodFile | None
+    split: str
+
+    @property
+    def variant(self) -> str:
+        return self.row.name
 
     @property
     def name(self) -> str:
-        return f"{self.variant}, seed {self.settings.seed}"
+        return f"{self.variant}, seed {self.seed}"
+
+    @property
+    def settings(self) -> Settings:
+        # A study on dev leaves test unscored, so that no test score can steer it.
+        train = replace(self.row.settings.train, score_test=self.split == "test")
+        return replace(self.row.settings, seed=self.seed, train=train)
+
+    @property
+    def method(self) -> MethodFile | None:
+        return self.row.method
 
 
 @dataclass(frozen=True)
@@ -46,9 +62,17 @@ class Study:
     name: str
     description: str
     split: str
+    choose: str | None
+    """The score by which a search on dev picks the winner."""
+    scores: list[str]
     cells: list[Cell]
     slurm: Mapping[str, Any]
     workdir: Path
+
+    def on_test(self, variants: Collection[str]) -> "Study":
+        """The same runs of these variants, to be scored on test."""
+        cells = [replace(cell, split="test") for cell in self.cells if cell.variant in variants]
+        return replace(self, split="test", choose=None, cells=cells)
 
 
 def read_study(path: Path, workdir: Path | None) -> Study:
@@ -73,9 +97,7 @@ def _study(content: dict[str, Any], path: Path, workdir: Path) -> Study:
         if key not in _KEYS:
             raise UserError(f"a study has no key {key}. {suggest(key, list(_KEYS))}")
         if not isinstance(value, _KEYS[key]):
-            raise UserError(
-                f"{key} must be { {str: 'text', list: 'a list', dict: 'a table'}[_KEYS[key]] }."
-            )
+            raise UserError(f"{key} must be {_KINDS[_KEYS[key]]}.")
     if "config" not in content or not content.get("seeds"):
         raise UserError(
             'a study needs a config and seeds, as in config = "demo" and seeds = [0, 1, 2].'
@@ -86,58 +108,18 @@ def _study(content: dict[str, Any], path: Path, workdir: Path) -> Study:
     if len(set(seeds)) < len(seeds):
         raise UserError("seeds has a seed twice. The same run twice is no evidence.")
 
-    cells, folders = [], set()
-    for variant, changes in _variants(content, len(seeds)).items():
-        folder = re.sub(r"[^\w.=+-]+", "_", variant).strip("._").lower()
-        if not folder or folder in folders:
-            raise UserError(f"the variant {variant!r} would have no folder of its own. Rename it.")
-        folders.add(folder)
-        overrides = flatten(content.get("settings", {})) | changes
-        if "seed" in overrides:
-            raise UserError("give seeds in the list `seeds`, not as a setting.")
-        config = str(overrides.pop("config", content["config"]))
-        if overrides.get("method.path"):
-            overrides["method.path"] = _beside(path, str(overrides["method.path"]))
-        base, method = resolve_method(read_config(_beside(path, config), overrides))
-        cells += [
-            Cell(
-                variant,
-                replace(base, seed=seed),
-                RunFolder(workdir / folder / f"seed-{seed}"),
-                method,
-            )
-            for seed in seeds
-        ]
-    return Study(
-        path.stem, content.get("description", ""), split, cells, content.get("slurm", {}), workdir
-    )
-
-
-def _beside(study: Path, name: str) -> str:
-    """The file of that name beside the study's, if there is one."""
-    return str(study.parent / name) if (study.parent / name).is_file() else name
-
-
-def _variants(content: dict[str, Any], seeds: int) -> dict[str, dict[str, Any]]:
-    """Each variant's changes, the base's first."""
-    variants: dict[str, dict[str, Any]] = {BASE: {}}
-    for name, changes in content.get("variants", {}).items():
-        if name == BASE or not isinstance(changes, dict):
-            raise UserError(
-                f"the variant {name} must be a table, such as [variants.crf], and not be named "
-                f'"{BASE}".'
-            )
-        variants[name] = flatten(changes)
-    grid = flatten(content.get("grid", {}))
-    if not all(isinstance(values, list) and values for values in grid.values()):
-        raise UserError("each key of the grid needs a list of values, as in train.epochs = [3, 6].")
-    if (len(variants) + math.prod(map(len, grid.values()))) * seeds > MOST_CELLS:
-        raise UserError(
-            f"it has more than {MOST_CELLS:,} cells, which is the limit. Make the grid smaller."
-        )
-    for point in itertools.product(*grid.values()) if grid else ():
-        changes = dict(zip(grid, point, strict=True))
-        variants[
-            " ".join(f"{key.rpartition('.')[2]}={value}" for key, value in changes.items())
-        ] = changes
-    return variants
+    choose = content.get("choose")
+    if choose is not None and split != "dev":
+        raise UserError('choose picks a winner on dev, and then scores test. Set split = "dev".')
+    scores = list(dict.fromkeys(map(str, content.get("scores") or HEADLINE)))
+    scores += [choose] if choose and choose not in scores else []
+    for name in scores:
+        if name not in TITLES:
+            raise UserError(f"there is no score {name}. {suggest(name, list(TITLES))}")
+    cells = [
+        Cell(row, seed, RunFolder(workdir / row.folder / f"seed-{seed}"), split)
+        for row in make_rows(content, path)
+        for seed in seeds
+    ]
+    description, slurm = content.get("description", ""), content.get("slurm", {})
+    return Study(path.stem, description, split, choose, scores, cells, slurm, workdir)

@@ -1,7 +1,7 @@
 """Running a study's cells, on this machine or on Slurm, and saying how each one ended."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import asdict
 from pathlib import Path
@@ -17,11 +17,12 @@ logger = logging.getLogger(__name__)
 def run_cells(
     study: Study,
     cells: Sequence[Cell],
+    is_finished: Callable[[Cell], bool],
     on_slurm: bool,
     trust_code: bool = False,
     cells_per_device: int = 1,
 ) -> dict[str, str]:
-    """Run or resume the cells. Gives the reason for each that failed, by its name."""
+    """Run, resume or score the cells. Gives the reason for each that failed, by its name."""
     if not cells:
         return {}
     arguments, logs = [_arguments(cell, trust_code) for cell in cells], study.workdir / ".jobs"
@@ -33,7 +34,7 @@ def run_cells(
     failures = {}
     with closing(ended):
         for count, (cell, log) in enumerate(ended, 1):
-            if cell.run.read_metrics() is None:
+            if not is_finished(cell):
                 failures[cell.name] = _reason(log)
                 logger.warning("%s failed: %s", cell.name, failures[cell.name])
             else:

@@ -2,37 +2,58 @@
 
 import logging
 import shlex
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 from functools import cache
 
-from icsl_jax.config.settings import DataSettings, Settings
-from icsl_jax.data.splits import load_splits
-from icsl_jax.errors import UserError, suggest
+from icsl_jax.config.settings import Settings
+from icsl_jax.errors import UserError, raise_problems, suggest
+from icsl_jax.model.encoders.pretrained import check_encoder
 from icsl_jax.runs import identity, provenance
+from icsl_jax.runs.folder import find_model
 from icsl_jax.study.design import Cell, Study
+from icsl_jax.study.inputs import Inputs
 
 logger = logging.getLogger(__name__)
 
 
-def check_cells(study: Study, rerun: Collection[str] = ()) -> None:
-    """Refuse data that lacks the study's split, and a folder that holds another run.
+def find_rerun(study: Study, names: Collection[str]) -> set[str]:
+    """The rows that `--rerun` means. A name that is no row's is a system's, on every data set."""
+    rows, found = {cell.variant: cell.row for cell in study.cells}, set()
+    for name in names:
+        meant = {name} if name in rows else {r.name for r in rows.values() if r.system == name}
+        if not meant:
+            known = list(dict.fromkeys([*(row.system for row in rows.values()), *rows]))
+            raise UserError(f"--rerun: the study has no variant {name}. {suggest(name, known)}")
+        found |= meant
+    return found
+
+
+def check_encoders(cells: Iterable[Cell]) -> None:
+    """Refuse what the cells could not start from, without fetching any weights."""
+    problems = []
+    for model, variant in {cell.settings.model: cell.variant for cell in cells}.items():
+        try:
+            if model.start_from:
+                find_model(model.start_from)
+            elif model.system != "intent_gating":
+                check_encoder(model.encoder)
+        except UserError as error:
+            problems.append(f"{variant}: {error}")
+    raise_problems(problems)
+
+
+def check_cells(study: Study, inputs: Inputs, rerun: Collection[str] = ()) -> None:
+    """Refuse data that lacks a split that the study scores, and a folder that holds another run.
 
     The variants in `rerun` are about to be trained afresh, so their runs may differ.
     """
-    variants = list(dict.fromkeys(cell.variant for cell in study.cells))
-    for name in rerun:
-        if name not in variants:
-            raise UserError(f"--rerun: the study has no variant {name}. {suggest(name, variants)}")
-
-    @cache
-    def data_hashes(data: DataSettings) -> dict[str, str]:
-        splits = load_splits(data)
-        if not getattr(splits, study.split):
-            raise UserError(
-                f"{data.path or data.name} has no {study.split} set. Change the study's `split`."
-            )
-        return splits.hashes()
+    for cell in study.cells:
+        if not inputs.scored_sets(cell):
+            title = cell.settings.data.title
+            raise UserError(f"{title} has no {study.split} set. Change the study's `split`.")
+        if study.choose and not inputs.scored_sets(replace(cell, split="test")):
+            raise UserError(f"{cell.settings.data.title} has no test set. Leave out `choose`.")
 
     @cache
     def teacher_hashes(settings: Settings) -> dict[str, str]:
@@ -45,7 +66,7 @@ def check_cells(study: Study, rerun: Collection[str] = ()) -> None:
     encoder_hash = cache(identity.encoder_hash_if_here)
     kept, different = [], []
     for cell in study.cells:
-        hashes = data_hashes(cell.settings.data) | identity.method_hash(cell.method)
+        hashes = inputs.hashes(cell) | identity.method_hash(cell.method)
         if cell.run.exists():
             if cell.variant in rerun:
                 cell.run.check_can_clear(cell.settings.train)

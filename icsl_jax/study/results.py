@@ -1,62 +1,97 @@
 """A study's results as plain data: all that its tables need, and none of the data's text."""
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from itertools import groupby
+from pathlib import PurePath
 from typing import Any
 
 from icsl_jax.metrics.paired import holm
+from icsl_jax.metrics.scores import totals
 from icsl_jax.runs.provenance import sources_of
-from icsl_jax.study.comparison import compare, read_scored
-from icsl_jax.study.design import BASE, Cell, Study
+from icsl_jax.study.comparison import ScoredRun, differences, read_scored
+from icsl_jax.study.design import Cell, Study
+from icsl_jax.study.inputs import Inputs
 
 FORMAT_VERSION = 1
 Results = dict[str, Any]
 
 
-def collect(study: Study) -> Results:
+def collect(study: Study, inputs: Inputs) -> Results:
+    groups = {name: list(cells) for name, cells in groupby(study.cells, lambda cell: cell.variant)}
+    places = _places(study, inputs, {name: cells[0] for name, cells in groups.items()})
     variants, scored = {}, {}
-    for variant, group in groupby(study.cells, lambda cell: cell.variant):
-        cells = list(group)
-        finished = [cell for cell in cells if cell.run.read_metrics()]
-        scored[variant] = [read_scored(cell.run, study.split) for cell in finished]
-        variants[variant] = {
+    for name, cells in groups.items():
+        finished, row = list(filter(inputs.is_finished, cells)), cells[0].row
+        scored[name] = {
+            split: [read_scored(cell.run, split) for cell in finished]
+            for split in inputs.scored_sets(cells[0])
+        }
+        base, data = places[name]
+        # The base comes first, so its runs have been read.
+        against = {
+            split: _against(scored[base].get(split, []), runs) if name != base else {}
+            for split, runs in scored[name].items()
+        }
+        variants[name] = {
+            "system": row.system,
+            "data": data,
+            "size": row.size,
+            "base": base,
             "config": {
                 key: value for key, value in asdict(cells[0].settings).items() if key != "seed"
             },
-            "runs": [_run(cell, study.split) for cell in finished],
-            "unfinished_seeds": [cell.settings.seed for cell in cells if cell not in finished],
-            "against_base": {},
+            "runs": [
+                _run(cell, {split: runs[index] for split, runs in scored[name].items()})
+                for index, cell in enumerate(finished)
+            ],
+            "unfinished_seeds": [cell.seed for cell in cells if cell not in finished],
+            "against_base": against.pop(study.split, {}),
+            "against_base_on_tests": against,
         }
-    for variant, runs in scored.items():
-        # A variant may change the data, and then has scores but no paired test.
-        if (
-            variant != BASE
-            and runs
-            and scored[BASE]
-            and runs[0].data_hash == scored[BASE][0].data_hash
-        ):
-            differences = compare(scored[BASE], runs)
-            variants[variant]["against_base"] = {
-                name: asdict(each) for name, each in differences.items() if each
-            }
     _correct_for_many_variants(variants)
     return {
         "format_version": FORMAT_VERSION,
         "study": study.name,
         "description": study.description,
         "split": study.split,
+        "scores": study.scores,
         "variants": variants,
     }
 
 
-def _run(cell: Cell, split: str) -> dict[str, Any]:
+def _places(study: Study, inputs: Inputs, cells: Mapping[str, Cell]) -> dict[str, tuple[str, str]]:
+    """Each row's base and data set. A variant may bring other data, whose first row is its base."""
+    firsts: dict[tuple[str, str], tuple[str, str]] = {}
+    places = {}
+    for name, cell in cells.items():
+        row, data = cell.row, cell.settings.data
+        title = row.data if name == row.base else PurePath(data.title).name or data.title
+        key = row.base, inputs.hashes(cell)[study.split]
+        taken = {(each, cells[base].row.size) for base, each in firsts.values()}
+        places[name] = firsts.setdefault(key, (name, name if (title, row.size) in taken else title))
+    return places
+
+
+def _against(base: Sequence[ScoredRun], runs: Sequence[ScoredRun]) -> dict[str, Any]:
+    if not base or not runs or base[0].data_hash != runs[0].data_hash:
+        return {}
+    return {name: asdict(each) for name, each in differences(base, runs).items() if each}
+
+
+def _run(cell: Cell, scored: Mapping[str, ScoredRun]) -> dict[str, Any]:
     config, metrics = cell.run.read_config(), cell.run.read_metrics() or {}
-    # A search on dev keeps no test scores, so that none can steer it.
-    kept = ("dev",) if split == "dev" else ("dev", "test", "test_not_in_train")
+    # Cells of an earlier release hold test scores, whatever their study's split.
+    kept = ("dev",) if cell.split == "dev" else ("dev", "test", "test_not_in_train")
+    scores = {name: metrics[name] for name in kept}
+    if cell.split in scored:  # They also lack the later scores.
+        scores[cell.split] = totals(scored[cell.split].tallies) | scores[cell.split]
+    if named := [split for split in scored if split != cell.split]:
+        scores["tests"] = {split: metrics["tests"][split] for split in named}
     return {
-        "seed": cell.settings.seed,
-        **{name: metrics[name] for name in kept},
+        "seed": cell.seed,
+        **scores,
         "train": metrics["train"],
         "sources": sources_of(config),
         **{
@@ -67,12 +102,13 @@ def _run(cell: Cell, split: str) -> dict[str, Any]:
 
 
 def _correct_for_many_variants(variants: Mapping[str, Any]) -> None:
-    """Holm's correction, within each score, over all the variants."""
-    for name in {name for variant in variants.values() for name in variant["against_base"]}:
-        family = [
-            variant["against_base"][name]
-            for variant in variants.values()
-            if name in variant["against_base"]
-        ]
+    """Holm's correction, over the variants that share a base, a scored set and a score."""
+    families = defaultdict(list)
+    for variant in variants.values():
+        by_set = {"": variant["against_base"], **variant["against_base_on_tests"]}
+        for split, by_score in by_set.items():
+            for score, difference in by_score.items():
+                families[variant["base"], split, score].append(difference)
+    for family in families.values():
         for difference, corrected in zip(family, holm([each["p"] for each in family]), strict=True):
             difference["p_holm"] = corrected

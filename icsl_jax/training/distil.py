@@ -10,8 +10,8 @@ from scipy.special import expit, softmax
 from icsl_jax.config.settings import Settings
 from icsl_jax.data.examples import Examples, labelled_examples
 from icsl_jax.data.labels import NO_LABEL
+from icsl_jax.data.loading import read_unlabelled
 from icsl_jax.data.record import Utterance
-from icsl_jax.data.splits import read_unlabelled
 from icsl_jax.errors import UserError
 from icsl_jax.inference.decoding import decode
 from icsl_jax.inference.loading import load

@@ -2,33 +2,34 @@
 
 import logging
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import asdict, replace
-from itertools import compress
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any
 
 import jax
 
-from icsl_jax.data.record import Utterance
+from icsl_jax.config.settings import Settings
+from icsl_jax.data.splits import Splits
 from icsl_jax.errors import UserError
-from icsl_jax.inference.confidence import choose
-from icsl_jax.inference.evaluation import evaluate_read
 from icsl_jax.inference.loading import load
 from icsl_jax.inference.predictor import Predictor
-from icsl_jax.inference.reading import Read
-from icsl_jax.metrics.mistakes import analyse, slot_values
-from icsl_jax.metrics.scores import Scores, score
+from icsl_jax.metrics.scores import Scores
 from icsl_jax.model import saved_model
 from icsl_jax.report.card import model_card
 from icsl_jax.report.pages import write_run_report
 from icsl_jax.runs.best_weights import BestWeights
 from icsl_jax.runs.clock import Clock
 from icsl_jax.runs.folder import RunFolder
+from icsl_jax.runs.log import read_log
+from icsl_jax.runs.ownership import PAGE, is_foreign, refuse_foreign
+from icsl_jax.runs.test_sets import scores_on, unscored
 from icsl_jax.system import atomic
 from icsl_jax.system.scratch import contents
 from icsl_jax.training.calibration import calibrate
 from icsl_jax.training.experiment import Experiment
 from icsl_jax.training.monitor import Monitor
+from icsl_jax.training.split_scoring import Scored, SplitScorer, score_read
 
 logger = logging.getLogger(__name__)
 _TOLERANCES = {
@@ -39,42 +40,22 @@ _TOLERANCES = {
 }
 
 
-class _Scored(NamedTuple):
-    scores: Scores
-    predictions: list[Utterance]
-    tops: list[float | None]
-    """What the threshold met on each line. A `confidence` is rounded, and may be a whole set's."""
-
-
 def finish(experiment: Experiment, monitor: Monitor, clock: Clock) -> dict[str, Any]:
     folder, splits, epoch = monitor.folder, experiment.splits, monitor.best_epoch
     logged = monitor.log.epochs[epoch - 1]["dev"]
     predictor, dev = _save_model(experiment, folder, epoch, logged, clock)
 
     metrics: dict[str, Any] = dict.fromkeys(("dev", "test", "test_not_in_train"))
-    analyses, seen_values = {}, slot_values(splits.train)
-    threshold = predictor.spec.calibration.threshold
     with clock.phase("scoring"):
-        synonyms = splits.all_synonyms()
-        for name in ("dev", "test"):
-            gold = synonyms.fill_in(splits.parts[name])
-            if not gold:
-                continue
-            scored = dev if name == "dev" else _score(predictor, predictor.read(gold))
-            metrics[name], predictions, tops = scored
-            analyses[name] = analyse(gold, predictions, seen_values, tops, threshold)
-            for place, records in ((folder.predictions, predictions), (folder.gold, gold)):
-                atomic.write_json_lines(
-                    place / f"{name}.jsonl", (record.to_dict() for record in records)
-                )
-            if name == "test":
-                is_new = [not repeated for repeated in splits.test_is_in_train()]
-                metrics["test_not_in_train"] = score(
-                    *(list(compress(side, is_new)) for side in (gold, predictions))
-                )
+        scorer = SplitScorer(folder, predictor, splits, experiment.settings.model.task)
+        if splits.dev:
+            scorer.store("dev", metrics, dev)
+        for name in unscored(metrics, splits) if experiment.settings.train.score_test else ():
+            scorer.store(name, metrics)
 
     seconds = clock.step_seconds()
     metrics["train"] = {
+        "utterances": len(splits.train),
         "steps": monitor.steps_done,
         "devices": jax.device_count(),
         "seconds": seconds,
@@ -85,11 +66,42 @@ def finish(experiment: Experiment, monitor: Monitor, clock: Clock) -> dict[str, 
         # Its lines were appended without waiting for the disk.
         atomic.write_bytes(folder.log, monitor.log.content())
         settings = asdict(experiment.settings)
-        write_run_report(folder.report, settings, metrics, monitor.log.read(), analyses)
+        write_run_report(folder.report, settings, metrics, monitor.log.read(), scorer.analyses)
         _write_card(experiment, folder, metrics)
     metrics["train"]["seconds_by_phase"] = clock.seconds()
     atomic.write_json(folder.metrics, metrics)
     return metrics
+
+
+def add_test_scores(folder: RunFolder, settings: Settings, splits: Splits) -> None:
+    """Score the test sets that a finished run has not, with its saved model."""
+    if not settings.train.score_test or not unscored(folder.read_metrics() or {}, splits):
+        return
+    with folder.locked():
+        refuse_foreign([folder.report] * is_foreign(folder.report, PAGE), "leave the test set out")
+        metrics, card = folder.read_metrics() or {}, folder.model / saved_model.CARD
+        # The only code in this folder is the method file that the run has been checked against.
+        predictor = load(folder.path, trust_code=True)
+        card_for = partial(model_card, settings, predictor.spec, len(splits.train))
+        is_as_written = card.is_file() and card.read_bytes() == card_for(metrics).encode()
+        scorer, names = (
+            SplitScorer(folder, predictor, splits, settings.model.task),
+            unscored(metrics, splits),
+        )
+        for name in ("dev", "test", *metrics.get("tests", {})):
+            if scores_on(metrics, name) and name not in names:
+                scorer.analyse_stored(name)
+        for name in names:
+            if scores_on(metrics, name):
+                logger.warning("The test set %s has changed, so its scores are replaced.", name)
+            logger.info("Scoring %s with the saved model.", name)
+            scorer.store(name, metrics)
+        write_run_report(
+            folder.report, asdict(settings), metrics, read_log(folder.log), scorer.analyses
+        )
+        if is_as_written:
+            atomic.write_text(card, card_for(metrics))
+        atomic.write_json(folder.metrics, metrics)
 
 
 def can_rebuild_model(folder: RunFolder) -> bool:
@@ -115,44 +127,28 @@ def rebuild_model(experiment: Experiment, folder: RunFolder, metrics: Mapping[st
 
 def _save_model(
     experiment: Experiment, folder: RunFolder, epoch: int, expected: Scores | None, clock: Clock
-) -> tuple[Predictor, _Scored]:
+) -> tuple[Predictor, Scored]:
     """The model as its files load, and its dev results. It appears only if they are as expected."""
     settings, dev = experiment.settings, experiment.splits.dev
-    with clock.phase("saving"), atomic.replacing(folder.model) as partial:
+    with clock.phase("saving"), atomic.replacing(folder.model) as scratch:
         params = experiment.vocabulary.expand(BestWeights(folder.checkpoints).load(epoch)[0])
         saved_model.write_model(
-            partial, experiment.spec, params, settings, experiment.recipe.method
+            scratch, experiment.spec, params, settings, experiment.recipe.method
         )
         del params
         with clock.phase("scoring"):
             # The only code in this folder is the method file that the run is already running.
-            predictor = load(partial, trust_code=True)
+            predictor = load(scratch, trust_code=True)
             read = list(predictor.read(dev))
             calibration = calibrate(predictor, read, settings.data.out_of_scope_share)
             saved_model.write_description(
-                partial, replace(experiment.spec, calibration=calibration), settings
+                scratch, replace(experiment.spec, calibration=calibration), settings
             )
-            predictor.spec = saved_model.read_spec(partial)
-            scored = _score(predictor, read)
+            predictor.spec = saved_model.read_spec(scratch)
+            scored = score_read(predictor, read)
         if expected:
             _check_repeats(scored.scores, expected, epoch, folder)
     return predictor, scored
-
-
-def _score(predictor: Predictor, read: Iterable[Read]) -> _Scored:
-    labels, temperature = predictor.spec.labels, predictor.spec.calibration.temperature
-    tops: list[float | None] = []
-
-    # In passing, so that the network's outputs for a large test set are never all held.
-    def noting_tops() -> Iterator[Read]:
-        for utterance, log_probs in read:
-            if log_probs and labels.intents:
-                tops.append(choose(log_probs.intents, temperature, labels.most_intents).top)
-            else:
-                tops.append(None)
-            yield utterance, log_probs
-
-    return _Scored(*evaluate_read(predictor, noting_tops()), tops)
 
 
 def _check_repeats(scores: Scores, expected: Scores, epoch: int, folder: RunFolder) -> None:

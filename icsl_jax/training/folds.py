@@ -8,7 +8,7 @@ from typing import Any
 from icsl_jax.config.method_file import resolve_method
 from icsl_jax.config.settings import flatten, make_settings
 from icsl_jax.data.formats import read
-from icsl_jax.data.splits import read_splits
+from icsl_jax.data.loading import read_splits
 from icsl_jax.errors import UserError
 from icsl_jax.metrics.scores import score
 from icsl_jax.runs.folder import ANOTHER_WORKDIR, RunFolder
@@ -32,7 +32,7 @@ def cross_validate(
     """The folder, and what its metrics.json holds: `test` over all folds, and each one's scores."""
     if folds < 2:
         raise UserError(f"Cross-validation needs at least 2 folds, not {folds}.")
-    config = flatten(config) | {"data.folds": folds}
+    config = flatten(config) | {"data.folds": folds, "train.score_test": True}
     settings, method = resolve_method(make_settings(config))
     hashes = {} if workdir else read_splits(settings.data).hashes() | method_hash(method)
     place = Path(workdir) if workdir else default_workdir(settings, hashes)

@@ -14,6 +14,7 @@ from icsl_jax.data.examples import Examples
 from icsl_jax.errors import UserError
 from icsl_jax.system import hardware
 from icsl_jax.training import launchers
+from icsl_jax.training.progress import Timeline
 
 Tree = TypeVar("Tree")
 Item = TypeVar("Item")
@@ -63,6 +64,11 @@ def from_lead(tree: Tree) -> Tree:
     if jax.process_count() == 1:
         return tree
     return jax.tree.map(multihost_utils.broadcast_one_to_all, tree)  # type: ignore[no-any-return]
+
+
+def can_agree_after(step: int, timeline: Timeline) -> bool:
+    """On whether to stop. That makes several hosts wait, so they do it only as an epoch ends."""
+    return jax.process_count() == 1 or timeline.ends_epoch(step)
 
 
 def own_shard(items: Sequence[Item]) -> Sequence[Item]:

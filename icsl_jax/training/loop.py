@@ -30,6 +30,7 @@ def fit(
     unread: list[tuple[Call, Losses]] = []
     # The steps after which a profile starts and ends.
     profiled = (steps_done + PROFILED_STEPS[0] - 1, steps_done + PROFILED_STEPS[-1]) * train.profile
+    has_on_log = bool(hosts.from_lead(bool(monitor and monitor.on_log)))
 
     def read_losses() -> None:
         while unread:
@@ -59,6 +60,8 @@ def fit(
                 state, losses = compiled[call.shape](state, *arguments)
             read_losses()
             unread.append((call, losses))
+            if has_on_log and not experiment.overlaps:
+                read_losses()  # A slow step must not follow the one that was asked to be the last.
 
             if number in (2, 3) and not experiment.overlaps:
                 release_freed_memory()  # The first step's scratch memory is not used again.
@@ -72,7 +75,7 @@ def fit(
             if monitor and monitor.wants_state(last):
                 read_losses()
                 monitor.record_state(last, state)
-            may_stop = train.patience and timeline.ends_epoch(last)
+            may_stop = (train.patience or has_on_log) and hosts.can_agree_after(last, timeline)
             if may_stop and hosts.from_lead(monitor is not None and monitor.is_done):
                 break
         read_losses()

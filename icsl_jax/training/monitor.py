@@ -7,6 +7,8 @@ checkpoint holds exactly what came before it.
 import logging
 import time
 from collections.abc import Callable, Sequence
+from copy import deepcopy
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -23,7 +25,7 @@ from icsl_jax.runs.clock import PHASES, Clock
 from icsl_jax.runs.folder import RunFolder
 from icsl_jax.runs.log import Log, Record, read_lines
 from icsl_jax.system.hardware import release_freed_memory
-from icsl_jax.training import parallel
+from icsl_jax.training import hosts, parallel
 from icsl_jax.training.backlog import Backlog
 from icsl_jax.training.dev_scoring import DevScorer
 from icsl_jax.training.experiment import Experiment
@@ -35,6 +37,7 @@ from icsl_jax.training.step import State
 logger = logging.getLogger(__name__)
 CHECKPOINT_SECONDS = 300
 """The time between checkpoints when `train.checkpoint_every` is 0."""
+OnLog = Callable[[Record], object]
 
 
 class Monitor:
@@ -46,7 +49,9 @@ class Monitor:
         experiment: Experiment,
         clock: Clock,
         on_progress: Callable[[Progress], None] | None,
+        on_log: OnLog | None,
     ) -> None:
+        self.on_log, self._is_told_to_stop = on_log, False
         self.folder, self._clock, self._on_progress = folder, clock, on_progress
         self._settings, self._timeline = experiment.settings, experiment.timeline
         self._stacks, self._overlaps = experiment.recipe.stacks, experiment.overlaps
@@ -68,6 +73,8 @@ class Monitor:
             state, notes = self._checkpoints.restore(self.steps_done, state)
             self.pieces = int(notes["pieces"])
             self._clock.add({phase: float(notes[f"seconds.{phase}"]) for phase in PHASES})
+            if "stopped" in notes:
+                self._timeline = replace(self._timeline, steps=self.steps_done)
             if "log" in notes:
                 lines, best_epoch = notes["log"].tobytes(), int(notes["best_epoch"])
             else:
@@ -78,6 +85,9 @@ class Monitor:
             self._best = self._best_weights.load(best_epoch)[1]
         board = self.folder.tensorboard if self._settings.train.tensorboard else None
         self.log = Log(self.folder.log, lines, board)
+        if self.on_log:
+            for record in self.log.read():
+                self.on_log(record)
         return state
 
     def _notes_of_the_first_release(self) -> tuple[bytes, int]:
@@ -104,7 +114,11 @@ class Monitor:
             self._backlog.add(partial(self._log_steps, records))
 
     def wants_state(self, step: int) -> bool:
-        return self._timeline.ends_epoch(step) or self._checkpoint_is_due(step)
+        return (
+            self._timeline.ends_epoch(step)
+            or self._checkpoint_is_due(step)
+            or self._must_stop(step)
+        )
 
     def record_state(self, step: int, state: State) -> None:
         """Take what is needed from the devices' state, which the next step will overwrite."""
@@ -112,8 +126,9 @@ class Monitor:
         self.catch_up()
         if not self._overlaps:
             release_freed_memory()
+        self._end_here_if_told(step)
         if self._timeline.ends_epoch(step):
-            may_stop = self._has_stalled(more=1)
+            may_stop = self._has_stalled(more=1) or self.on_log is not None
             self._start_ending_epoch(step, state.params)
             if may_stop or not self._overlaps:
                 self.catch_up()
@@ -145,8 +160,23 @@ class Monitor:
     def _has_stalled(self, more: int = 0) -> bool:
         return has_stalled([epoch["dev"] for epoch in self.log.epochs], self._settings.train, more)
 
+    def _must_stop(self, step: int) -> bool:
+        return self._is_told_to_stop and hosts.can_agree_after(step, self._timeline)
+
+    def _end_here_if_told(self, step: int) -> None:
+        if self._must_stop(step) and step < self._timeline.steps:
+            logger.info("Stopping after step %d, as on_log asked.", step)
+            self._timeline = replace(self._timeline, steps=step)
+
+    def _tell(self, record: Record) -> None:
+        # Not any true value, since a logging client may return an object of its own.
+        answer = self.on_log(deepcopy(record)) if self.on_log else None
+        self._is_told_to_stop |= answer is True or answer is np.True_
+
     def _log_steps(self, records: Sequence[Record]) -> None:
         self.log.steps(records)
+        for record in records:
+            self._tell(record)
         self.steps_done = records[-1]["step"]
         self.pieces += sum(record["pieces"] for record in records)
         if not self._on_progress:
@@ -176,6 +206,8 @@ class Monitor:
         record = self.log.epoch(dev)
         epoch = record["epoch"]
         logger.info("epoch %d: loss %.3f%s", epoch, record["train"]["loss"], _summary(dev))
+        self._tell(record)
+        self._end_here_if_told(step)
         if self.is_done and step < self._timeline.steps:
             logger.info("Stopping early: no better dev score within train.patience epochs.")
         score = selection_score(dev, train.keep) if dev and self._chooses_on_dev else 0
@@ -200,6 +232,8 @@ class Monitor:
             "log": np.frombuffer(self.log.content(), np.uint8),
             "best_epoch": self.best_epoch,
         }
+        if self._is_told_to_stop and step == self._timeline.steps:
+            notes["stopped"] = 1
         self._backlog.start("saving", self._write_checkpoint, step, state, notes)
 
     def _write_checkpoint(self, step: int, state: State, notes: dict[str, Any]) -> None:

@@ -1,6 +1,7 @@
 """How long a run is, and how far it has come."""
 
 from dataclasses import dataclass
+from datetime import timedelta
 
 
 @dataclass(frozen=True)
@@ -12,6 +13,15 @@ class Progress:
     loss: float
     pieces_per_second: float
     seconds_left: float
+
+    @property
+    def place(self) -> str:
+        return f"epoch {self.epoch}/{self.epochs} step {self.step}/{self.steps}"
+
+    @property
+    def pace(self) -> str:
+        left = timedelta(seconds=round(self.seconds_left))
+        return f"loss {self.loss:.3f}  {self.pieces_per_second:,.0f} pieces/s  {left} left"
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from typing import Any
 import jax
 
 from icsl_jax.config.settings import Settings
-from icsl_jax.data import audit
+from icsl_jax.data import audit, sources
 from icsl_jax.data.splits import Splits, show_files
 from icsl_jax.errors import UserError, require_extra
 from icsl_jax.inference.evaluation import warn_of_unknown_labels
@@ -117,12 +117,18 @@ def announce(experiment: Experiment, folder: RunFolder) -> None:
             "This machine has an NVIDIA GPU, but JAX sees only the CPU. Run: pip install "
             '"jax[cuda12]" (or "jax[cuda13]").'
         )
-    if settings.data.path:
+    if settings.data.path and not sources.is_name(settings.data.path):
         show_files(splits.parts, Path(settings.data.path))
     for warning in audit.warnings(splits):
         logger.warning("%s", warning)
+    if len(splits.dev) > len(splits.train) and settings.train.keep != "last":
+        logger.warning(
+            "Dev is larger than train, and chooses the epoch. For a fair result from few examples, "
+            "set train.keep=last."
+        )
     _warn_of_unfamiliar_text(experiment)
-    warn_of_unknown_labels(experiment.spec.labels, [*splits.dev, *splits.test])
+    scored = [*splits.dev, *splits.test] if settings.train.score_test else splits.dev
+    warn_of_unknown_labels(experiment.spec.labels, scored)
     logger.info(
         "Training from %s on %d utterances for %d steps, on %d x %s in %s. Run folder: %s",
         settings.model.starting_point,

@@ -11,21 +11,24 @@ from typing import Any
 import jax
 
 from icsl_jax.config.method_file import MethodFile, resolve_method
-from icsl_jax.config.settings import Settings, make_settings
+from icsl_jax.config.settings import Settings, flatten, make_settings
 from icsl_jax.data.alignment import Aligner
 from icsl_jax.data.examples import labelled_examples
 from icsl_jax.data.labels import Labels
+from icsl_jax.data.loading import Data, keys_for, load_splits
 from icsl_jax.data.plan import make_plan
-from icsl_jax.data.splits import Splits, load_splits
+from icsl_jax.data.splits import Splits
 from icsl_jax.data.swapping import with_swapped_copies
 from icsl_jax.data.synonyms import Synonyms
 from icsl_jax.data.words import choose_splitting
+from icsl_jax.errors import UserError
 from icsl_jax.model.dense import uses_bfloat16
 from icsl_jax.model.joint import make_model
 from icsl_jax.model.spec import ModelSpec, NetworkSpec
 from icsl_jax.runs import identity, provenance
 from icsl_jax.runs.clock import Clock
 from icsl_jax.runs.folder import RunFolder
+from icsl_jax.runs.log import read_log
 from icsl_jax.system.hardware import release_freed_memory
 from icsl_jax.training import finish, hosts, method_checks, parallel, start
 from icsl_jax.training.auto_settings import auto_settings
@@ -34,7 +37,8 @@ from icsl_jax.training.distil import Teacher
 from icsl_jax.training.experiment import Experiment
 from icsl_jax.training.initial import Initial, find_initial
 from icsl_jax.training.loop import fit
-from icsl_jax.training.monitor import Monitor
+from icsl_jax.training.monitor import Monitor, OnLog
+from icsl_jax.training.notebook_bar import notebook_bar
 from icsl_jax.training.progress import Progress, Timeline
 from icsl_jax.training.recipe import Recipe
 from icsl_jax.training.schedule import tabulate
@@ -44,19 +48,28 @@ from icsl_jax.training.vocabulary import Vocabulary
 
 
 def train(
-    config: Mapping[str, Any],
+    config: Mapping[str, Any] | None = None,
     workdir: str | os.PathLike[str] | None = None,
     *,
+    data: Data | None = None,
     on_progress: Callable[[Progress], None] | None = None,
+    on_log: OnLog | None = None,
     trust_code: bool = False,
 ) -> dict[str, Any]:
     """Train as `config` says, and return what the run's metrics.json holds.
 
     Where `config` leaves out the encoder, epochs or rate, they are chosen to suit the data.
+    `data` replaces the config's, as in `{"train": records, "dev": records}`. `on_log` gets each
+    line of the log, and stops the run by returning `True`. `trust_code` is for the teacher.
     An unfinished run in `workdir` is resumed, and a finished one only read. Of several hosts the
-    first returns the metrics, and the others an empty dict. `trust_code` is for the teacher.
+    first returns the metrics, and the others an empty dict.
     """
-    return run(config, workdir, on_progress, trust_code)[1]
+    if config is not None and (not hasattr(config, "items") or hasattr(config, "shape")):
+        raise UserError(
+            f"The config must be a dict or a ConfigDict, not a {type(config).__name__}. Load a "
+            "config with load_config(), and give records as data=..."
+        )
+    return run(config or {}, workdir, on_progress or notebook_bar(), trust_code, data, on_log)[1]
 
 
 def run(
@@ -64,15 +77,17 @@ def run(
     workdir: str | os.PathLike[str] | None,
     on_progress: Callable[[Progress], None] | None,
     trust_code: bool,
+    data: Data | None = None,
+    on_log: OnLog | None = None,
 ) -> tuple[RunFolder, dict[str, Any]]:
     clock = Clock()
-    settings, method, splits, hashes = read_inputs(config, clock)
+    settings, method, splits, hashes = read_inputs(config, clock, data)
     folder = RunFolder(
         identity.default_workdir(settings, hashes) if workdir is None else Path(workdir)
     )
     metrics = start.finished_metrics(folder, settings, hashes) if hosts.is_lead() else None
     if hosts.from_lead(metrics is not None and not finish.can_rebuild_model(folder)):
-        return folder, metrics or {}
+        return folder, _revisit(folder, settings, splits, on_log)
 
     initial = find_initial(settings, splits.train)
     hashes["encoder"] = initial.sha256
@@ -85,14 +100,14 @@ def run(
     if hosts.from_lead(metrics is not None):
         if metrics:
             finish.rebuild_model(experiment, folder, metrics)
-        return folder, metrics or {}
+        return folder, _revisit(folder, settings, splits, on_log)
 
     with ExitStack() as stack:
         monitor = None
         if hosts.is_lead():
             stack.enter_context(folder.locked())
             identity.check_belongs_to(folder, settings, hashes)
-            monitor = Monitor(folder, experiment, clock, on_progress)
+            monitor = Monitor(folder, experiment, clock, on_progress, on_log)
             start.announce(experiment, folder)
             start.record_start(folder, experiment, hashes, is_resumed=monitor.steps_done > 0)
             state = monitor.resume(state)
@@ -110,12 +125,27 @@ def run(
     return folder, metrics
 
 
+def _revisit(
+    folder: RunFolder, settings: Settings, splits: Splits, on_log: OnLog | None
+) -> dict[str, Any]:
+    """The metrics of a finished run, with any test sets that are new to it."""
+    if hosts.is_lead():
+        finish.add_test_scores(folder, settings, splits)
+        if on_log:
+            for record in read_log(folder.log):
+                on_log(record)
+    hosts.wait_for_all()
+    return (hosts.is_lead() and folder.read_metrics()) or {}
+
+
 def read_inputs(
-    config: Mapping[str, Any], clock: Clock
+    config: Mapping[str, Any], clock: Clock, data: Data | None = None
 ) -> tuple[Settings, MethodFile | None, Splits, dict[str, str]]:
     """The settings, the method and the data, with the hashes that tell this run from others."""
     with clock.phase("preparing"):
-        splits = load_splits(make_settings(config).data)
+        config = flatten(config) | keys_for(data)
+        asked = make_settings(config)
+        splits = load_splits(asked.data, asked.seed, data)
         hashes = splits.hashes()
     settings, method = resolve_method(auto_settings(config, len(splits.train)))
     with clock.phase("preparing"):

@@ -12,8 +12,8 @@ from icsl_jax.data import benchmarks
 from icsl_jax.data.alignment import Aligner
 from icsl_jax.data.examples import labelled_examples
 from icsl_jax.data.labels import Labels
+from icsl_jax.data.loading import load_splits
 from icsl_jax.data.plan import make_plan
-from icsl_jax.data.splits import load_splits
 from icsl_jax.model.encoders.tokenizer import load_tokenizer
 
 

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from icsl_jax import UserError, read
 from icsl_jax.config.settings import DataSettings
 from icsl_jax.data.formats import cells, stream_texts
-from icsl_jax.data.splits import read_splits
+from icsl_jax.data.loading import read_splits
 
 PAIRS = [("lost my card", "card"), ("top up", "top"), ("card gone", "card")]
 

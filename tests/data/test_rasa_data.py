@@ -12,7 +12,7 @@ from icsl_jax import UserError, read
 from icsl_jax.config.settings import DataSettings, Settings
 from icsl_jax.data import audit
 from icsl_jax.data.labels import Labels
-from icsl_jax.data.splits import read_splits
+from icsl_jax.data.loading import read_splits
 from icsl_jax.data.synonyms import ANY_SLOT, Synonyms
 from icsl_jax.model import saved_model
 from tests import tiny

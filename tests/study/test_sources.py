@@ -16,7 +16,7 @@ from tests import commands
 def study(icsl, config, encoder, tmp_path, monkeypatch):
     """Runs a study of a method in the current folder, with its cells' commands in this process."""
 
-    def run_cells(study, cells, on_slurm, trust_code, cells_per_device):
+    def run_cells(study, cells, is_finished, on_slurm, trust_code, cells_per_device):
         for cell in cells:
             assert app.run(app.parse(launch._arguments(cell, trust_code))) == 0
         return {}

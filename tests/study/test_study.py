@@ -17,11 +17,13 @@ from icsl_jax.runs.identity import recipe
 from icsl_jax.study import tables
 from icsl_jax.study.design import read_study
 from icsl_jax.study.outputs import check_outputs
+from icsl_jax.study.summary import summarise
 from tests import commands, tiny
 
 EXPERIMENTS = commands.ROOT / "experiments"
 ODD_NAME = "=1+1 <b>|$_"
 OUTPUTS = ["results.json", "table.md", "table.tex", "table.csv", "plot.png"]
+OUTPUTS += ["paper_table.md", "paper_table.tex"]
 
 
 def write_study(folder, body):
@@ -49,7 +51,11 @@ def finished(config, tmp_path_factory):
     base_1.run.metrics.unlink()
     before = base_0.run.metrics.read_bytes()
     arguments = ["study", path, "--workdir", folder / "runs"]
-    listed, _ = commands.finish(commands.start([*arguments, "--dry-run"]))
+    refusal = commands.finish(commands.start([*arguments, "--dry-run"]), status=2)[1]
+    assert "broken: model.encoder: the folder ./nothing does not exist" in refusal
+    sound = path.with_name("sound.toml")
+    sound.write_text(path.read_text("utf-8").replace("./nothing", config["model.encoder"]), "utf-8")
+    listed, _ = commands.finish(commands.start(["study", sound, *arguments[2:], "--dry-run"]))
     assert [listed.count(f"  {state}  ") for state in ("finished", "cut off", "new")] == [2, 1, 3]
     out, err = commands.finish(commands.start(arguments), status=2)
     assert base_0.run.metrics.read_bytes() == before
@@ -79,7 +85,7 @@ def test_names_stay_text_in_every_output_and_no_utterance_is_kept(finished):
         "'" + ODD_NAME,
     }
     assert r"=1+1 \<b>\|$_" in texts["table.md"]
-    assert r"$|\$\_" in texts["table.tex"]
+    assert r"$|$\$\_" in texts["table.tex"]
     assert "=1+1 &lt;b&gt;" in texts["report.html"]
     assert not any("Oslo" in text for text in texts.values())
     assert (folder / "study/plot.png").read_bytes().startswith(b"\x89PNG")
@@ -89,12 +95,15 @@ def test_compare_agrees_with_the_study(icsl, finished):
     folder = finished[0]
     odd = next(folder.glob("runs/=*"))
     group = f"{odd / 'seed-0'},{odd / 'seed-1'}"
+    on_test = icsl("compare", folder / "runs/base", odd, "--split", "test", status=2)
+    assert "not been scored on test" in on_test[1]
     found = json.loads(icsl("compare", folder / "runs/base", group, "--split", "dev", "--json")[0])
     stored = json.loads((folder / "study/results.json").read_text())["variants"][ODD_NAME][
         "against_base"
     ]
     assert found["intent_accuracy"].items() < stored["intent_accuracy"].items()
     out, err = icsl("compare", folder / "runs/base/seed-0", odd / "seed-0")
+    assert "so this compares dev" in err
     assert "B - A" in out
     assert "two models, not two recipes" in err
 
@@ -185,7 +194,7 @@ def test_an_interval_stays_within_what_a_score_can_be():
         for intent, slots in seeds
     ]
     variant = {"runs": runs, "config": {"model": {"task": "joint"}}, "against_base": {}}
-    intent, slots = tables.summarise({"split": "dev", "variants": {"base": variant}})
+    intent, slots = summarise({"split": "dev", "variants": {"base": variant}})
     margin = 0.12706  # Student's t with one degree of freedom, times a standard error of 0.01.
     assert (intent.low, intent.high) == pytest.approx((0.98 - margin, 1), abs=1e-5)
     assert (slots.low, slots.high) == pytest.approx((0, 0.02 + margin), abs=1e-5)

@@ -62,7 +62,7 @@ def test_each_gpu_gets_its_share_of_workers_and_each_worker_many_cells(
     monkeypatch.setattr("icsl_jax.system.hardware.nvidia_gpus", lambda: ["1", "3"])
     monkeypatch.delenv("XLA_PYTHON_CLIENT_PREALLOCATE", raising=False)
     study = read_study(write_study(tmp_path, {}, list(range(9))), tmp_path / "runs")
-    launch.run_cells(study, study.cells, on_slurm=False, cells_per_device=sharing)
+    launch.run_cells(study, study.cells, bool, on_slurm=False, cells_per_device=sharing)
     cells = (tmp_path / "used").read_text().splitlines()
     assert len(cells) == 9
     suffix = " false" if sharing > 1 else ""

@@ -10,6 +10,7 @@ from icsl_jax.data.formats import (
     bos_eos,
     conll,
     folder,
+    in_memory,
     json_documents,
     jsonl,
     massive,
@@ -78,14 +79,26 @@ def read_document(
         raise UserError(f"{path} is one of three files. Give their folder, {path.parent}.")
     else:
         _read_one(path, encoding, format, document)
+    return _checked(document, path)
+
+
+def read_records(records: object, title: str, columns: ColumnNames = None) -> Document:
+    document = Document(Columns.parse(columns))
+    in_memory.read(records, title, document)
+    if not document.problems:
+        plausibility.check(document.utterances, document)
+    return _checked(document, title)
+
+
+def _checked(document: Document, source: Path | str) -> Document:
     raise_problems(document.problems)
     if not document.utterances:
         held = f" It has only: {document.name_unused()}." if document.unused else ""
-        raise UserError(f"{path} holds no utterances.{held}")
+        raise UserError(f"{source} holds no utterances.{held}")
     if missing := document.columns.missing():
         held = f" What is not used: {document.name_unused()}." if document.unused else ""
-        raise UserError(f"{path} has no column or key for {' and '.join(missing)}.{held}")
-    _warn(path, document)
+        raise UserError(f"{source} has no column or key for {' and '.join(missing)}.{held}")
+    _warn(source, document)
     return document
 
 
@@ -131,9 +144,9 @@ def _read_one(path: Path, encoding: str, format: str | None, into: Document) -> 
         plausibility.check(into.utterances[utterances:], into)
 
 
-def _warn(path: Path, document: Document) -> None:
+def _warn(source: Path | str, document: Document) -> None:
     if document.unused:
-        logger.warning("Not used from %s: %s.", path, document.name_unused())
+        logger.warning("Not used from %s: %s.", source, document.name_unused())
     marked = Synonyms.marked_in(document.utterances)
     for u in document.utterances if marked.by_slot else ():
         if any(

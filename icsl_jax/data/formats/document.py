@@ -33,6 +33,8 @@ class Document:
     """The same for single slot types."""
     rasa_intents: set[str] = field(default_factory=set)
     """The intents that came in one of Rasa's formats, where `a+b` may mean a set."""
+    test_sets: dict[str, list[Utterance]] = field(default_factory=dict)
+    """Parts of test that a benchmark also scores alone, by name."""
     tags: dict[str, str] = field(default_factory=dict)
     """The tags of the file being read, with the first place that has each."""
     unused: dict[str, None] = field(default_factory=dict)

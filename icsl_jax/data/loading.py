@@ -1,0 +1,169 @@
+"""From a config's data keys, or from data in memory, to the splits that a run trains on."""
+
+import logging
+import os
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import replace
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+from icsl_jax.config.settings import TESTS, DataSettings, Settings, check_test_name
+from icsl_jax.data import drawing, rasa_sets, sources
+from icsl_jax.data.formats.document import Document
+from icsl_jax.data.formats.recognition import BY_SUFFIX
+from icsl_jax.data.formats.records import SPLIT_NAMES
+from icsl_jax.data.record import Utterance
+from icsl_jax.data.sources import Source
+from icsl_jax.data.splits import SPLITS, Splits, by_split, name_files, one_split
+from icsl_jax.errors import UserError, raise_problems, suggest
+
+logger = logging.getLogger(__name__)
+Data = Source | Mapping[str, Any]
+"""One source, or one for each split, with any further test sets by name under `tests`."""
+MUCH_HELD_OUT = 0.15
+
+
+def load_splits(settings: DataSettings, seed: int = 0, data: Data | None = None) -> Splits:
+    return draw_splits(read_splits(settings, data), settings, seed)
+
+
+def read_splits(settings: DataSettings, data: Data | None = None) -> Splits:
+    """The splits as they are given. Data with only one is all train, whatever its name."""
+    given, named = _sort_out(data)
+    if "train" not in given and not settings.path and not settings.name:
+        raise UserError(
+            "The config names no data. Set data.name to a benchmark, or data.path to your own data."
+        )
+    title = 'data["train"]' if isinstance(data, Mapping) else "data"
+    source, reading = given.get("train", settings.path), (settings.format, settings.columns)
+    if "train" in given or settings.path:
+        document = sources.read_source(source, settings.encoding, *reading, title)
+    else:
+        document = sources.read_named(settings.name, settings.encoding, *reading)
+    parts, tests = by_split(document.utterances), document.test_sets
+    if isinstance(data, Mapping) and "train" in given:
+        parts, tests = {"train": one_split(document.utterances, "train", title)}, {}
+    elif len(parts) == 1:
+        parts = {"train": document.utterances}
+    rasa_intents, root = document.rasa_intents, Path(sources.title_of(source))
+
+    def read_apart(other: Source, split: str, title: str) -> Document:
+        title = sources.title_of(other, title)
+        apart = _read_apart(other, root, settings, title)
+        rasa_intents.update(apart.rasa_intents)
+        return replace(apart, utterances=one_split(apart.utterances, split, title))
+
+    for name, path in (("dev", settings.dev_path), ("test", settings.test_path)):
+        if name in given or path:
+            other, title = given.get(name, path), f'data["{name}"]'
+            if name in parts:
+                replaced = name_files(parts[name], root)
+                logger.info("%s replaces %s as %s.", sources.title_of(other, title), replaced, name)
+            apart = read_apart(other, name, title)
+            parts[name] = apart.utterances
+            tests = apart.test_sets if name == "test" else tests
+    for name, other in (settings.tests | named).items():
+        tests[name] = read_apart(other, "test", f'data["tests"]["{name}"]').utterances
+    if settings.intent_policy == "multi":
+        parts, tests = (
+            {name: rasa_sets.with_sets(part, rasa_intents) for name, part in each.items()}
+            for each in (parts, tests)
+        )
+    train, dev, test = (parts.get(name, []) for name in SPLITS)
+    return Splits(train, dev, test, document.listed_synonyms, tests)
+
+
+def keys_for(data: Data | None) -> dict[str, str]:
+    """The config keys that `data` replaces, so that a run names no file that it did not read."""
+    given, named = _sort_out(data)
+    keys = {"train": "data.path", "dev": "data.dev_path", "test": "data.test_path"}
+    replaced = {keys[split]: source for split, source in given.items()}
+    replaced |= {f"{TESTS}.{name}": source for name, source in named.items()}
+    paths = {key: sources.title_of(source, "") for key, source in replaced.items()}
+    return paths | {"data.name": ""} if "train" in given else paths
+
+
+def _sort_out(data: Data | None) -> tuple[dict[str, Source], dict[str, Source]]:
+    """The sources by split, and the further test sets by name."""
+    if not isinstance(data, Mapping):
+        return {} if data is None else {"train": data}, {}
+    given: dict[str, Source] = {}
+    for key, source in data.items():
+        if key == "tests" or source is None:
+            continue
+        if (split := SPLIT_NAMES.get(str(key).lower())) is None:
+            hint = suggest(str(key), [*SPLITS, "tests"])
+            raise UserError(f"data has no split {str(key)[:50]!r}. {hint}")
+        if split in given:
+            raise UserError(f"data has two keys that mean {split}. Give one of them.")
+        given[split] = source
+    if not isinstance(named := data.get("tests", {}), Mapping):
+        raise UserError('data["tests"] needs a name for each set, as in {"de": records}.')
+    for name in named:
+        check_test_name(name)
+    return given, dict(named)
+
+
+def _read_apart(source: Source, train: Path, settings: DataSettings, title: str) -> Document:
+    """A dev or test set that was named apart from train, and so may be laid out otherwise."""
+    if not isinstance(source, str | os.PathLike):  # A generator can be read only once.
+        return sources.read_source(source, columns=settings.columns, title=title)
+    # A lenient reader can make nonsense of another format, so an ending such as .yml goes first.
+    suffix = Path(source).suffix.lower()
+    has_own = suffix != train.suffix.lower() and suffix in BY_SUFFIX
+    order = ("auto", settings.format) if has_own else (settings.format, "auto")
+    errors = []
+    for columns, format in dict.fromkeys(product((settings.columns, ""), order)):
+        try:
+            return sources.read_source(source, settings.encoding, format, columns)
+        except UserError as error:
+            errors.append(error)
+    raise errors[0]
+
+
+def draw_splits(splits: Splits, settings: DataSettings, seed: int) -> Splits:
+    """With a fold as test, a held-out dev, and a sample as train, where these are called for."""
+    if not splits.train:
+        raise UserError(
+            f"{settings.title} has dev and test, but no train. To train on one of its files, give "
+            f"that: icsl train {splits.dev[0].file} --test {splits.test[0].file}"
+        )
+    raise_problems(
+        [f"{u.place}: the text is blank. Remove it." for u in splits.train if not u.text.strip()]
+    )
+    if settings.folds:
+        train, test = drawing.fold(splits.train, settings.fold, settings.folds)
+        splits = replace(splits, train=train, test=test)
+    # Dev goes first, so that it is the same for every seed and takes nothing from the sample.
+    if not splits.dev:
+        train, dev = drawing.hold_out(splits.train, settings.shots)
+        message = f"The data has no dev set, so {len(dev)} utterances of train are held out."
+        if len(dev) > MUCH_HELD_OUT * len(splits.train) and not settings.is_sampled:
+            most = max(Counter(frozenset(u.intents) for u in splits.train).values())
+            logger.warning("%s To train on all of them, set data.shots=%d.", message, most)
+        else:
+            logger.info("%s", message)
+        splits = replace(splits, train=train, dev=dev)
+    if settings.is_sampled:
+        train = drawing.sample(splits.train, settings.shots, settings.fraction, seed)
+        logger.info("Seed %d draws %d of train's %d lines.", seed, len(train), len(splits.train))
+        counts = Counter(frozenset(u.intents) for u in train).values()
+        if short := sum(count < settings.shots for count in counts):
+            logger.warning(
+                "%d of the %d intents have fewer than %d lines, and give all that they have.",
+                short,
+                len(counts),
+                settings.shots,
+            )
+        splits = replace(splits, train=train)
+    return splits
+
+
+def read_unlabelled(settings: Settings) -> list[Utterance]:
+    """The further text that a teacher is to label."""
+    if not (path := settings.distil.unlabelled_path):
+        return []
+    texts = sources.stream_texts(path, settings.data.encoding, None)
+    return [Utterance(u.text, words=u.words) for u in texts if u.text.strip()]

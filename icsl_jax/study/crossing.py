@@ -1,0 +1,250 @@
+"""Crossing a study's data sets, variants and grid into rows, each of which has a config."""
+
+import itertools
+import math
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path, PurePath
+from typing import Any
+
+from icsl_jax.config.files import read_config
+from icsl_jax.config.method_file import MethodFile, resolve_method
+from icsl_jax.config.settings import SOURCE_KEYS, TESTS, Settings, flatten, is_method_key
+from icsl_jax.data import sources
+from icsl_jax.errors import UserError
+
+BASE = "base"
+MOST_CELLS = 10_000
+SIZE_KEYS = ("data.shots", "data.fraction")
+_TRAIN_KEYS = ("data.name", "data.path")
+_DATA_KEYS = (
+    *_TRAIN_KEYS,
+    "data.dev_path",
+    "data.test_path",
+    "data.folds",
+    "data.fold",
+    *SIZE_KEYS,
+)
+"""In a grid, each value of these is a data set with its own base."""
+Changes = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Row:
+    """A variant at a point of the grid, on one data set."""
+
+    name: str
+    folder: str
+    system: str
+    """What tables call it, on whichever data set."""
+    base: str
+    """The name of the base on its data set."""
+    data: str
+    size: str
+    """How much of the data it trains on, where the grid varies that."""
+    settings: Settings
+    method: MethodFile | None
+
+
+def make_rows(content: Mapping[str, Any], path: Path) -> list[Row]:
+    """Data set by data set, each with its base first."""
+    variants, data_sets = _variants(content), _data_sets(content)
+    grid = flatten(content.get("grid", {}))
+    if not all(isinstance(values, list) and values for values in grid.values()):
+        raise UserError("each key of the grid needs a list of values, as in train.epochs = [3, 6].")
+    points = math.prod(map(len, grid.values()))
+    if len(data_sets) * len(variants) * points * len(content["seeds"]) > MOST_CELLS:
+        raise UserError(
+            f"it has more than {MOST_CELLS:,} cells, which is the limit. Make the grid smaller."
+        )
+    crossing = _Crossing(content, path, variants, grid)
+    rows = [row for title, changes in data_sets.items() for row in crossing.rows(title, changes)]
+    folders = set()
+    for row in rows:
+        if not all(row.folder.split("/")) or row.folder in folders:
+            raise UserError(f"the variant {row.name!r} would have no folder of its own. Rename it.")
+        folders.add(row.folder)
+    for key in filter(is_method_key, grid):
+        if not any(key in flatten(asdict(row.settings)) for row in rows):
+            raise UserError(f"the grid has {key}, which no variant's method file declares.")
+    return rows
+
+
+def _variants(content: Mapping[str, Any]) -> dict[str, Changes]:
+    variants: dict[str, Changes] = {BASE: {}}
+    for name, changes in content.get("variants", {}).items():
+        if name == BASE or not isinstance(changes, dict):
+            raise UserError(
+                f"the variant {name} must be a table, such as [variants.crf], and not be named "
+                f'"{BASE}".'
+            )
+        variants[name] = flatten(changes)
+    return variants
+
+
+def _data_sets(content: Mapping[str, Any]) -> dict[str, Changes]:
+    """By their titles. A study that lists none has one, with no title."""
+    listed = content.get("data")
+    if listed is None:
+        return {"": {}}
+    if isinstance(listed, list) and all(isinstance(each, str) for each in listed):
+        listed = dict(zip(_shortened(listed), listed, strict=True))
+    if (
+        not listed
+        or not isinstance(listed, dict)
+        or listed.keys() & {"name", "path", "shots", "fraction"}
+    ):
+        raise UserError(
+            'data lists data sets, as in data = ["atis", "snips"], or has a table for each, such '
+            "as [data.atis]. A key such as data.name goes under [settings]."
+        )
+    found = {}
+    for title, entry in listed.items():
+        if isinstance(entry, str):
+            entry = {"data.name" if sources.is_name(entry) else "data.path": entry}
+        changes = flatten(entry) if isinstance(entry, dict) else {}
+        if not changes.keys() & {"config", *_TRAIN_KEYS}:
+            raise UserError(f"the data set {title} needs a data.name, a data.path or a config.")
+        found[title] = changes
+    return found
+
+
+class _Crossing:
+    def __init__(
+        self, content: Mapping[str, Any], path: Path, variants: Mapping[str, Changes], grid: Changes
+    ) -> None:
+        self._path, self._variants, self._grid = path, variants, grid
+        self._split, self._base_name = content.get("split", "dev"), content.get("base_name", BASE)
+        self._shared = {"config": content["config"]} | flatten(content.get("settings", {}))
+
+    def rows(self, title: str, changes: Changes) -> Iterator[Row]:
+        shared = self._shared
+        if changes.keys() & _TRAIN_KEYS:  # The config's own dev and test are of other data.
+            config = read_config(self._beside((shared | changes)["config"]), {})
+            shared = dict.fromkeys(_source(config)) | shared | dict.fromkeys(_TRAIN_KEYS)
+        shared = shared | changes
+        own = self._resolve(BASE, shared, {})[0]
+        # With the scored split fixed, other train sets can be compared as systems are.
+        is_fixed = getattr(own.data, f"{self._split}_path")
+        data_keys = [
+            k for k in self._grid if k in _DATA_KEYS and not (is_fixed and k in _TRAIN_KEYS)
+        ]
+        other_points = self._points([key for key in self._grid if key not in data_keys])
+        keeps_own = not data_keys or (
+            not title and (own.data.name or own.data.path) and not self._grid.keys() & SIZE_KEYS
+        )
+        unchanged: list[Changes] = [{}] if keeps_own else []
+        for data_point in unchanged + self._points(data_keys):
+            base = self._resolve(self._name(BASE, data_point), shared, data_point)[0]
+            if data_point and keeps_own and len(self._variants) > 1 and base == own:
+                continue
+            # A variant's own config must not bring other data with it.
+            source = _source(base) if title or data_point.keys() & _TRAIN_KEYS else {}
+            for variant, own_changes in self._variants.items():
+                if clash := own_changes.keys() & {*data_point, *(_TRAIN_KEYS if source else ())}:
+                    raise UserError(
+                        f"the variant {variant} sets {min(clash)}, which the data sets or the grid "
+                        "decide. Leave it out."
+                    )
+                layers = shared | source, own_changes | data_point
+                for point in self._points_for(variant, layers, other_points):
+                    yield self._row(title, base, variant, data_point, point, layers)
+
+    def _points(self, keys: Sequence[str]) -> list[Changes]:
+        products = itertools.product(*(self._grid[key] for key in keys)) if keys else ()
+        return [dict(zip(keys, values, strict=True)) for values in products]
+
+    def _points_for(
+        self, variant: str, layers: tuple[Changes, Changes], points: list[Changes]
+    ) -> list[Changes]:
+        """No change, and then each point, less the keys of a method that this variant lacks."""
+        kept: list[Changes] = [{}]
+        for point in points:
+            if own := list(filter(is_method_key, point)):
+                rest = {key: value for key, value in point.items() if key not in own}
+                declared = flatten(asdict(self._resolve(variant, layers[0], layers[1] | rest)[0]))
+                point = {key: point[key] for key in point if key in rest or key in declared}
+            if not own or point not in kept:
+                kept.append(point)
+        return kept
+
+    def _row(
+        self,
+        title: str,
+        base: Settings,
+        variant: str,
+        data_point: Changes,
+        point: Changes,
+        layers: tuple[Changes, Changes],
+    ) -> Row:
+        name, prefix = self._name(variant, data_point | point), f"{title}: " * bool(title)
+        labels = {key: self._label(key, value) for key, value in (data_point | point).items()}
+        system = [variant] * (variant != BASE) + [labels[key] for key in point]
+        data = [title] * bool(title) + [labels[key] for key in data_point if key not in SIZE_KEYS]
+        if not title and not data_point.keys() & _TRAIN_KEYS:
+            data.insert(0, PurePath(base.data.title).name or base.data.title)
+        return Row(
+            prefix + name,
+            "/".join(map(_folder_name, [title, name] if title else [name])),
+            " ".join(system) or self._base_name,
+            prefix + self._name(BASE, data_point),
+            ", ".join(label.removeprefix("name=").removeprefix("path=") for label in data),
+            " ".join(labels[key] for key in data_point if key in SIZE_KEYS),
+            *self._resolve(prefix + name, layers[0], layers[1] | point),
+        )
+
+    def _name(self, variant: str, point: Changes) -> str:
+        """It gives the folder, so it must stay as it is from release to release."""
+        values = [f"{key.rpartition('.')[2]}={point[key]}" for key in self._grid if key in point]
+        return " ".join([variant] * (variant != BASE) + values) or BASE
+
+    def _label(self, key: str, value: Any) -> str:
+        if key == "data.shots":
+            return f"{value}-shot" if value else "all"
+        if key == "data.fraction":
+            return f"{100 * float(value):g}%"
+        values = self._grid[key]
+        return f"{key.rpartition('.')[2]}={_shortened(list(map(str, values)))[values.index(value)]}"
+
+    def _resolve(
+        self, name: str, shared: Changes, own: Changes
+    ) -> tuple[Settings, MethodFile | None]:
+        overrides = shared | own
+        if "seed" in overrides:
+            raise UserError("give seeds in the list `seeds`, not as a setting.")
+        config = self._beside(overrides.pop("config"))
+        if overrides.get("method.path"):
+            overrides["method.path"] = self._beside(overrides["method.path"])
+        settings = read_config(config, overrides)
+        latest = own if own.keys() & _TRAIN_KEYS else shared
+        if latest.get("data.name") and settings.data.path and not latest.get("data.path"):
+            raise UserError(
+                f"{name} sets data.name, but data.path is {settings.data.path} and hides it. Set "
+                f'data.path = "{settings.data.name}" instead.'
+            )
+        return resolve_method(settings)
+
+    def _beside(self, name: object) -> str:
+        """The file of that name beside the study's, if there is one."""
+        near = self._path.parent / str(name)
+        return str(near if near.is_file() else name)
+
+
+def _source(settings: Settings) -> Changes:
+    keys = flatten(asdict(settings))
+    return {key: keys[key] for key in keys if key in SOURCE_KEYS or key.startswith(TESTS)}
+
+
+def _folder_name(name: str) -> str:
+    return re.sub(r"[^\w.=+-]+", "_", name).strip("._").lower()
+
+
+def _shortened(values: Sequence[str]) -> list[str]:
+    """Paths and Hub ids without their folders, as far as they stay apart."""
+    names = [PurePath(value).name or value for value in values]
+    if len(set(names)) == len(set(values)):
+        return names
+    parts = [value.split("/") for value in values]
+    common = next(i for i in itertools.count() if len({tuple(each[: i + 1]) for each in parts}) > 1)
+    return ["/".join(each[common:]) or each[-1] for each in parts]

@@ -1,0 +1,110 @@
+"""A study from its file to its tables: `icsl study`, and `icsl_jax.run_study`."""
+
+import logging
+import os
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from icsl_jax.errors import UserError, raise_problems, require_extra
+from icsl_jax.study.design import Study, read_study
+from icsl_jax.study.inputs import Inputs
+from icsl_jax.study.outputs import check_outputs, keep_dev_outputs, write_outputs
+from icsl_jax.study.readiness import check_cells, check_encoders, find_rerun
+from icsl_jax.study.results import Results, collect
+from icsl_jax.study.summary import winners
+
+logger = logging.getLogger(__name__)
+MOST_CELLS_PER_DEVICE = 32
+
+
+@dataclass(frozen=True)
+class Outcome:
+    content: dict[str, Any]
+    """That of results.json, with a search's results on test under `test`. Or a dry run's list."""
+    failures: list[str]
+    folder: Path
+    report: Path
+
+
+def run_study(
+    file: str | os.PathLike[str],
+    workdir: str | os.PathLike[str] | None = None,
+    *,
+    dry_run: bool = False,
+    rerun: str | Collection[str] = (),
+    slurm: bool = False,
+    cells_per_device: int = 1,
+    trust_code: bool = False,
+) -> dict[str, Any]:
+    """Run the cells that are missing, write the tables, and return what results.json holds.
+
+    If a cell fails, the others still run and are tabulated, and then `UserError` is raised.
+    """
+    names = [rerun] if isinstance(rerun, str) else rerun
+    outcome = conduct(file, workdir, dry_run, names, slurm, cells_per_device, trust_code)
+    raise_problems(outcome.failures)
+    return outcome.content
+
+
+def conduct(
+    file: str | os.PathLike[str],
+    workdir: str | os.PathLike[str] | None,
+    dry_run: bool,
+    rerun: Collection[str],
+    slurm: bool,
+    cells_per_device: int,
+    trust_code: bool,
+) -> Outcome:
+    if not 1 <= cells_per_device <= MOST_CELLS_PER_DEVICE:
+        raise UserError(f"--cells-per-device must be from 1 to {MOST_CELLS_PER_DEVICE}.")
+    if slurm and cells_per_device > 1:
+        raise UserError("Slurm decides where cells run. Leave out --cells-per-device or --slurm.")
+    study, inputs = read_study(Path(file), Path(workdir) if workdir else None), Inputs()
+    folder, report = Path(file).with_suffix(""), study.workdir / "report.html"
+    has_curve, afresh = any(cell.row.size for cell in study.cells), find_rerun(study, rerun)
+    check_outputs(folder, report, has_curve)
+    if study.choose:
+        check_outputs(folder / "test", None, has_curve)
+    check_cells(study, inputs, afresh)
+    if dry_run:
+        return Outcome(_list_cells(study, inputs, afresh), [], folder, report)
+    require_extra("study", "submitit", "matplotlib")
+    from icsl_jax.study.launch import run_cells
+
+    def complete(part: Study) -> tuple[Results, list[str]]:
+        waiting = [cell for cell in part.cells if not inputs.is_finished(cell)]
+        failed = run_cells(part, waiting, inputs.is_finished, slurm, trust_code, cells_per_device)
+        results = collect(part, inputs) if len(failed) < len(part.cells) else {}
+        return results, [f"{name} failed: {reason}" for name, reason in failed.items()]
+
+    if study.split == "test":
+        keep_dev_outputs(folder)
+    for cell in study.cells:
+        if cell.variant in afresh and cell.run.exists():
+            cell.run.clear()
+    results, failures = complete(study)
+    # A winner among some of the cells might not be the winner, and test would have been seen.
+    chosen = winners(results, study.choose) if study.choose and not failures else {}
+    if chosen:
+        results["winners"] = chosen
+    if results:
+        write_outputs(folder, report, results)
+    if chosen:
+        logger.info("Best on dev by %s: %s.", study.choose, "; ".join(chosen.values()))
+        on_test, failures = complete(study.on_test({*chosen, *chosen.values()}))
+        if on_test:
+            write_outputs(folder / "test", None, on_test)
+            results = results | {"test": on_test}
+    elif study.choose and not failures:
+        failures = [f"No variant has a {study.choose} on dev, so none can win. Change `choose`."]
+    return Outcome(results, failures, folder, report)
+
+
+def _list_cells(study: Study, inputs: Inputs, afresh: Collection[str]) -> dict[str, Any]:
+    states = ["afresh" if cell.variant in afresh else inputs.state(cell) for cell in study.cells]
+    pairs = list(zip(study.cells, states, strict=True))
+    check_encoders(cell for cell, state in pairs if state not in ("finished", "to score"))
+    listed = [{"cell": c.name, "state": state, "folder": str(c.run.path)} for c, state in pairs]
+    return {"cells": listed}
