@@ -7,6 +7,7 @@ import string
 
 import numpy as np
 from safetensors.numpy import save_file
+from tokenizers import BertWordPieceTokenizer
 
 from icsl_jax import Slot, Utterance
 
@@ -65,6 +66,30 @@ SIZES = {
     "intermediate_size": 48,
     "max_position_embeddings": 96,
 }
+FAMILIES = {
+    "roberta": {},
+    "xlm-roberta": {},
+    "distilbert": {"hidden_dim": 48},
+    "mpnet": {"max_position_embeddings": 98},
+    "electra": {"embedding_size": 16},
+    "deberta-v2": {
+        "relative_attention": True,
+        "position_biased_input": False,
+        "share_att_key": True,
+        "norm_rel_ebd": "layer_norm",
+        "pos_att_type": "p2c|c2p",
+        "position_buckets": 8,
+        "max_relative_positions": 12,
+    },
+    "modernbert": {
+        "num_hidden_layers": 3,
+        "global_attn_every_n_layers": 2,
+        "local_attention": 6,
+        "local_rope_theta": 50.0,
+        **dict.fromkeys((f"{name}_token_id" for name in ("pad", "bos", "eos", "cls", "sep")), 0),
+    },
+}
+"""What each adds to `SIZES`. Their reaches are short, so that short sequences pass them."""
 
 
 def marked(markup, intent=None):
@@ -139,3 +164,9 @@ def write_encoder(folder, tensors=None, **config):
     (folder / "vocab.txt").write_text("\n".join(VOCABULARY) + "\n", encoding="utf-8")
     save_file(tensors or encoder_tensors(), folder / "model.safetensors", {"format": "pt"})
     return folder
+
+
+def write_tokenizer(folder, pieces=VOCABULARY, lowercase=True):
+    """A tokenizer.json, with no tokenizer_config.json."""
+    vocabulary = {piece: number for number, piece in enumerate(pieces)}
+    BertWordPieceTokenizer(vocabulary, lowercase=lowercase).save(str(folder / "tokenizer.json"))

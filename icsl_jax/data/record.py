@@ -1,7 +1,9 @@
 """The one record that training data and predictions share."""
 
 import re
+import zlib
 from dataclasses import dataclass, field, replace
+from html import escape
 from typing import Any
 
 INTENT_SEPARATOR = "#"
@@ -124,3 +126,21 @@ class Utterance:
         if self.words is not None:
             record["words"] = list(self.words)
         return record
+
+    def _repr_html_(self) -> str:
+        """A notebook draws this: the intent, and then the text with its slots marked."""
+        parts, end = [f"<b>{escape(self.intent or '-')}</b>"], 0
+        if self.confidence is not None:
+            parts.append(f" <small>{self.confidence:.2f}</small>")
+        parts.append(" <i>out of scope</i>" * bool(self.out_of_scope) + "&emsp;")
+        for slot in self.slots or ():
+            colour = f"hsla({zlib.crc32(slot.kind.encode()) % 360}, 80%, 55%, 0.3)"
+            parts.append(
+                f'{escape(self.text[end : slot.start])}<mark style="background: {colour}; color: '
+                f'inherit; padding: 2px 4px; border-radius: 4px">{escape(slot.value)} '
+                f"<small>{escape(slot.kind)}</small></mark>"
+            )
+            end = slot.end
+        # The classes keep MathJax from reading two prices as a formula.
+        opening = '<div class="tex2jax_ignore mathjax_ignore" style="line-height: 2">'
+        return f"{opening}{''.join(parts)}{escape(self.text[end:])}</div>"

@@ -7,8 +7,9 @@ import numpy as np
 import onnxruntime
 
 from icsl_jax.data.batch import Batch
+from icsl_jax.errors import UserError
 from icsl_jax.model import saved_model
-from icsl_jax.model.spec import TRANSITIONS, ModelSpec
+from icsl_jax.model.spec import TRANSITIONS, ModelSpec, Shapes
 from icsl_jax.system import hardware
 from icsl_jax.system.checksums import file_crc32
 
@@ -16,6 +17,7 @@ from icsl_jax.system.checksums import file_crc32
 class OnnxRunner:
     compiles = False
     fewest_rows = 1
+    shapes: Shapes | None = None
 
     def __init__(self, folder: Path, spec: ModelSpec, batch_size: int | None) -> None:
         self.most_rows = batch_size or 8
@@ -42,6 +44,11 @@ class OnnxRunner:
                 folder, f"{saved_model.GRAPH} cannot be read ({error})"
             ) from None
         hardware.release_freed_memory()
+
+    def look_inside(self, batch: Batch) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        raise UserError(
+            "An export gives only its answers. Inspect the model that it was made from."
+        )
 
     def __call__(self, batches: Iterable[Batch]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         for batch in batches:

@@ -9,7 +9,9 @@ from icsl_jax.data.record import Utterance
 from icsl_jax.errors import UserError
 from icsl_jax.inference.chain import Chain
 from icsl_jax.inference.decoding import LogProbs, decode
+from icsl_jax.inference.inspection import Inspection, inspect
 from icsl_jax.inference.reading import ROW_WIDTH, Chunk, Outputs, Packed, Read, Runner, chunks
+from icsl_jax.model.outline import outline
 from icsl_jax.model.spec import ModelSpec
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -21,6 +23,9 @@ class Predictor:
     def __init__(self, spec: ModelSpec, runner: Runner) -> None:
         self.spec, self._runner = spec, runner
         self.chain = None if runner.transitions is None else Chain(runner.transitions)
+
+    def __repr__(self) -> str:
+        return outline(self.spec.network, self._runner.shapes)
 
     @overload
     def predict(self, texts: str, *, top_k: int = 0) -> Utterance: ...  # type: ignore[overload-overlap]
@@ -40,6 +45,11 @@ class Predictor:
             raise UserError(f"The number of top intents must be at least 0, not {top_k}.")
         for utterance, log_probs in self.read(map(_as_utterance, texts)):
             yield self.decode(utterance, log_probs, top_k)
+
+    def inspect(self, text: str | Utterance) -> Inspection:
+        """One text's words, pieces, alignment, tags, logits and hidden states, as NumPy arrays."""
+        given = _as_utterance(text)
+        return inspect(given, self.predict([given])[0], self.spec, self._runner)
 
     def decode(self, utterance: Utterance, log_probs: LogProbs | None, top_k: int = 0) -> Utterance:
         spec, trim = self.spec, self.trims(utterance)

@@ -12,7 +12,7 @@ from icsl_jax.data.packing import pack
 from icsl_jax.data.record import Utterance
 from icsl_jax.inference.chain import Chain
 from icsl_jax.inference.decoding import LogProbs
-from icsl_jax.model.spec import ModelSpec
+from icsl_jax.model.spec import ModelSpec, Shapes
 
 ROW_WIDTH = 64
 """Nearly all utterances fit a row of this many pieces. Longer ones get rows of `max_length`."""
@@ -30,8 +30,12 @@ class Runner(Protocol):
     fewest_rows: int
     most_rows: int
     transitions: np.ndarray | None
+    shapes: Shapes | None
 
     def __call__(self, batches: Iterable[Batch]) -> Iterator[Outputs]: ...
+
+    def look_inside(self, batch: Batch) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The logits of intents and of tags, and every layer's states."""
 
 
 class Packed:

@@ -8,8 +8,8 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from icsl_jax.data.batch import Batch
-from icsl_jax.model.joint import JointModel, apply
-from icsl_jax.model.spec import TRANSITIONS, Params
+from icsl_jax.model.joint import JointModel, apply, apply_heads
+from icsl_jax.model.spec import TRANSITIONS, Params, Shapes
 from icsl_jax.system.hardware import COMPILER_OPTIONS
 
 
@@ -17,6 +17,13 @@ from icsl_jax.system.hardware import COMPILER_OPTIONS
 def _forward(model: JointModel, params: Params, batch: Batch) -> tuple[jax.Array, jax.Array]:
     output = apply(model, params, batch)
     return output.intents, output.tags
+
+
+@partial(jax.jit, static_argnums=0, compiler_options=COMPILER_OPTIONS)
+def _inside(model: JointModel, params: Params, batch: Batch) -> tuple[jax.Array, ...]:
+    encoded = apply(model, params, batch).encoded
+    states = jax.numpy.stack(encoded.layers or (encoded.states,))
+    return *apply_heads(model, params, encoded, batch), states
 
 
 class JaxRunner:
@@ -31,9 +38,12 @@ class JaxRunner:
         if model.bfloat16 and model.spec.system != "intent_gating":
             params = {name: _rounded_once(name, array) for name, array in params.items()}
         self._by_row = NamedSharding(mesh, PartitionSpec("rows"))
-        self._forward = partial(
-            _forward, model, jax.device_put(params, NamedSharding(mesh, PartitionSpec()))
-        )
+        self.shapes: Shapes | None = {name: array.shape for name, array in params.items()}
+        params = jax.device_put(params, NamedSharding(mesh, PartitionSpec()))
+        self._forward, self._inside = (partial(run, model, params) for run in (_forward, _inside))
+
+    def look_inside(self, batch: Batch) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        return jax.device_get(self._inside(batch))
 
     def __call__(self, batches: Iterable[Batch]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Intent and tag log-probabilities. The next batch runs while the caller reads this one."""

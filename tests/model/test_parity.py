@@ -4,7 +4,7 @@ import jax
 import numpy as np
 import pytest
 import torch
-from transformers import AutoConfig, AutoModel, AutoModelForMaskedLM, AutoTokenizer, BertModel
+from transformers import AutoModel, AutoTokenizer, BertModel
 
 from icsl_jax import Utterance
 from icsl_jax.config.settings import Settings
@@ -19,7 +19,7 @@ from icsl_jax.model.encoders.weights import source_names
 from icsl_jax.model.joint import apply
 from icsl_jax.training.loss import joint_loss
 from tests import tiny
-from tests.networks import initial_params, model_of
+from tests.networks import initial_params, model_of, write_family
 
 LENGTHS = [9, 3, 14, 1, 7]
 TEXTS = ["Fly from Boston to San Jose at 5:30pm.", "hi", "Is it going to rain in Köln on Tuesday?"]
@@ -29,7 +29,7 @@ def lay_out(sequences, layout_of):
     ids, lengths = np.concatenate(sequences), [len(sequence) for sequence in sequences]
     tags = np.where(np.arange(len(ids)) % 3, ids % 5, -1)
     examples = Examples(ids, tags, np.array(lengths), np.arange(len(lengths)) % 3)
-    layout = layout_of(lengths, 32)
+    layout = layout_of(lengths, max(32, *lengths))
     return (
         examples,
         layout,
@@ -50,6 +50,7 @@ def assert_layers_agree(encoder, sequences, layout_of):
     ours, pooled = encoded.layers, np.asarray(encoded.pooled)
 
     oracle = AutoModel.from_pretrained(encoder.folder).eval()
+    is_modern = encoder.model_type == "modernbert"
     for row, members in enumerate(layout.rows):
         for segment, member in enumerate(members):
             with torch.no_grad():
@@ -58,7 +59,8 @@ def assert_layers_agree(encoder, sequences, layout_of):
                 np.testing.assert_allclose(
                     np.asarray(layer)[row, batch.segments[row] == segment + 1],
                     expected[0],
-                    atol=1e-4,
+                    # A few of ModernBERT's features pass 10,000, where float32 steps by 0.001.
+                    atol=max(1e-4, 1e-5 * expected.abs().max().item() * is_modern),
                     rtol=0,
                 )
             if encoder.model_type == "bert":  # The others come without a pooler.
@@ -81,17 +83,13 @@ def test_every_layer_of_a_tiny_encoder_agrees(tmp_path, layout_of, config):
     assert_layers_agree(find_encoder(str(folder)), random_sequences(), layout_of)
 
 
-@pytest.mark.parametrize("model_type", ["roberta", "xlm-roberta", "distilbert"])
-def test_every_layer_of_the_other_families_agrees_in_packed_rows(tmp_path, model_type):
-    sizes = tiny.SIZES | {"hidden_dim": 48, "initializer_range": 0.3}
-    torch.manual_seed(0)
-    AutoModelForMaskedLM.from_config(AutoConfig.for_model(model_type, **sizes)).save_pretrained(
-        tmp_path
-    )
-    (tmp_path / "vocab.txt").touch()
+@pytest.mark.parametrize("layout_of", [pad, pack])
+@pytest.mark.parametrize("model_type", tiny.FAMILIES)
+def test_every_layer_of_the_other_families_agrees(tmp_path, model_type, layout_of):
+    write_family(tmp_path, model_type)
     # RoBERTa gives no position to piece 1, its padding, which no text is ever turned into.
     sequences = [np.maximum(sequence, 2) for sequence in random_sequences()]
-    assert_layers_agree(find_encoder(str(tmp_path)), sequences, pack)
+    assert_layers_agree(find_encoder(str(tmp_path)), sequences, layout_of)
 
 
 LARGE = [
@@ -100,6 +98,7 @@ LARGE = [
     "FacebookAI/xlm-roberta-base",
     "distilbert/distilbert-base-uncased",
 ]
+LARGE_IN_BOTH_LAYOUTS = ["sentence-transformers/all-mpnet-base-v2", "answerdotai/ModernBERT-base"]
 
 
 @pytest.mark.parametrize(
@@ -109,6 +108,11 @@ LARGE = [
         ("sentence-transformers/all-MiniLM-L6-v2", pack),
         ("google-bert/bert-base-cased", pack),
         *(pytest.param(name, pack, marks=pytest.mark.large) for name in LARGE),
+        *(
+            pytest.param(name, layout_of, marks=pytest.mark.large)
+            for name in LARGE_IN_BOTH_LAYOUTS
+            for layout_of in (pad, pack)
+        ),
     ],
 )
 def test_every_layer_of_a_real_encoder_agrees(from_hub, name, layout_of):
@@ -119,8 +123,10 @@ def test_every_layer_of_a_real_encoder_agrees(from_hub, name, layout_of):
     (window,) = Aligner(tokenizer, "spaces", 64).align(Utterance(plain)).windows
     theirs = AutoTokenizer.from_pretrained(encoder.folder, add_prefix_space=True)
     assert window.ids == theirs(plain)["input_ids"]
+    # The long one passes MPNet's farthest bucket and ModernBERT's local attention.
+    texts = [*TEXTS, *[TEXTS[0] * 12] * (name in LARGE_IN_BOTH_LAYOUTS)]
     assert_layers_agree(
-        encoder, [np.array(tokenizer.encode(text).ids) for text in TEXTS], layout_of
+        encoder, [np.array(tokenizer.encode(text).ids) for text in texts], layout_of
     )
 
 

@@ -1,15 +1,24 @@
 import json
+import shlex
+import string
+import subprocess
+import sys
 
 import ml_dtypes
 import numpy as np
 import pytest
+import sentencepiece
+import torch
 from safetensors.numpy import save_file
+from safetensors.torch import load_file as load_torch
+from transformers import BertModel
 
-from icsl_jax import UserError
+from icsl_jax import UserError, Utterance
+from icsl_jax.data.alignment import Aligner
 from icsl_jax.model.encoders.pretrained import find_encoder
 from icsl_jax.model.encoders.tokenizer import load_tokenizer
 from tests import tiny
-from tests.networks import initial_params, model_of
+from tests.networks import initial_params, model_of, write_family
 
 QUERY = "encoder.layer.1.attention.self.query.weight"
 
@@ -81,10 +90,88 @@ def test_half_written_weights_are_refused(tmp_path):
         load(tmp_path)
 
 
-def test_pickled_weights_are_not_read(tmp_path):
-    (tiny.write_encoder(tmp_path) / "model.safetensors").rename(tmp_path / "pytorch_model.bin")
-    with pytest.raises(UserError, match="save_pretrained"):
+def test_the_way_forward_from_pickled_weights_works(tmp_path, monkeypatch):
+    """The checkpoint is laid out as DeBERTa-v3's is on the Hub: a pickle, and spm.model alone."""
+    monkeypatch.chdir(tmp_path)
+    folder = write_family(tmp_path / "my $model", "deberta-v2")
+    expected = load(folder)
+    torch.save(load_torch(folder / "model.safetensors"), folder / "pytorch_model.bin")
+    for name in ("model.safetensors", "tokenizer.json"):
+        (folder / name).unlink()
+    with (folder / "spm.model").open("wb") as stream:
+        sentencepiece.SentencePieceTrainer.train(
+            sentence_iterator=(u.text for u in tiny.utterances(50)),
+            model_writer=stream,
+            vocab_size=70,
+            hard_vocab_limit=False,
+            minloglevel=2,
+            **{"pad_id": 0, "bos_id": 1, "eos_id": 2, "unk_id": 3},
+            **{
+                "pad_piece": "[PAD]",
+                "bos_piece": "[CLS]",
+                "eos_piece": "[SEP]",
+                "unk_piece": "[UNK]",
+            },
+        )
+    with pytest.raises(UserError, match="never read") as refusal:
+        load(folder)
+    python, *arguments = shlex.split(str(refusal.value).splitlines()[-1])
+    assert python == "python"
+    subprocess.run([sys.executable, *arguments], check=True)
+    converted = tmp_path / "my $model-safetensors"
+    assert f"give ./{converted.name} as" in str(refusal.value)
+    assert not differing(load(converted), expected)
+
+    aligner = Aligner(load_tokenizer(find_encoder(str(converted))), "spaces", 64)
+    (window,) = aligner.align(Utterance("fly to Oslo")).windows
+    pieces = sentencepiece.SentencePieceProcessor(str(folder / "spm.model"))
+    assert window.ids == [1, *pieces.encode("fly to Oslo"), 2]
+
+
+def test_weights_are_chosen_as_transformers_chooses(tmp_path, encoder):
+    tensors, stale = tiny.encoder_tensors(), tiny.encoder_tensors(deviation=1)
+    save_file(stale, tiny.write_encoder(tmp_path) / "model-00009-of-00009.safetensors")
+    assert not differing(load(tmp_path), load(encoder))
+
+    (tmp_path / "model.safetensors").rename(tmp_path / "model-00001-of-00001.safetensors")
+    index = {
+        "metadata": {},
+        "weight_map": dict.fromkeys(tensors, "model-00001-of-00001.safetensors"),
+    }
+    (tmp_path / "model.safetensors.index.json").write_text(json.dumps(index))
+    assert not differing(load(tmp_path), load(encoder))
+    theirs = BertModel.from_pretrained(tmp_path).state_dict()[QUERY]
+    assert np.array_equal(theirs, tensors[QUERY])
+
+    (tmp_path / "model-00001-of-00001.safetensors").unlink()
+    with pytest.raises(UserError, match="lacks model-00001-of-00001"):
         load(tmp_path)
+
+
+CASED = [*tiny.VOCABULARY[:-20], "Oslo", *string.ascii_uppercase[:19]]
+
+
+@pytest.mark.parametrize(
+    ("options", "piece"),
+    [(None, "Oslo"), ({"model_max_length": 96}, "Oslo"), ({"do_lower_case": True}, "oslo")],
+)
+def test_a_tokenizer_keeps_its_own_case_unless_its_config_says_otherwise(tmp_path, options, piece):
+    tiny.write_tokenizer(tiny.write_encoder(tmp_path), CASED, lowercase=False)
+    if options:
+        (tmp_path / "tokenizer_config.json").write_text(json.dumps(options))
+    assert load_tokenizer(find_encoder(str(tmp_path))).encode("Oslo").tokens == [
+        "[CLS]",
+        piece,
+        "[SEP]",
+    ]
+
+
+def test_a_bare_cased_vocabulary_is_not_lower_cased_in_silence(tmp_path, encoder, caplog):
+    load_tokenizer(find_encoder(str(encoder)))
+    assert not caplog.text
+    (tiny.write_encoder(tmp_path) / "vocab.txt").write_text("\n".join(CASED), "utf-8")
+    load_tokenizer(find_encoder(str(tmp_path)))
+    assert "do_lower_case" in caplog.text
 
 
 @pytest.mark.parametrize(
