@@ -107,8 +107,8 @@ def exported(trained, tmp_path_factory):
 @pytest.fixture(scope="session")
 def public_data():
     folder = Path(os.environ.get("ICSL_DATA_DIR", "")).resolve()
-    if not all((folder / name).is_dir() for name in BENCHMARKS):
-        pytest.skip("needs ATIS and SNIPS: set ICSL_DATA_DIR to a folder that holds them")
+    if not all((folder / each.folder).is_dir() for each in BENCHMARKS.values()):
+        pytest.skip("needs the benchmarks: set ICSL_DATA_DIR to a folder that holds them")
     return folder
 
 

@@ -221,6 +221,10 @@ def check_value(key: str, value: Any) -> Any:
         if value:
             raise UserError(f"{TESTS} needs a name for each set, as in {TESTS}.de=german.jsonl.")
         return {}
+    if key == "data":
+        raise UserError(
+            "data is a group of keys, such as data.path. Give records to train() as data=..."
+        )
     if key not in KEYS:
         elsewhere = [known for known in KEYS if known.rpartition(".")[2] == key.rpartition(".")[2]]
         hint = f"Did you mean {elsewhere[0]}?" if elsewhere else suggest(key, list(KEYS))

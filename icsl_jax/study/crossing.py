@@ -60,11 +60,14 @@ def make_rows(content: Mapping[str, Any], path: Path) -> list[Row]:
         )
     crossing = _Crossing(content, path, variants, grid)
     rows = [row for title, changes in data_sets.items() for row in crossing.rows(title, changes)]
-    folders = set()
+    folders, places = set(), set()
     for row in rows:
         if not all(row.folder.split("/")) or row.folder in folders:
             raise UserError(f"the variant {row.name!r} would have no folder of its own. Rename it.")
+        if (row.base, row.system) in places:
+            raise UserError(f"its tables would have two rows called {row.system}. Rename one.")
         folders.add(row.folder)
+        places.add((row.base, row.system))
     for key in filter(is_method_key, grid):
         if not any(key in flatten(asdict(row.settings)) for row in rows):
             raise UserError(f"the grid has {key}, which no variant's method file declares.")

@@ -1,12 +1,14 @@
 import hashlib
+import json
 import logging
 import threading
+from dataclasses import replace
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import pytest
 
-from icsl_jax import UserError, load_config
+from icsl_jax import UserError, load_config, read
 from icsl_jax.config.settings import DataSettings
 from icsl_jax.data import benchmarks
 from icsl_jax.data.alignment import Aligner
@@ -76,7 +78,9 @@ def test_a_failed_download_names_the_data_folder(served):
 def test_the_pins_are_those_of_the_public_files(public_data):
     for name, benchmark in benchmarks.BENCHMARKS.items():
         for file, pinned in benchmark.sha256.items():
-            assert hashlib.sha256((public_data / name / file).read_bytes()).hexdigest() == pinned
+            assert (
+                hashlib.sha256((benchmarks.locate(name) / file).read_bytes()).hexdigest() == pinned
+            )
 
 
 def test_atis_has_its_published_counts(public_data):
@@ -118,3 +122,66 @@ def test_packing_fills_the_dense_layers(public_data, from_hub, name, steps):
 def test_cased_snips_has_its_published_counts(public_data):
     splits = load_splits(DataSettings(name="snips_cased"))
     assert [len(part) for part in splits.parts.values()] == [13084, 700, 700]
+
+
+@pytest.mark.parametrize(
+    ("name", "counts"),
+    [
+        ("banking77", [770, 1540, 3080]),
+        ("banking77_5shot", [385, 1540, 3080]),
+        ("banking77_10shot", [770, 1540, 3080]),
+        ("clinc150", [15100, 3100, 5500]),
+        ("clinc150_5shot", [750, 3000, 4500]),
+        ("clinc150_10shot", [1500, 3000, 4500]),
+        ("hwu64", [8942, 1018, 1076]),
+        ("hwu64_5shot", [320, 1076, 1076]),
+        ("hwu64_10shot", [640, 1076, 1076]),
+        ("mixatis", [18000, 1000, 1000]),
+        ("mixatis_clean", [13162, 759, 828]),
+        ("mit_restaurant", [6894, 766, 1521]),
+        ("xsid", [274, 26, 1500]),
+    ],
+)
+def test_each_benchmark_has_its_counts(public_data, name, counts):
+    splits = load_splits(DataSettings(name=name))
+    assert [len(part) for part in splits.parts.values()] == counts
+    languages = dict.fromkeys(("en", "de", "zh"), 500) if name == "xsid" else {}
+    assert {title: len(part) for title, part in splits.tests.items()} == languages
+
+
+def test_the_addresses_are_those_of_the_public_files(public_data):
+    if not (public_data / "SOURCES.tsv").exists():
+        pytest.skip("needs SOURCES.tsv, with each file's address, in ICSL_DATA_DIR")
+    rows = [line.split("\t") for line in (public_data / "SOURCES.tsv").read_text().splitlines()]
+    listed = {row[0]: row[-1] for row in rows}
+    for each in benchmarks.BENCHMARKS.values():
+        for file in each.sha256:
+            assert each.url + each.paths_at_url.get(file, file) == listed[f"{each.folder}/{file}"]
+
+
+def test_a_file_with_another_name_at_its_address_is_fetched_into_its_folder(served, tmp_path):
+    toy = benchmarks.BENCHMARKS["toy"]
+    benchmarks.BENCHMARKS["toy"] = replace(
+        toy,
+        folder="a/b",
+        sha256={"x": toy.sha256["train/label"]},
+        paths_at_url={"x": "train/label"},
+    )
+    assert benchmarks.locate("toy") == tmp_path / "cache/data/a/b"
+    assert (tmp_path / "cache/data/a/b/x").read_bytes() == b"flight\n"
+
+
+def test_a_name_works_wherever_data_does(icsl, trained, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert len(read("demo")) == json.loads(icsl("check", "demo", "--json")[0])["n"] == 766
+    icsl("convert", "demo", "test.jsonl", "--split", "test")
+    assert (
+        json.loads(icsl("score", "demo", "test.jsonl", "--split=test", "--json")[0])["slot_f1"] == 1
+    )
+    assert json.loads(icsl("evaluate", trained, "demo", "--json")[0])["n"] == 126
+    assert len(icsl("predict", trained, "--input", "demo")[0].splitlines()) == 766
+    assert len(load_splits(DataSettings(path="test.jsonl", dev_path="demo")).dev) == 86
+    assert "such as atis" in icsl("check", "attis", status=2)[1]
+
+    (tmp_path / "demo").write_text('{"text": "mine", "intent": "a"}\n')
+    assert [utterance.text for utterance in read("demo", format="jsonl")] == ["mine"]

@@ -82,3 +82,11 @@ def test_holm():
 
 def test_the_interval_over_seeds_is_students():
     assert margin_over_seeds([1, 2, 3]) == pytest.approx(4.303 / 3**0.5, rel=1e-3)
+
+
+def test_an_interval_stays_within_what_a_difference_can_be():
+    def run(right):
+        return np.array([[line < right, 1] for line in range(20)])
+
+    found = paired_difference([run(0), run(1)], [run(20), run(2)])
+    assert (found.low, found.high) == (-1, 1)

@@ -7,6 +7,7 @@ from seqeval.scheme import IOB2
 from icsl_jax import UserError, Utterance
 from icsl_jax.data.bio import slots_from_tags
 from icsl_jax.metrics.scores import score
+from tests import tiny
 from tests.tiny import marked
 
 TAG = st.sampled_from(["O", "B-a", "I-a", "B-check-in", "I-check-in"])
@@ -108,3 +109,19 @@ def test_other_utterances_are_refused():
         score([marked("a"), marked("b")], [marked("a")])
     with pytest.raises(UserError, match="has the text 'b'"):
         score([marked("a"), marked("b")], [marked("b"), marked("a")])
+
+
+@pytest.mark.parametrize(
+    ("gold", "predicted", "f1"),
+    [
+        ("[a b](x) c", "a [b c](x)", 1),
+        ("[a b](x) c", "[a](x) [b](x) c", 1),
+        ("[a](x) [b](x) c", "[a b](x) c", 1),
+        ("[a b](x) c", "[a b](y) c", 0),
+        ("[a](x) [b](y) c", "[a](x) b [c](y)", 2 / (2 + 1 + 1)),
+        ("[a](x) b [c](x)", "[a](x) b c", 2 / (2 + 1)),
+        ("a b c", "a b c", None),
+    ],
+)
+def test_overlap_finds_a_span_that_shares_a_word_and_its_type(gold, predicted, f1):
+    assert score([tiny.marked(gold)], [tiny.marked(predicted)])["slot_f1_overlap"] == f1

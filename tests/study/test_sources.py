@@ -6,22 +6,14 @@ import shutil
 
 import pytest
 
-from icsl_jax.cli import app
 from icsl_jax.runs import provenance
-from icsl_jax.study import launch
 from tests import commands
 
 
 @pytest.fixture
-def study(icsl, config, encoder, tmp_path, monkeypatch):
-    """Runs a study of a method in the current folder, with its cells' commands in this process."""
+def study(icsl, in_this_process, config, encoder, tmp_path, monkeypatch):
+    """Runs a study of a method in the current folder."""
 
-    def run_cells(study, cells, is_finished, on_slurm, trust_code, cells_per_device):
-        for cell in cells:
-            assert app.run(app.parse(launch._arguments(cell, trust_code))) == 0
-        return {}
-
-    monkeypatch.setattr(launch, "run_cells", run_cells)
     monkeypatch.chdir(tmp_path)
     shutil.copytree(encoder, "encoder")
     (tmp_path / "ideas").mkdir()

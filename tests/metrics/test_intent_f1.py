@@ -1,0 +1,42 @@
+"""Macro F1 over intents against scikit-learn, and its variance against the bootstrap."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.metrics import f1_score
+from sklearn.preprocessing import MultiLabelBinarizer
+
+from icsl_jax import Utterance
+from icsl_jax.metrics.macro_f1 import macro_f1_tally
+from icsl_jax.metrics.scores import score
+
+SETS = st.lists(st.sampled_from("abcde"), max_size=3, unique=True)
+
+
+@given(st.lists(st.tuples(SETS, SETS), max_size=12))
+def test_it_is_scikit_learns_on_the_lines_that_have_an_intent(pairs):
+    gold, predicted = (
+        [Utterance("x", "#".join(p[side]) or None) for p in pairs] for side in (0, 1)
+    )
+    found = score(gold, predicted)["intent_f1"]
+    assert found == score(gold[::-1], predicted[::-1])["intent_f1"]
+    if not (known := [pair for pair in pairs if pair[0]]):
+        assert found is None
+        return
+    binarizer = MultiLabelBinarizer().fit([[*a, *b] for a, b in known])
+    # Two empty columns, since scikit-learn takes a single one for a binary task.
+    hot = [np.pad(binarizer.transform(side), [(0, 0), (0, 2)]) for side in zip(*known, strict=True)]
+    expected = f1_score(*hot, average="macro", labels=range(len(binarizer.classes_)))
+    assert found == pytest.approx(expected, abs=1e-12)
+    assert 0 <= found <= 1
+
+
+def test_its_tally_varies_as_the_score_does_over_resampled_lines():
+    chance = np.random.default_rng(0)
+    gold = chance.choice(5, 1000, p=[0.6, 0.2, 0.1, 0.05, 0.05])
+    predicted = np.where(chance.random(1000) < 0.8, gold, chance.choice(5, 1000))
+    tally = macro_f1_tally(*([[str(each)] for each in side] for side in (gold, predicted)))
+    samples = chance.choice(1000, (400, 1000))
+    resampled = [f1_score(gold[lines], predicted[lines], average="macro") for lines in samples]
+    assert tally[:, 0].std() / 1000**0.5 == pytest.approx(np.std(resampled), rel=0.1)
