@@ -50,7 +50,8 @@ def assert_layers_agree(encoder, sequences, layout_of):
     ours, pooled = encoded.layers, np.asarray(encoded.pooled)
 
     oracle = AutoModel.from_pretrained(encoder.folder).eval()
-    is_modern = encoder.model_type == "modernbert"
+    # A few of the real ModernBERT's pass 10,000, where float32 steps by 0.001.
+    has_huge_features = encoder.model_type == "modernbert" and encoder.architecture.hidden_size > 32
     for row, members in enumerate(layout.rows):
         for segment, member in enumerate(members):
             with torch.no_grad():
@@ -59,8 +60,7 @@ def assert_layers_agree(encoder, sequences, layout_of):
                 np.testing.assert_allclose(
                     np.asarray(layer)[row, batch.segments[row] == segment + 1],
                     expected[0],
-                    # A few of ModernBERT's features pass 10,000, where float32 steps by 0.001.
-                    atol=max(1e-4, 1e-5 * expected.abs().max().item() * is_modern),
+                    atol=1e-4 * (expected.abs().max().item() if has_huge_features else 1),
                     rtol=0,
                 )
             if encoder.model_type == "bert":  # The others come without a pooler.
@@ -122,7 +122,8 @@ def test_every_layer_of_a_real_encoder_agrees(from_hub, name, layout_of):
     plain = "Fly from Boston to Köln on Tuesday"
     (window,) = Aligner(tokenizer, "spaces", 64).align(Utterance(plain)).windows
     theirs = AutoTokenizer.from_pretrained(encoder.folder, add_prefix_space=True)
-    assert window.ids == theirs(plain)["input_ids"]
+    # ModernBERT's tokenizer ignores that option.
+    assert window.ids == theirs(" " * (encoder.model_type == "modernbert") + plain)["input_ids"]
     # The long one passes MPNet's farthest bucket and ModernBERT's local attention.
     texts = [*TEXTS, *[TEXTS[0] * 12] * (name in LARGE_IN_BOTH_LAYOUTS)]
     assert_layers_agree(
