@@ -44,7 +44,7 @@ def read_splits(settings: DataSettings, data: Data | None = None) -> Splits:
         document = sources.read_named(settings.name, settings.encoding, *reading)
     parts, tests = by_split(document.utterances), document.test_sets
     if isinstance(data, Mapping) and "train" in given:
-        parts, tests = {"train": one_split(document.utterances, "train", title)}, {}
+        parts, tests = {"train": _part_of(source, document, "train")}, {}
     elif len(parts) == 1:
         parts = {"train": document.utterances}
     rasa_intents, root = document.rasa_intents, Path(sources.title_of(source))
@@ -53,7 +53,7 @@ def read_splits(settings: DataSettings, data: Data | None = None) -> Splits:
         title = sources.title_of(other, title)
         apart = _read_apart(other, root, settings, title)
         rasa_intents.update(apart.rasa_intents)
-        return replace(apart, utterances=one_split(apart.utterances, split, title))
+        return replace(apart, utterances=_part_of(other, apart, split))
 
     for name, path in (("dev", settings.dev_path), ("test", settings.test_path)):
         if name in given or path:
@@ -104,6 +104,13 @@ def _sort_out(data: Data | None) -> tuple[dict[str, Source], dict[str, Source]]:
     for name in named:
         check_test_name(name)
     return given, dict(named)
+
+
+def _part_of(source: Source, document: Document, split: str) -> list[Utterance]:
+    """Files may hold other splits too. Records were picked for this one, wherever they were."""
+    if isinstance(source, str | os.PathLike):
+        return one_split(document.utterances, split, os.fspath(source))
+    return document.utterances
 
 
 def _read_apart(source: Source, train: Path, settings: DataSettings, title: str) -> Document:

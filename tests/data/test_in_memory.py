@@ -7,6 +7,8 @@ import pytest
 
 import icsl_jax
 from icsl_jax import UserError, Utterance, read
+from icsl_jax.config.settings import DataSettings
+from icsl_jax.data.loading import read_splits
 from tests import tiny
 
 UTTERANCES = tiny.utterances(12)
@@ -80,3 +82,15 @@ def test_a_mistake_gets_a_short_message(arguments, message):
     with pytest.raises(UserError, match=message) as refusal:
         icsl_jax.train(**arguments)
     assert len(str(refusal.value)) < 3000
+
+
+def test_records_given_for_a_split_are_all_used_whatever_split_they_came_from():
+    demo = read("demo")
+    mixed = [utterance for utterance in demo if utterance.split != "test"]
+    splits = read_splits(DataSettings(), {"train": mixed, "test": demo})
+    assert (splits.train, splits.dev, splits.test) == (mixed, [], demo)
+    assert [len(part) for part in read_splits(DataSettings(), demo).parts.values()] == [
+        554,
+        86,
+        126,
+    ]
