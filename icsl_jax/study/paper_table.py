@@ -119,7 +119,6 @@ def latex(table: PaperTable) -> str:
         f"% {SIGNATURE}",
         r"\begin{table*}",
         r"\centering",
-        rf"\caption{{{escape_latex(' '.join([table.caption, *table.notes]))}}}",
         r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
         rf"\begin{{tabular}}{{l{'l' * len(table.columns)}}}",
         r"\toprule",
@@ -131,6 +130,7 @@ def latex(table: PaperTable) -> str:
         *(line(f"{{{escape_latex(name)}}}", *map(entry, row)) for name, row in table.rows.items()),
         r"\bottomrule",
         r"\end{tabular}}",
+        rf"\caption{{{escape_latex(' '.join([table.caption, *table.notes]))}}}",
         r"\end{table*}",
     ]
     return "\n".join(lines) + "\n"
