@@ -8,7 +8,6 @@ from pathlib import Path
 
 from icsl_jax.config.settings import flatten
 from icsl_jax.study.design import Cell, Study
-from icsl_jax.study.slurm import run_on_slurm
 from icsl_jax.study.workers import run_locally
 
 logger = logging.getLogger(__name__)
@@ -27,6 +26,9 @@ def run_cells(
         return {}
     arguments, logs = [_arguments(cell, trust_code) for cell in cells], study.workdir / ".jobs"
     if on_slurm:
+        # Importing submitit closes every logging handler that the caller's program has.
+        from icsl_jax.study.slurm import run_on_slurm
+
         ended = run_on_slurm(study, cells, arguments, logs)
     else:
         files = [logs / f"{cell.run.path.relative_to(study.workdir)}.log" for cell in cells]

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from icsl_jax.errors import UserError, raise_problems, require_extra
+from icsl_jax.study import launch
 from icsl_jax.study.design import Study, read_study
 from icsl_jax.study.inputs import Inputs
 from icsl_jax.study.outputs import check_outputs, keep_dev_outputs, write_outputs
@@ -70,12 +71,13 @@ def conduct(
     check_cells(study, inputs, afresh)
     if dry_run:
         return Outcome(_list_cells(study, inputs, afresh), [], folder, report)
-    require_extra("study", "submitit", "matplotlib")
-    from icsl_jax.study.launch import run_cells
+    require_extra("study", "matplotlib", *["submitit"] * slurm)
 
     def complete(part: Study) -> tuple[Results, list[str]]:
         waiting = [cell for cell in part.cells if not inputs.is_finished(cell)]
-        failed = run_cells(part, waiting, inputs.is_finished, slurm, trust_code, cells_per_device)
+        failed = launch.run_cells(
+            part, waiting, inputs.is_finished, slurm, trust_code, cells_per_device
+        )
         results = collect(part, inputs) if len(failed) < len(part.cells) else {}
         return results, [f"{name} failed: {reason}" for name, reason in failed.items()]
 
