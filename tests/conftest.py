@@ -169,6 +169,7 @@ def icsl(capsys):
     yield run
     logger = logging.getLogger("icsl_jax")
     logger.handlers, logger.propagate = [], True
+    logger.setLevel(logging.NOTSET)
 
 
 @pytest.fixture

@@ -69,6 +69,15 @@ def test_a_finished_run_is_found_by_its_name_and_only_read(caplog):
         icsl_jax.train(CONFIG | {"train.clip_norm": 1}, WORKDIR)
 
 
+def test_a_finished_run_takes_a_new_test_set_and_prints_without_the_later_scores(icsl):
+    stored = json.loads((STORED / "finished/metrics.json").read_text())
+    out, _ = icsl(*commands.train_arguments(CONFIG, "finished"), "--test", "again=data/test.jsonl")
+    assert out.split()[:3] == ["dev", "test", "again"]
+    metrics = json.loads(Path("finished/metrics.json").read_text())
+    assert metrics.items() > stored.items()
+    assert_alike(metrics["tests"]["again"], stored["test"], abs=1e-3)
+
+
 def test_a_new_key_or_section_changes_neither_the_name_nor_the_run(monkeypatch):
     stored = json.loads(Path("finished/config.json").read_text())
     before = identity.recipe(stored)

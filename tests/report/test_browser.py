@@ -223,7 +223,7 @@ def test_a_studys_page_sorts_and_fits_a_phone(page, tmp_path):
     write_outputs(tmp_path, tmp_path / "report.html", results)
     page.goto((tmp_path / "report.html").as_uri())
     assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
-    table = page.locator("table").first
+    table = page.locator("h2 + div table").first
     table.get_by_role("button", name="against base").click()
     *cells, base = column(table, 5)
     differences = [float(cell.split()[0]) for cell in cells]

@@ -77,6 +77,7 @@ def test_cells_that_share_a_process_equal_lone_runs(config, tmp_path):
         "[variants.other]\ntrain.weight_decay = 0.5\ntrain.epochs = 1\ntrain.learning_rate = 1e-3\n"
     )
     path = write_study(tmp_path, config, [0, 1], variants)
+    path.write_text(f'split = "test"\n{path.read_text()}')
     commands.finish(commands.start(["study", path, "--workdir", tmp_path / "runs"]))
     for number, (variant, keys) in enumerate(
         {

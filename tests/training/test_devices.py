@@ -4,6 +4,8 @@ import json
 import re
 import signal
 import socket
+import subprocess
+import sys
 
 import pytest
 
@@ -92,6 +94,26 @@ def test_two_hosts_run_a_method_and_stop_early_together(exact_config, tmp_path, 
         commands.finish(host)
     assert icsl_jax.train(config, tmp_path / "one")["train"]["steps"] == 24
     commands.assert_same_training(tmp_path / "two", tmp_path / "one")
+
+
+STOPPING_HOST = """
+import json, sys, jax, icsl_jax
+config, workdir, address, index = sys.argv[1:]
+jax.distributed.initialize(address, 2, int(index), coordinator_bind_address=address)
+icsl_jax.train(json.loads(config), workdir, on_log=lambda line: line.get("step") == 3)
+"""
+
+
+def test_on_log_stops_two_hosts_at_the_epochs_end(exact_config, tmp_path):
+    command = [sys.executable, "-c", STOPPING_HOST, json.dumps(exact_config), tmp_path]
+    address, pipes = free_address(), {"stderr": subprocess.PIPE, "cwd": commands.ROOT}
+    hosts = [subprocess.Popen([*command, address, index], **pipes) for index in "01"]
+    try:
+        for host in hosts:
+            commands.finish(host)
+    finally:
+        hosts[1].kill()
+    assert json.loads((tmp_path / "metrics.json").read_text())["train"]["steps"] == 12
 
 
 def test_hosts_with_different_configs_are_refused(config, tmp_path, start_hosts):
