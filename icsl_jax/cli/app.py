@@ -20,6 +20,8 @@ def main(*verb: str) -> NoReturn:
     escape_tracebacks()
     with redirect_stderr(Escaping(sys.stderr)):
         options = parse([*verb, *sys.argv[1:]])
+    # The Hub's client would report each of its tries before our one message.
+    os.environ.setdefault("HF_HUB_VERBOSITY", "error")
     if options.verb in ("train", "distil", "predict", "evaluate", "export", "serve"):
         from icsl_jax.cli import process
 

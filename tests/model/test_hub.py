@@ -36,7 +36,7 @@ print(json.dumps(answers))
 
 @pytest.fixture(scope="module")
 def hub(tmp_path_factory):
-    """Gives a function that puts questions to it from a fresh process, and the requests so far."""
+    """Gives a function that puts questions to it, the requests so far, and a Python that uses it."""
     folders = {
         sha: tiny.write_encoder(tmp_path_factory.mktemp("hub"), version=version)
         for sha, version in ((OLD, "old"), (NEW, "new"))
@@ -94,18 +94,22 @@ def hub(tmp_path_factory):
     threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
     address = f"127.0.0.1:{server.server_port}"
 
-    def ask(*questions, is_proxy=False):
+    def python(*arguments, is_proxy=False):
         env = {k: v for k, v in os.environ.items() if not re.search("^HF_|_proxy$", k, re.I)}
         env |= {"HF_HOME": str(tmp_path_factory.mktemp("home")), "HF_HUB_DISABLE_TELEMETRY": "1"}
+        env["HF_HUB_DISABLE_PROGRESS_BARS"] = "1"
         env["HF_ENDPOINT"] = f"{'https' if is_proxy else 'http'}://{address}"
         if is_proxy:
             env["HTTPS_PROXY"] = f"http://{address}"
-        command = [sys.executable, "-c", ASK, *questions]
-        done = subprocess.run(command, env=env, cwd=commands.ROOT, capture_output=True, text=True)
+        command = [sys.executable, *arguments]
+        return subprocess.run(command, env=env, cwd=commands.ROOT, capture_output=True, text=True)
+
+    def ask(*questions):
+        done = python("-c", ASK, *questions)
         assert done.returncode == 0, done.stderr
         return list(json.loads(done.stdout).values())
 
-    yield ask, requests
+    yield ask, requests, python
     server.shutdown()
     server.server_close()
 
@@ -124,11 +128,19 @@ def test_each_failure_has_its_own_message(hub):
     assert "no such model" in absent
     assert re.search("could not be fetched.*repeat the command", cut)
     assert pickled.endswith(" test/pickled ./pickled-safetensors v1")
-    assert "proxy answered 407" in hub[0]("find_encoder test/fine", is_proxy=True)[0]
+
+
+@pytest.mark.parametrize(
+    ("is_proxy", "cause"), [(False, "could not be"), (True, "proxy answered 407")]
+)
+def test_a_command_whose_download_fails_prints_one_message(hub, is_proxy, cause):
+    done = hub[2]("-m", "icsl_jax", "predict", "test/cut", "hello", is_proxy=is_proxy)
+    (message,) = done.stderr.splitlines()
+    assert (done.returncode, cause in message) == (2, True)
 
 
 def test_a_check_fetches_no_weights(hub):
-    ask, requests = hub
+    ask, requests, _ = hub
     requests.clear()
     fine, pickled, absent = ask(*(f"check_encoder test/{n}" for n in ("fine", "pickled", "absent")))
     assert fine is None
