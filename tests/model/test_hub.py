@@ -36,7 +36,7 @@ print(json.dumps(answers))
 
 @pytest.fixture(scope="module")
 def hub(tmp_path_factory):
-    """Gives a function that puts questions to it, the requests so far, and a Python that uses it."""
+    """Gives a function that asks it questions, the requests so far, and a Python that uses it."""
     folders = {
         sha: tiny.write_encoder(tmp_path_factory.mktemp("hub"), version=version)
         for sha, version in ((OLD, "old"), (NEW, "new"))
