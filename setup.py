@@ -74,7 +74,7 @@ setup(
         "sentencepiece": ["sentencepiece>=0.2"],
         "serve": SERVE,
         "study": STUDY,
-        "tutorial": [*STUDY, "jupyterlab>=4"],
+        "tutorial": [*STUDY, "ipywidgets>=8", "jupyterlab>=4"],
         "tensorboard": TENSORBOARD,
         # PyTorch is the tests' oracle and what the benchmarks race. The package never imports it.
         "test": [

@@ -48,8 +48,9 @@ def run_locally(jobs: Sequence[Job], cells_per_device: int) -> Generator[tuple[C
 def _places(cells_per_device: int) -> list[dict[str, str]]:
     """Each worker's environment. Every device gets one cell before any gets two."""
     devices = [{"CUDA_VISIBLE_DEVICES": gpu} for gpu in hardware.nvidia_gpus()] or [{}]
-    # The first process on a GPU would otherwise reserve 75% of it.
-    sharing = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"} if cells_per_device > 1 else {}
+    # Each process would otherwise ask for 75% of its GPU, which a notebook's JAX may hold already.
+    is_shared = cells_per_device > 1 or "jax" in sys.modules
+    sharing = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"} if is_shared else {}
     return [sharing | dict(os.environ) | device for device in devices * cells_per_device]
 
 

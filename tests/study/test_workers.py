@@ -46,9 +46,9 @@ def write_study(folder, config, seeds, variants=""):
     return path
 
 
-@pytest.mark.parametrize("sharing", [1, 2])
+@pytest.mark.parametrize(("sharing", "loaded"), [(1, []), (2, []), (1, ["jax"])])
 def test_each_gpu_gets_its_share_of_workers_and_each_worker_many_cells(
-    tmp_path, monkeypatch, sharing
+    tmp_path, monkeypatch, sharing, loaded
 ):
     """The workers' Python is a script that notes its process and its GPU for each cell."""
     script = tmp_path / "python"
@@ -58,14 +58,14 @@ def test_each_gpu_gets_its_share_of_workers_and_each_worker_many_cells(
         "echo finished; done\n"
     )
     script.chmod(0o755)
-    monkeypatch.setattr(workers, "sys", SimpleNamespace(executable=str(script)))
+    monkeypatch.setattr(workers, "sys", SimpleNamespace(executable=str(script), modules=loaded))
     monkeypatch.setattr("icsl_jax.system.hardware.nvidia_gpus", lambda: ["1", "3"])
     monkeypatch.delenv("XLA_PYTHON_CLIENT_PREALLOCATE", raising=False)
     study = read_study(write_study(tmp_path, {}, list(range(9))), tmp_path / "runs")
     launch.run_cells(study, study.cells, bool, on_slurm=False, cells_per_device=sharing)
     cells = (tmp_path / "used").read_text().splitlines()
     assert len(cells) == 9
-    suffix = " false" if sharing > 1 else ""
+    suffix = " false" if sharing > 1 or loaded else ""
     places = Counter(line.partition(" ")[2] for line in set(cells))
     assert places == {f"1{suffix}": sharing, f"3{suffix}": sharing}
 
