@@ -56,7 +56,7 @@ def _checking_data(options: argparse.Namespace, source: Path) -> tuple[str, list
         )
         return options.data, one_split(utterances, "test", options.data)
     for split in ("test", "dev"):
-        if (path := RunFolder(source.resolve().parent).gold / f"{split}.jsonl").is_file():
+        if (path := RunFolder(source.resolve().parent).records(split)[0]).is_file():
             return f"the run's {split} set", read(path)
     texts = [Utterance(utterance.text) for utterance in read(benchmarks.DEMO / "test.jsonl")]
     return "the demo's texts (give --data for your own)", texts

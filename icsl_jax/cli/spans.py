@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.text import Text
 
 from icsl_jax.cli.terminal import raw_stdout
-from icsl_jax.data.record import Utterance
+from icsl_jax.data.record import Utterance, stretches
 from icsl_jax.errors import printable
 
 _COLOURS = ("cyan", "green", "yellow", "magenta", "blue", "red")
@@ -22,15 +22,14 @@ def print_prediction(prediction: Utterance) -> None:
     if prediction.out_of_scope and prediction.intent:
         line.append(" (out of scope)", "red")
     line.append("  ")
-    end = 0
-    for slot in prediction.slots or ():
+    for text, slot in stretches(prediction):
+        if slot is None:
+            line.append(printable(text))
+            continue
         colour = _COLOURS[zlib.crc32(slot.kind.encode()) % len(_COLOURS)]
-        line.append(printable(prediction.text[end : slot.start]))
-        line.append(f"[{printable(slot.value)}]", f"bold {colour}")
+        line.append(f"[{printable(text)}]", f"bold {colour}")
         canonical = f":{slot.canonical}" if slot.canonical else ""
         line.append(f"({printable(slot.kind + canonical)})", colour)
-        end = slot.end
-    line.append(printable(prediction.text[end:]))
     if prediction.ranking:
         ranked = ", ".join(
             f"{intent} {confidence:.2f}" for intent, confidence in prediction.ranking

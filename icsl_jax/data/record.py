@@ -2,6 +2,7 @@
 
 import re
 import zlib
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from html import escape
 from typing import Any
@@ -129,18 +130,30 @@ class Utterance:
 
     def _repr_html_(self) -> str:
         """A notebook draws this: the intent, and then the text with its slots marked."""
-        parts, end = [f"<b>{escape(self.intent or '-')}</b>"], 0
+        parts = [f"<b>{escape(self.intent or '-')}</b>"]
         if self.confidence is not None:
             parts.append(f" <small>{self.confidence:.2f}</small>")
         parts.append(" <i>out of scope</i>" * bool(self.out_of_scope) + "&emsp;")
-        for slot in self.slots or ():
+        for text, slot in stretches(self):
+            if slot is None:
+                parts.append(escape(text))
+                continue
             colour = f"hsla({zlib.crc32(slot.kind.encode()) % 360}, 80%, 55%, 0.3)"
             parts.append(
-                f'{escape(self.text[end : slot.start])}<mark style="background: {colour}; color: '
-                f'inherit; padding: 2px 4px; border-radius: 4px">{escape(slot.value)} '
+                f'<mark style="background: {colour}; color: '
+                f'inherit; padding: 2px 4px; border-radius: 4px">{escape(text)} '
                 f"<small>{escape(slot.kind)}</small></mark>"
             )
-            end = slot.end
         # The classes keep MathJax from reading two prices as a formula.
         opening = '<div class="tex2jax_ignore mathjax_ignore" style="line-height: 2">'
-        return f"{opening}{''.join(parts)}{escape(self.text[end:])}</div>"
+        return f"{opening}{''.join(parts)}</div>"
+
+
+def stretches(utterance: Utterance) -> Iterator[tuple[str, Slot | None]]:
+    """The whole text in order: each slot's value with that slot, and what lies between them."""
+    end = 0
+    for slot in utterance.slots or ():
+        yield utterance.text[end : slot.start], None
+        yield slot.value, slot
+        end = slot.end
+    yield utterance.text[end:], None

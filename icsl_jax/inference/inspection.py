@@ -55,7 +55,7 @@ def inspect(given: Utterance, prediction: Utterance, spec: ModelSpec, runner: Ru
         intents.append(found[0][0, 0, : len(labels.intent_outputs)])
         tags.append(found[1][0, window.first_pieces])
         states.append(found[2][:, 0, : len(window.ids)])
-    starts = np.cumsum(examples.lengths) - examples.lengths
+    starts = examples.offsets[: len(windows)]
     return Inspection(
         prediction=prediction,
         words=np.array([given.text[start:end] for start, end in aligned.words]),

@@ -8,7 +8,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from icsl_jax.config.settings import flatten
-from icsl_jax.data.record import Slot, Utterance, means_out_of_scope
+from icsl_jax.data.record import Slot, Utterance, means_out_of_scope, stretches
 from icsl_jax.metrics.mistakes import (
     INTENT_KINDS,
     SLOT_KINDS,
@@ -82,16 +82,9 @@ def render(template: str, **content: Any) -> str:
 def _stretches(utterance: Utterance, other: Utterance) -> Iterator[tuple[str, Slot | None, bool]]:
     """The text in pieces, each with its slot, if any, and whether `other` disagrees."""
     agreed = {(slot.start, slot.end, slot.kind) for slot in other.slots or ()}
-    end = 0
-    for slot in utterance.slots or ():
-        yield utterance.text[end : slot.start], None, False
-        yield (
-            slot.value,
-            slot,
-            other.slots is not None and (slot.start, slot.end, slot.kind) not in agreed,
-        )
-        end = slot.end
-    yield utterance.text[end:], None, False
+    for text, slot in stretches(utterance):
+        is_disputed = slot is not None and (slot.start, slot.end, slot.kind) not in agreed
+        yield text, slot, is_disputed and other.slots is not None
 
 
 def _worst_first(table: Mapping[str, LabelCounts]) -> list[tuple[str, LabelCounts]]:

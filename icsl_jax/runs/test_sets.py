@@ -13,6 +13,11 @@ def scores_on(metrics: Mapping[str, Any], split: str) -> Scores | None:
     return metrics.get("tests", {}).get(split) if is_named else metrics.get(split)
 
 
+def scored_splits(metrics: Mapping[str, Any]) -> list[str]:
+    """Dev, test and the named sets, as far as the run has their scores."""
+    return [name for name in ("dev", "test", *metrics.get("tests", {})) if scores_on(metrics, name)]
+
+
 def unscored(metrics: Mapping[str, Any], splits: Splits) -> list[str]:
     """Test itself, and each named set that is new to the run or has changed."""
     hashes = metrics.get("test_hashes", {})

@@ -13,7 +13,7 @@ from icsl_jax.metrics.paired import Difference, paired_difference
 from icsl_jax.metrics.scores import TITLES, Tally, tallies
 from icsl_jax.runs.folder import RunFolder
 from icsl_jax.runs.provenance import mixes_sources, sources_of
-from icsl_jax.runs.test_sets import scores_on
+from icsl_jax.runs.test_sets import scored_splits, scores_on
 
 logger = logging.getLogger(__name__)
 Group = str | os.PathLike[str] | Collection[str | os.PathLike[str]]
@@ -93,9 +93,7 @@ def read_scored(run: RunFolder, split: str) -> ScoredRun:
         raise UserError(f"The run in {run.path} has not finished. Repeat its train command first.")
     config = run.read_config()
     if split == "test_not_in_train" or not scores_on(metrics, split):
-        held = [
-            name for name in ("dev", "test", *metrics.get("tests", {})) if scores_on(metrics, name)
-        ]
+        held = scored_splits(metrics)
         if split == "test" and _is_held_back(run):
             raise UserError(
                 f"The run in {run.path} has not been scored on test, as a study on dev leaves it. "

@@ -119,6 +119,7 @@ class _Crossing:
     ) -> None:
         self._path, self._variants, self._grid = path, variants, grid
         self._split, self._base_name = content.get("split", "dev"), content.get("base_name", BASE)
+        self._short = {key: _shortened(list(map(str, values))) for key, values in grid.items()}
         self._shared = {"config": content["config"]} | flatten(content.get("settings", {}))
 
     def rows(self, title: str, changes: Changes) -> Iterator[Row]:
@@ -207,8 +208,7 @@ class _Crossing:
             return f"{value}-shot" if value else "all"
         if key == "data.fraction":
             return f"{100 * float(value):g}%"
-        values = self._grid[key]
-        return f"{key.rpartition('.')[2]}={_shortened(list(map(str, values)))[values.index(value)]}"
+        return f"{key.rpartition('.')[2]}={self._short[key][self._grid[key].index(value)]}"
 
     def _resolve(
         self, name: str, shared: Changes, own: Changes

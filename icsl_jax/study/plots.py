@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 
 from icsl_jax.errors import printable
 from icsl_jax.metrics.scores import TITLES
+from icsl_jax.study.crossing import BASE
 from icsl_jax.study.results import Results
 from icsl_jax.study.summary import Summary, footnotes, place_titles, seed_scores, shown
 
@@ -39,7 +40,7 @@ def intervals(results: Results) -> bytes:
         panel.errorbar(100 * each.mean, row, xerr=arms, fmt="o", color=_COLOURS[0], capsize=3)
         seeds = [100 * value for value in seed_scores(variant, each.split, each.score)]
         panel.plot(seeds, [row] * len(seeds), "|", color=_COLOURS[1], zorder=3)
-        if each.variant == variant.get("base", "base"):
+        if each.variant == variant.get("base", BASE):
             panel.axvline(100 * each.mean, color="grey", linestyle=":")
     for (place, names), across in zip(rows.items(), panels, strict=True):
         for score, panel in zip(scores, across, strict=True):

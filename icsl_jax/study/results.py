@@ -64,13 +64,16 @@ def collect(study: Study, inputs: Inputs) -> Results:
 def _places(study: Study, inputs: Inputs, cells: Mapping[str, Cell]) -> dict[str, tuple[str, str]]:
     """Each row's base and data set. A variant may bring other data, whose first row is its base."""
     firsts: dict[tuple[str, str], tuple[str, str]] = {}
-    places = {}
+    places, taken = {}, set()
     for name, cell in cells.items():
         row, data = cell.row, cell.settings.data
         title = row.data if name == row.base else PurePath(data.title).name or data.title
         key = row.base, inputs.hashes(cell)[study.split]
-        taken = {(each, cells[base].row.size) for base, each in firsts.values()}
-        places[name] = firsts.setdefault(key, (name, name if (title, row.size) in taken else title))
+        if key not in firsts:
+            title = name if (title, row.size) in taken else title
+            firsts[key] = name, title
+            taken.add((title, row.size))
+        places[name] = firsts[key]
     return places
 
 

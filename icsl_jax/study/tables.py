@@ -106,6 +106,7 @@ def escape_latex(text: str) -> str:
 def latex(results: Results) -> str:
     """Tables for the booktabs and graphicx packages. Unscaled, they would overrun a page."""
     lines = []
+    notes = [rf"\par{{\footnotesize {escape_latex(note)}}}" for note in footnotes(results)]
     for title, table in headline_tables(results).items():
         header, *rows = (" & ".join(map(escape_latex, row)) + r" \\" for row in table)
         lines += [r"\begin{table}", r"\centering", rf"\caption{{{escape_latex(title)}}}"]
@@ -118,7 +119,6 @@ def latex(results: Results) -> str:
             *rows,
             r"\bottomrule",
         ]
-        notes = [rf"\par{{\footnotesize {escape_latex(note)}}}" for note in footnotes(results)]
         lines += [r"\end{tabular}}", *notes, r"\end{table}", ""]
     return "\n".join(lines)
 

@@ -23,7 +23,7 @@ from icsl_jax.runs.clock import Clock
 from icsl_jax.runs.folder import RunFolder
 from icsl_jax.runs.log import read_log
 from icsl_jax.runs.ownership import PAGE, is_foreign, refuse_foreign
-from icsl_jax.runs.test_sets import scores_on, unscored
+from icsl_jax.runs.test_sets import scored_splits, scores_on, unscored
 from icsl_jax.system import atomic
 from icsl_jax.system.scratch import contents
 from icsl_jax.training.calibration import calibrate
@@ -88,8 +88,8 @@ def add_test_scores(folder: RunFolder, settings: Settings, splits: Splits) -> No
             SplitScorer(folder, predictor, splits, settings.model.task),
             unscored(metrics, splits),
         )
-        for name in ("dev", "test", *metrics.get("tests", {})):
-            if scores_on(metrics, name) and name not in names:
+        for name in scored_splits(metrics):
+            if name not in names:
                 scorer.analyse_stored(name)
         for name in names:
             if scores_on(metrics, name):

@@ -45,8 +45,9 @@ def cross_validate(
         )
         if metrics:
             each.append(metrics["test"])
-            gold += read(folder.gold / "test.jsonl")
-            predicted += read(folder.predictions / "test.jsonl")
+            gold_file, predicted_file = folder.records("test")
+            gold += read(gold_file)
+            predicted += read(predicted_file)
     if not each:  # Only the lead host has results.
         return place, {}
     metrics = {"test": score(gold, predicted), "folds": each}

@@ -32,19 +32,24 @@ ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
 }
 
 
-@partial(jax.jit, static_argnums=1)
-def init_layer(key: Array, size: Architecture) -> LayerParams:
-    hidden, wide = size.hidden_size, size.intermediate_size
-    kernels = {
+def init_kernels(key: Array, size: Architecture, expanded: int) -> dict[str, Array]:
+    hidden = size.hidden_size
+    shapes = {
         "qkv": (hidden, 3 * hidden),
         "attention_out": (hidden, hidden),
-        "expand": (hidden, wide),
-        "contract": (wide, hidden),
+        "expand": (hidden, expanded),
+        "contract": (size.intermediate_size, hidden),
     }
-    norm = {"scale": jnp.ones(hidden), "bias": jnp.zeros(hidden)}
+    keys = jax.random.split(key, len(shapes))
+    return {name: bert_init(own, shapes[name]) for name, own in zip(shapes, keys, strict=True)}
+
+
+@partial(jax.jit, static_argnums=1)
+def init_layer(key: Array, size: Architecture) -> LayerParams:
+    norm = {"scale": jnp.ones(size.hidden_size), "bias": jnp.zeros(size.hidden_size)}
     return {"attention_norm": norm, "output_norm": norm} | {
-        name: {"kernel": bert_init(own, shape), "bias": jnp.zeros(shape[1])}
-        for (name, shape), own in zip(kernels.items(), jax.random.split(key, 4), strict=True)
+        name: {"kernel": kernel, "bias": jnp.zeros(kernel.shape[1])}
+        for name, kernel in init_kernels(key, size, size.intermediate_size).items()
     }
 
 

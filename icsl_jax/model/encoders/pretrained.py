@@ -68,6 +68,9 @@ class Pretrained:
     def weight_files(self) -> list[Path]:
         return _weight_files(self.folder)
 
+    def vocabularies(self) -> list[str]:
+        return [name for name in _VOCABULARIES if (self.folder / name).is_file()]
+
 
 def find_encoder(name: str, download: bool = True) -> Pretrained:
     """The encoder in a folder, or under a Hub id."""
@@ -78,12 +81,12 @@ def find_encoder(name: str, download: bool = True) -> Pretrained:
     if (folder / "icsl.json").is_file() or (folder / "model/icsl.json").is_file():
         raise UserError(f"{name} is a trained model, not an encoder. Give it as --start-from.")
     # Read first, so that another architecture is refused by its name whatever else is missing.
-    if (folder / _CONFIG).is_file():
-        _read_config(folder)
+    encoder = _read_config(folder) if (folder / _CONFIG).is_file() else None
     _check_files(name, _files_in(folder))
-    if missing := [path.name for path in _weight_files(folder) if not path.is_file()]:
+    assert encoder
+    if missing := [path.name for path in encoder.weight_files() if not path.is_file()]:
         raise UserError(f"The encoder {name} lacks {missing[0]}. Fetch it again.")
-    return _read_config(folder)
+    return encoder
 
 
 def check_encoder(name: str) -> None:

@@ -9,13 +9,14 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
-from icsl_jax.model.dense import bert_init, product
+from icsl_jax.model.dense import product
 from icsl_jax.model.dropout import Seed, dropout
 from icsl_jax.model.encoders.layer import (
     ACTIVATIONS,
     LayerParams,
     Pieces,
     attend,
+    init_kernels,
     normalise,
     split_heads,
 )
@@ -53,16 +54,10 @@ def reaches(
 
 @partial(jax.jit, static_argnums=1)
 def init_layer(key: Array, size: Architecture) -> LayerParams:
-    hidden, wide = size.hidden_size, size.intermediate_size
-    kernels = {
-        "qkv": (hidden, 3 * hidden),
-        "attention_out": (hidden, hidden),
-        "expand": (hidden, 2 * wide),
-        "contract": (wide, hidden),
-    }
-    return {name: {"scale": jnp.ones(hidden)} for name in ("attention_norm", "output_norm")} | {
-        name: {"kernel": bert_init(own, shape)}
-        for (name, shape), own in zip(kernels.items(), jax.random.split(key, 4), strict=True)
+    norm = {"scale": jnp.ones(size.hidden_size)}
+    kernels = init_kernels(key, size, 2 * size.intermediate_size)
+    return {"attention_norm": norm, "output_norm": norm} | {
+        name: {"kernel": kernel} for name, kernel in kernels.items()
     }
 
 

@@ -15,9 +15,7 @@ def load_tokenizer(
     encoder: Pretrained, lowercase: bool = False, special_tokens: bool = True
 ) -> Tokenizer:
     """The encoder's tokenizer. Both options are built into it, so they are saved with it."""
-    if not any(
-        (encoder.folder / name).is_file() for name in ("tokenizer.json", "vocab.txt", "vocab.json")
-    ):
+    if encoder.vocabularies() == ["spm.model"]:
         require_extra("sentencepiece", "sentencepiece")
     try:
         tokenizer = _as_saved(encoder)
