@@ -29,6 +29,7 @@ from icsl_jax.runs.clock import Clock
 from icsl_jax.training import loop, parallel, train
 from icsl_jax.training.calls import make_calls
 from icsl_jax.training.initial import find_initial
+from icsl_jax.training.inputs import read_inputs
 
 MOST_KERNELS, MOST_STATE_ARRAYS = 600, 60
 METHODS = Path(__file__).parents[1] / "experiments/methods"
@@ -69,9 +70,9 @@ def lower(case: Case, data: str, encoder: Path) -> Lowered:
         patch.multiple(jax, device_count=devices.__len__, local_device_count=devices.__len__),
     ):
         config = asdict(read_config("atis", keys | case.keys))
-        settings, method, splits, _ = train.read_inputs(config, Clock())
-        initial = find_initial(settings, splits.train)
-        experiment, state = train.prepare(settings, method, splits, initial, Clock(), False)
+        inputs = read_inputs(config, Clock())
+        initial = find_initial(inputs.settings, inputs.splits.train)
+        experiment, state = train.prepare(inputs, initial, Clock(), False)
         call = next(make_calls(experiment.plan, 0, range(1, 2), 1, lambda _: False))
         batches, *rest = loop.make_arguments(experiment, call, loop.make_constants(experiment))
 

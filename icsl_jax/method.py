@@ -16,10 +16,11 @@ from icsl_jax.model.pooling import mean_by_utterance, sum_by_utterance, to_piece
 from icsl_jax.model.spec import is_head
 from icsl_jax.runs.clock import Clock
 from icsl_jax.training.initial import find_initial
+from icsl_jax.training.inputs import read_inputs
 from icsl_jax.training.loss import Term, joint_loss
 from icsl_jax.training.optimizer import default_optimizer
 from icsl_jax.training.schedule import default_schedule
-from icsl_jax.training.train import prepare, read_inputs
+from icsl_jax.training.train import prepare
 
 __all__ = [
     "NO_LABEL",
@@ -47,5 +48,5 @@ def check(path: str | os.PathLike[str], config: Mapping[str, Any] | None = None)
     `config` is as for `train`, and is the demo's by default.
     """
     values = flatten(load_config("demo") if config is None else config) | {"method.path": path}
-    settings, method, splits, _ = read_inputs(values, Clock())
-    prepare(settings, method, splits, find_initial(settings, splits.train), Clock(), False)
+    inputs = read_inputs(values, Clock())
+    prepare(inputs, find_initial(inputs.settings, inputs.splits.train), Clock(), False)

@@ -5,7 +5,10 @@ import argparse
 from icsl_jax.cli.tables import print_result
 from icsl_jax.inference.scoring import evaluate
 
-_OPTIONS = ("split", "encoding", "format", "columns", "precision", "batch_size", "trust_code")
+_OPTIONS = (
+    *("split", "encoding", "format", "columns"),
+    *("precision", "batch_size", "trust_code", "threshold"),
+)
 
 
 def run(options: argparse.Namespace) -> None:

@@ -8,6 +8,7 @@ from icsl_jax.config.settings import FORMATS
 
 Parser = argparse.ArgumentParser
 _MODEL = "a run folder, its model/ folder, an export, or a Hugging Face Hub id"
+_MODELS = f"{_MODEL}. Several joined by commas are an ensemble"
 _DATA = "a file or folder (JSON Lines, CSV, Rasa, CoNLL and more), or a benchmark such as atis"
 _OVERRIDES = "Set any config key as in --config.train.epochs=3. The same command again resumes."
 _SPLITS = ["train", "dev", "test"]
@@ -55,7 +56,7 @@ def _train(verb: Parser) -> None:
 
 def _distil(verb: Parser) -> None:
     """train a small encoder on a large model's soft labels"""
-    verb.add_argument("teacher", metavar="TEACHER", help=_MODEL)
+    verb.add_argument("teacher", metavar="TEACHER", help=_MODELS)
     verb.add_argument("data", nargs="?", metavar="DATA", help="default: the teacher's own data")
     verb.add_argument("--unlabelled", metavar="FILE", help="more text, one utterance a line")
     _training_flags(verb)
@@ -70,6 +71,13 @@ def _predict(verb: Parser) -> None:
     verb.add_argument("--input", metavar="FILE", help=f"one utterance a line, or {_DATA}")
     verb.add_argument(
         "--top-k", type=int, default=0, metavar="K", help="also the K likeliest intents"
+    )
+    verb.add_argument(
+        "--intent",
+        action="append",
+        dest="intents",
+        metavar="NAME",
+        help="allow only this intent; may be repeated",
     )
     _reading_flags(verb, formats=("text", *FORMATS))
     _json_flag(verb)
@@ -197,7 +205,13 @@ def _training_flags(verb: Parser) -> None:
 
 
 def _model_flags(verb: Parser) -> None:
-    verb.add_argument("model", metavar="MODEL", help=_MODEL)
+    verb.add_argument("model", metavar="MODEL", help=_MODELS)
+    verb.add_argument(
+        "--threshold",
+        type=float,
+        metavar="P",
+        help="turn away texts whose in_scope_confidence is under this (default: the model's)",
+    )
     verb.add_argument(
         "--precision",
         choices=["float32", "bfloat16", "auto"],

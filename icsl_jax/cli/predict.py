@@ -35,9 +35,10 @@ def run(options: argparse.Namespace) -> None:
         precision=options.precision,
         batch_size=options.batch_size,
         trust_code=options.trust_code,
+        threshold=options.threshold,
     )
     for group in groups:
-        for prediction in predictor.stream(group, top_k=options.top_k):
+        for prediction in predictor.stream(group, top_k=options.top_k, intents=options.intents):
             if options.json:
                 print(atomic.json_line(prediction.to_dict()))
             else:

@@ -20,5 +20,6 @@ def run(options: argparse.Namespace) -> None:
             precision=options.precision,
             batch_size=options.batch_size,
             trust_code=options.trust_code,
+            threshold=options.threshold,
         )
         serve(predictor, listener, token, options.log_texts)

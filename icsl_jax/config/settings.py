@@ -44,6 +44,7 @@ class DataSettings:
     fold: int = _number(1, least=1)
     shots: int = _number(0, least=0)
     fraction: float = _number(1.0, least=0)
+    dev_share: float = _number(0.1, least=0, below=1)
     intent_policy: Literal["joined", "first", "multi"] = "joined"
     out_of_scope_share: float = _number(0.1, least=0, below=1)
     max_length: int = _number(128, least=4)
@@ -66,7 +67,8 @@ class ModelSettings:
     start_from: str = ""
     system: Literal["bert", "intent_gating", "frozen_blstm"] = "bert"
     pooling: Literal["first", "mean"] = "first"
-    slot_head: Literal["softmax", "crf"] = "softmax"
+    intent_head: Literal["linear", "cosine"] = "linear"
+    slot_head: Literal["softmax", "crf", "bigram"] = "softmax"
     task: Literal["joint", "intent", "slots"] = "joint"
     dropout: float = _number(0.1, least=0, below=1)
 
@@ -84,6 +86,7 @@ class TrainSettings:
     max_steps: int = _number(0, least=0)
     batch_size: int = _number(32, least=1)
     swapped_copies: int = _number(0, least=0, below=100)
+    intent_names: bool = False
     learning_rate: float = _number(2e-4, least=0)
     head_rate_factor: float = _number(20.0, least=0)
     slot_loss_weight: float = _number(1.0, least=0)

@@ -39,6 +39,8 @@ def convert(document: Document, out: Path) -> Losses:
     kept.update(document.synonyms if format == "rasa-yaml" else ())
     if unseen := [repr(v) for v in document.listed_synonyms.without_types() if v not in kept]:
         losses["synonyms that no utterance uses"] = unseen
+    if document.lookups and format != "rasa-yaml":
+        losses["lookup tables"] = list(document.lookups)
     if format == "jsonl":
         atomic.write_json_lines(
             out, (u.to_dict() | ({"split": u.split} if u.split else {}) for u in utterances)
@@ -51,7 +53,7 @@ def convert(document: Document, out: Path) -> Losses:
         if format == "csv":
             writers.write_sheet(utterances, partial, "," if out.suffix.lower() == ".csv" else "\t")
         elif format == "rasa-yaml":
-            writers.write_rasa_yaml(utterances, partial, document.synonyms)
+            writers.write_rasa_yaml(utterances, partial, document.synonyms, document.lookups)
         else:
             (writers.write_conll if format == "conll" else writers.write_three_files)(
                 utterances, partial

@@ -4,20 +4,19 @@ import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
+from icsl_jax.config.settings import DataSettings
 from icsl_jax.data.record import Utterance, plain
 from icsl_jax.errors import UserError
 
-HELD_OUT_SHARE = 0.1
-
 
 def hold_out(
-    utterances: Sequence[Utterance], shots: int = 0
+    utterances: Sequence[Utterance], shots: int = 0, share: float = DataSettings.dev_share
 ) -> tuple[list[Utterance], list[Utterance]]:
     """Train and dev. Copies of a text stay together, and each intent keeps `shots` texts."""
     held = set()
     for texts in _shuffled_by_intent(utterances, salt=b""):
-        spare = max(0, len(texts) - shots)
-        held |= set(texts[: min(int(len(texts) * HELD_OUT_SHARE + 0.5), spare)])
+        spare = len(texts) - max(1, min(shots, len(texts)))
+        held |= set(texts[: min(int(len(texts) * share + 0.5), spare)])
     return _part(utterances, held)
 
 

@@ -2,7 +2,7 @@
 
 import logging
 from array import array
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
@@ -14,7 +14,7 @@ from icsl_jax.data.alignment import Aligner, Window
 from icsl_jax.data.bio import Span, tags_from_slots
 from icsl_jax.data.labels import NO_LABEL, Labels
 from icsl_jax.data.record import Utterance
-from icsl_jax.data.words import inside_words
+from icsl_jax.data.words import Splitting, inside_words, split_words
 
 logger = logging.getLogger(__name__)
 SPELT_BYTES = 20
@@ -98,6 +98,14 @@ def word_targets(utterance: Utterance, words: Sequence[Span], labels: Labels) ->
         replace(slot, opens_inside=False) if slot.opens_inside else slot for slot in utterance.slots
     ]
     return labels.tag_ids(tags_from_slots(words, slots))
+
+
+def tag_paths(
+    utterances: Sequence[Utterance], splitting: Splitting, labels: Labels
+) -> Iterator[list[int]]:
+    """The tag ids of each utterance whose slots are known."""
+    paths = (word_targets(u, split_words(u, splitting), labels) for u in utterances)
+    return (path for path in paths if NO_LABEL not in path)
 
 
 def _as_array(spellings: list[bytes]) -> Int[np.ndarray, "pieces bytes"] | None:

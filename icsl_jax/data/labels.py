@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from icsl_jax.data.bio import OUTSIDE
-from icsl_jax.data.record import INTENT_SEPARATOR, Utterance, split_intents
+from icsl_jax.data.record import INTENT_SEPARATOR, Utterance, means_out_of_scope, split_intents
 
 NO_LABEL = -1
 """A target that the loss skips: padding, a word's later pieces, or a label that is not known."""
@@ -55,6 +55,10 @@ class Labels:
         """`O` is 0, each `B-` tag is odd, and its `I-` tag follows it."""
         return (OUTSIDE, *(f"{prefix}-{slot}" for slot in self.slots for prefix in "BI"))
 
+    @cached_property
+    def out_of_scope_ids(self) -> list[int]:
+        return [index for index, name in enumerate(self.intents) if means_out_of_scope(name)]
+
     @property
     def is_multi(self) -> bool:
         return self.intent_policy == "multi"
@@ -62,7 +66,7 @@ class Labels:
     def intent_ids(self, utterance: Utterance) -> list[int]:
         """One class or, under `multi`, several and their number. None if an intent is unknown."""
         classes = _classes(utterance.intents, self.intent_policy)
-        ids = [self._intent_ids.get(frozenset(each), NO_LABEL) for each in classes]
+        ids = [self.intent_sets.get(frozenset(each), NO_LABEL) for each in classes]
         if NO_LABEL in ids:
             return []
         size = len(set(ids))
@@ -78,7 +82,8 @@ class Labels:
         return sorted(intents) + sorted(slots)
 
     @cached_property
-    def _intent_ids(self) -> dict[frozenset[str], int]:
+    def intent_sets(self) -> dict[frozenset[str], int]:
+        """Each class's id, by its single intents."""
         return {frozenset(split_intents(name)): index for index, name in enumerate(self.intents)}
 
     @cached_property

@@ -17,12 +17,14 @@ from icsl_jax.data.formats.records import SPLIT_NAMES
 from icsl_jax.data.record import Utterance
 from icsl_jax.data.sources import Source
 from icsl_jax.data.splits import SPLITS, Splits, by_split, name_files, one_split
-from icsl_jax.errors import UserError, raise_problems, suggest
+from icsl_jax.data.swapping import match_lookups
+from icsl_jax.errors import UserError, list_names, raise_problems, suggest
 
 logger = logging.getLogger(__name__)
 Data = Source | Mapping[str, Any]
 """One source, or one for each split, with any further test sets by name under `tests`."""
-MUCH_HELD_OUT = 0.15
+MUCH_MORE = 1.5
+"""Than `data.dev_share`. Rounding holds out that much where intents have few lines."""
 
 
 def load_splits(settings: DataSettings, seed: int = 0, data: Data | None = None) -> Splits:
@@ -72,7 +74,13 @@ def read_splits(settings: DataSettings, data: Data | None = None) -> Splits:
             for each in (parts, tests)
         )
     train, dev, test = (parts.get(name, []) for name in SPLITS)
-    return Splits(train, dev, test, document.listed_synonyms, tests)
+    lookups, unmatched = match_lookups(document.lookups, train)
+    if unmatched:
+        logger.warning(
+            "These lookup tables are not used, since train marks no slot of their name: %s.",
+            list_names(unmatched, 10),
+        )
+    return Splits(train, dev, test, document.listed_synonyms, tests, lookups)
 
 
 def keys_for(data: Data | None) -> dict[str, str]:
@@ -130,7 +138,9 @@ def _read_apart(source: Source, train: Path, settings: DataSettings, title: str)
     raise errors[0]
 
 
-def draw_splits(splits: Splits, settings: DataSettings, seed: int) -> Splits:
+def draw_splits(
+    splits: Splits, settings: DataSettings, seed: int, logger: logging.Logger = logger
+) -> Splits:
     """With a fold as test, a held-out dev, and a sample as train, where these are called for."""
     if not splits.train:
         raise UserError(
@@ -144,12 +154,14 @@ def draw_splits(splits: Splits, settings: DataSettings, seed: int) -> Splits:
         train, test = drawing.fold(splits.train, settings.fold, settings.folds)
         splits = replace(splits, train=train, test=test)
     # Dev goes first, so that it is the same for every seed and takes nothing from the sample.
-    if not splits.dev:
-        train, dev = drawing.hold_out(splits.train, settings.shots)
+    if not splits.dev and settings.dev_share:
+        train, dev = drawing.hold_out(splits.train, settings.shots, settings.dev_share)
         message = f"The data has no dev set, so {len(dev)} utterances of train are held out."
-        if len(dev) > MUCH_HELD_OUT * len(splits.train) and not settings.is_sampled:
-            most = max(Counter(frozenset(u.intents) for u in splits.train).values())
-            logger.warning("%s To train on all of them, set data.shots=%d.", message, most)
+        if (
+            len(dev) > MUCH_MORE * settings.dev_share * len(splits.train)
+            and not settings.is_sampled
+        ):
+            logger.warning("%s To train on all of them, set data.dev_share=0.", message)
         else:
             logger.info("%s", message)
         splits = replace(splits, train=train, dev=dev)

@@ -87,6 +87,8 @@ class Utterance:
     out_of_scope: bool | None = None
     ranking: tuple[tuple[str, float], ...] | None = None
     """The likeliest intents with their confidences, when a prediction was asked for them."""
+    in_scope_confidence: float | None = None
+    """The chance that the text fits one of the model's intents. `out_of_scope` follows from it."""
 
     @property
     def intents(self) -> tuple[str, ...]:
@@ -117,6 +119,8 @@ class Utterance:
         record: dict[str, Any] = {"text": self.text, "intent": self.intent}
         if self.confidence is not None:
             record["confidence"] = self.confidence
+        if self.in_scope_confidence is not None:
+            record["in_scope_confidence"] = self.in_scope_confidence
         if self.out_of_scope is not None:
             record["out_of_scope"] = self.out_of_scope
         if self.ranking is not None:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from icsl_jax.data.record import Utterance, plain
+from icsl_jax.data.swapping import Lookups
 from icsl_jax.data.synonyms import Synonyms
 from icsl_jax.errors import UserError, list_names
 
@@ -25,6 +26,8 @@ class Splits:
     """Those that the files list apart from their utterances."""
     tests: Mapping[str, list[Utterance]] = field(default_factory=dict)
     """Further test sets, by name. They are no part of what tells one run from another."""
+    lookups: Lookups = field(default_factory=dict)
+    """Further values to swap in, by slot type."""
 
     @property
     def parts(self) -> dict[str, list[Utterance]]:
@@ -42,6 +45,8 @@ class Splits:
             hashes["synonyms by slot"] = _sha256(
                 sorted((k, sorted(v.items())) for k, v in typed.items())
             )
+        if self.lookups:
+            hashes["lookups"] = _sha256(sorted(self.lookups.items()))
         return hashes
 
     def all_synonyms(self) -> Synonyms:

@@ -1,17 +1,22 @@
 """New utterances, made by swapping slot values for others of their type."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from random import Random
 
 from icsl_jax.data.record import Slot, Utterance
 
 SWAPPED_SHARE = 0.7
+LOOKUP_SHARE = 0.5
+"""Of the swaps. A table of thousands of values would otherwise crowd out train's own."""
+Lookups = Mapping[str, Sequence[str]]
 
 
-def with_swapped_copies(utterances: Sequence[Utterance], copies: int) -> Iterator[Utterance]:
-    """The utterances, and then `copies` variants of each. All values are equally likely.
+def with_swapped_copies(
+    utterances: Sequence[Utterance], copies: int, lookups: Lookups | None = None
+) -> Iterator[Utterance]:
+    """The utterances, and then `copies` variants of each.
 
     One with nothing to swap is repeated, so that intents keep their shares. The variants are the
     same for every seed, which keeps the batches' shape, and so the compiled step, the same too.
@@ -21,11 +26,17 @@ def with_swapped_copies(utterances: Sequence[Utterance], copies: int) -> Iterato
     for slot in (slot for utterance in utterances for slot in utterance.slots or ()):
         found[_value_type(slot)][slot.value] = None
     values, chance = {kind: list(each) for kind, each in found.items()}, Random(0)
+
+    def draw(slot: Slot) -> str:
+        listed = (lookups or {}).get(slot.label)
+        is_listed = listed and chance.random() < LOOKUP_SHARE
+        return chance.choice(listed if listed and is_listed else values[_value_type(slot)])
+
     for utterance in [*utterances] * copies:
         text, slots, done = "", [], 0
         for slot in utterance.slots or ():
             is_swapped = chance.random() < SWAPPED_SHARE
-            value = chance.choice(values[_value_type(slot)]) if is_swapped else slot.value
+            value = draw(slot) if is_swapped else slot.value
             text += utterance.text[done : slot.start] + value
             slots.append(
                 replace(
@@ -39,6 +50,20 @@ def with_swapped_copies(utterances: Sequence[Utterance], copies: int) -> Iterato
         else:
             words = utterance.words and tuple(text.split())
             yield replace(utterance, text=text, slots=tuple(slots), words=words)
+
+
+def match_lookups(tables: Lookups, train: Sequence[Utterance]) -> tuple[Lookups, list[str]]:
+    """The tables' values by train's slot types, and the names of the tables that fit none."""
+    matched: dict[str, dict[str, None]] = defaultdict(dict)
+    labels: dict[str, set[str]] = defaultdict(set)
+    for slot in (slot for utterance in train if tables for slot in utterance.slots or ()):
+        for name in (slot.label, _value_type(slot)):
+            labels[name.casefold()].add(slot.label)
+    for name, values in tables.items():
+        for label in labels.get(name.casefold(), ()):
+            matched[label] |= dict.fromkeys(values)
+    unmatched = [name for name in tables if name.casefold() not in labels]
+    return {label: list(values) for label, values in matched.items()}, unmatched
 
 
 def _value_type(slot: Slot) -> str:

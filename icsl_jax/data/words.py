@@ -41,6 +41,7 @@ _PATTERNS = {
 BETWEEN_SPACES = re.compile(r"\S+")
 _UNSPACED_PAIR = regex.compile(rf"[{_UNSPACED}]{{2}}")
 _ONE_WORD = regex.compile(rf"(?V1)[\p{{L}}--[{_BY_CHARACTER}]]{{2}}|\d\d")
+_PUNCTUATION = regex.compile(r"[\p{P}\s]+")
 _ENDS_IN_INITIALS = regex.compile(r"\b\p{L}\.\p{L}$")
 
 
@@ -75,6 +76,11 @@ def split_words(utterance: Utterance, splitting: Splitting) -> list[Span]:
 def is_inside_word(text: str, offset: int) -> bool:
     """Whether it lies between two digits, or two letters of a script that has spaces."""
     return 0 < offset < len(text) and bool(_ONE_WORD.fullmatch(text[offset - 1 : offset + 1]))
+
+
+def is_punctuation(value: str) -> bool:
+    """Signs such as `$`, and emoji, are not punctuation."""
+    return bool(_PUNCTUATION.fullmatch(value))
 
 
 def inside_words(utterance: Utterance, words: Sequence[Span]) -> list[Slot]:

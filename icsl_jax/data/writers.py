@@ -52,7 +52,10 @@ def write_sheet(utterances: Sequence[Utterance], path: Path, separator: str) -> 
 
 
 def write_rasa_yaml(
-    utterances: Sequence[Utterance], path: Path, synonyms: Mapping[str, str]
+    utterances: Sequence[Utterance],
+    path: Path,
+    synonyms: Mapping[str, str],
+    lookups: Mapping[str, list[str]],
 ) -> None:
     """An intent gets an item for each run of its utterances, so that their order is kept."""
     by_canonical = defaultdict(list)
@@ -61,6 +64,7 @@ def write_rasa_yaml(
     runs = groupby(utterances, lambda u: rasa_sets.as_name(u).intent or "")
     items = [("intent", intent, [marked(u) for u in run]) for intent, run in runs]
     items += [("synonym", canonical, values) for canonical, values in by_canonical.items()]
+    items += [("lookup", name, values) for name, values in lookups.items()]
     with path.open("w", encoding="utf-8") as stream:
         stream.write('version: "3.1"\nnlu:\n')
         for kind, title, examples in items:

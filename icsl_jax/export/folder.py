@@ -11,7 +11,7 @@ from icsl_jax.export.graph import make_graph
 from icsl_jax.inference.loading import load
 from icsl_jax.model import saved_model
 from icsl_jax.model.joint import JointModel, param_shapes
-from icsl_jax.model.saved_model import CARD, DESCRIPTION, GRAPH, TOKENIZER
+from icsl_jax.model.saved_model import CARD, DESCRIPTION, GRAPH, SCOPE, TOKENIZER
 from icsl_jax.model.spec import TRANSITIONS
 from icsl_jax.system import atomic
 from icsl_jax.system.checksums import file_crc32
@@ -50,8 +50,11 @@ def export(source: Path, out: Path, int8: bool, checked_on: Sequence[Utterance])
     with atomic.replacing(out) as partial:
         partial.mkdir()
         shutil.copyfile(source / TOKENIZER, partial / TOKENIZER)
-        (partial / GRAPH).write_bytes(make_graph(spec.network, params, int8).SerializeToString())
-        del params
+        if spec.scope:
+            shutil.copyfile(source / SCOPE, partial / SCOPE)
+        graph = make_graph(spec.network, params, int8, features=bool(spec.scope))
+        (partial / GRAPH).write_bytes(graph.SerializeToString())
+        del params, graph
         description["graph_crc32"] = file_crc32(partial / GRAPH)
         atomic.write_json(partial / DESCRIPTION, description)
         agreement = compare(load(source), load(partial), checked_on)
@@ -82,7 +85,7 @@ def _check_agrees(agreement: Agreement, int8: bool) -> None:
 def _check_can_replace(out: Path) -> None:
     held = contents(out)
     # Other tools' exports have the same names, all but the description.
-    is_export = {DESCRIPTION, GRAPH} <= held <= {DESCRIPTION, TOKENIZER, GRAPH, CARD}
+    is_export = {DESCRIPTION, GRAPH} <= held <= {DESCRIPTION, TOKENIZER, GRAPH, SCOPE, CARD}
     if out.is_file() or (held and not is_export) or out.resolve() == Path.cwd():
         raise UserError(f"{out} is in use, and would be replaced. Give a new folder.")
     if out.suffix == ".onnx":

@@ -10,23 +10,34 @@ from icsl_jax import __version__
 from icsl_jax.errors import UserError
 from icsl_jax.export.builder import Builder
 from icsl_jax.model.encoders import mpnet
-from icsl_jax.model.spec import FAMILIES, TRANSITIONS, Architecture, NetworkSpec
+from icsl_jax.model.spec import (
+    COSINE_SCALE,
+    FAMILIES,
+    INTENT_VECTORS,
+    TRANSITIONS,
+    Architecture,
+    NetworkSpec,
+)
 
 OPSET, IR_VERSION = 17, 8
 
 
-def make_graph(spec: NetworkSpec, params: Mapping[str, np.ndarray], int8: bool) -> ModelProto:
-    if spec.system != "bert" or spec.slot_head not in ("softmax", "crf"):
+def make_graph(
+    spec: NetworkSpec, params: Mapping[str, np.ndarray], int8: bool, features: bool = False
+) -> ModelProto:
+    """With `features`, it also gives what a `Scope` reads."""
+    if spec.system != "bert" or spec.slot_head not in ("softmax", "crf", "bigram"):
         raise _unsupported(f"the system {spec.system} with the slot head {spec.slot_head}")
     if spec.architecture.family not in ("bert", "mpnet"):
         raise _unsupported(f"the layers of {FAMILIES[spec.architecture.family]}")
     build = Builder(params, int8)
-    states = _encoder(build, spec.architecture)
-    intents = build.dense(_pooled(build, states, spec.pooling), "intent_head")
+    layers = _encoder(build, spec.architecture)
+    states = layers[-1]
+    intents = _intent_head(build, _pooled(build, states, spec.pooling), spec.intent_head)
     build.op("Identity" if spec.labels.is_multi else "LogSoftmax", intents, output="intents")
     build.op("LogSoftmax", build.dense(states, "slot_head"), output="tags")
     # The decoder applies a CRF's transitions, which the export keeps in its description.
-    if unused := sorted(build.unused - ({TRANSITIONS} if spec.slot_head == "crf" else set())):
+    if unused := sorted(build.unused - ({TRANSITIONS} if spec.has_transitions else set())):
         raise _unsupported(f"the tensors {', '.join(unused[:10])}")
 
     whole, real = TensorProto.INT32, TensorProto.FLOAT
@@ -35,6 +46,10 @@ def make_graph(spec: NetworkSpec, params: Mapping[str, np.ndarray], int8: bool) 
         ("intents", "per_row", spec.num_intents),
         ("tags", "width", spec.num_tags),
     ]
+    if features:
+        total = _pooled(build, build.op("Sum", *layers[-spec.scope_layers :]), "mean")
+        build.op("Div", total, float(spec.scope_layers), output="features")
+        outputs.append(("features", "per_row", spec.architecture.hidden_size))
     graph = helper.make_graph(
         build.nodes,
         "icsl_jax",
@@ -51,7 +66,8 @@ def make_graph(spec: NetworkSpec, params: Mapping[str, np.ndarray], int8: bool) 
     )
 
 
-def _encoder(build: Builder, size: Architecture) -> str:
+def _encoder(build: Builder, size: Architecture) -> list[str]:
+    """Each layer's output."""
     op, epsilon = build.op, size.layer_norm_eps
     attention_mask = op("Equal", op("Unsqueeze", "segments", [2]), op("Unsqueeze", "segments", [1]))
     before = op(
@@ -68,6 +84,7 @@ def _encoder(build: Builder, size: Architecture) -> str:
     x = build.norm(x, "encoder.norm", epsilon)
     if size.embedding_size:
         x = build.dense(x, "encoder.project")
+    layers = []
     for name in (f"encoder.layer_{i}" for i in range(size.num_hidden_layers)):
         attended = _attend(build, build.dense(x, f"{name}.qkv"), mask, size)
         x = op("Add", build.dense(attended, f"{name}.attention_out"), x)
@@ -76,7 +93,8 @@ def _encoder(build: Builder, size: Architecture) -> str:
         x = build.norm(
             op("Add", build.dense(wide, f"{name}.contract"), x), f"{name}.output_norm", epsilon
         )
-    return x
+        layers.append(x)
+    return layers
 
 
 def _distance_bias(build: Builder, positions: str) -> str:
@@ -126,6 +144,16 @@ def _pooled(build: Builder, states: str, pooling: str) -> str:
     own = op("Unsqueeze", op("GatherElements", "segments", starts, axis=1), [2])
     members = build.floats(op("Equal", own, op("Unsqueeze", "segments", [1])))
     return op("Div", op("MatMul", members, states), op("ReduceSum", members, [2]))
+
+
+def _intent_head(build: Builder, pooled: str, kind: str) -> str:
+    if kind == "linear":
+        return build.dense(pooled, "intent_head")
+    if kind != "cosine":
+        raise _unsupported(f"the intent head {kind}")
+    op, directions = build.op, build.param(INTENT_VECTORS)
+    kernel = COSINE_SCALE * directions / np.linalg.norm(directions, axis=0)
+    return op("MatMul", op("Div", pooled, op("ReduceL2", pooled, axes=[-1])), kernel)
 
 
 def _unsupported(what: str) -> UserError:

@@ -1,9 +1,12 @@
 """From a network's scores to confidences. training/calibration.py fits the numbers on dev."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float
+
+from icsl_jax.data.labels import Labels
 
 
 class Choice(NamedTuple):
@@ -12,16 +15,35 @@ class Choice(NamedTuple):
     confidence: float
     """That `chosen` is exactly right."""
     top: float
+    """The chance of its first intent, among all that the model knows."""
     probabilities: Float[np.ndarray, " intents"]
 
 
-def choose(scores: Float[np.ndarray, " outputs"], temperature: float, most_intents: int) -> Choice:
+def choose(
+    scores: Float[np.ndarray, " outputs"],
+    temperature: float,
+    most_intents: int,
+    allowed: Sequence[int] | None = None,
+) -> Choice:
     """The likeliest intent or, under `multi`, as many as the model counts in the text."""
     scaled = scores.astype(np.float64) / temperature
+    intents, sizes = np.split(scaled, [len(scaled) - most_intents])
+    if allowed is not None:
+        intents, sizes = np.full_like(intents, -np.inf), sizes[: len(allowed)]
+        intents[list(allowed)] = scaled[list(allowed)]
     if most_intents:
-        return _choose_set(scaled[:-most_intents], scaled[-most_intents:])
-    probabilities, best = _softmax(scaled), int(scores.argmax())
-    return Choice([best], float(probabilities[best]), float(probabilities[best]), probabilities)
+        return _choose_set(intents, sizes)
+    probabilities, best = _softmax(intents), int(intents.argmax())
+    top = (probabilities if allowed is None else _softmax(scaled))[best]
+    return Choice([best], float(probabilities[best]), float(top), probabilities)
+
+
+def fitting_share(choice: Choice, labels: Labels) -> float:
+    """The chance, by the intent head, of some intent that is allowed and means no refusal."""
+    real = np.delete(choice.probabilities, labels.out_of_scope_ids)
+    if labels.is_multi:
+        return float(real.max(initial=0))
+    return float(real.sum()) * choice.top / choice.confidence
 
 
 def _choose_set(intents: Float[np.ndarray, " n"], sizes: Float[np.ndarray, " most"]) -> Choice:

@@ -1,6 +1,6 @@
 """From scores to a record. Dev scoring, `predict`, exports and the server decode here."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,12 +10,13 @@ from icsl_jax.data.bio import Span
 from icsl_jax.data.labels import Labels
 from icsl_jax.data.record import INTENT_SEPARATOR, Slot, Utterance, means_out_of_scope
 from icsl_jax.data.synonyms import Synonyms
-from icsl_jax.data.words import trim_punctuation
+from icsl_jax.data.words import is_punctuation, trim_punctuation
 from icsl_jax.inference.chain import Chain, best_valid_path
-from icsl_jax.inference.confidence import choose
+from icsl_jax.inference.confidence import Choice, choose, fitting_share
+from icsl_jax.inference.options import Options
 from icsl_jax.model.calibration import Calibration
 
-UNCALIBRATED = Calibration()
+UNCALIBRATED, NO_OPTIONS = Calibration(), Options()
 
 
 @dataclass(frozen=True)
@@ -26,14 +27,21 @@ class LogProbs:
     intents: Float[np.ndarray, " intents"]
     tags: Float[np.ndarray, "words tags"]
     path: Int[np.ndarray, " words"]
+    distance: float | None = None
+    """From the training data, if the model measures that."""
 
     @classmethod
     def of(
-        cls, words: list[Span], intents: np.ndarray, tags: np.ndarray, crf: Chain | None
+        cls,
+        words: list[Span],
+        intents: np.ndarray,
+        tags: np.ndarray,
+        crf: Chain | None,
+        distance: float | None = None,
     ) -> "LogProbs":
         if crf is None:
-            return cls(words, intents, tags, best_valid_path(tags))
-        return cls(words, intents, crf.log_marginals(tags), crf.best_valid_path(tags))
+            return cls(words, intents, tags, best_valid_path(tags), distance)
+        return cls(words, intents, crf.log_marginals(tags), crf.best_valid_path(tags), distance)
 
 
 def decode(
@@ -43,13 +51,15 @@ def decode(
     trim: bool,
     calibration: Calibration = UNCALIBRATED,
     synonyms: Synonyms | None = None,
-    top_k: int = 0,
+    options: Options = NO_OPTIONS,
+    punctuation_slots: frozenset[str] | None = None,
 ) -> Utterance:
     """The prediction for `utterance`. A blank one has no scores, no intent and no slots."""
-    text, slots = utterance.text, []
-    for start, end, kind, log_probability in spans(utterance, log_probs, trim) if log_probs else ():
+    text, top_k, slots = utterance.text, options.top_k, []
+    found = spans(utterance, log_probs, labels, trim, punctuation_slots) if log_probs else ()
+    for start, end, kind, log_probability in found:
         confidence = _rounded(calibration.of_slot(log_probability))
-        slot = Slot.of_kind(labels.slots[kind], text, start, end, confidence=confidence)
+        slot = Slot.of_kind(kind, text, start, end, confidence=confidence)
         canonical = synonyms.canonical(slot.label, slot.value) if synonyms else None
         slots.append(replace(slot, canonical=canonical) if canonical else slot)
     if log_probs is None or not labels.intents:
@@ -61,32 +71,57 @@ def decode(
             out_of_scope=log_probs is None,
             ranking=() if top_k else None,
         )
-    choice = choose(log_probs.intents, calibration.temperature, labels.most_intents)
+    choice = choose(
+        log_probs.intents, calibration.temperature, labels.most_intents, options.allowed
+    )
     intent = INTENT_SEPARATOR.join(labels.intents[index] for index in choice.chosen)
-    scores = log_probs.intents[: len(labels.intents)]
-    ranked = np.argsort(-scores, kind="stable")[:top_k] if top_k else ()
+    ranked = _ranked(log_probs.intents, options.allowed or range(len(labels.intents)), top_k)
+    in_scope = _in_scope(log_probs, choice, labels, calibration)
+    threshold = calibration.threshold if options.threshold is None else options.threshold
     return Utterance(
         text,
         intent,
         tuple(slots),
         utterance.words,
         _rounded(choice.confidence),
-        out_of_scope=means_out_of_scope(intent) or choice.top < calibration.threshold,
+        out_of_scope=means_out_of_scope(intent) or in_scope < threshold,
         ranking=tuple((labels.intents[i], _rounded(choice.probabilities[i])) for i in ranked)
         or None,
+        in_scope_confidence=in_scope,
     )
 
 
+def _ranked(scores: Float[np.ndarray, " outputs"], ids: Sequence[int], top_k: int) -> list[int]:
+    order = np.argsort(-scores[list(ids)], kind="stable")[:top_k] if top_k else ()
+    return [ids[place] for place in order]
+
+
+def _in_scope(
+    log_probs: LogProbs, choice: Choice, labels: Labels, calibration: Calibration
+) -> float:
+    if log_probs.distance is None:
+        # Not rounded: such a model's threshold may lie closer to 1 than four digits can tell.
+        is_refused = len(choice.chosen) == 1 and choice.chosen[0] in labels.out_of_scope_ids
+        return 0.0 if is_refused else choice.top
+    return _rounded(calibration.of_distance(log_probs.distance) * fitting_share(choice, labels))
+
+
 def spans(
-    utterance: Utterance, log_probs: LogProbs, trim: bool
-) -> Iterator[tuple[int, int, int, float]]:
+    utterance: Utterance,
+    log_probs: LogProbs,
+    labels: Labels,
+    trim: bool,
+    punctuation_slots: frozenset[str] | None,
+) -> Iterator[tuple[int, int, str, float]]:
     """Each slot's start, end and type, and the log-probability of its least sure word's tag."""
     chosen = log_probs.tags[np.arange(len(log_probs.path)), log_probs.path].tolist()
-    for first, last, kind in _runs(log_probs.path.tolist()):
+    for first, last, index in _runs(log_probs.path.tolist()):
+        kind = labels.slots[index]
         start, end = log_probs.words[first][0], log_probs.words[last][1]
         if trim:
             start, end = trim_punctuation(utterance.text, start, end)
-        if start < end:
+        takes_any = punctuation_slots is None or kind in punctuation_slots
+        if start < end and (takes_any or not is_punctuation(utterance.text[start:end])):
             yield start, end, kind, min(chosen[first : last + 1])
 
 

@@ -8,6 +8,7 @@ import onnxruntime
 
 from icsl_jax.data.batch import Batch
 from icsl_jax.errors import UserError
+from icsl_jax.inference.reading import Outputs
 from icsl_jax.model import saved_model
 from icsl_jax.model.spec import TRANSITIONS, ModelSpec, Shapes
 from icsl_jax.system import hardware
@@ -26,7 +27,7 @@ class OnnxRunner:
         # Exports of the first release have no checksum.
         if description.get("graph_crc32") not in (None, file_crc32(graph)):
             raise saved_model.damaged(folder, f"{graph.name} does not match its checksum")
-        if spec.network.slot_head == "crf":
+        if spec.network.has_transitions:
             stored = description.get(TRANSITIONS, [])
             if np.shape(stored) != (len(spec.labels.tags) + 1,) * 2:
                 raise saved_model.damaged(folder, f"{saved_model.DESCRIPTION} lacks the CRF")
@@ -50,8 +51,7 @@ class OnnxRunner:
             "An export gives only its answers. Inspect the model that it was made from."
         )
 
-    def __call__(self, batches: Iterable[Batch]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    def __call__(self, batches: Iterable[Batch]) -> Iterator[Outputs]:
         for batch in batches:
             inputs = {"ids": batch.ids, "segments": batch.segments, "starts": batch.starts}
-            intents, tags = self._session.run(None, inputs)
-            yield intents, tags
+            yield tuple(self._session.run(None, inputs))

@@ -2,19 +2,27 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from typing import overload
+from copy import copy
+from typing import TypedDict, Unpack, overload
 
 from icsl_jax.data.alignment import Window
 from icsl_jax.data.record import Utterance
 from icsl_jax.errors import UserError
 from icsl_jax.inference.chain import Chain
-from icsl_jax.inference.decoding import LogProbs, decode
+from icsl_jax.inference.decoding import NO_OPTIONS, LogProbs, decode
 from icsl_jax.inference.inspection import Inspection, inspect
+from icsl_jax.inference.options import Options
 from icsl_jax.inference.reading import ROW_WIDTH, Chunk, Outputs, Packed, Read, Runner, chunks
 from icsl_jax.model.outline import outline
 from icsl_jax.model.spec import ModelSpec
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+class Asked(TypedDict, total=False):
+    top_k: int
+    threshold: float | None
+    intents: Iterable[str] | None
 
 
 class Predictor:
@@ -24,37 +32,68 @@ class Predictor:
         self.spec, self._runner = spec, runner
         self.chain = None if runner.transitions is None else Chain(runner.transitions)
 
+    def with_spec(self, spec: ModelSpec) -> "Predictor":
+        """The same network, with another calibration or scope."""
+        changed = copy(self)
+        changed.spec = spec
+        return changed
+
     def __repr__(self) -> str:
         return outline(self.spec.network, self._runner.shapes)
 
     @overload
-    def predict(self, texts: str, *, top_k: int = 0) -> Utterance: ...  # type: ignore[overload-overlap]
+    def predict(self, texts: str, **asked: Unpack[Asked]) -> Utterance: ...  # type: ignore[overload-overlap]
     @overload
-    def predict(self, texts: Iterable[str | Utterance], *, top_k: int = 0) -> list[Utterance]: ...
     def predict(
-        self, texts: str | Iterable[str | Utterance], *, top_k: int = 0
+        self, texts: Iterable[str | Utterance], **asked: Unpack[Asked]
+    ) -> list[Utterance]: ...
+    def predict(
+        self,
+        texts: str | Iterable[str | Utterance],
+        *,
+        top_k: int = 0,
+        threshold: float | None = None,
+        intents: Iterable[str] | None = None,
     ) -> Utterance | list[Utterance]:
-        """One prediction for a text, or a list of them for several, with the `top_k` intents."""
-        if isinstance(texts, str | Utterance):
-            return self.predict([texts], top_k=top_k)[0]
-        return list(self.stream(texts, top_k=top_k))
+        """One prediction for a text, or a list of them for several, with the `top_k` intents.
 
-    def stream(self, texts: Iterable[str | Utterance], *, top_k: int = 0) -> Iterator[Utterance]:
+        `threshold` replaces the model's, and `intents` are the only ones that may be given.
+        """
+        several = [texts] if isinstance(texts, str | Utterance) else texts
+        found = list(self.stream(several, top_k=top_k, threshold=threshold, intents=intents))
+        return found if several is texts else found[0]
+
+    def stream(
+        self,
+        texts: Iterable[str | Utterance],
+        *,
+        top_k: int = 0,
+        threshold: float | None = None,
+        intents: Iterable[str] | None = None,
+    ) -> Iterator[Utterance]:
         """Predictions in input order, in constant memory."""
-        if top_k < 0:
-            raise UserError(f"The number of top intents must be at least 0, not {top_k}.")
+        options = Options.checked(self.spec.labels, top_k, threshold, intents)
         for utterance, log_probs in self.read(map(_as_utterance, texts)):
-            yield self.decode(utterance, log_probs, top_k)
+            yield self.decode(utterance, log_probs, options)
 
     def inspect(self, text: str | Utterance) -> Inspection:
         """One text's words, pieces, alignment, tags, logits and hidden states, as NumPy arrays."""
         given = _as_utterance(text)
         return inspect(given, self.predict([given])[0], self.spec, self._runner)
 
-    def decode(self, utterance: Utterance, log_probs: LogProbs | None, top_k: int = 0) -> Utterance:
+    def decode(
+        self, utterance: Utterance, log_probs: LogProbs | None, options: Options = NO_OPTIONS
+    ) -> Utterance:
         spec, trim = self.spec, self.trims(utterance)
         return decode(
-            utterance, log_probs, spec.labels, trim, spec.calibration, spec.synonyms, top_k
+            utterance,
+            log_probs,
+            spec.labels,
+            trim,
+            spec.calibration,
+            spec.synonyms,
+            options,
+            spec.punctuation_slots,
         )
 
     def trims(self, utterance: Utterance) -> bool:

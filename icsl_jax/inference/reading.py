@@ -1,6 +1,7 @@
 """From utterances to batches in a few fixed shapes, and from the network's outputs back again."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import repeat
 from typing import Protocol
 
 import numpy as np
@@ -18,8 +19,8 @@ ROW_WIDTH = 64
 """Nearly all utterances fit a row of this many pieces. Longer ones get rows of `max_length`."""
 CHUNK_CHARACTERS = 100_000
 """How much text is packed together, which bounds the memory that prediction takes."""
-Outputs = tuple[np.ndarray, np.ndarray]
-"""The log-probabilities of intents and of tags."""
+Outputs = tuple[np.ndarray, ...]
+"""The log-probabilities of intents and of tags, and then any vectors for each utterance."""
 Read = tuple[Utterance, LogProbs | None]
 """An utterance with the network's output for it, or `None` if it has no words."""
 
@@ -32,7 +33,8 @@ class Runner(Protocol):
     transitions: np.ndarray | None
     shapes: Shapes | None
 
-    def __call__(self, batches: Iterable[Batch]) -> Iterator[Outputs]: ...
+    def __call__(self, batches: Iterable[Batch]) -> Iterator[Outputs]:
+        """The first of the vectors are the features that a `Scope` reads."""
 
     def look_inside(self, batch: Batch) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The logits of intents and of tags, and every layer's states."""
@@ -52,7 +54,7 @@ class Packed:
     def by_window(self, outputs: Iterable[Outputs]) -> list[Outputs]:
         """From each batch's outputs: each window's, with the tags of its words alone."""
         found = {}
-        for (layout, _, _), (intents, tags) in zip(self._calls, outputs, strict=True):
+        for (layout, _, _), (intents, tags, *vectors) in zip(self._calls, outputs, strict=True):
             for row, members in enumerate(layout.rows):
                 column = 0
                 for segment, member in enumerate(members):
@@ -60,6 +62,7 @@ class Packed:
                     found[member] = (
                         intents[row, segment].copy(),
                         tags[row, column:][window.first_pieces],
+                        *(each[row, segment].copy() for each in vectors),
                     )
                     column += len(window.ids)
         return [found[index] for index in range(len(self._windows))]
@@ -70,18 +73,36 @@ class Chunk:
 
     def __init__(self, utterances: Sequence[Utterance], spec: ModelSpec, runner: Runner) -> None:
         self._utterances, self._is_multi = utterances, spec.labels.is_multi
+        self._scope = spec.scope
         self._aligned = [spec.aligner.align(utterance) for utterance in utterances]
         windows = [window for each in self._aligned for window in each.windows]
         self.packed = Packed(windows, spec, runner)
 
     def read(self, outputs: Iterable[Outputs], chain: Chain | None) -> Iterator[Read]:
-        by_window = iter(self.packed.by_window(outputs))
-        for utterance, each in zip(self._utterances, self._aligned, strict=True):
+        found = self.by_utterance(outputs)
+        distances: Iterator[float | None] = repeat(None)
+        if self._scope and (features := [each[2] for each in found if each]):
+            distances = iter(self._scope.distances(np.array(features)).tolist())
+        for utterance, aligned, each in zip(self._utterances, self._aligned, found, strict=True):
+            if each:
+                yield (
+                    utterance,
+                    LogProbs.of(aligned.words, each[0], each[1], chain, next(distances)),
+                )
+            else:
+                yield utterance, None
+
+    def by_utterance(self, outputs: Iterable[Outputs]) -> list[Outputs | None]:
+        """Each utterance's windows as one. A blank utterance has none."""
+        by_window, found = iter(self.packed.by_window(outputs)), []
+        for each in self._aligned:
             parts = [next(by_window) for _ in each.windows]
             if len(parts) > 1:
-                intents = _over_windows([part[0] for part in parts], self._is_multi)
-                parts = [(intents, np.concatenate([part[1] for part in parts]))]
-            yield utterance, LogProbs.of(each.words, *parts[0], chain) if parts else None
+                intents, tags, *vectors = zip(*parts, strict=True)
+                means = (np.mean(each, axis=0) for each in vectors)
+                parts = [(_over_windows(intents, self._is_multi), np.concatenate(tags), *means)]
+            found.append(parts[0] if parts else None)
+        return found
 
 
 def chunks(utterances: Iterable[Utterance], spec: ModelSpec, runner: Runner) -> Iterator[Chunk]:
@@ -117,7 +138,7 @@ def _calls(
                 yield Layout(some, used), len(some), max(map(len, some))
 
 
-def _over_windows(intents: list[np.ndarray], is_multi: bool) -> np.ndarray:
+def _over_windows(intents: Sequence[np.ndarray], is_multi: bool) -> np.ndarray:
     """A set takes each score from its surest window. One intent is the mean of their votes."""
     if is_multi:
         return np.max(intents, axis=0)

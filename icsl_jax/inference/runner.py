@@ -8,15 +8,17 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from icsl_jax.data.batch import Batch
-from icsl_jax.model.joint import JointModel, apply, apply_heads
+from icsl_jax.inference.reading import Outputs
+from icsl_jax.model.joint import JointModel, apply, apply_heads, scope_features
 from icsl_jax.model.spec import TRANSITIONS, Params, Shapes
 from icsl_jax.system.hardware import COMPILER_OPTIONS
 
 
 @partial(jax.jit, static_argnums=0, compiler_options=COMPILER_OPTIONS)
-def _forward(model: JointModel, params: Params, batch: Batch) -> tuple[jax.Array, jax.Array]:
+def _forward(model: JointModel, params: Params, batch: Batch) -> tuple[jax.Array, ...]:
     output = apply(model, params, batch)
-    return output.intents, output.tags
+    features = scope_features(model.spec, output.encoded, batch)
+    return output.intents, output.tags, features, output.encoded.pooled.astype(np.float32)
 
 
 @partial(jax.jit, static_argnums=0, compiler_options=COMPILER_OPTIONS)
@@ -45,11 +47,12 @@ class JaxRunner:
     def look_inside(self, batch: Batch) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         return jax.device_get(self._inside(batch))
 
-    def __call__(self, batches: Iterable[Batch]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Intent and tag log-probabilities. The next batch runs while the caller reads this one."""
+    def __call__(self, batches: Iterable[Batch], pooled: bool = False) -> Iterator[Outputs]:
+        """With the `pooled` vectors last. The next batch runs while the caller reads this one."""
         running = None
         for batch in batches:
-            finished, running = running, self._forward(jax.device_put(batch, self._by_row))
+            started = self._forward(jax.device_put(batch, self._by_row))
+            finished, running = running, started if pooled else started[:-1]
             if finished is not None:
                 yield jax.device_get(finished)
         if running is not None:

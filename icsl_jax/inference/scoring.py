@@ -1,7 +1,6 @@
 """Scoring a model on any data: `icsl evaluate`, and `icsl_jax.evaluate`."""
 
 import logging
-import os
 from typing import Any
 
 from icsl_jax.data import rasa_sets
@@ -13,12 +12,13 @@ from icsl_jax.inference import evaluation
 from icsl_jax.inference.loading import load
 from icsl_jax.inference.predictor import Predictor
 from icsl_jax.metrics.scores import Scores
+from icsl_jax.runs.folder import Models
 
 logger = logging.getLogger(__name__)
 
 
 def evaluate(
-    model: Predictor | str | os.PathLike[str],
+    model: Predictor | Models,
     data: Source,
     *,
     split: str = "test",

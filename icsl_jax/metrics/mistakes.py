@@ -76,13 +76,12 @@ def analyse(
     gold: Sequence[Utterance],
     predicted: Sequence[Utterance],
     seen_values: Set[str],
-    tops: Sequence[float | None] = (),
-    threshold: float = 0.0,
+    threshold: float | None = None,
 ) -> Analysis:
-    """With `tops` and the model's `threshold`, it also sweeps the threshold."""
+    """With the model's `threshold`, it also sweeps the threshold."""
     found = Analysis(judged=judged(gold, predicted))
-    if tops:
-        found.sweep = sweep(gold, predicted, tops, threshold)
+    if threshold is not None:
+        found.sweep = sweep(gold, predicted, threshold)
     for g, p in zip(gold, predicted, strict=True):
         # Gold may be a model's output. As in the scores, only its intent gives its scope.
         g = replace(g, out_of_scope=None)

@@ -32,22 +32,22 @@ class Sweep:
 
 
 def sweep(
-    gold: Sequence[Utterance],
-    predicted: Sequence[Utterance],
-    tops: Sequence[float | None],
-    threshold: float,
+    gold: Sequence[Utterance], predicted: Sequence[Utterance], threshold: float
 ) -> Sweep | None:
-    """Over the lines with a gold intent, if any. `tops` are what a threshold is compared with."""
-    asked = [(g, p, top) for g, p, top in zip(gold, predicted, tops, strict=True) if g.intent]
+    """Over the lines with a gold intent, if any."""
+    asked = [(g, p) for g, p in zip(gold, predicted, strict=True) if g.intent]
     if not asked:
         return None
-    outside = sum(means_out_of_scope(g.intent) for g, _, _ in asked)
+    outside = sum(means_out_of_scope(g.intent) for g, _ in asked)
     inside = len(asked) - outside
     # No threshold keeps a blank line, or one that is predicted to be out of scope.
     answers = [
-        (Judged(top, set(g.intents) == set(p.intents)), means_out_of_scope(g.intent))
-        for g, p, top in asked
-        if top is not None and not means_out_of_scope(p.intent)
+        (
+            Judged(p.in_scope_confidence, set(g.intents) == set(p.intents)),
+            means_out_of_scope(g.intent),
+        )
+        for g, p in asked
+        if p.in_scope_confidence is not None and not means_out_of_scope(p.intent)
     ]
 
     def at(least: float) -> OperatingPoint:

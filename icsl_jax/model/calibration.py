@@ -13,12 +13,20 @@ class Calibration:
     slot_slope: float = 1.0
     slot_shift: float = 0.0
     threshold: float = 0.0
-    """An utterance whose top intent is less likely than this is out of scope."""
+    """An utterance whose `in_scope_confidence` is under this is out of scope."""
+    scope_slope: float = -1.0
+    scope_shift: float = 0.0
 
     def of_slot(self, log_probability: float) -> float:
-        return 0.5 + 0.5 * math.tanh(
-            (self.slot_slope * log_odds(log_probability) + self.slot_shift) / 2
-        )
+        return _sigmoid(self.slot_slope * log_odds(log_probability) + self.slot_shift)
+
+    def of_distance(self, distance: float) -> float:
+        """The chance that a text this far from the training data is like it."""
+        return _sigmoid(self.scope_slope * distance + self.scope_shift)
+
+
+def _sigmoid(x: float) -> float:
+    return 0.5 + 0.5 * math.tanh(x / 2)
 
 
 def log_odds(log_probability: float) -> float:

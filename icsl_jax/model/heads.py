@@ -3,11 +3,13 @@
 from typing import NamedTuple
 
 import flax.linen as nn
+import jax
 from jaxtyping import Array, Float
 
 from icsl_jax.data.batch import Batch
-from icsl_jax.model.dense import Dense
+from icsl_jax.model.dense import Dense, bert_init, product
 from icsl_jax.model.dropout import draw_seeds, dropout
+from icsl_jax.model.spec import COSINE_SCALE
 
 
 class Encoded(NamedTuple):
@@ -19,12 +21,29 @@ class Encoded(NamedTuple):
     """The transformer's input, and then each of its layers' output."""
 
 
+class Cosine(nn.Module):
+    """A multiple of the cosine between the input and a vector for each class."""
+
+    features: int
+
+    @nn.compact
+    def __call__(self, x: Float[Array, "n inputs"]) -> Float[Array, "n outputs"]:
+        directions = self.param("directions", bert_init, (x.shape[-1], self.features))
+        return COSINE_SCALE * product(_unit(x, axis=1), _unit(directions, axis=0))
+
+
+def _unit(x: Array, axis: int) -> Array:
+    # A place that holds no utterance is all zeros.
+    return x * jax.lax.rsqrt((x * x).sum(axis, keepdims=True) + 1e-12)
+
+
 class Heads(nn.Module):
     """Dropout and a dense layer for the intent, and the same for each piece's tag."""
 
     num_intents: int
     num_tags: int
     dropout: float = 0.0
+    intent_head: str = "linear"
 
     @nn.compact
     def __call__(
@@ -32,11 +51,12 @@ class Heads(nn.Module):
     ) -> tuple[Float[Array, "rows per_row intents"], Float[Array, "rows width tags"]]:
         seeds = draw_seeds(self, 2)
 
-        def logits(x: Array, classes: int, name: str, seed: Array | None) -> Array:
+        def logits(x: Array, layer: nn.Module, seed: Array | None) -> Array:
             flat = dropout(x.reshape(-1, x.shape[-1]), self.dropout, seed)
-            return Dense(classes, name=name)(flat).reshape(*x.shape[:2], classes)
+            return layer(flat).reshape(*x.shape[:2], -1)
 
+        intent_layer = Cosine if self.intent_head == "cosine" else Dense
         return (
-            logits(encoded.pooled, self.num_intents, "intent_head", seeds[0]),
-            logits(encoded.states, self.num_tags, "slot_head", seeds[1]),
+            logits(encoded.pooled, intent_layer(self.num_intents, name="intent_head"), seeds[0]),
+            logits(encoded.states, Dense(self.num_tags, name="slot_head"), seeds[1]),
         )

@@ -19,6 +19,7 @@ from icsl_jax.data.batch import Batch
 from icsl_jax.data.examples import SPELT_BYTES
 from icsl_jax.model.backbone import Backbone
 from icsl_jax.model.heads import Encoded, Heads
+from icsl_jax.model.pooling import mean_by_utterance
 from icsl_jax.model.spec import TRANSITIONS, WORD_EMBEDDINGS, NetworkSpec, Params, Shapes
 
 
@@ -49,7 +50,7 @@ class JointModel:
     def heads(self) -> nn.Module:
         if self.own_heads:
             return self.own_heads()
-        return Heads(self.spec.num_intents, self.spec.num_tags, self.dropout)
+        return Heads(self.spec.num_intents, self.spec.num_tags, self.dropout, self.spec.intent_head)
 
 
 def make_model(spec: NetworkSpec, method: MethodFile | None, settings: Settings) -> JointModel:
@@ -75,7 +76,7 @@ def apply(
     return Output(
         intents if is_multi else nn.log_softmax(intents),
         nn.log_softmax(tags),
-        params.get(TRANSITIONS),
+        params[TRANSITIONS] if model.spec.slot_head == "crf" else None,
         encoded,
         is_multi,
     )
@@ -93,6 +94,13 @@ def apply_heads(
         return _call(model.heads, params, dropout_key, encoded, batch)
 
 
+def scope_features(
+    spec: NetworkSpec, encoded: Encoded, batch: Batch
+) -> Float[Array, "rows per_row features"]:
+    top = encoded.layers[-spec.scope_layers :] or (encoded.states,)
+    return mean_by_utterance(jnp.stack(top).mean(0, jnp.float32), batch)
+
+
 def _call(module: nn.Module, params: Params, dropout_key: Array | None, *inputs: Any) -> Any:
     rngs = {} if dropout_key is None else {"dropout": dropout_key}
     return module.apply({"params": unflatten_dict(params, sep=".")}, *inputs, rngs=rngs)
@@ -105,7 +113,7 @@ def param_shapes(model: JointModel) -> Shapes:
         WORD_EMBEDDINGS: (spec.architecture.vocab_size, spec.architecture.word_size),
         **_trace_backbone(spec)[1],
         **{name: array.shape for name, array in flatten_dict(heads, sep=".").items()},
-        **({TRANSITIONS: (spec.num_tags + 1,) * 2} if spec.slot_head == "crf" else {}),
+        **({TRANSITIONS: (spec.num_tags + 1,) * 2} if spec.has_transitions else {}),
     }
 
 

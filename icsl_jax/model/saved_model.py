@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, get_args
@@ -18,9 +18,9 @@ from icsl_jax.data.synonyms import ANY_SLOT, Synonyms
 from icsl_jax.data.words import Splitting
 from icsl_jax.errors import UserError
 from icsl_jax.model.calibration import Calibration
+from icsl_jax.model.scope import Scope
 from icsl_jax.model.spec import (
     ACTIVATION_NAMES,
-    BERT_SIZES,
     FAMILIES,
     Architecture,
     ModelSpec,
@@ -31,14 +31,14 @@ from icsl_jax.model.spec import (
 from icsl_jax.system import atomic
 from icsl_jax.system.tensor_files import DamagedFileError, read_tensors, write_tensors
 
-FORMAT_VERSION = 2
-"""For a method's own heads, or an encoder that is not BERT's. Others have 1, as at first."""
+FORMAT_VERSION = 3
 DESCRIPTION, TOKENIZER, WEIGHTS = "icsl.json", "tokenizer.json", "model.safetensors"
 GRAPH = "model.onnx"
 """An export has this in place of the weights."""
+SCOPE = "scope.safetensors"
 METHOD = "method.py"
 CARD = "README.md"
-WRITTEN = (DESCRIPTION, TOKENIZER, WEIGHTS, METHOD, CARD)
+WRITTEN = (DESCRIPTION, TOKENIZER, WEIGHTS, SCOPE, METHOD, CARD)
 """All that a run may put in its model folder."""
 
 
@@ -53,11 +53,13 @@ def write_model(
 
 
 def write_description(folder: Path, spec: ModelSpec, settings: Settings) -> None:
+    """All but the weights and the tokenizer."""
     network, sizes = spec.network, spec.network.architecture.to_dict()
-    description = {
-        "format_version": FORMAT_VERSION if spec.own_heads or sizes.keys() - BERT_SIZES else 1,
+    description: dict[str, Any] = {
+        "format_version": FORMAT_VERSION,
         "labels": asdict(network.labels),
         "architecture": sizes,
+        "intent_head": network.intent_head,
         "slot_head": network.slot_head,
         "pooling": network.pooling,
         "system": network.system,
@@ -72,6 +74,11 @@ def write_description(folder: Path, spec: ModelSpec, settings: Settings) -> None
         description["slot_synonyms"] = spec.synonyms.by_slot
     if spec.own_heads:
         description["own_heads"] = spec.own_heads
+    if spec.punctuation_slots is not None:
+        description["punctuation_slots"] = sorted(spec.punctuation_slots)
+    if spec.scope:
+        description["scope"] = True
+        write_tensors(folder / SCOPE, asdict(spec.scope))
     atomic.write_json(folder / DESCRIPTION, description)
 
 
@@ -80,18 +87,22 @@ def is_export(folder: Path) -> bool:
 
 
 def files(folder: Path) -> list[Path]:
-    """What every whole model holds."""
-    return [
-        folder / name for name in (DESCRIPTION, TOKENIZER, GRAPH if is_export(folder) else WEIGHTS)
-    ]
+    """What this model holds if it is whole."""
+    names = [DESCRIPTION, TOKENIZER, GRAPH if is_export(folder) else WEIGHTS]
+    # A missing or damaged description is reported by whoever reads it.
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        names += [SCOPE] * json.loads((folder / DESCRIPTION).read_bytes())["scope"]
+    return [folder / name for name in names]
 
 
 def is_whole(folder: Path) -> bool:
+    needed = files(folder)
     try:
-        read_tensors(folder / WEIGHTS)
+        for path in {folder / WEIGHTS, folder / SCOPE}.intersection(needed):
+            read_tensors(path)
     except DamagedFileError:
         return False
-    return all(path.is_file() for path in files(folder))
+    return not is_export(folder) and all(path.is_file() for path in needed)
 
 
 def read_description(folder: Path) -> dict[str, Any]:
@@ -122,10 +133,11 @@ def read_spec(folder: Path) -> ModelSpec:
             description["slot_head"],
             description["pooling"],
             description["system"],
+            description.get("intent_head", NetworkSpec.intent_head),
         )
         splitting, max_length = description["splitting"], description["max_length"]
         _check_known(folder, network, splitting)
-        untyped = description["synonyms"]
+        untyped, punctuation = description["synonyms"], description.get("punctuation_slots")
         spells = network.system == "intent_gating"
         return ModelSpec(
             network,
@@ -133,6 +145,8 @@ def read_spec(folder: Path) -> ModelSpec:
             Calibration(**description["calibration"]),
             Synonyms(description.get("slot_synonyms") or ({ANY_SLOT: untyped} if untyped else {})),
             description.get("own_heads"),
+            Scope(**_read_tensors(folder, SCOPE)) if description.get("scope") else None,
+            None if punctuation is None else frozenset(punctuation),
         )
 
 
@@ -141,7 +155,7 @@ def _check_known(folder: Path, network: NetworkSpec, splitting: str) -> None:
     choices: list[tuple[str, str, Sequence[str]]] = [
         *(
             (name, getattr(network, name), choices_of(f"model.{name}"))
-            for name in ("system", "pooling", "slot_head")
+            for name in ("system", "pooling", "intent_head", "slot_head")
         ),
         ("intent_policy", network.labels.intent_policy, choices_of("data.intent_policy")),
         ("hidden_act", network.architecture.hidden_act, ACTIVATION_NAMES),
@@ -191,8 +205,12 @@ def read_params(folder: Path, shapes: Shapes) -> Params:
 def read_weights(folder: Path) -> Params:
     if is_export(folder):
         raise UserError(f"{folder} is an export. Give the model that it was made from.")
+    return _read_tensors(folder, WEIGHTS)
+
+
+def _read_tensors(folder: Path, name: str) -> Params:
     try:
-        return read_tensors(folder / WEIGHTS)
+        return read_tensors(folder / name)
     except DamagedFileError as error:
         raise damaged(folder, str(error)) from None
 

@@ -8,6 +8,7 @@ from icsl_jax.data.alignment import Aligner
 from icsl_jax.data.labels import Labels
 from icsl_jax.data.synonyms import Synonyms
 from icsl_jax.model.calibration import Calibration
+from icsl_jax.model.scope import Scope
 
 Params = dict[str, Any]
 """Arrays under paths such as `encoder.layer_0.qkv.kernel`, as model.safetensors holds them."""
@@ -15,7 +16,11 @@ Shapes = Mapping[str, tuple[int, ...]]
 
 WORD_EMBEDDINGS = "encoder.words.embedding"
 TRANSITIONS = "transitions"
-"""The name of a CRF's parameter."""
+"""The name of the scores for pairs of tags."""
+INTENT_VECTORS = "intent_head.directions"
+"""The name of the cosine head's parameter."""
+COSINE_SCALE = 15.0
+"""Cosines lie within 1 of 0, where a softmax could never be sure."""
 BACKBONE_MODULES = ("encoder", "pooler", "recurrent")
 ACTIVATION_NAMES = ("gelu", "gelu_new", "gelu_pytorch_tanh", "relu", "silu", "swish")
 FAMILIES = {"bert": "BERT", "mpnet": "MPNet", "deberta": "DeBERTa-v3", "modernbert": "ModernBERT"}
@@ -74,6 +79,7 @@ class NetworkSpec:
     slot_head: str = "softmax"
     pooling: str = "first"
     system: str = "bert"
+    intent_head: str = "linear"
 
     @property
     def num_intents(self) -> int:
@@ -85,8 +91,22 @@ class NetworkSpec:
         return len(self.labels.tags)
 
     @property
+    def has_transitions(self) -> bool:
+        """Whether the decoder scores pairs of tags: a CRF's, or those counted in train."""
+        return self.slot_head in ("crf", "bigram")
+
+    @property
     def num_layers(self) -> int:
         return self.architecture.num_hidden_layers
+
+    @property
+    def scope_layers(self) -> int:
+        """How many of the top layers are averaged into the features that `Scope` reads.
+
+        The last alone has learnt to ignore all that does not tell the intents apart. Only
+        ModernBERT's last is normalised, so its others would drown it.
+        """
+        return 1 if self.architecture.family == "modernbert" else (self.num_layers + 1) // 2
 
 
 @dataclass(frozen=True)
@@ -97,6 +117,10 @@ class ModelSpec:
     synonyms: Synonyms = field(default_factory=Synonyms)
     own_heads: str | None = None
     """The SHA-256 of the method file that makes the heads, if they are not the built-in ones."""
+    scope: Scope | None = None
+    """Without one, as in the first release, the top probability says what is in scope."""
+    punctuation_slots: frozenset[str] | None = None
+    """The slot types that had punctuation alone as a value in train, if that is known."""
 
     @property
     def labels(self) -> Labels:

@@ -25,7 +25,7 @@ def model_card(
         "card.md",
         base_model=json.dumps(hub.split_revision(start)[0]) if is_on_hub else None,
         start=_code(start if is_on_hub else Path(start).name),
-        teacher=teacher and _code(Path(teacher).name),
+        teacher=teacher and _listed([Path(each).name for each in teacher.split(",")]),
         data=_code(Path(data.path).resolve().name if data.path else data.title),
         method=settings.method.path and _code(Path(settings.method.path).name),
         own_heads=spec.own_heads,

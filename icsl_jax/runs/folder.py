@@ -3,8 +3,8 @@
 import json
 import os
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -18,8 +18,9 @@ from icsl_jax.runs.ownership import PAGE, is_foreign, is_ours, refuse_foreign
 from icsl_jax.system import atomic, hub
 from icsl_jax.system.scratch import contents
 
-FORMAT_VERSION = 2
+FORMAT_VERSION, EARLIER_FORMAT = 3, 2
 ANOTHER_WORKDIR = "choose another --workdir"
+Models = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 _METRICS = rb'"test_not_in_train":'
 
 
@@ -49,6 +50,13 @@ class RunFolder:
                 f"The run in {self.path} was made by a later release. Upgrade icsl-jax."
             )
         return config
+
+    def is_of_earlier_format(self) -> bool:
+        """Such a run goes on as it began: with the choices and the rules of the first release."""
+        # A damaged file is reported once it is known to be this run's.
+        with suppress(UserError):
+            return self.exists() and self.read_config()["format_version"] <= EARLIER_FORMAT
+        return False
 
     def read_metrics(self) -> dict[str, Any] | None:
         """The metrics if the run has finished. They are the last file that it writes."""
@@ -141,9 +149,30 @@ class RunFolder:
             yield
 
 
+def find_models(models: Models) -> list[Path]:
+    """The folder of one model, or those of an ensemble's."""
+    if isinstance(models, str | os.PathLike):
+        models = _listed(models)
+    if not (folders := [find_model(model) for model in models]):
+        raise UserError("The list of models is empty. Give at least one.")
+    return folders
+
+
+def _listed(model: str | os.PathLike[str]) -> list[str | os.PathLike[str]]:
+    """A folder may have a comma in its own name. `Path.exists` raises on a long list."""
+    if not isinstance(model, str) or "," not in model or os.path.exists(model):  # noqa: PTH110
+        return [model]
+    return [name.strip() for name in model.split(",") if name.strip()]
+
+
 def find_model(model: str | os.PathLike[str], download: bool = True) -> Path:
     """The model folder that a run folder, a model folder, an export or a Hub id stands for."""
     path = Path(model)
+    if (listed := _listed(model))[1:] and all(map(os.path.exists, listed)):
+        raise UserError(
+            f"This takes one model, and {model} names {len(listed)}. `icsl distil` makes one of "
+            "an ensemble."
+        )
     if not path.exists():
         # One of our models on the Hub always has an owner, so a bare name is a mistyped folder.
         if (
@@ -155,7 +184,7 @@ def find_model(model: str | os.PathLike[str], download: bool = True) -> Path:
                 f"The model {model} does not exist. Give a run folder, its model/ folder, an "
                 "export or a Hub id."
             )
-        optional = [saved_model.GRAPH, saved_model.METHOD, saved_model.CARD]
+        optional = [saved_model.GRAPH, saved_model.SCOPE, saved_model.METHOD, saved_model.CARD]
         path = hub.fetch(
             model,
             [*(file.name for file in saved_model.files(path)), *optional],

@@ -16,10 +16,11 @@ from icsl_jax.data.splits import content_hash
 from icsl_jax.errors import UserError
 from icsl_jax.model import saved_model
 from icsl_jax.model.encoders.pretrained import find_encoder
-from icsl_jax.runs.folder import RunFolder, find_model
+from icsl_jax.runs.folder import RunFolder, find_model, find_models
 from icsl_jax.system.checksums import files_sha256
 
 logger = logging.getLogger(__name__)
+RUNS = Path("runs")
 NOT_PART_OF_THE_RECIPE = (
     # These fit a run to its machine, as the number of devices does.
     "train.checkpoint_every",
@@ -66,14 +67,18 @@ def fingerprint(settings: Settings, hashes: Mapping[str, str]) -> str:
 
 
 def default_workdir(settings: Settings, hashes: Mapping[str, str]) -> Path:
+    return RUNS / f"{_prefix(settings)}{fingerprint(settings, hashes)[:10]}"
+
+
+def default_workdirs(settings: Settings) -> list[Path]:
+    """Those that exist for data of this name, whatever their settings."""
+    return sorted(RUNS.glob(_prefix(settings) + "?" * 10))
+
+
+def _prefix(settings: Settings) -> str:
     data = settings.data
     name = Path(data.path).resolve().stem if data.path else data.title
-    return Path("runs") / "-".join([*re.findall(r"\w+", name), fingerprint(settings, hashes)[:10]])
-
-
-def format_version(settings: Settings) -> int:
-    """The first release would take a run with later keys for a plain one, so it must refuse it."""
-    return 2 if settings.method.path or recipe(asdict(settings)).keys() - _FIRST_KEYS else 1
+    return "".join(f"{word}-" for word in re.findall(r"\w+", name))
 
 
 def method_hash(method: MethodFile | None) -> dict[str, str]:
@@ -84,7 +89,7 @@ def teacher_hashes(settings: Settings) -> dict[str, str]:
     if not settings.distil.teacher:
         return {}
     return {
-        "teacher": model_sha256(find_model(settings.distil.teacher)),
+        "teacher": ",".join(map(model_sha256, find_models(settings.distil.teacher))),
         "unlabelled": content_hash(read_unlabelled(settings)),
     }
 
@@ -121,7 +126,12 @@ def differences(folder: RunFolder, settings: Settings, hashes: Mapping[str, str]
     if ("method" in stored["hashes"]) != ("method" in hashes):
         there = stored.get("method", {}).get("path", "")
         found.append(f"method.path: {there!r} there, {settings.method.path!r} now")
+    if ("lookups" in stored["hashes"]) != (
+        "lookups" in hashes
+    ) and not folder.is_of_earlier_format():
+        found.append("the data has gained or lost its lookup tables")
     titles = {
+        "lookups": "the lookup tables",
         "encoder": f"the {'model' if settings.model.start_from else 'encoder'} "
         + settings.model.starting_point,
         "teacher": f"the teacher {settings.distil.teacher}",

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from operator import attrgetter
 
 from icsl_jax.data.record import Utterance
+from icsl_jax.inference.options import Options
 from icsl_jax.inference.predictor import Predictor
 from icsl_jax.serve import limits
 
@@ -30,7 +31,7 @@ class _Request:
     texts: deque[str]
     """Those that are in no batch yet."""
     size: int
-    top_k: int
+    options: Options
     answered: "asyncio.Future[list[Utterance]]"
     predictions: list[Utterance] = field(default_factory=list)
 
@@ -52,7 +53,7 @@ class _Batch:
         for reads in self._steps:
             if reads is not None:
                 for owner, read in zip(self._owners, reads, strict=True):
-                    owner.predictions.append(self._predictor.decode(*read, owner.top_k))
+                    owner.predictions.append(self._predictor.decode(*read, owner.options))
             elif not whole:
                 return False
         return True
@@ -91,7 +92,7 @@ class Batcher:
         await asyncio.wrap_future(self._model_thread.submit(self._predictor.warm_up))
         self.is_warm = True
 
-    async def predict(self, texts: Sequence[str], top_k: int) -> list[Utterance]:
+    async def predict(self, texts: Sequence[str], options: Options) -> list[Utterance]:
         """Cancelling this drops what is left of its work, and frees its place in the queue."""
         if not texts:
             return []
@@ -101,7 +102,7 @@ class Batcher:
             or self._characters + size > limits.MOST_WAITING_CHARACTERS
         ):
             raise BusyError
-        request = _Request(deque(texts), size, top_k, asyncio.get_running_loop().create_future())
+        request = _Request(deque(texts), size, options, asyncio.get_running_loop().create_future())
         lane = self._short if size <= SHORT_REQUEST else self._long
         lane.queue.append(request)
         self._requests += 1

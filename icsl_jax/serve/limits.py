@@ -11,3 +11,4 @@ MOST_WAITING_CHARACTERS = 2_000_000
 SECONDS_FOR_BODY = 30
 SECONDS_OF_SILENCE = 10
 """For a client to send a whole header, or to take any more of its reply."""
+MOST_ALLOWED = 10_000

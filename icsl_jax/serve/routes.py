@@ -13,6 +13,8 @@ from starlette.requests import ClientDisconnect
 
 from icsl_jax import __version__
 from icsl_jax.data.record import Utterance
+from icsl_jax.errors import UserError
+from icsl_jax.inference.options import Options
 from icsl_jax.inference.predictor import Predictor
 from icsl_jax.serve import page, payloads, rasa, shapes
 from icsl_jax.serve.batcher import Batcher, BusyError
@@ -25,7 +27,7 @@ _REFUSALS = {
     401: "The server has a token, and the request lacks it.",
     408: "The body came too slowly.",
     413: "The body is too large.",
-    422: "The body is not of this shape, or has too many or too long texts.",
+    422: "The body is not of this shape, has too many or too long texts, or an unknown intent.",
     503: "The queue is full. Try again.",
 }
 
@@ -33,7 +35,7 @@ _REFUSALS = {
 def make_app(predictor: Predictor, token: str | None = None, log_texts: bool = False) -> FastAPI:
     batcher, labels = Batcher(predictor), predictor.spec.labels
     html, policy = page.build()
-    ranked_for_rasa = rasa.top_k(labels)
+    for_rasa = Options(rasa.top_k(labels))
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
@@ -56,8 +58,8 @@ def make_app(predictor: Predictor, token: str | None = None, log_texts: bool = F
     )
     security: dict[str, Any] = {"security": [{"bearer": []}]} if token else {}
 
-    async def answer(request: Request, texts: Sequence[str], top_k: int) -> list[Utterance]:
-        predictions = await _while_connected(request, batcher.predict(texts, top_k))
+    async def answer(request: Request, texts: Sequence[str], options: Options) -> list[Utterance]:
+        predictions = await _while_connected(request, batcher.predict(texts, options))
         for prediction in predictions if log_texts else ():
             logger.info("%s", atomic.json_line(prediction.to_dict()))
         return predictions
@@ -70,9 +72,13 @@ def make_app(predictor: Predictor, token: str | None = None, log_texts: bool = F
     )
     async def predict(body: shapes.OneText | shapes.ManyTexts, request: Request) -> Response:
         """One record for `text`, or a list of them for `texts`."""
+        try:
+            options = Options.checked(labels, body.top_k, body.threshold, body.intents)
+        except UserError as error:
+            return refusal(request.url.path, 422, str(error))
         if isinstance(body, shapes.OneText):
-            return JSONResponse((await answer(request, [body.text], body.top_k))[0].to_dict())
-        predictions = await answer(request, body.texts, body.top_k)
+            return JSONResponse((await answer(request, [body.text], options))[0].to_dict())
+        predictions = await answer(request, body.texts, options)
         return JSONResponse([each.to_dict() for each in predictions])
 
     @app.post(
@@ -87,7 +93,7 @@ def make_app(predictor: Predictor, token: str | None = None, log_texts: bool = F
             return refusal(rasa.ROUTE, 400, "emulation_mode is not supported.")
         if unpacked := payloads.unpack(body.text):
             return JSONResponse(unpacked)
-        (prediction,) = await answer(request, [body.text], ranked_for_rasa)
+        (prediction,) = await answer(request, [body.text], for_rasa)
         return JSONResponse(rasa.parse_result(prediction, predictor.spec))
 
     @app.get("/labels", responses={401: {"model": shapes.Refusal}}, openapi_extra=security)

@@ -12,6 +12,12 @@ Text = Annotated[str, Field(max_length=limits.LONGEST_TEXT, examples=["fly to Sa
 class _Request(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True)
     top_k: int = Field(0, ge=0, le=limits.MOST_RANKED, description="Also rank this many intents.")
+    threshold: float | None = Field(
+        None, ge=0, le=1, description="The least `in_scope_confidence` to accept.", examples=[None]
+    )
+    intents: list[str] | None = Field(
+        None, max_length=limits.MOST_ALLOWED, description="Allow only these.", examples=[None]
+    )
 
 
 class OneText(_Request):
@@ -42,6 +48,7 @@ class Record(BaseModel):
     text: str
     intent: str | None
     confidence: float | None = None
+    in_scope_confidence: float | None = None
     out_of_scope: bool
     ranking: list[Ranked] | None = None
     slots: list[Slot]

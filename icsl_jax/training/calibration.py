@@ -1,6 +1,8 @@
-"""Fitting confidences and the out-of-scope threshold on dev. docs/confidence.md has the method."""
+"""Fitting a trained model's confidences and its scope. docs/confidence.md has the method."""
 
+import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from jaxtyping import Bool, Float
@@ -14,10 +16,15 @@ from icsl_jax.inference.predictor import Predictor
 from icsl_jax.inference.reading import Read
 from icsl_jax.model.calibration import Calibration, log_odds
 
-FEWEST_OUT_OF_SCOPE = 20
-"""With fewer such lines in dev, a threshold fitted to them would be mostly noise."""
+FEWEST_LINES = 20
+"""In scope or out of it. With fewer in dev, a threshold fitted to them would be mostly noise."""
 TURNED_AWAY_SHARE = 0.02
-"""Of dev's right answers, when the threshold is fitted without out-of-scope lines."""
+"""Of dev's right answers, under the first release's rule."""
+DEVIATIONS = 1.8
+"""How far above the mean of in-scope distances the confidence is a half."""
+ODDS_PER_DEVIATION = 3.0
+"""In log-odds, so that a line at the mean distance has 0.996."""
+_LEAST_DEVIATION = 0.05
 _PULL = 1.0
 """Towards leaving confidences as they are, which matters when dev is small."""
 
@@ -25,53 +32,86 @@ Chances = Float[np.ndarray, " n"]
 Flags = Bool[np.ndarray, " n"]
 
 
-def calibrate(raw: Predictor, dev: Sequence[Read], out_of_scope_share: float) -> Calibration:
-    """`raw` is the model before calibration, and `dev` is what it read."""
+def calibrate(
+    raw: Predictor, dev: Sequence[Read], out_of_scope_share: float, prior: Calibration
+) -> Calibration:
+    """`raw` is the model before calibration, `dev` what it read, and `prior` what train gave."""
     read = [(gold, log_probs) for gold, log_probs in dev if log_probs is not None]
     slope, shift = _fit_slots(raw, read)
-    labels = raw.spec.labels
+    fitted, labels = replace(prior, slot_slope=slope, slot_shift=shift), raw.spec.labels
     asked = [(gold, log_probs) for gold, log_probs in read if gold.intent and labels.intents]
     if not asked:
-        return Calibration(1.0, slope, shift)
-    guesses = [raw.decode(gold, log_probs) for gold, log_probs in asked]
-    is_right = np.array(
-        [
-            set(gold.intents) == set(guess.intents)
-            for (gold, _), guess in zip(asked, guesses, strict=True)
-        ]
-    )
+        return fitted
+    is_right = np.array([set(each[0].intents) == set(raw.decode(*each).intents) for each in asked])
     is_outside = np.array([means_out_of_scope(gold.intent) for gold, _ in asked])
-    is_refused = np.array([means_out_of_scope(guess.intent) for guess in guesses])
-    scores = [log_probs.intents for _, log_probs in asked]
+    inside = [each.intents for (_, each), out in zip(asked, is_outside, strict=True) if not out]
     temperature = fit_temperature(
-        [each for each, outside in zip(scores, is_outside, strict=True) if not outside],
-        is_right[~is_outside],
-        labels.most_intents,
+        inside, is_right[~is_outside], labels.most_intents, prior.temperature
     )
-    tops = np.array([choose(each, temperature, labels.most_intents).top for each in scores])
-    tops[is_refused] = 0
+    fitted = replace(fitted, temperature=temperature)
+    if raw.spec.scope:
+        distances = np.array([log_probs.distance for _, log_probs in asked])
+        fitted = fit_scope_confidence(fitted, distances, is_outside, out_of_scope_share)
+        if min(is_outside.sum(), len(inside)) < FEWEST_LINES:
+            return fitted
+    calibrated = raw.with_spec(replace(raw.spec, calibration=fitted))
+    chances = np.array([calibrated.decode(*each).in_scope_confidence for each in asked])
     threshold = fit_threshold(
-        tops[is_right & ~is_outside], tops[is_outside], int((~is_outside).sum()), out_of_scope_share
+        chances[is_right & ~is_outside], chances[is_outside], len(inside), out_of_scope_share
     )
-    return Calibration(temperature, slope, shift, threshold)
+    return replace(fitted, threshold=threshold)
 
 
-def fit_temperature(scores: Sequence[np.ndarray], is_right: Flags, most_intents: int) -> float:
+def around(calibration: Calibration, mean: float, deviation: float) -> Calibration:
+    """For in-scope distances of this mean and deviation, with no example of any other."""
+    deviation = max(deviation, _LEAST_DEVIATION)
+    slope = -ODDS_PER_DEVIATION / deviation
+    shift = -slope * (mean + DEVIATIONS * deviation)
+    return replace(calibration, scope_slope=slope, scope_shift=shift)
+
+
+def fit_scope_confidence(
+    prior: Calibration, distances: Float[np.ndarray, " n"], is_outside: Flags, share: float
+) -> Calibration:
+    inside = distances[~is_outside]
+    if len(inside) < FEWEST_LINES:
+        return prior
+    mean, deviation = float(inside.mean()), max(float(inside.std(ddof=1)), _LEAST_DEVIATION)
+    if is_outside.sum() < FEWEST_LINES or not share:
+        return around(prior, mean, deviation)
+
+    # Logistic regression, on traffic of which `share` is out of scope.
+    weights = np.where(is_outside, share / is_outside.mean(), (1 - share) / (1 - is_outside.mean()))
+    standard, signs = (distances - mean) / deviation, np.where(is_outside, 1, -1)
+
+    def loss(line: np.ndarray) -> float:
+        each = np.logaddexp(0, signs * (line[1] - line[0] * standard))
+        return float(weights @ each + 0.1 * _PULL * (line[0] - ODDS_PER_DEVIATION) ** 2)
+
+    start = [ODDS_PER_DEVIATION, ODDS_PER_DEVIATION * DEVIATIONS]
+    fall, shift = minimize(loss, start, bounds=[(0.05, 20), (None, None)]).x
+    slope = float(-fall / deviation)
+    return replace(prior, scope_slope=slope, scope_shift=float(shift - slope * mean))
+
+
+def fit_temperature(
+    scores: Sequence[np.ndarray], is_right: Flags, most_intents: int, prior: float = 1.0
+) -> float:
     def loss(log_temperature: float) -> float:
         temperature = float(np.exp(log_temperature))
         chances = np.array([choose(each, temperature, most_intents).confidence for each in scores])
-        return _log_loss(chances, is_right) + _PULL * log_temperature**2
+        return _log_loss(chances, is_right) + _PULL * (log_temperature - math.log(prior)) ** 2
 
     return float(np.exp(minimize_scalar(loss, bounds=(-2, 2), options={"xatol": 1e-3}).x))
 
 
 def fit_threshold(right: Chances, outside: Chances, in_scope: int, share: float) -> float:
-    """From the top probabilities of in-scope lines answered rightly, and of out-of-scope lines."""
+    """From the confidences of in-scope lines answered rightly, and of out-of-scope lines."""
     right, outside = np.sort(right), np.sort(outside)
     if not share or not len(right):
         return 0.0
     lost = int(TURNED_AWAY_SHARE * len(right))
-    if len(outside) >= FEWEST_OUT_OF_SCOPE:
+    if len(outside) >= FEWEST_LINES:
         # The best accuracy on traffic with this share out of scope.
         gained = share * np.searchsorted(outside, right) / len(outside)
         lost = int(np.argmax(gained - (1 - share) * np.arange(len(right)) / in_scope))
@@ -88,7 +128,7 @@ def _fit_slots(raw: Predictor, read: Sequence[tuple[Utterance, LogProbs]]) -> tu
             continue
         guess = raw.decode(gold, log_probs)
         true = {(slot.start, slot.end, slot.kind) for slot in gold.slots}
-        found = spans(gold, log_probs, raw.trims(gold))
+        found = spans(gold, log_probs, raw.spec.labels, raw.trims(gold), raw.spec.punctuation_slots)
         for slot, (*_, log_probability) in zip(guess.slots or (), found, strict=True):
             odds.append(log_odds(log_probability))
             is_right.append((slot.start, slot.end, slot.kind) in true)

@@ -12,6 +12,7 @@ from icsl_jax.data.splits import Splits
 from icsl_jax.model.joint import JointModel
 from icsl_jax.model.spec import ModelSpec
 from icsl_jax.training import parallel
+from icsl_jax.training.preview import Preview
 from icsl_jax.training.progress import Timeline
 from icsl_jax.training.recipe import Recipe
 from icsl_jax.training.vocabulary import Vocabulary
@@ -30,6 +31,8 @@ class Experiment:
     vocabulary: Vocabulary
     learning_rates: Float[np.ndarray, " counts"]
     steps_per_call: int
+    preview: Preview
+    as_first_release: bool
 
     @property
     def settings(self) -> Settings:

@@ -3,7 +3,7 @@
 import logging
 import math
 from collections.abc import Mapping
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from functools import partial
 from typing import Any
 
@@ -12,7 +12,8 @@ import jax
 from icsl_jax.config.settings import Settings
 from icsl_jax.data.splits import Splits
 from icsl_jax.errors import UserError
-from icsl_jax.inference.loading import load
+from icsl_jax.inference.evaluation import evaluate_read
+from icsl_jax.inference.loading import load, load_jax
 from icsl_jax.inference.predictor import Predictor
 from icsl_jax.metrics.scores import Scores
 from icsl_jax.model import saved_model
@@ -26,10 +27,10 @@ from icsl_jax.runs.ownership import PAGE, is_foreign, refuse_foreign
 from icsl_jax.runs.test_sets import scored_splits, scores_on, unscored
 from icsl_jax.system import atomic
 from icsl_jax.system.scratch import contents
-from icsl_jax.training.calibration import calibrate
 from icsl_jax.training.experiment import Experiment
+from icsl_jax.training.fitting import fit_spec
 from icsl_jax.training.monitor import Monitor
-from icsl_jax.training.split_scoring import Scored, SplitScorer, score_read
+from icsl_jax.training.split_scoring import Scored, SplitScorer
 
 logger = logging.getLogger(__name__)
 _TOLERANCES = {
@@ -129,7 +130,7 @@ def _save_model(
     experiment: Experiment, folder: RunFolder, epoch: int, expected: Scores | None, clock: Clock
 ) -> tuple[Predictor, Scored]:
     """The model as its files load, and its dev results. It appears only if they are as expected."""
-    settings, dev = experiment.settings, experiment.splits.dev
+    settings = experiment.settings
     with clock.phase("saving"), atomic.replacing(folder.model) as scratch:
         params = experiment.vocabulary.expand(BestWeights(folder.checkpoints).load(epoch)[0])
         saved_model.write_model(
@@ -138,16 +139,13 @@ def _save_model(
         del params
         with clock.phase("scoring"):
             # The only code in this folder is the method file that the run is already running.
-            predictor = load(scratch, trust_code=True)
-            read = list(predictor.read(dev))
-            calibration = calibrate(predictor, read, settings.data.out_of_scope_share)
-            saved_model.write_description(
-                scratch, replace(experiment.spec, calibration=calibration), settings
-            )
-            predictor.spec = saved_model.read_spec(scratch)
-            scored = score_read(predictor, read)
+            runner = load_jax(scratch, saved_model.read_spec(scratch), trust_code=True)
+            spec, read = fit_spec(experiment, runner)
+            saved_model.write_description(scratch, spec, settings)
+            predictor = Predictor(saved_model.read_spec(scratch), runner)
+            scored = evaluate_read(predictor, read)
         if expected:
-            _check_repeats(scored.scores, expected, epoch, folder)
+            _check_repeats(scored[0], expected, epoch, folder)
     return predictor, scored
 
 

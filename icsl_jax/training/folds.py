@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from icsl_jax.config.method_file import resolve_method
-from icsl_jax.config.settings import flatten, make_settings
+from icsl_jax.config.method_file import MethodFile, resolve_method
+from icsl_jax.config.settings import Settings, flatten, make_settings
 from icsl_jax.data.formats import read
 from icsl_jax.data.loading import read_splits
 from icsl_jax.errors import UserError
@@ -34,14 +34,18 @@ def cross_validate(
         raise UserError(f"Cross-validation needs at least 2 folds, not {folds}.")
     config = flatten(config) | {"data.folds": folds, "train.score_test": True}
     settings, method = resolve_method(make_settings(config))
-    hashes = {} if workdir else read_splits(settings.data).hashes() | method_hash(method)
-    place = Path(workdir) if workdir else default_workdir(settings, hashes)
+    place = Path(workdir) if workdir else _default_place(settings, method)
+    is_earlier = _began_earlier(place)
     _check_can_write(RunFolder(place))
     each, gold, predicted = [], [], []
     for number in range(1, folds + 1):
         logger.info("Fold %d of %d", number, folds)
         folder, metrics = run(
-            config | {"data.fold": number}, place / f"fold-{number}", on_progress, trust_code
+            config | {"data.fold": number},
+            place / f"fold-{number}",
+            on_progress,
+            trust_code,
+            as_first_release=is_earlier,
         )
         if metrics:
             each.append(metrics["test"])
@@ -54,6 +58,17 @@ def cross_validate(
     _check_can_write(RunFolder(place))
     atomic.write_json(RunFolder(place).metrics, metrics)
     return place, metrics
+
+
+def _default_place(settings: Settings, method: MethodFile | None) -> Path:
+    hashes = read_splits(settings.data).hashes() | method_hash(method)
+    earlier = default_workdir(settings, {k: v for k, v in hashes.items() if k != "lookups"})
+    return earlier if _began_earlier(earlier) else default_workdir(settings, hashes)
+
+
+def _began_earlier(place: Path) -> bool:
+    """The folds that are still to come must then be trained as the first was."""
+    return RunFolder(place / "fold-1").is_of_earlier_format()
 
 
 def _check_can_write(folder: RunFolder) -> None:

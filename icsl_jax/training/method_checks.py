@@ -2,6 +2,7 @@
 
 import logging
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -14,8 +15,10 @@ import optax
 from flax.traverse_util import flatten_dict
 
 from icsl_jax.config.method_file import MethodFile
+from icsl_jax.data.alignment import Aligner
 from icsl_jax.data.batch import Batch, Layout, assemble
-from icsl_jax.data.examples import Examples
+from icsl_jax.data.examples import Examples, unlabelled_examples
+from icsl_jax.data.record import Utterance
 from icsl_jax.model.heads import Encoded
 from icsl_jax.model.joint import apply_heads, blank_encoded, init_heads, make_model
 from icsl_jax.model.spec import BACKBONE_MODULES, TRANSITIONS, Params
@@ -31,8 +34,10 @@ _PACKED, _APART = [[0, 1, 2]], [[0], [1], [2]]
 _is_close = partial(np.allclose, rtol=1e-3, atol=1e-3, equal_nan=True)
 
 
-def check_heads(recipe: Recipe, examples: Examples) -> None:
+def check_heads(recipe: Recipe, train: Sequence[Utterance], aligner: Aligner) -> None:
     if recipe.method and recipe.replaces("make_heads"):
+        some = train[:: 1 + len(train) // 100]
+        examples = unlabelled_examples([each for u in some for each in aligner.align(u).windows])
         with recipe.method.running("make_heads"):
             params = _head_params(recipe, recipe.method)
             _check_outputs(recipe, recipe.method, params, examples)

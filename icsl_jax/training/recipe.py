@@ -13,7 +13,7 @@ from icsl_jax.config.method_file import MethodFile
 from icsl_jax.config.settings import DataSettings, DistilSettings, Settings, TrainSettings
 from icsl_jax.data.batch import Batch
 from icsl_jax.model.joint import JointModel
-from icsl_jax.model.spec import Params
+from icsl_jax.model.spec import TRANSITIONS, Params
 from icsl_jax.training.loss import Forward, Term, default_loss
 from icsl_jax.training.optimizer import default_optimizer
 from icsl_jax.training.schedule import default_schedule, from_table
@@ -23,6 +23,7 @@ _HYPERPARAMETERS = ("head_rate_factor", "slot_loss_weight", "weight_decay", "ada
 _OUTSIDE_THE_STEP = (
     *("epochs", "max_steps", "learning_rate", "warmup_ratio", "schedule", "swapped_copies"),
     *("patience", "keep", "checkpoint_every", "profile", "tensorboard", "score_test"),
+    "intent_names",
 )
 
 
@@ -59,6 +60,7 @@ class Recipe:
         elif count := self.config.train.frozen_layers:
             below = (name for name in params if re.match(r"encoder\.(?!layer_)", name))
             frozen = (*below, *(f"encoder.layer_{i}." for i in range(count)))
+        frozen += (TRANSITIONS,) * (self.model.spec.slot_head == "bigram")
         return {name: array for name, array in params.items() if not name.startswith(frozen)}
 
     def initial_optimizer_state(self, params: Params, rates: np.ndarray) -> optax.OptState:

@@ -1,43 +1,20 @@
 """Scoring a run's saved model on dev and its test sets, and storing the predictions."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from itertools import compress
-from typing import Any, NamedTuple
+from typing import Any
 
 from icsl_jax.data.formats import read
 from icsl_jax.data.record import Utterance
 from icsl_jax.data.splits import Splits, content_hash
-from icsl_jax.inference.confidence import choose
-from icsl_jax.inference.evaluation import evaluate_read, warn_of_unknown_labels
+from icsl_jax.inference.evaluation import evaluate, warn_of_unknown_labels
 from icsl_jax.inference.predictor import Predictor
-from icsl_jax.inference.reading import Read
 from icsl_jax.metrics.mistakes import Analysis, analyse, slot_values
 from icsl_jax.metrics.scores import Scores, score
 from icsl_jax.runs.folder import RunFolder
 from icsl_jax.system import atomic
 
-
-class Scored(NamedTuple):
-    scores: Scores
-    predictions: list[Utterance]
-    tops: list[float | None]
-    """What the threshold met on each line. A `confidence` is rounded, and may be a whole set's."""
-
-
-def score_read(predictor: Predictor, reads: Iterable[Read]) -> Scored:
-    labels, temperature = predictor.spec.labels, predictor.spec.calibration.temperature
-    tops: list[float | None] = []
-
-    # In passing, so that the network's outputs for a large test set are never all held.
-    def noting_tops() -> Iterator[Read]:
-        for utterance, log_probs in reads:
-            if log_probs and labels.intents:
-                tops.append(choose(log_probs.intents, temperature, labels.most_intents).top)
-            else:
-                tops.append(None)
-            yield utterance, log_probs
-
-    return Scored(*evaluate_read(predictor, noting_tops()), tops)
+Scored = tuple[Scores, list[Utterance]]
 
 
 class SplitScorer:
@@ -52,7 +29,8 @@ class SplitScorer:
         splits = self._splits
         given = (splits.parts | dict(splits.tests))[name]
         gold = self._synonyms.fill_in([utterance.for_task(self._task) for utterance in given])
-        scores, predictions, _ = self._analyse(name, gold, scored)
+        scores, predictions = scored or evaluate(self._predictor, gold)
+        self._analyse(name, gold, predictions)
         self._folder.claim_records(name)
         for path, records in zip(self._folder.records(name), (gold, predictions), strict=True):
             atomic.write_json_lines(path, (record.to_dict() for record in records))
@@ -69,14 +47,20 @@ class SplitScorer:
             )
 
     def analyse_stored(self, name: str) -> None:
-        """The network runs again, since the stored predictions lack what the threshold met."""
-        if (gold := self._folder.records(name)[0]).is_file():
-            self._analyse(name, read(gold), None)
-
-    def _analyse(self, name: str, gold: Sequence[Utterance], scored: Scored | None) -> Scored:
-        scored = scored or score_read(self._predictor, self._predictor.read(gold))
-        threshold = self._predictor.spec.calibration.threshold
-        self.analyses[name] = analyse(
-            gold, scored.predictions, self._seen_values, scored.tops, threshold
+        gold_file, predicted_file = self._folder.records(name)
+        if not gold_file.is_file():
+            return
+        gold, predictions = (
+            read(gold_file),
+            read(predicted_file) if predicted_file.is_file() else [],
         )
-        return scored
+        # The first release stored no `in_scope_confidence`.
+        if len(predictions) != len(gold) or not self._predictor.spec.scope:
+            predictions = evaluate(self._predictor, gold)[1]
+        self._analyse(name, gold, predictions)
+
+    def _analyse(
+        self, name: str, gold: Sequence[Utterance], predictions: Sequence[Utterance]
+    ) -> None:
+        threshold = self._predictor.spec.calibration.threshold
+        self.analyses[name] = analyse(gold, predictions, self._seen_values, threshold)

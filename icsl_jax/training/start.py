@@ -11,12 +11,12 @@ import jax
 
 from icsl_jax.config.settings import Settings
 from icsl_jax.data import audit, sources
-from icsl_jax.data.splits import Splits, show_files
-from icsl_jax.errors import UserError, require_extra
+from icsl_jax.data.splits import show_files
+from icsl_jax.errors import UserError
 from icsl_jax.inference.evaluation import warn_of_unknown_labels
 from icsl_jax.model.spec import Architecture
 from icsl_jax.runs import identity, provenance
-from icsl_jax.runs.folder import RunFolder
+from icsl_jax.runs.folder import EARLIER_FORMAT, FORMAT_VERSION, RunFolder
 from icsl_jax.system import atomic, hardware
 from icsl_jax.training.experiment import Experiment
 
@@ -24,25 +24,6 @@ logger = logging.getLogger(__name__)
 MOST_UNFAMILIAR = 0.2
 MULTILINGUAL_VOCABULARY = 100_000
 MULTILINGUAL_ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
-
-
-def check_can_train(settings: Settings, splits: Splits) -> None:
-    if not any(utterance.intent or utterance.slots for utterance in splits.train):
-        raise UserError(
-            f"{splits.train[0].file} has no labels to learn for model.task={settings.model.task}. "
-            'Give its records an "intent" or "slots", or name their column with --columns.'
-        )
-    if settings.train.patience and not splits.dev:
-        raise UserError(
-            "train.patience needs a dev set, and the data is too small to hold one out. Give --dev."
-        )
-    if settings.train.tensorboard:
-        require_extra("tensorboard", "tensorboardX")
-    if jax.device_count() != jax.process_count() * jax.local_device_count():
-        raise UserError(
-            "The hosts have different numbers of devices. Give each the same, with "
-            "CUDA_VISIBLE_DEVICES."
-        )
 
 
 def check_fits_encoder(settings: Settings, size: Architecture) -> None:
@@ -84,7 +65,7 @@ def record_start(
     settings, method = experiment.settings, experiment.recipe.method
     if not is_resumed:
         config = {
-            "format_version": identity.format_version(settings),
+            "format_version": EARLIER_FORMAT if experiment.as_first_release else FORMAT_VERSION,
             **asdict(settings),
             "commit": provenance.commit(),
             "sources": [provenance.SOURCE],
@@ -126,6 +107,8 @@ def announce(experiment: Experiment, folder: RunFolder) -> None:
             "Dev is larger than train, and chooses the epoch. For a fair result from few examples, "
             "set train.keep=last."
         )
+    if splits.lookups and not settings.train.swapped_copies:
+        logger.warning("The lookup tables are not used, since train.swapped_copies is 0.")
     _warn_of_unfamiliar_text(experiment)
     scored = [*splits.dev, *splits.test] if settings.train.score_test else splits.dev
     warn_of_unknown_labels(experiment.spec.labels, scored)

@@ -10,35 +10,36 @@ from typing import Any
 
 import jax
 
-from icsl_jax.config.method_file import MethodFile, resolve_method
-from icsl_jax.config.settings import Settings, flatten, make_settings
+from icsl_jax.config.settings import Settings
 from icsl_jax.data.alignment import Aligner
-from icsl_jax.data.examples import labelled_examples
+from icsl_jax.data.bigrams import transition_scores
+from icsl_jax.data.examples import labelled_examples, tag_paths
 from icsl_jax.data.labels import Labels
-from icsl_jax.data.loading import Data, keys_for, load_splits
+from icsl_jax.data.loading import Data
 from icsl_jax.data.plan import make_plan
 from icsl_jax.data.splits import Splits
 from icsl_jax.data.swapping import with_swapped_copies
 from icsl_jax.data.synonyms import Synonyms
-from icsl_jax.data.words import choose_splitting
+from icsl_jax.data.words import choose_splitting, is_punctuation
 from icsl_jax.errors import UserError
 from icsl_jax.model.dense import uses_bfloat16
 from icsl_jax.model.joint import make_model
-from icsl_jax.model.spec import ModelSpec, NetworkSpec
+from icsl_jax.model.spec import TRANSITIONS, ModelSpec, NetworkSpec
 from icsl_jax.runs import identity, provenance
 from icsl_jax.runs.clock import Clock
 from icsl_jax.runs.folder import RunFolder
 from icsl_jax.runs.log import read_log
 from icsl_jax.system.hardware import release_freed_memory
 from icsl_jax.training import finish, hosts, method_checks, parallel, start
-from icsl_jax.training.auto_settings import auto_settings
 from icsl_jax.training.calls import steps_per_call
 from icsl_jax.training.distil import Teacher
 from icsl_jax.training.experiment import Experiment
 from icsl_jax.training.initial import Initial, find_initial
+from icsl_jax.training.inputs import Inputs, read_inputs
 from icsl_jax.training.loop import fit
 from icsl_jax.training.monitor import Monitor, OnLog
 from icsl_jax.training.notebook_bar import notebook_bar
+from icsl_jax.training.preview import look_ahead
 from icsl_jax.training.progress import Progress, Timeline
 from icsl_jax.training.recipe import Recipe
 from icsl_jax.training.schedule import tabulate
@@ -79,9 +80,11 @@ def run(
     trust_code: bool,
     data: Data | None = None,
     on_log: OnLog | None = None,
+    as_first_release: bool = False,
 ) -> tuple[RunFolder, dict[str, Any]]:
     clock = Clock()
-    settings, method, splits, hashes = read_inputs(config, clock, data)
+    inputs = read_inputs(config, clock, data, workdir, as_first_release)
+    settings, _, splits, hashes, _ = inputs
     folder = RunFolder(
         identity.default_workdir(settings, hashes) if workdir is None else Path(workdir)
     )
@@ -95,7 +98,7 @@ def run(
         identity.fingerprint(settings, hashes | {"source": provenance.SOURCE})
         + f"{settings.train.accumulation:8}"
     )
-    experiment, state = prepare(settings, method, splits, initial, clock, trust_code)
+    experiment, state = prepare(inputs, initial, clock, trust_code)
     del initial
     if hosts.from_lead(metrics is not None):
         if metrics:
@@ -138,43 +141,41 @@ def _revisit(
     return (hosts.is_lead() and folder.read_metrics()) or {}
 
 
-def read_inputs(
-    config: Mapping[str, Any], clock: Clock, data: Data | None = None
-) -> tuple[Settings, MethodFile | None, Splits, dict[str, str]]:
-    """The settings, the method and the data, with the hashes that tell this run from others."""
-    with clock.phase("preparing"):
-        config = flatten(config) | keys_for(data)
-        asked = make_settings(config)
-        splits = load_splits(asked.data, asked.seed, data)
-        hashes = splits.hashes()
-    settings, method = resolve_method(auto_settings(config, len(splits.train)))
-    with clock.phase("preparing"):
-        hashes |= identity.teacher_hashes(settings) | identity.method_hash(method)
-        splits = splits.for_task(settings.model.task)
-    start.check_can_train(settings, splits)
-    return settings, method, splits, hashes
-
-
 def prepare(
-    settings: Settings,
-    method: MethodFile | None,
-    splits: Splits,
-    initial: Initial,
-    clock: Clock,
-    trust_code: bool,
+    inputs: Inputs, initial: Initial, clock: Clock, trust_code: bool
 ) -> tuple[Experiment, State]:
     """All that the steps are made from, and the state that the first one starts from."""
+    settings, method, splits = inputs[:3]
     train = settings.train
     teacher = Teacher(settings, trust_code) if settings.distil.teacher else None
+    spec = _model_spec(inputs, initial, teacher)
+
+    # The pretrained encoder gets new heads. A method may replace them, or any part of the recipe.
+    model = make_model(spec.network, method, settings)
+    bfloat16 = uses_bfloat16(train.precision)
+    in_training = replace(
+        model, dropout=settings.model.dropout, bfloat16=bfloat16, remat=train.remat
+    )
+    recipe = Recipe(in_training, settings, method)
+    method_checks.check_heads(recipe, splits.train, spec.aligner)
+    params = initial.params(model, spec)
+
     with clock.phase("preparing"):
+        # With few examples, what the encoder already makes of them gives the head its start.
+        preview = look_ahead(inputs, spec, model, params, initial.earlier)
+        params |= preview.params
+        lines = [*splits.train, *preview.names]
+        utterances = list(with_swapped_copies(lines, train.swapped_copies, splits.lookups))
+
         # Words become word pieces, and each word's tag goes to its first piece.
-        spec = _model_spec(settings, method, splits, initial, teacher)
-        utterances = list(with_swapped_copies(splits.train, train.swapped_copies))
         if teacher:
             shard = teacher.examples(hosts.own_shard(teacher.with_unlabelled(utterances)), spec)
         else:
             shard = labelled_examples(hosts.own_shard(utterances), spec.aligner, spec.labels)
         examples = hosts.gather_examples(shard)
+        if spec.network.slot_head == "bigram":
+            paths = tag_paths(splits.train, spec.aligner.splitting, spec.labels)
+            params[TRANSITIONS] = transition_scores(paths, spec.network.num_tags)
 
         # Sequences are laid out in rows by padding, bucketing or packing: `train.batching`.
         shards = jax.device_count() * train.accumulation
@@ -185,15 +186,6 @@ def prepare(
     steps = train.epochs * steps_per_epoch
     timeline = Timeline(steps_per_epoch, min(steps, train.max_steps or steps))
 
-    # The pretrained encoder gets new heads. A method may replace them, or any part of the recipe.
-    model = make_model(spec.network, method, settings)
-    bfloat16 = uses_bfloat16(train.precision)
-    in_training = replace(
-        model, dropout=settings.model.dropout, bfloat16=bfloat16, remat=train.remat
-    )
-    recipe = Recipe(in_training, settings, method)
-    method_checks.check_heads(recipe, examples)
-    params = initial.params(model, spec)
     vocabulary = Vocabulary.of(examples.ids, params)
     params = vocabulary.shrink(params)
     with clock.phase("compiling"):
@@ -206,18 +198,24 @@ def prepare(
         recipe = replace(recipe, stacks=Stacks.of(recipe.trainable(params)))
     room = steps_per_call(params, plan)
     experiment = Experiment(
-        recipe, spec, model, splits, examples, plan, timeline, vocabulary, learning_rates, room
+        recipe,
+        spec,
+        model,
+        splits,
+        examples,
+        plan,
+        timeline,
+        vocabulary,
+        learning_rates,
+        room,
+        preview,
+        inputs.as_first_release,
     )
     return experiment, state
 
 
-def _model_spec(
-    settings: Settings,
-    method: MethodFile | None,
-    splits: Splits,
-    initial: Initial,
-    teacher: Teacher | None,
-) -> ModelSpec:
+def _model_spec(inputs: Inputs, initial: Initial, teacher: Teacher | None) -> ModelSpec:
+    settings, method, splits = inputs[:3]
     data, model = settings.data, settings.model
     start.check_fits_encoder(settings, initial.architecture)
     max_length = min(data.max_length, initial.architecture.max_position_embeddings)
@@ -228,9 +226,19 @@ def _model_spec(
         kept = earlier.labels if earlier else None
         labels = Labels.from_data(splits.train, data.intent_policy, kept)
         splitting = choose_splitting(splits.train)
+    punctuation = {s.kind for u in splits.train for s in u.slots or () if is_punctuation(s.value)}
+    punctuation.update((earlier and earlier.punctuation_slots) or ())
     return ModelSpec(
-        NetworkSpec(initial.architecture, labels, model.slot_head, model.pooling, model.system),
+        NetworkSpec(
+            initial.architecture,
+            labels,
+            model.slot_head,
+            model.pooling,
+            model.system,
+            model.intent_head,
+        ),
         Aligner(initial.tokenizer, splitting, max_length, model.system == "intent_gating"),
         synonyms=(earlier.synonyms if earlier else Synonyms()) | splits.all_synonyms(),
         own_heads=method.sha256 if method and "make_heads" in method.hooks else None,
+        punctuation_slots=None if inputs.as_first_release else frozenset(punctuation),
     )

@@ -52,7 +52,7 @@ def test_a_five_shot_file_is_trained_on_whole_or_says_that_it_is_not(caplog):
     assert load_splits(DataSettings(shots=5), 0, five).train == five
     assert not caplog.text
     assert len(load_splits(DataSettings(), 0, five).train) == 12
-    assert "set data.shots=5" in caplog.text
+    assert "set data.dev_share=0" in caplog.text
     load_splits(DataSettings(shots=6), 0, five)
     assert "3 of the 3 intents have fewer than 6" in caplog.text
 

@@ -82,8 +82,8 @@ def test_an_int8_answer_does_not_depend_on_its_neighbours(exported):
 def test_an_export_that_disagrees_is_not_written(
     trained, tmp_path, monkeypatch, int8, name, factor
 ):
-    def spoilt(spec, params, int8):
-        return make_graph(spec, params | {name: params[name][::-1] * factor}, int8)
+    def spoilt(spec, params, int8, features):
+        return make_graph(spec, params | {name: params[name][::-1] * factor}, int8, features)
 
     monkeypatch.setattr(export_folder, "make_graph", spoilt)
     with pytest.raises(UserError, match="nothing was written"):

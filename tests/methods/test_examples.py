@@ -88,7 +88,7 @@ def test_a_model_with_its_own_heads_needs_trust_and_is_not_exported(icsl, gated,
     assert np.abs(load_file(copy / "model.safetensors")["gate.kernel"]).max() > 0.01
     assert "slot_gated.py" in icsl("export", copy, tmp_path / "out", status=2)[1]
     # The first release refuses a later version, where it would have answered with stock heads.
-    assert json.loads((copy / "icsl.json").read_text())["format_version"] == 2
+    assert json.loads((copy / "icsl.json").read_text())["format_version"] == 3
 
     (copy / "method.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
     for trust_code in (False, True):

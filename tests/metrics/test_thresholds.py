@@ -5,7 +5,7 @@ from icsl_jax.metrics.thresholds import OperatingPoint, sweep
 
 
 def test_a_sweep_by_hand():
-    true, guesses, tops = zip(
+    true, guesses, chances = zip(
         ("a", "a", 0.96),
         ("a#b", "b#a", 0.65),
         ("a", "b", 0.7),
@@ -18,8 +18,11 @@ def test_a_sweep_by_hand():
         (None, "a", 0.9),
         strict=True,
     )
-    gold, predicted = ([Utterance("x", intent) for intent in side] for side in (true, guesses))
-    found = sweep(gold, predicted, tops, 0.65)
+    predicted = [
+        Utterance("x", guess, in_scope_confidence=chance)
+        for guess, chance in zip(guesses, chances, strict=True)
+    ]
+    found = sweep([Utterance("x", intent) for intent in true], predicted, 0.65)
     assert found.own == OperatingPoint(0.65, 4 / 9, 2 / 4, 2 / 6, 2 / 3, errors=5)
     assert [point.threshold for point in found.points[6:9]] == [0.6, 0.65, 0.7]
     assert found.points[0] == OperatingPoint(0, 6 / 9, 3 / 6, 3 / 6, 1 / 3, errors=5)
@@ -28,8 +31,8 @@ def test_a_sweep_by_hand():
 
 
 def test_a_round_threshold_is_listed_once_and_lines_without_intents_have_no_sweep():
-    lines = [Utterance("x", "a")]
-    found = sweep(lines, lines, [0.5], 0.0)
+    lines = [Utterance("x", "a", in_scope_confidence=0.5)]
+    found = sweep(lines, lines, 0.0)
     assert found.points.count(found.own) == 1
     assert found.own.out_of_scope_recall is None
-    assert sweep([Utterance("x")], lines, [0.5], 0.0) is None
+    assert sweep([Utterance("x")], lines, 0.0) is None

@@ -16,6 +16,7 @@ from tests import commands
 STORED = Path(__file__).with_name("dc86e1d")
 ABOUT = json.loads((STORED / "about.json").read_text())
 CONFIG, WORKDIR = ABOUT["config"], Path(ABOUT["default_workdir"])
+FEW = json.loads((STORED / "few.json").read_text())
 
 
 @pytest.fixture(autouse=True)
@@ -42,12 +43,23 @@ def assert_same_log(path, stored):
     assert_alike(*map(commands.read_json_lines, (path, STORED / stored)), rel=1e-3)
 
 
+def assert_predicts(icsl, model, data, stored, tolerance=3e-4):
+    out, _ = icsl("predict", model, "--input", data, "--json")
+    expected = commands.read_json_lines(STORED / stored)
+    assert_alike([json.loads(line) for line in out.splitlines()], expected, abs=tolerance)
+
+
 @pytest.mark.parametrize("model", ["finished", "crf", "int8"])
 def test_a_model_gives_its_stored_predictions(icsl, model):
-    out, _ = icsl("predict", model, "--input", "data/test.jsonl", "--json")
-    expected = commands.read_json_lines(STORED / f"{model}.predictions.jsonl")
     tolerance = 0.01 if model == "int8" else 3e-4
-    assert_alike([json.loads(line) for line in out.splitlines()], expected, abs=tolerance)
+    assert_predicts(icsl, model, "data/test.jsonl", f"{model}.predictions.jsonl", tolerance)
+
+
+@pytest.mark.parametrize("model", ["finished", "int8", ["finished", "crf"]])
+def test_a_models_scope_is_still_its_top_probability(model):
+    for each in icsl_jax.load(model, threshold=0.7).predict(icsl_jax.read("data/test.jsonl")):
+        assert each.in_scope_confidence == pytest.approx(each.confidence, abs=1e-4)
+        assert each.out_of_scope == (each.in_scope_confidence < 0.7)
 
 
 @pytest.mark.parametrize(
@@ -56,8 +68,9 @@ def test_a_model_gives_its_stored_predictions(icsl, model):
 def test_training_gives_the_released_curve_with_dropout_on(changes, log):
     icsl_jax.train(CONFIG | changes, "new")
     assert_same_log(Path("new/log.jsonl"), log)
+    # The released commit would take its threshold for one on the top probability.
     for name in ("config.json", "model/icsl.json"):
-        assert json.loads(Path("new", name).read_text())["format_version"] == 1
+        assert json.loads(Path("new", name).read_text())["format_version"] == 3
 
 
 def test_a_finished_run_is_found_by_its_name_and_only_read(caplog):
@@ -100,6 +113,32 @@ def test_a_half_finished_run_is_found_and_resumes_to_the_released_result():
     assert len(json.loads((WORKDIR / "config.json").read_text())["sources"]) == 2
 
 
+@pytest.mark.parametrize("workdir", [None, "mine"])
+def test_a_run_with_no_settings_goes_on_with_those_that_it_chose(icsl, workdir):
+    run = Path("few_half").rename(workdir or FEW["default_workdir"])
+    steps = []
+    metrics = icsl_jax.train(FEW["config"], workdir, on_progress=lambda at: steps.append(at.step))
+    assert (steps[0], metrics["train"]["utterances"], metrics["dev"]["n"]) == (21, 12, 3)
+    assert_same_log(run / "log.jsonl", "few.log.jsonl")
+    assert_predicts(icsl, run, "few.yml", "few.predictions.jsonl", 2e-3)
+    assert icsl_jax.train(FEW["config"], workdir) == metrics
+    assert list(Path("runs").iterdir()) == [run] * (workdir is None)
+    assert icsl_jax.train(FEW["config"] | {"seed": 1})["train"]["utterances"] == 15
+
+
+def test_the_folds_that_follow_a_released_one_are_trained_alike(icsl):
+    arguments = [*commands.train_arguments(FEW["config"], "folds"), "--folds=2"]
+    # As if the first fold had just begun: its config.json is all that is read of it.
+    began = json.loads(Path("few_half/config.json").read_text())
+    began["data"]["folds"], began["train"]["max_steps"], began["train"]["epochs"] = 2, 1, 1
+    Path("folds/fold-1").mkdir(parents=True)
+    Path("folds/fold-1/config.json").write_text(json.dumps(began | {"hashes": {}}))
+    icsl(*arguments, "--config.train.max_steps=1", "--config.train.epochs=1")
+    second = json.loads(Path("folds/fold-2/config.json").read_text())
+    assert (second["model"]["intent_head"], second["data"]["dev_share"]) == ("linear", 0.1)
+    assert second["format_version"] < 3
+
+
 @pytest.mark.parametrize("damage", [Path.unlink, lambda log: log.write_bytes(b"\0" * 4096 + b"\n")])
 def test_a_half_finished_run_without_its_log_gets_one_message(damage):
     damage(Path("half/log.jsonl"))
@@ -112,6 +151,7 @@ def test_a_finished_runs_model_is_rebuilt_exported_and_compared(icsl):
     icsl_jax.train(CONFIG, "finished")
     ours, theirs = (load_file(run / "finished/model/model.safetensors") for run in (Path(), STORED))
     np.testing.assert_equal(ours, theirs)
+    assert_predicts(icsl, "finished", "data/test.jsonl", "finished.predictions.jsonl")
     icsl("export", "finished", "int8", "--int8")
     found = json.loads(icsl("compare", "finished", STORED / "finished", "--json")[0])
     assert found["slot_f1"]["difference"] == 0

@@ -7,23 +7,8 @@ import shlex
 import pytest
 
 import icsl_jax
-from icsl_jax.training.auto_settings import auto_settings
 from tests import commands, tiny
 from tests.tiny import marked
-
-
-def test_settings_follow_the_size_of_the_data_but_not_over_the_user(caplog):
-    caplog.set_level("INFO")
-    small, middling, large = (auto_settings({}, count) for count in (500, 10_000, 200_000))
-    assert small.train.epochs > middling.train.epochs > large.train.epochs
-    assert small.model.encoder == middling.model.encoder != large.model.encoder
-    assert f"train.epochs={small.train.epochs}, " in caplog.messages[0]
-    assert auto_settings({"train": {"epochs": 1}}, 500).train.epochs == 1
-
-
-def test_a_wide_encoder_gets_a_lower_rate(tmp_path):
-    wide = {"model.encoder": str(tiny.write_encoder(tmp_path, hidden_size=768))}
-    assert auto_settings(wide, 500).train.learning_rate < auto_settings({}, 500).train.learning_rate
 
 
 def test_sets_roles_and_synonyms_are_predicted(trained_on_sets):
@@ -48,7 +33,7 @@ def test_top_k_is_ranked_and_the_stored_threshold_decides_scope(icsl, trained):
         assert record["ranking"][0] == {key: record[key] for key in ("intent", "confidence")}
         assert confidences == sorted(confidences, reverse=True)
         assert sum(confidences) == pytest.approx(1, abs=1e-3)
-        assert record["out_of_scope"] == (record["confidence"] < threshold)
+        assert record["out_of_scope"] == (record["in_scope_confidence"] < threshold)
 
 
 def test_folds_score_every_line_once(icsl, config, tmp_path):

@@ -31,6 +31,8 @@ class Document:
     """Canonical values for any slot, by the `plain` form of what stands for them."""
     slot_synonyms: dict[str, dict[str, str]] = field(default_factory=dict)
     """The same for single slot types."""
+    lookups: dict[str, list[str]] = field(default_factory=dict)
+    """Further values, by the name of their slot type."""
     rasa_intents: set[str] = field(default_factory=set)
     """The intents that came in one of Rasa's formats, where `a+b` may mean a set."""
     test_sets: dict[str, list[Utterance]] = field(default_factory=dict)
@@ -56,6 +58,10 @@ class Document:
         if table.get(plain(value), canonical) != canonical:
             self.remark("a synonym stands for two values, and the later one is used", place)
         table[plain(value)] = canonical
+
+    def add_lookup(self, name: str, value: str) -> None:
+        if value := " ".join(value.split()):
+            self.lookups.setdefault(name.strip(), []).append(value)
 
     def pass_over(self, names: Iterable[str]) -> None:
         self.unused |= dict.fromkeys(names)

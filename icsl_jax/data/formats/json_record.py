@@ -9,7 +9,10 @@ from icsl_jax.data.formats.records import as_object, name, typed
 from icsl_jax.data.formats.tags import from_words
 from icsl_jax.data.record import INTENT_SEPARATOR, Slot, Utterance
 
-_KEYS = {"text", "intent", "slots", "words", "split", "confidence", "out_of_scope", "ranking"}
+_KEYS = {
+    *("text", "intent", "slots", "words", "split"),
+    *("confidence", "in_scope_confidence", "out_of_scope", "ranking"),
+}
 _SLOT_KEYS = {
     *("start", "end", "label", "value"),
     *("canonical", "role", "group", "confidence", "opens_inside"),
@@ -49,6 +52,7 @@ def from_record(content: Any, file: str, line: int, into: Document) -> Utterance
         line,
         records.clean_split(name(record, keys.split)),
         typed(record, "out_of_scope", bool, "true or false"),
+        in_scope_confidence=_confidence(record, "in_scope_confidence"),
     )
 
 
@@ -108,8 +112,8 @@ def _slot(text: str, content: Any, into: Document) -> Slot:
     return slot
 
 
-def _confidence(record: Record) -> float | None:
-    confidence = typed(record, "confidence", float | int, "a number")
+def _confidence(record: Record, key: str = "confidence") -> float | None:
+    confidence = typed(record, key, float | int, "a number")
     if confidence is not None and not 0 <= confidence <= 1:
-        raise ValueError(f'"confidence" must be from 0 to 1, not {confidence}')
+        raise ValueError(f'"{key}" must be from 0 to 1, not {confidence}')
     return confidence

@@ -14,7 +14,7 @@ from icsl_jax.data.formats.document import Document
 from icsl_jax.data.formats.records import name
 from icsl_jax.data.record import Slot, Utterance
 
-UNUSED_ITEMS = {"regex": "regexes", "lookup": "lookups"}
+UNUSED_ITEMS = {"regex": "regexes"}
 _LINK = r"\(\s*(?:\w+://|mailto:|www\.|\.{0,2}/|#)"
 # No part may hold its own opening bracket, which keeps the search linear.
 _MARK = re.compile(
@@ -28,7 +28,10 @@ _ENTITY_KEYS = {"entity", "role", "group", "value", "start", "end"}
 
 
 def add_example(kind: str, title: str, example: str, file: str, line: int, into: Document) -> None:
-    """One example of an intent or of a synonym, in Rasa's YAML or Markdown."""
+    """One example of an intent, a synonym or a lookup table, in Rasa's YAML or Markdown."""
+    if kind == "lookup":
+        into.add_lookup(title, example)
+        return
     if kind == "synonym":
         into.add_synonym(example, title.strip(), f"{file}:{line}")
         return

@@ -30,8 +30,20 @@ def read(tree: JsonTree, file: str, into: Document) -> None:
                     into.utterances.append(replace(found, slots=None) if is_unmarked else found)
         elif key == "entity_synonyms":
             read_synonyms(tree, data, key, file, into)
+        elif key == "lookup_tables" and isinstance(content, list):
+            for table in content:
+                _read_lookup(table, into)
         elif content:
             into.pass_over([key])
+
+
+def _read_lookup(table: Any, into: Document) -> None:
+    match table:
+        case {"name": str(title), "elements": list(values)}:
+            for value in values:
+                into.add_lookup(title, str(value) if isinstance(value, str | int | float) else "")
+        case _:
+            into.pass_over(["lookup tables that do not list their elements"])
 
 
 def example(item: Any, file: str, line: int, into: Document) -> Utterance:

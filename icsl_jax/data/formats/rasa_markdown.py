@@ -32,6 +32,8 @@ def read(path: Path, encoding: str, into: Document) -> None:
                 raise ValueError("write a heading here, as `## intent:NAME` or `## synonym:VALUE`")
             elif kind in markup.UNUSED_ITEMS:
                 into.pass_over([markup.UNUSED_ITEMS[kind]])
+            elif kind == "lookup" and line[0] not in "-*+":
+                into.pass_over([f"the lookup {title}'s file; list its values in its place"])
             elif line[0] not in "-*+":
                 raise ValueError("an example must be on one line, which starts with `- `")
             elif example := line[1:].strip():

@@ -10,7 +10,7 @@ from icsl_jax.data.formats.lines import LARGEST_DOCUMENT, check_size, first_line
 from icsl_jax.data.formats.trees import Node, read_yaml
 from icsl_jax.errors import UserError
 
-_KINDS = ("intent", "synonym", *markup.UNUSED_ITEMS)
+_KINDS = ("intent", "synonym", "lookup", *markup.UNUSED_ITEMS)
 _OWN_LINE = re.compile(r"nlu\s*:|\s*examples\s*:", re.IGNORECASE)
 _ESCAPE = re.compile(r"\\\\|\\u([0-9a-fA-F]{4})|\\U(000[0-9a-fA-F]{5})")
 
@@ -60,6 +60,10 @@ def _read_item(item: Node, file: str, into: Document) -> None:
         into.pass_over([markup.UNUSED_ITEMS[kind]])
         return
     title = keys[kind].value
+    if kind == "lookup" and not _is_table(keys):
+        # Training does without a table, so a fault in one need not stop it.
+        into.pass_over([f"the lookup at {Path(file).name}:{item.line}, which is no list of values"])
+        return
     if not isinstance(title, str) or not title.strip():
         raise ValueError(f"the {kind} has no name. Write it as `- {kind}: NAME`")
     if "examples" not in keys:
@@ -71,6 +75,15 @@ def _read_item(item: Node, file: str, into: Document) -> None:
     for line, example in examples:
         with into.at(file, line):
             markup.add_example(kind, _unescaped(title), _unescaped(example), file, line, into)
+
+
+def _is_table(keys: dict[str, Node]) -> bool:
+    trial, title = Document(), keys["lookup"].value
+    try:
+        list(_examples(keys["examples"], "", trial))
+    except (KeyError, ValueError, UserError):
+        return False
+    return isinstance(title, str) and bool(title.strip()) and not trial.problems
 
 
 def _unescaped(text: str) -> str:

@@ -1,0 +1,113 @@
+"""Several models with the same labels, which answer as one."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import reduce
+from itertools import tee
+from operator import or_
+from statistics import fmean
+
+import numpy as np
+
+from icsl_jax.data.record import Utterance
+from icsl_jax.errors import UserError, list_names
+from icsl_jax.inference.chain import best_valid_path
+from icsl_jax.inference.decoding import LogProbs
+from icsl_jax.inference.inspection import Inspection
+from icsl_jax.inference.predictor import Predictor
+from icsl_jax.inference.reading import Read
+from icsl_jax.model.calibration import Calibration
+from icsl_jax.model.spec import ModelSpec
+
+
+class Ensemble(Predictor):
+    """Its members meet at the words, so their encoders, tokenizers and heads may differ."""
+
+    def __init__(self, members: Sequence[Predictor]) -> None:
+        self._members, self.spec = members, _combined([member.spec for member in members])
+
+    def __repr__(self) -> str:
+        titles = (f"  {repr(member).splitlines()[0]}" for member in self._members)
+        return "\n".join([f"Ensemble of {len(self._members)} models", *titles])
+
+    def inspect(self, text: str | Utterance) -> Inspection:
+        raise UserError("An ensemble has no states of its own. Load one model, and inspect that.")
+
+    def warm_up(self) -> None:
+        for member in self._members:
+            member.warm_up()
+
+    def read(self, utterances: Iterable[Utterance]) -> Iterator[Read]:
+        copies = zip(self._members, tee(utterances, len(self._members)), strict=True)
+        return map(self._averaged, zip(*(each.read(own) for each, own in copies), strict=True))
+
+    def read_in_steps(self, texts: Sequence[str]) -> Iterator[list[Read] | None]:
+        by_member: list[list[Read]] = []
+        for member in self._members:
+            if by_member:
+                yield None
+            for reads in member.read_in_steps(texts):
+                if reads is None:
+                    yield None
+                else:
+                    by_member.append(reads)
+        yield list(map(self._averaged, zip(*by_member, strict=True)))
+
+    def _averaged(self, reads: Sequence[Read]) -> Read:
+        utterance, votes = reads[0][0], [each for _, each in reads if each]
+        if not votes:
+            return utterance, None
+        pairs = list(zip((each.spec.calibration for each in self._members), votes, strict=True))
+        scaled = np.array([vote.intents / fitted.temperature for fitted, vote in pairs])
+        if self.spec.labels.is_multi:
+            intents = scaled.mean(axis=0)
+        else:
+            intents = _log_mean(scaled - np.logaddexp.reduce(scaled, axis=1, keepdims=True))
+        tags = _log_mean(np.array([vote.tags for vote in votes]))
+        # Each member has its own unit of distance, so they are averaged as log-odds.
+        against = [
+            -fitted.scope_slope * vote.distance - fitted.scope_shift
+            for fitted, vote in pairs
+            if vote.distance is not None
+        ]
+        distance = fmean(against) if against else None
+        return utterance, LogProbs(votes[0].words, intents, tags, best_valid_path(tags), distance)
+
+
+def check_alike(specs: Mapping[str, ModelSpec]) -> None:
+    (first, spec), *others = specs.items()
+    for name, other in others:
+        a, b = spec.labels, other.labels
+        if apart := sorted({*a.intents} ^ {*b.intents} | {*a.slots} ^ {*b.slots}):
+            cause = f"only one of them has {list_names(apart, 5)}"
+        elif a != b:
+            cause = "they differ in data.intent_policy, or in how many intents a text may have"
+        elif spec.aligner.splitting != other.aligner.splitting:
+            cause = "one learnt from words and the other from spans, so they split text differently"
+        else:
+            continue
+        raise UserError(
+            f"{first} and {name} cannot be in one ensemble: {cause}. Train both on the same data."
+        )
+
+
+def _combined(specs: Sequence[ModelSpec]) -> ModelSpec:
+    # A model of the first release has a say in the scope only among its own kind.
+    judges = [spec for spec in specs if spec.scope] or specs
+    calibration = Calibration(
+        slot_slope=fmean(spec.calibration.slot_slope for spec in specs),
+        slot_shift=fmean(spec.calibration.slot_shift for spec in specs),
+        threshold=fmean(spec.calibration.threshold for spec in judges),
+    )
+    known = [spec.punctuation_slots for spec in specs if spec.punctuation_slots is not None]
+    return replace(
+        specs[0],
+        calibration=calibration,
+        synonyms=reduce(or_, (spec.synonyms for spec in reversed(specs))),
+        punctuation_slots=reduce(or_, known) if known else None,
+    )
+
+
+def _log_mean(logs: np.ndarray) -> np.ndarray:
+    mean: np.ndarray = np.logaddexp.reduce(logs) - np.log(len(logs))
+    return mean

@@ -1,0 +1,100 @@
+"""`in_scope_confidence`: its distance, its fit, and its place in the model's folder."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+from scipy.spatial.distance import cdist
+from scipy.special import expit
+from sklearn.covariance import shrunk_covariance
+
+import icsl_jax
+from icsl_jax import UserError, Utterance
+from icsl_jax.model.calibration import Calibration
+from icsl_jax.model.scope import CONTRAST, SHRINKAGE, Scope
+from icsl_jax.training import leave_one_out
+from icsl_jax.training.calibration import fit_scope_confidence
+from tests import commands, tiny
+
+NONSENSE = ["jjjjjj", "qq zz xx vv", "7 8 9 + 4 = 2", "bkg dfh"]
+
+
+def gaussians(count, seed):
+    chance, groups = np.random.default_rng(seed), np.arange(count) % 3
+    return 30 + 4 * np.eye(12)[groups] + chance.normal(
+        0, np.linspace(0.2, 1, 12), (count, 12)
+    ), groups
+
+
+def test_the_distance_is_mahalanobis():
+    (features, groups), (new, _) = gaussians(60, 0), gaussians(9, 1)
+    means = np.array([features[groups == each].mean(0) for each in range(3)])
+    covariance = shrunk_covariance(np.cov((features - means[groups]).T, bias=True), SHRINKAGE)
+    logs = np.sort(2 * np.log(cdist(new, means, "mahalanobis", VI=np.linalg.inv(covariance))))
+    expected = logs[:, 0] - CONTRAST * logs[:, 1:].mean(1)
+    np.testing.assert_allclose(Scope.fit(features, groups).distances(new), expected, atol=1e-3)
+
+
+@pytest.mark.parametrize("features", [np.zeros((2, 4)), np.ones((2, 4)), np.eye(4)[:2]])
+@pytest.mark.parametrize("groups", [[0, 0], [0, 1]])
+def test_data_with_no_spread_still_gives_numbers(features, groups):
+    assert np.isfinite(Scope.fit(features, np.array(groups)).distances(np.eye(4))).all()
+
+
+def test_lines_that_are_left_out_lie_as_far_as_new_ones():
+    features, groups = gaussians(30, 0)
+    scope = Scope.fit(features, groups)
+    new, own = (scope.distances(each).mean() for each in (gaussians(900, 1)[0], features))
+    assert abs(leave_one_out.distances(features, groups)[0] - new) < abs(own - new)
+    assert leave_one_out.distances(features[:3], groups[:3]) is None
+
+
+def test_with_examples_the_confidence_is_the_chance_by_bayes():
+    chance, is_outside = np.random.default_rng(0), np.arange(8000) % 2 == 0
+    distances = chance.normal(4 + is_outside, 0.5)
+    fitted = fit_scope_confidence(Calibration(), distances, is_outside, 0.2)
+    for distance in (4.0, 4.5, 5.0):
+        exact = expit(np.log(4) + (4.5 - distance) / 0.25)
+        assert fitted.of_distance(distance) == pytest.approx(exact, abs=0.02)
+
+
+def test_without_examples_a_few_in_a_hundred_fall_under_a_half():
+    distances = np.random.default_rng(0).normal(4, 0.4, 4000)
+    fitted = fit_scope_confidence(Calibration(), distances, np.zeros(4000, bool), 0.1)
+    assert 0.025 < np.mean([fitted.of_distance(each) < 0.5 for each in distances]) < 0.05
+
+
+@pytest.mark.parametrize("model", ["trained", "exported"])
+def test_nonsense_is_turned_away_and_the_datas_kind_is_kept(request, model):
+    model = icsl_jax.load(request.getfixturevalue(model))
+    assert all(each.out_of_scope for each in model.predict(NONSENSE))
+    assert np.mean([each.out_of_scope for each in model.predict(tiny.utterances(100, 7))]) < 0.15
+
+
+def test_out_of_scope_lines_in_dev_set_the_threshold_and_a_share_of_0_sets_none(config, tmp_path):
+    outside = [Utterance(f"{text} {n}", "oos") for text in NONSENSE for n in range(6)]
+    data = {"dev": [*tiny.utterances(40, 1), *outside]}
+    scores = icsl_jax.train(config, tmp_path / "a", data=data)["dev"]
+    assert scores["out_of_scope_recall"] > 0.9
+    assert icsl_jax.load(tmp_path / "a").spec.calibration.threshold not in (0, 0.5)
+    icsl_jax.train(config | {"data.out_of_scope_share": 0}, tmp_path / "b")
+    assert not any(each.out_of_scope for each in icsl_jax.load(tmp_path / "b").predict(NONSENSE))
+
+
+def test_the_stored_threshold_can_be_edited(exported, tmp_path):
+    path = shutil.copytree(exported, tmp_path / "copy") / "icsl.json"
+    description = json.loads(path.read_text())
+    description["calibration"]["threshold"] = 0
+    path.write_text(json.dumps(description))
+    assert not icsl_jax.load(path.parent).predict(NONSENSE[0]).out_of_scope
+
+
+@pytest.mark.parametrize("damage", [commands.zero_the_middle, lambda path: path.unlink()])
+def test_a_damaged_scope_is_refused_and_rebuilt(exact_config, exact_run, tmp_path, damage):
+    run = shutil.copytree(exact_run, tmp_path / "run")
+    damage(run / "model/scope.safetensors")
+    with pytest.raises(UserError, match=r"damaged: .*scope\.safetensors"):
+        icsl_jax.load(run)
+    icsl_jax.train(exact_config, run)
+    assert icsl_jax.load(run).predict(NONSENSE) == icsl_jax.load(exact_run).predict(NONSENSE)
