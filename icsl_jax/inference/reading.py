@@ -13,6 +13,7 @@ from icsl_jax.data.packing import pack
 from icsl_jax.data.record import Utterance
 from icsl_jax.inference.chain import Chain
 from icsl_jax.inference.decoding import LogProbs
+from icsl_jax.model.scope import with_length
 from icsl_jax.model.spec import ModelSpec, Shapes
 
 ROW_WIDTH = 64
@@ -34,7 +35,7 @@ class Runner(Protocol):
     shapes: Shapes | None
 
     def __call__(self, batches: Iterable[Batch]) -> Iterator[Outputs]:
-        """The first of the vectors are the features that a `Scope` reads."""
+        """The first of the vectors are the mean states that a `Scope` reads."""
 
     def look_inside(self, batch: Batch) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The logits of intents and of tags, and every layer's states."""
@@ -62,7 +63,8 @@ class Packed:
                     found[member] = (
                         intents[row, segment].copy(),
                         tags[row, column:][window.first_pieces],
-                        *(each[row, segment].copy() for each in vectors),
+                        *(with_length(each[row, segment], len(window.ids)) for each in vectors[:1]),
+                        *(each[row, segment].copy() for each in vectors[1:]),
                     )
                     column += len(window.ids)
         return [found[index] for index in range(len(self._windows))]

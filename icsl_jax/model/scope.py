@@ -1,50 +1,68 @@
 """How far a text lies from the training data. docs/confidence.md has the method."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 from jaxtyping import Float, Int
 
-Features = Float[np.ndarray, "utterances features"]
-SHRINKAGE = 0.8
+Features = Float[np.ndarray, "utterances hidden+1"]
+"""For each utterance, what `with_length` gives."""
+SHRINKAGE = 0.4
 """Of the covariance towards a sphere. A few hundred lines cannot settle it in 384 dimensions."""
 CONTRAST = 0.3
 """A text that is merely unusual is far from every intent, so that much of it is discounted."""
-_TINY = 1e-6
+_STEEPEST, _TINY = 0.5, 1e-6
+
+
+def with_length(
+    states: Float[np.ndarray, " hidden"], pieces: int
+) -> Float[np.ndarray, " hidden+1"]:
+    return np.append(states, np.float32(np.log(pieces)))
 
 
 @dataclass(frozen=True, eq=False)
 class Scope:
     """A Gaussian for each intent, with one covariance for all."""
 
-    whitening: Float[np.ndarray, "features features"]
-    centres: Float[np.ndarray, "centres features"]
+    whitening: Float[np.ndarray, "hidden hidden"]
+    centres: Float[np.ndarray, "centres hidden"]
     """The means, after whitening."""
+    by_length: Float[np.ndarray, " 2"]
+    """A mean of few pieces strays further. This is the allowance's slope, and where it ends."""
 
     @classmethod
     def fit(cls, features: Features, groups: Int[np.ndarray, " utterances"]) -> "Scope":
         """`groups` are numbered from 0, with none empty."""
-        means = np.zeros((groups.max() + 1, features.shape[1]))
-        np.add.at(means, groups, features)
+        states, lengths = features[:, :-1], features[:, -1]
+        means = np.zeros((groups.max() + 1, states.shape[1]))
+        np.add.at(means, groups, states)
         means /= np.bincount(groups)[:, None]
-        residuals = features - means[groups]
+        residuals = states - means[groups]
         covariance = residuals.T @ residuals / len(residuals)
-        # With one line to an intent there is no spread to go by.
-        sphere = max(covariance.diagonal().mean(), 1e-4 * np.square(features).mean(), _TINY)
+        # Copies of one line have no spread to go by.
+        sphere = max(covariance.diagonal().mean(), 1e-4 * np.square(states).mean(), _TINY)
         shrunk = (1 - SHRINKAGE) * covariance + SHRINKAGE * sphere * np.eye(len(covariance))
         whitening = np.linalg.cholesky(np.linalg.inv(shrunk))
-        return cls(whitening.astype(np.float32), (means @ whitening).astype(np.float32))
+        level = cls(*(a.astype(np.float32) for a in (whitening, means @ whitening, np.zeros(2))))
+        # A line that is its intent's only one lies at its centre, whatever its length.
+        has_peer = np.bincount(groups)[groups] > 1
+        apart = lengths[has_peer] - lengths[has_peer].sum() / max(1, has_peer.sum())
+        fall = -apart @ level.distances(features[has_peer]) / (apart @ apart + _TINY)
+        by_length = np.array([np.clip(fall, 0, _STEEPEST), lengths.max()], np.float32)
+        return replace(level, by_length=by_length)
 
     def distances(self, features: Features) -> Float[np.ndarray, " utterances"]:
         """The log of the nearest centre's squared distance, less a part of the others' mean log."""
-        whitened = (features @ self.whitening).astype(np.float64)
-        centres, lengths = self._exact_centres
-        squares = np.square(whitened).sum(1, keepdims=True) - 2 * whitened @ centres + lengths
+        whitened = (features[:, :-1] @ self.whitening).astype(np.float64)
+        centres, norms = self._exact_centres
+        squares = np.square(whitened).sum(1, keepdims=True) - 2 * whitened @ centres + norms
         logs = np.log(np.maximum(squares, _TINY))
         nearest = logs.min(1)
-        others = (logs.sum(1) - nearest) / max(1, len(lengths) - 1)
-        distances: np.ndarray = nearest - CONTRAST * others
+        others = (logs.sum(1) - nearest) / max(1, len(norms) - 1)
+        slope, longest = self.by_length
+        allowance = slope * np.maximum(longest - features[:, -1], 0)
+        distances: np.ndarray = nearest - CONTRAST * others - allowance
         return distances
 
     @cached_property

@@ -20,10 +20,10 @@ FEWEST_LINES = 20
 """In scope or out of it. With fewer in dev, a threshold fitted to them would be mostly noise."""
 TURNED_AWAY_SHARE = 0.02
 """Of dev's right answers, under the first release's rule."""
-DEVIATIONS = 1.8
-"""How far above the mean of in-scope distances the confidence is a half."""
+DEVIATIONS = 1.7
+"""How far above the median of in-scope distances the confidence is a half."""
 ODDS_PER_DEVIATION = 3.0
-"""In log-odds, so that a line at the mean distance has 0.996."""
+"""In log-odds, so that a line at the median has 0.994."""
 _LEAST_DEVIATION = 0.05
 _PULL = 1.0
 """Towards leaving confidences as they are, which matters when dev is small."""
@@ -62,11 +62,17 @@ def calibrate(
     return replace(fitted, threshold=threshold)
 
 
-def around(calibration: Calibration, mean: float, deviation: float) -> Calibration:
-    """For in-scope distances of this mean and deviation, with no example of any other."""
-    deviation = max(deviation, _LEAST_DEVIATION)
+def spread(distances: Float[np.ndarray, " n"]) -> tuple[float, float]:
+    """The median, and the deviation above it. Near copies of train lie far below, and say nothing."""
+    middle = float(np.median(distances))
+    deviation = np.sqrt(np.square(distances[distances >= middle] - middle).mean())
+    return middle, max(float(deviation), _LEAST_DEVIATION)
+
+
+def around(calibration: Calibration, middle: float, deviation: float) -> Calibration:
+    """For in-scope distances of this `spread`, with no example of any other."""
     slope = -ODDS_PER_DEVIATION / deviation
-    shift = -slope * (mean + DEVIATIONS * deviation)
+    shift = -slope * (middle + DEVIATIONS * deviation)
     return replace(calibration, scope_slope=slope, scope_shift=shift)
 
 
@@ -76,13 +82,13 @@ def fit_scope_confidence(
     inside = distances[~is_outside]
     if len(inside) < FEWEST_LINES:
         return prior
-    mean, deviation = float(inside.mean()), max(float(inside.std(ddof=1)), _LEAST_DEVIATION)
+    middle, deviation = spread(inside)
     if is_outside.sum() < FEWEST_LINES or not share:
-        return around(prior, mean, deviation)
+        return around(prior, middle, deviation)
 
     # Logistic regression, on traffic of which `share` is out of scope.
     weights = np.where(is_outside, share / is_outside.mean(), (1 - share) / (1 - is_outside.mean()))
-    standard, signs = (distances - mean) / deviation, np.where(is_outside, 1, -1)
+    standard, signs = (distances - middle) / deviation, np.where(is_outside, 1, -1)
 
     def loss(line: np.ndarray) -> float:
         each = np.logaddexp(0, signs * (line[1] - line[0] * standard))
@@ -91,7 +97,7 @@ def fit_scope_confidence(
     start = [ODDS_PER_DEVIATION, ODDS_PER_DEVIATION * DEVIATIONS]
     fall, shift = minimize(loss, start, bounds=[(0.05, 20), (None, None)]).x
     slope = float(-fall / deviation)
-    return replace(prior, scope_slope=slope, scope_shift=float(shift - slope * mean))
+    return replace(prior, scope_slope=slope, scope_shift=float(shift - slope * middle))
 
 
 def fit_temperature(

@@ -20,8 +20,7 @@ ENOUGH_LINES, FEWEST_SHOTS = 3_000, 10
 
 
 class Vectors(NamedTuple):
-    features: Float[np.ndarray, "lines features"]
-    """What a `Scope` reads."""
+    features: Features
     pooled: Float[np.ndarray, "lines pooled"]
     """What the intent head reads."""
 

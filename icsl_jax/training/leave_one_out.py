@@ -8,9 +8,10 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from icsl_jax.model.scope import Features, Scope
+from icsl_jax.training.calibration import spread
 
 TEMPERATURE_IF_ALL_RIGHT = 0.71
-SPREAD_FACTOR = 1.3
+SPREAD_FACTOR = 1.35
 """Training draws typical texts in and leaves odd ones, so their distances come to vary more."""
 _FOLDS = 10
 Groups = Int[np.ndarray, " lines"]
@@ -26,7 +27,7 @@ def temperature(cosines: Float[np.ndarray, "lines intents"], intents: Groups) ->
 
 
 def distances(features: Features, groups: Groups) -> tuple[float, float] | None:
-    """The mean and deviation to expect of new lines in scope, if any intent has two lines."""
+    """The median and deviation to expect of new lines in scope, if any intent has two lines."""
     folds = np.empty(len(groups), int)
     folds[np.argsort(groups, kind="stable")] = np.arange(len(groups)) % _FOLDS
     folds[np.bincount(groups)[groups] < 2] = -1
@@ -36,5 +37,5 @@ def distances(features: Features, groups: Groups) -> tuple[float, float] | None:
     ]
     if not found:
         return None
-    every = np.concatenate(found)
-    return float(every.mean()), float(SPREAD_FACTOR * every.std(ddof=1))
+    middle, deviation = spread(np.concatenate(found))
+    return middle, SPREAD_FACTOR * deviation

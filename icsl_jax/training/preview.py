@@ -33,7 +33,7 @@ class Preview:
     """The intents' names that are to be training lines."""
     temperature: float = 1.0
     distances: tuple[float, float] | None = None
-    """The mean and deviation that lines in scope will have, where dev is too small to tell."""
+    """The median and deviation that lines in scope will have, where dev is too small to tell."""
 
 
 def look_ahead(

@@ -163,7 +163,8 @@ def test_a_rasa_project_is_read_whole_and_what_is_unused_is_named_once(write, tm
     assert len(utterances) == 6
     assert (utterances[-1].line, utterances[-1].slots[0].canonical) == (6, "12:00")
     assert [record.getMessage() for record in caplog.records] == [
-        f"Not used from {tmp_path}: regexes, stories, lookups."
+        f"Not used from {tmp_path}: regexes, stories, the lookup at b.yaml:2, which is no list "
+        "of values."
     ]
 
 

@@ -111,7 +111,7 @@ def test_the_first_releases_runs_hold_nothing_foreign(config):
 
 def test_folds_replace_only_their_own_metrics(icsl, config, trained, tmp_path, monkeypatch):
     run = RunFolder(trained)
-    monkeypatch.setattr("icsl_jax.training.folds.run", lambda *_: (run, run.read_metrics()))
+    monkeypatch.setattr("icsl_jax.training.folds.run", lambda *_, **__: (run, run.read_metrics()))
     arguments = [*commands.train_arguments(config, tmp_path), "--folds", 2]
     mine = put(tmp_path / "metrics.json", '{"test": {"f1": 1}, "folds": []}')
     assert f"{mine} would be overwritten" in icsl(*arguments, status=2)[1]

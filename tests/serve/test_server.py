@@ -31,6 +31,19 @@ def test_one_text_gives_a_record_and_several_a_list(client, exported):
         assert many.json() == [each.to_dict() for each in model.predict(some)]
 
 
+def test_a_request_may_bring_a_threshold_and_the_intents_to_choose_from(client, exported):
+    model = icsl_jax.load(exported)
+    for asked in ({"threshold": 1}, {"intents": ["alarm", "greet"], "top_k": 3}):
+        reply = client.post("/predict", json={"text": "fly to Oslo", **asked}).json()
+        assert reply == model.predict("fly to Oslo", **asked).to_dict()
+        assert reply["out_of_scope"]
+    assert not client.post("/predict", json={"text": "fly to Oslo"}).json()["out_of_scope"]
+    for asked in ({"threshold": 2}, {"intents": []}, {"intents": ["alram"]}):
+        refused = client.post("/predict", json={"texts": ["a"], **asked})
+        assert refused.status_code == 422
+    assert "Did you mean alarm?" in refused.json()["detail"]
+
+
 def test_rasas_clients_get_rasas_shape(client):
     as_curl_sends = {"content-type": "application/x-www-form-urlencoded"}
     body = '{"text": "fly to Oslo", "message_id": "1"}'

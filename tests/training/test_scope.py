@@ -12,7 +12,7 @@ from sklearn.covariance import shrunk_covariance
 import icsl_jax
 from icsl_jax import UserError, Utterance
 from icsl_jax.model.calibration import Calibration
-from icsl_jax.model.scope import CONTRAST, SHRINKAGE, Scope
+from icsl_jax.model.scope import CONTRAST, SHRINKAGE, Scope, with_length
 from icsl_jax.training import leave_one_out
 from icsl_jax.training.calibration import fit_scope_confidence
 from tests import commands, tiny
@@ -22,18 +22,31 @@ NONSENSE = ["jjjjjj", "qq zz xx vv", "7 8 9 + 4 = 2", "bkg dfh"]
 
 def gaussians(count, seed):
     chance, groups = np.random.default_rng(seed), np.arange(count) % 3
-    return 30 + 4 * np.eye(12)[groups] + chance.normal(
-        0, np.linspace(0.2, 1, 12), (count, 12)
-    ), groups
+    noise = chance.normal(0, np.linspace(0.2, 1, 12), (count, 12))
+    return np.c_[30 + 4 * np.eye(12)[groups] + noise, np.ones(count)], groups
 
 
 def test_the_distance_is_mahalanobis():
     (features, groups), (new, _) = gaussians(60, 0), gaussians(9, 1)
-    means = np.array([features[groups == each].mean(0) for each in range(3)])
-    covariance = shrunk_covariance(np.cov((features - means[groups]).T, bias=True), SHRINKAGE)
-    logs = np.sort(2 * np.log(cdist(new, means, "mahalanobis", VI=np.linalg.inv(covariance))))
+    states = features[:, :-1]
+    means = np.array([states[groups == each].mean(0) for each in range(3)])
+    covariance = shrunk_covariance(np.cov((states - means[groups]).T, bias=True), SHRINKAGE)
+    logs = np.sort(
+        2 * np.log(cdist(new[:, :-1], means, "mahalanobis", VI=np.linalg.inv(covariance)))
+    )
     expected = logs[:, 0] - CONTRAST * logs[:, 1:].mean(1)
     np.testing.assert_allclose(Scope.fit(features, groups).distances(new), expected, atol=1e-3)
+
+
+def test_short_texts_are_allowed_to_stray_as_far_as_trains_do():
+    chance, pieces = np.random.default_rng(0), np.arange(2000) % 20 + 3
+    states = chance.normal(0, pieces[:, None] ** -0.2, (2000, 12))
+    features = np.array(list(map(with_length, states, pieces)))
+    scope = Scope.fit(features, np.zeros(2000, int))
+    distances = scope.distances(features)
+    assert distances[pieces < 6].mean() == pytest.approx(distances[pieces > 19].mean(), abs=0.1)
+    longest, longer = scope.distances(np.array([with_length(states[0], n) for n in (22, 100)]))
+    assert longest == pytest.approx(longer)
 
 
 @pytest.mark.parametrize("features", [np.zeros((2, 4)), np.ones((2, 4)), np.eye(4)[:2]])
@@ -45,7 +58,7 @@ def test_data_with_no_spread_still_gives_numbers(features, groups):
 def test_lines_that_are_left_out_lie_as_far_as_new_ones():
     features, groups = gaussians(30, 0)
     scope = Scope.fit(features, groups)
-    new, own = (scope.distances(each).mean() for each in (gaussians(900, 1)[0], features))
+    new, own = (np.median(scope.distances(each)) for each in (gaussians(900, 1)[0], features))
     assert abs(leave_one_out.distances(features, groups)[0] - new) < abs(own - new)
     assert leave_one_out.distances(features[:3], groups[:3]) is None
 
@@ -59,10 +72,12 @@ def test_with_examples_the_confidence_is_the_chance_by_bayes():
         assert fitted.of_distance(distance) == pytest.approx(exact, abs=0.02)
 
 
-def test_without_examples_a_few_in_a_hundred_fall_under_a_half():
+@pytest.mark.parametrize("copies", [0, 400])
+def test_without_examples_a_few_in_a_hundred_fall_under_a_half(copies):
     distances = np.random.default_rng(0).normal(4, 0.4, 4000)
+    distances[:copies] = -3
     fitted = fit_scope_confidence(Calibration(), distances, np.zeros(4000, bool), 0.1)
-    assert 0.025 < np.mean([fitted.of_distance(each) < 0.5 for each in distances]) < 0.05
+    assert 0.025 < np.mean([fitted.of_distance(each) < 0.5 for each in distances]) < 0.06
 
 
 @pytest.mark.parametrize("model", ["trained", "exported"])
