@@ -12,7 +12,7 @@ from icsl_jax.runs.folder import find_models
 
 # How its tokenizer was set up is the teacher's own affair.
 _NOT_INHERITED = ("data.lowercase", "data.special_tokens")
-_OF_ITS_DATA = (*SOURCE_KEYS, TESTS, "data.shots", "data.fraction")
+_OF_ITS_DATA = (*SOURCE_KEYS, TESTS, "data.shots", "data.fraction", "data.dev_share")
 
 
 def run(options: argparse.Namespace) -> None:

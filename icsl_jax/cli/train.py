@@ -78,6 +78,8 @@ def train(config: dict[str, Any], options: argparse.Namespace) -> None:
     # A run may hold test scores from before, and this command was asked to show none.
     tests = {"test": metrics["test"], **metrics.get("tests", {})} if shows_test else {}
     print_scores({name: each for name, each in ({"dev": metrics["dev"]} | tests).items() if each})
+    if not (metrics["dev"] or metrics["test"] or metrics.get("tests")):
+        print("It trained on every line, so none is left to score. --folds 5 gives an estimate.")
     ran = metrics["train"]
     has_own_heads = folder.model.joinpath(METHOD).exists()
     print(

@@ -15,7 +15,7 @@ from icsl_jax.runs.folder import find_model
 
 Keys = dict[str, Any]
 SMALL_BELOW, LARGE_FROM = 2_000, 50_000
-NONE_TO_SPARE_BELOW, FEW_BELOW = 20, 100
+NONE_TO_SPARE_UP_TO, FEW_BELOW = 10, 100
 """Lines of the median intent."""
 DEEPER_ENCODER = "sentence-transformers/all-MiniLM-L12-v2"
 _INHERITED = (
@@ -30,7 +30,7 @@ def choose_dev_share(given: Mapping[str, Any], splits: Splits) -> Keys:
     is_needed = asked.train.patience or given.get("train.keep", "last") != "last"
     if "data.dev_share" in given or splits.dev or is_needed or asked.data.is_sampled:
         return {}
-    is_scarce = _cosine_shots(given, splits.train) < NONE_TO_SPARE_BELOW
+    is_scarce = _cosine_shots(given, splits.train) <= NONE_TO_SPARE_UP_TO
     return {"data.dev_share": 0.0} if is_scarce else {}
 
 

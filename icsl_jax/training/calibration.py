@@ -63,10 +63,11 @@ def calibrate(
 
 
 def spread(distances: Float[np.ndarray, " n"]) -> tuple[float, float]:
-    """The median, and the deviation above it. Near copies of train lie far below, and say nothing."""
+    """The median, and the deviation above it. Near copies of train lie far below, and mislead."""
     middle = float(np.median(distances))
     deviation = np.sqrt(np.square(distances[distances >= middle] - middle).mean())
-    return middle, max(float(deviation), _LEAST_DEVIATION)
+    # Widened about as Student's t would, since both are estimates.
+    return middle, max(float(deviation) * (1 + 3 / len(distances)), _LEAST_DEVIATION)
 
 
 def around(calibration: Calibration, middle: float, deviation: float) -> Calibration:

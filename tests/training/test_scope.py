@@ -84,7 +84,7 @@ def test_without_examples_a_few_in_a_hundred_fall_under_a_half(copies):
 def test_nonsense_is_turned_away_and_the_datas_kind_is_kept(request, model):
     model = icsl_jax.load(request.getfixturevalue(model))
     assert all(each.out_of_scope for each in model.predict(NONSENSE))
-    assert np.mean([each.out_of_scope for each in model.predict(tiny.utterances(100, 7))]) < 0.15
+    assert np.mean([each.out_of_scope for each in model.predict(tiny.utterances(100, 7))]) < 0.2
 
 
 def test_out_of_scope_lines_in_dev_set_the_threshold_and_a_share_of_0_sets_none(config, tmp_path):

@@ -1,0 +1,46 @@
+import json
+import sys
+import time
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import icsl_jax
+from experiments.no_settings.cases import Case, cases
+from experiments.no_settings.tables import RESULTS, tables
+from icsl_jax.config.settings import flatten
+from icsl_jax.runs.folder import RunFolder
+from icsl_jax.system import atomic
+from icsl_jax.training.train import run
+
+
+def run_case(case: Case, seed: int, scratch: Path) -> dict[str, object]:
+    config, data = flatten(case.config) | {"seed": seed}, case.data(seed, scratch)
+    folder = RunFolder(scratch / "run")
+    began = time.monotonic()
+    _, metrics = run(config, folder.path, None, False, data, as_first_release=case.as_first_release)
+    seconds, stored = time.monotonic() - began, folder.read_config()
+    return {
+        "test": metrics["test"],
+        "tests": metrics.get("tests", {}),
+        "measured": case.measure(icsl_jax.load(folder.path), seed) if case.measure else {},
+        "utterances": metrics["train"]["utterances"],
+        "steps": metrics["train"]["steps"],
+        "seconds": round(seconds, 1),
+        **{key: stored[key] for key in ("commit", "cpu", "precision")},
+    }
+
+
+def stored_results() -> dict[str, dict[str, object]]:
+    return json.loads(RESULTS.read_text("utf-8")) if RESULTS.exists() else {}
+
+
+if __name__ == "__main__":
+    for case in (case for start in sys.argv[1:] for case in cases() if case.name.startswith(start)):
+        for seed in (s for s in case.seeds if str(s) not in stored_results().get(case.name, {})):
+            with TemporaryDirectory() as scratch:
+                result = run_case(case, seed, Path(scratch))
+            results = stored_results()
+            results.setdefault(case.name, {})[str(seed)] = result
+            atomic.write_json(RESULTS, results)
+            print(f"Finished {case.name}, seed {seed}.", file=sys.stderr)
+    print(*tables(stored_results()).values(), sep="\n", end="")

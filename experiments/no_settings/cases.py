@@ -1,0 +1,138 @@
+"""The runs: what each trains on, and what is measured of its model."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import icsl_jax
+from icsl_jax import Utterance
+from icsl_jax.data import benchmarks, drawing, writers
+from icsl_jax.data.record import means_out_of_scope, plain
+from icsl_jax.data.splits import by_split
+from icsl_jax.inference.predictor import Predictor
+from icsl_jax.metrics.mistakes import slot_values
+
+FEW_SHOT = ("banking77", "clinc150", "hwu64")
+MPNET = "sentence-transformers/all-mpnet-base-v2"
+MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+Data = Mapping[str, Any] | str | Path
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    data: Callable[[int, Path], Data | None]
+    """For a seed, with a folder for any file that it needs."""
+    seeds: Sequence[int] = (0, 1, 2)
+    config: Mapping[str, Any] = field(default_factory=dict)
+    as_first_release: bool = False
+    measure: Callable[[Predictor, int], dict[str, float]] | None = None
+
+
+def cases() -> Iterator[Case]:
+    for name in FEW_SHOT:
+        five, ten = (partial(_without_dev, f"{name}_{shots}shot") for shots in (5, 10))
+        yield Case(f"5-shot {name}", five)
+        yield Case(f"5-shot {name}, first release", five, [0], as_first_release=True)
+        yield Case(f"10-shot {name}", ten)
+        yield Case(f"mpnet {name}", five, [0], {"model.encoder": MPNET})
+    yield Case("5-shot hwu64, codes", _with_codes)
+    for name in ("mit_restaurant", "snips"):
+        yield Case(f"slots {name}", partial(_sampled, name))
+        yield Case(f"slots {name}, first release", partial(_sampled, name), as_first_release=True)
+    for title, has_tables in (("lookups with", True), ("lookups without", False)):
+        yield Case(title, partial(_as_rasa, has_tables), measure=_recall_of_new_values)
+    yield Case("scope banking77_oos", _ten_of_banking, measure=_caught_at_five_percent)
+    demo = icsl_jax.load_config("demo").to_dict()
+    yield Case("scope demo", lambda *_: None, config=demo, measure=_caught_of_clinc)
+    for name in ("hwu64", "clinc150", "snips_cased"):
+        yield Case(f"whole {name}", lambda *_, name=name: name, [0])
+    yield Case("whole mixsnips_clean", _mixsnips, [0], {"data.intent_policy": "multi"})
+    yield Case("whole xsid", lambda *_: "xsid", [0], {"model.encoder": MULTILINGUAL})
+
+
+def _parts(name: str) -> dict[str, list[Utterance]]:
+    return by_split(icsl_jax.read(name))
+
+
+def _without_dev(name: str, *_: object) -> dict[str, list[Utterance]]:
+    return {split: lines for split, lines in _parts(name).items() if split != "dev"}
+
+
+def _with_codes(*_: object) -> Data:
+    parts = _without_dev("hwu64_5shot")
+    names = sorted({line.intent for line in parts["train"]})
+    return {
+        split: [replace(line, intent=f"INT_{names.index(line.intent):02}") for line in lines]
+        for split, lines in parts.items()
+    }
+
+
+def _sampled(name: str, seed: int, *_: object) -> dict[str, list[Utterance]]:
+    """10 lines an intent or, where there are no intents, 200 lines."""
+    train, test = (_parts(name)[split] for split in ("train", "test"))
+    shots = 10 * bool(train[0].intent)
+    return {"train": drawing.sample(train, shots, 200 / len(train), seed), "test": test}
+
+
+def _as_rasa(has_tables: bool, seed: int, folder: Path) -> Data:
+    """The SNIPS sample. Its tables list the values in the whole of train, and none from test."""
+    sample, tables = _sampled("snips", seed), dict[str, list[str]]()
+    for slot in (slot for line in _parts("snips")["train"] for slot in line.slots or ()):
+        tables.setdefault(slot.label, []).append(slot.value)
+    writers.write_rasa_yaml(sample["train"], folder / "nlu.yml", {}, tables if has_tables else {})
+    return sample | {"train": folder / "nlu.yml"}
+
+
+def _recall_of_new_values(model: Predictor, seed: int) -> dict[str, float]:
+    sample = _sampled("snips", seed)
+    known, listed = slot_values(sample["train"]), slot_values(_parts("snips")["train"])
+    found: dict[str, list[bool]] = {"listed": [], "unlisted": []}
+    for gold, guess in zip(sample["test"], model.predict(sample["test"]), strict=True):
+        spans = {(slot.start, slot.end, slot.kind) for slot in guess.slots or ()}
+        for slot in (slot for slot in gold.slots or () if plain(slot.value) not in known):
+            kind = "listed" if plain(slot.value) in listed else "unlisted"
+            found[kind].append((slot.start, slot.end, slot.kind) in spans)
+    return {kind: float(np.mean(each)) for kind, each in found.items()}
+
+
+def _banking(part: str) -> list[Utterance]:
+    return icsl_jax.read(benchmarks.locate("banking77_oos") / part)
+
+
+def _ten_of_banking(seed: int, *_: object) -> Data:
+    return {"train": drawing.sample(_banking("train"), 10, 1.0, seed), "test": _banking("test")}
+
+
+def _caught_at_five_percent(model: Predictor, _: int) -> dict[str, float]:
+    parts = {"inside": "test", "near": "id-oos/test", "far": "ood-oos/test"}
+    answers = {name: model.predict(_banking(part)) for name, part in parts.items()}
+    found = {
+        f"{name} at its own": float(np.mean([each.out_of_scope for each in answers[name]]))
+        for name in parts
+    }
+    for key in ("in_scope_confidence", "confidence"):
+        values = {name: np.array([getattr(a, key) for a in answers[name]]) for name in parts}
+        least = np.quantile(values["inside"], 0.05, method="lower")
+        found |= {
+            f"{name} by {key}": float(np.mean(values[name] < least)) for name in ("near", "far")
+        }
+    return found
+
+
+def _caught_of_clinc(model: Predictor, _: int) -> dict[str, float]:
+    outside = [line for line in _parts("clinc150")["test"] if means_out_of_scope(line.intent)]
+    return {
+        name: float(np.mean([each.out_of_scope for each in model.predict(lines)]))
+        for name, lines in (("inside", _parts("demo")["test"]), ("outside", outside))
+    }
+
+
+def _mixsnips(*_: object) -> Data:
+    """It has no train set, so its dev set serves as one."""
+    folder = benchmarks.locate("mixsnips_clean")
+    return {"train": icsl_jax.read(folder / "dev.txt"), "test": folder / "test.txt"}

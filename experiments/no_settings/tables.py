@@ -1,0 +1,126 @@
+"""The tables in the docs, from the stored results."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from experiments.no_settings.cases import FEW_SHOT
+from icsl_jax.metrics.scores import percent
+from icsl_jax.study.tables import markdown_table
+
+RESULTS = Path(__file__).with_name("results.json")
+Results = Mapping[str, Mapping[str, Any]]
+
+
+def tables(results: Results) -> dict[str, str]:
+    def values(case: str, *keys: str) -> list[float]:
+        found = list(results.get(case, {}).values())
+        for key in keys:
+            found = [each[key] for each in found]
+        return [each for each in found if each is not None]
+
+    def mean(case: str, *keys: str) -> str:
+        return percent(fmean(found) if (found := values(case, *keys)) else None)
+
+    def seeds(case: str, *keys: str) -> str:
+        """The mean, and then each seed if there are several."""
+        each = ", ".join(f"{100 * value:.1f}" for value in values(case, *keys))
+        return mean(case, *keys) + f" ({each})" * ("," in each)
+
+    def seconds(case: str) -> str:
+        return f"{found[0]:.0f} s" if (found := values(case, "seconds")) else "-"
+
+    def few(title: str, case: str, cell: Any, *keys: str) -> list[str]:
+        return [title, *(cell(case.format(name), *keys) for name in FEW_SHOT)]
+
+    accuracy, error = ("test", "intent_accuracy"), ("test", "calibration_error")
+    whole = ("intent_accuracy", "slot_f1", "slot_f1_overlap", "sentence_accuracy", error[1])
+    rows = {
+        "intents": [
+            ["", "Banking77", "CLINC150", "HWU64"],
+            few("5-shot, MiniLM", "5-shot {}", seeds, *accuracy),
+            few("its calibration error", "5-shot {}", mean, *error),
+            few("with codes for names", "5-shot {}, codes", seeds, *accuracy),
+            few("with the first release's choices", "5-shot {}, first release", seeds, *accuracy),
+            few("5-shot, all-mpnet-base-v2", "mpnet {}", seeds, *accuracy),
+            few("its calibration error", "mpnet {}", mean, *error),
+            few("10-shot, MiniLM", "10-shot {}", seeds, *accuracy),
+            few("its calibration error", "10-shot {}", mean, *error),
+            few("a whole 5-shot MiniLM run", "5-shot {}", seconds),
+            few("with the first release's choices", "5-shot {}, first release", seconds),
+        ],
+        "slots": [
+            ["data", "choices", "slot F1", "intent (same set)", "a whole run"],
+            *(
+                [
+                    title,
+                    choices,
+                    seeds(case, "test", "slot_f1"),
+                    mean(case, *accuracy),
+                    seconds(case),
+                ]
+                for name, title in (
+                    ("mit_restaurant", "MIT, 200 lines"),
+                    ("snips", "SNIPS, 10-shot"),
+                )
+                for choices, case in (
+                    ("today's", f"slots {name}"),
+                    ("the first release's", f"slots {name}, first release"),
+                )
+            ),
+        ],
+        "lookups": [
+            ["", "slot F1", "recall of new values in a table", "of new values in none"],
+            *(
+                [
+                    f"{kind} tables",
+                    seeds(f"lookups {kind}", "test", "slot_f1"),
+                    *(seeds(f"lookups {kind}", "measured", key) for key in ("listed", "unlisted")),
+                ]
+                for kind in ("without", "with")
+            ),
+        ],
+        "scope": [
+            ["model", "threshold", "in scope", "near", "far"],
+            *(
+                [
+                    "Banking77-OOS",
+                    title,
+                    seeds("scope banking77_oos", "measured", f"inside {key}") if is_own else "5",
+                    *(
+                        seeds("scope banking77_oos", "measured", f"{k} {key}")
+                        for k in ("near", "far")
+                    ),
+                ]
+                for title, key, is_own in (
+                    ("set on test", "by in_scope_confidence", False),
+                    ("the same, on the top probability", "by confidence", False),
+                    ("its own, with no dev", "at its own", True),
+                )
+            ),
+            [
+                "demo",
+                "its own",
+                seeds("scope demo", "measured", "inside"),
+                "-",
+                seeds("scope demo", "measured", "outside"),
+            ],
+        ],
+        "whole": [
+            ["data", "intent", "slot F1", "slot F1 (overlap)", "sentence", "calibration error"],
+            *(
+                [title, *(mean(f"whole {name}", *where, key) for key in whole)]
+                for title, name, *where in (
+                    ("HWU64, fold 1", "hwu64", "test"),
+                    ("CLINC150, with its out-of-scope lines", "clinc150", "test"),
+                    ("SNIPS, cased", "snips_cased", "test"),
+                    ("MixSNIPS, clean", "mixsnips_clean", "test"),
+                    ("xSID, English", "xsid", "tests", "en"),
+                    ("that model on German", "xsid", "tests", "de"),
+                    ("that model on Chinese", "xsid", "tests", "zh"),
+                )
+            ),
+        ],
+    }
+    return {name: markdown_table(table) for name, table in rows.items()}
