@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from icsl_jax.inference.predictor import Predictor
 from icsl_jax.inference.reading import Read
 from icsl_jax.inference.runner import JaxRunner
@@ -12,24 +14,38 @@ from icsl_jax.training.calibration import FEWEST_LINES, around, calibrate
 from icsl_jax.training.embedding import count_in_scope, embed, in_scope, representatives
 from icsl_jax.training.experiment import Experiment
 
+KEPT_OF_TRAIN = 0.95
+"""A small dev set may lack a whole kind of line, which must not put that kind out of scope."""
+
 
 def fit_spec(experiment: Experiment, runner: JaxRunner) -> tuple[ModelSpec, list[Read]]:
     """The model's whole description, and what it read of dev."""
     preview, share = experiment.preview, experiment.settings.data.out_of_scope_share
-    raw = Predictor(replace(experiment.spec, scope=_fit_scope(experiment, runner)), runner)
-    prior = Calibration(preview.temperature)
-    if raw.spec.scope:
+    scope, reach = _fit_scope(experiment, runner)
+    raw, prior = (
+        Predictor(replace(experiment.spec, scope=scope), runner),
+        Calibration(preview.temperature),
+    )
+    if scope:
         prior = replace(prior, threshold=0.5 if share else 0.0)
         prior = around(prior, *preview.distances) if preview.distances else prior
     read = list(raw.read(experiment.splits.dev))
-    return replace(raw.spec, calibration=calibrate(raw, read, share, prior)), read
+    fitted = calibrate(raw, read, share, prior)
+    if scope and fitted.threshold == prior.threshold:  # No out-of-scope lines have moved it.
+        fitted = replace(fitted, scope_shift=max(fitted.scope_shift, -fitted.scope_slope * reach))
+    return replace(raw.spec, calibration=fitted), read
 
 
-def _fit_scope(experiment: Experiment, runner: JaxRunner) -> Scope | None:
-    """None where nothing tells how far a text in scope may lie, as with one line to an intent."""
+def _fit_scope(experiment: Experiment, runner: JaxRunner) -> tuple[Scope | None, float]:
+    """With a distance that nearly all of train is within.
+
+    None where nothing tells how far a text in scope may lie, as with one line to an intent.
+    """
     spec, splits = experiment.spec, experiment.splits
     has_yardstick = experiment.preview.distances or count_in_scope(splits.dev) >= FEWEST_LINES
     lines = representatives(splits.train, spec.labels)
     if experiment.as_first_release or not has_yardstick or not count_in_scope(lines):
-        return None
-    return Scope.fit(*in_scope(lines, embed(lines, spec, runner).features, spec.labels))
+        return None, 0.0
+    features, groups = in_scope(lines, embed(lines, spec, runner).features, spec.labels)
+    scope = Scope.fit(features, groups)
+    return scope, float(np.quantile(scope.distances(features), KEPT_OF_TRAIN)) + 0.05

@@ -6,6 +6,7 @@ import httpx
 import pytest
 
 import icsl_jax
+from icsl_jax.inference.options import Options
 from icsl_jax.serve import limits
 from icsl_jax.serve.batcher import BATCH_CHARACTERS, Batcher, BusyError
 from icsl_jax.serve.routes import make_app
@@ -21,7 +22,7 @@ LARGE = {
 
 
 def ask(batcher, texts, top_k=0):
-    return asyncio.create_task(batcher.predict(texts, top_k))
+    return asyncio.create_task(batcher.predict(texts, Options(top_k)))
 
 
 @pytest.mark.parametrize("requests", LARGE.values(), ids=LARGE)
@@ -76,7 +77,7 @@ def test_a_large_request_is_not_starved_by_smaller_ones(exported, characters):
         async def keep_asking():
             for _ in range(20):
                 if not large.done():
-                    await batcher.predict([LONGEST[:characters]], 0)
+                    await batcher.predict([LONGEST[:characters]], Options())
             assert large.done()
 
         batcher = Batcher(icsl_jax.load(exported))
@@ -93,12 +94,12 @@ def test_cancelled_requests_lose_their_work_and_free_their_room(exported, reques
         large = [ask(batcher, texts) for texts in requests]
         await runner.has_begun(1)
         with pytest.raises(BusyError):
-            await batcher.predict(["a"], 0)
+            await batcher.predict(["a"], Options())
         for each in large:
             each.cancel()
         await asyncio.wait(large)
         runner.allow()
-        await batcher.predict(["a"], 0)
+        await batcher.predict(["a"], Options())
         await until(lambda: len(asyncio.all_tasks()) == 1)
         assert runner.calls[1:] == [1]
 

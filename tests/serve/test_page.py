@@ -1,6 +1,7 @@
 """Trying and correcting the model on the page, in headless Chromium."""
 
 import json
+import re
 import shutil
 
 import pytest
@@ -38,7 +39,9 @@ def test_typing_shows_intents_slots_and_scope(page):
     expect(page.locator("#drawn mark")).to_have_text(["San Jose"])
     expect(page.locator("#ranking button")).to_have_count(3)
     expect(page.locator("#ranking button").first).to_contain_text("flight")
-    expect(page.locator("#scope")).to_have_text("In scope.")
+    expect(page.locator("#scope")).to_have_text(
+        re.compile(r"^In scope\. In-scope confidence: [\d.]+%\.$")
+    )
 
 
 def test_a_correction_by_keyboard_after_an_emoji_is_training_data(page, tmp_path):

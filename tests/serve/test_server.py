@@ -34,10 +34,10 @@ def test_one_text_gives_a_record_and_several_a_list(client, exported):
 def test_a_request_may_bring_a_threshold_and_the_intents_to_choose_from(client, exported):
     model = icsl_jax.load(exported)
     for asked in ({"threshold": 1}, {"intents": ["alarm", "greet"], "top_k": 3}):
-        reply = client.post("/predict", json={"text": "fly to Oslo", **asked}).json()
-        assert reply == model.predict("fly to Oslo", **asked).to_dict()
+        reply = client.post("/predict", json={"text": "fly to San Jose", **asked}).json()
+        assert reply == model.predict("fly to San Jose", **asked).to_dict()
         assert reply["out_of_scope"]
-    assert not client.post("/predict", json={"text": "fly to Oslo"}).json()["out_of_scope"]
+    assert not client.post("/predict", json={"text": "fly to San Jose"}).json()["out_of_scope"]
     for asked in ({"threshold": 2}, {"intents": []}, {"intents": ["alram"]}):
         refused = client.post("/predict", json={"texts": ["a"], **asked})
         assert refused.status_code == 422
@@ -46,13 +46,13 @@ def test_a_request_may_bring_a_threshold_and_the_intents_to_choose_from(client, 
 
 def test_rasas_clients_get_rasas_shape(client):
     as_curl_sends = {"content-type": "application/x-www-form-urlencoded"}
-    body = '{"text": "fly to Oslo", "message_id": "1"}'
+    body = '{"text": "fly to San Jose", "message_id": "1"}'
     reply = client.post("/model/parse", content=body, headers=as_curl_sends).json()
     assert reply["intent"] == reply["intent_ranking"][0]
-    assert (reply["text"], reply["intent"]["name"]) == ("fly to Oslo", "flight")
+    assert (reply["text"], reply["intent"]["name"]) == ("fly to San Jose", "flight")
     assert (
         reply["entities"][0].items()
-        >= {"entity": "to", "start": 7, "end": 11, "value": "Oslo"}.items()
+        >= {"entity": "to", "start": 7, "end": 15, "value": "San Jose"}.items()
     )
     as_rasa_sends = {"token": None, "text": "/affirm", "message_id": None}
     button = client.post("/model/parse", json=as_rasa_sends).json()
