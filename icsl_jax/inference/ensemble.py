@@ -15,7 +15,7 @@ from icsl_jax.inference.chain import best_valid_path
 from icsl_jax.inference.decoding import LogProbs
 from icsl_jax.inference.inspection import Inspection
 from icsl_jax.inference.predictor import Predictor
-from icsl_jax.inference.reading import Read
+from icsl_jax.inference.reading import Read, log_mean
 from icsl_jax.model.calibration import Calibration
 from icsl_jax.model.spec import ModelSpec
 
@@ -62,8 +62,8 @@ class Ensemble(Predictor):
         if self.spec.labels.is_multi:
             intents = scaled.mean(axis=0)
         else:
-            intents = _log_mean(scaled - np.logaddexp.reduce(scaled, axis=1, keepdims=True))
-        tags = _log_mean(np.array([vote.tags for vote in votes]))
+            intents = log_mean(scaled - np.logaddexp.reduce(scaled, axis=1, keepdims=True))
+        tags = log_mean(np.array([vote.tags for vote in votes]))
         # Each member has its own unit of distance, so they are averaged as log-odds.
         against = [
             -fitted.scope_slope * vote.distance - fitted.scope_shift
@@ -106,8 +106,3 @@ def _combined(specs: Sequence[ModelSpec]) -> ModelSpec:
         synonyms=reduce(or_, (spec.synonyms for spec in reversed(specs))),
         punctuation_slots=reduce(or_, known) if known else None,
     )
-
-
-def _log_mean(logs: np.ndarray) -> np.ndarray:
-    mean: np.ndarray = np.logaddexp.reduce(logs) - np.log(len(logs))
-    return mean

@@ -142,6 +142,10 @@ def _calls(
 
 def _over_windows(intents: Sequence[np.ndarray], is_multi: bool) -> np.ndarray:
     """A set takes each score from its surest window. One intent is the mean of their votes."""
-    if is_multi:
-        return np.max(intents, axis=0)
-    return np.logaddexp.reduce(intents) - np.log(len(intents))
+    return np.max(intents, axis=0) if is_multi else log_mean(np.array(intents))
+
+
+def log_mean(logs: np.ndarray) -> np.ndarray:
+    """The log of the mean of probabilities, from their logs along the first axis."""
+    mean: np.ndarray = np.logaddexp.reduce(logs) - np.log(len(logs))
+    return mean

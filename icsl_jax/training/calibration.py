@@ -24,6 +24,8 @@ DEVIATIONS = 1.7
 """How far above the median of in-scope distances the confidence is a half."""
 ODDS_PER_DEVIATION = 3.0
 """In log-odds, so that a line at the median has 0.994."""
+KEPT_OF_TRAIN = 0.95
+"""A small dev set may lack a whole kind of line, which must not put that kind out of scope."""
 _LEAST_DEVIATION = 0.05
 _PULL = 1.0
 """Towards leaving confidences as they are, which matters when dev is small."""
@@ -33,9 +35,9 @@ Flags = Bool[np.ndarray, " n"]
 
 
 def calibrate(
-    raw: Predictor, dev: Sequence[Read], out_of_scope_share: float, prior: Calibration
+    raw: Predictor, dev: Sequence[Read], out_of_scope_share: float, prior: Calibration, reach: float
 ) -> Calibration:
-    """`raw` is the model before calibration, `dev` what it read, and `prior` what train gave."""
+    """`raw` is the model before calibration, and `dev` what it read. Train gave the last two."""
     read = [(gold, log_probs) for gold, log_probs in dev if log_probs is not None]
     slope, shift = _fit_slots(raw, read)
     fitted, labels = replace(prior, slot_slope=slope, slot_shift=shift), raw.spec.labels
@@ -51,7 +53,7 @@ def calibrate(
     fitted = replace(fitted, temperature=temperature)
     if raw.spec.scope:
         distances = np.array([log_probs.distance for _, log_probs in asked])
-        fitted = fit_scope_confidence(fitted, distances, is_outside, out_of_scope_share)
+        fitted = fit_scope_confidence(fitted, distances, is_outside, out_of_scope_share, reach)
         if min(is_outside.sum(), len(inside)) < FEWEST_LINES:
             return fitted
     calibrated = raw.with_spec(replace(raw.spec, calibration=fitted))
@@ -70,22 +72,31 @@ def spread(distances: Float[np.ndarray, " n"]) -> tuple[float, float]:
     return middle, max(float(deviation) * (1 + 3 / len(distances)), _LEAST_DEVIATION)
 
 
-def around(calibration: Calibration, middle: float, deviation: float) -> Calibration:
+def reach_of(train: Float[np.ndarray, " n"]) -> float:
+    """A distance that nearly all of train is within, even if its lines are copies of one."""
+    return float(np.quantile(train, KEPT_OF_TRAIN)) + _LEAST_DEVIATION
+
+
+def around(calibration: Calibration, middle: float, deviation: float, reach: float) -> Calibration:
     """For in-scope distances of this `spread`, with no example of any other."""
     slope = -ODDS_PER_DEVIATION / deviation
-    shift = -slope * (middle + DEVIATIONS * deviation)
+    shift = -slope * max(middle + DEVIATIONS * deviation, reach)
     return replace(calibration, scope_slope=slope, scope_shift=shift)
 
 
 def fit_scope_confidence(
-    prior: Calibration, distances: Float[np.ndarray, " n"], is_outside: Flags, share: float
+    prior: Calibration,
+    distances: Float[np.ndarray, " n"],
+    is_outside: Flags,
+    share: float,
+    reach: float = -math.inf,
 ) -> Calibration:
     inside = distances[~is_outside]
     if len(inside) < FEWEST_LINES:
         return prior
     middle, deviation = spread(inside)
     if is_outside.sum() < FEWEST_LINES or not share:
-        return around(prior, middle, deviation)
+        return around(prior, middle, deviation, reach)
 
     # Logistic regression, on traffic of which `share` is out of scope.
     weights = np.where(is_outside, share / is_outside.mean(), (1 - share) / (1 - is_outside.mean()))

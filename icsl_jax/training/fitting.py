@@ -2,42 +2,32 @@
 
 from dataclasses import replace
 
-import numpy as np
-
 from icsl_jax.inference.predictor import Predictor
 from icsl_jax.inference.reading import Read
 from icsl_jax.inference.runner import JaxRunner
 from icsl_jax.model.calibration import Calibration
 from icsl_jax.model.scope import Scope
 from icsl_jax.model.spec import ModelSpec
-from icsl_jax.training.calibration import FEWEST_LINES, around, calibrate
+from icsl_jax.training.calibration import FEWEST_LINES, around, calibrate, reach_of
 from icsl_jax.training.embedding import count_in_scope, embed, in_scope, representatives
 from icsl_jax.training.experiment import Experiment
-
-KEPT_OF_TRAIN = 0.95
-"""A small dev set may lack a whole kind of line, which must not put that kind out of scope."""
 
 
 def fit_spec(experiment: Experiment, runner: JaxRunner) -> tuple[ModelSpec, list[Read]]:
     """The model's whole description, and what it read of dev."""
     preview, share = experiment.preview, experiment.settings.data.out_of_scope_share
     scope, reach = _fit_scope(experiment, runner)
-    raw, prior = (
-        Predictor(replace(experiment.spec, scope=scope), runner),
-        Calibration(preview.temperature),
-    )
+    raw = Predictor(replace(experiment.spec, scope=scope), runner)
+    prior = Calibration(preview.temperature)
     if scope:
         prior = replace(prior, threshold=0.5 if share else 0.0)
-        prior = around(prior, *preview.distances) if preview.distances else prior
+        prior = around(prior, *preview.distances, reach) if preview.distances else prior
     read = list(raw.read(experiment.splits.dev))
-    fitted = calibrate(raw, read, share, prior)
-    if scope and fitted.threshold == prior.threshold:  # No out-of-scope lines have moved it.
-        fitted = replace(fitted, scope_shift=max(fitted.scope_shift, -fitted.scope_slope * reach))
-    return replace(raw.spec, calibration=fitted), read
+    return replace(raw.spec, calibration=calibrate(raw, read, share, prior, reach)), read
 
 
 def _fit_scope(experiment: Experiment, runner: JaxRunner) -> tuple[Scope | None, float]:
-    """With a distance that nearly all of train is within.
+    """With train's reach in it.
 
     None where nothing tells how far a text in scope may lie, as with one line to an intent.
     """
@@ -48,4 +38,4 @@ def _fit_scope(experiment: Experiment, runner: JaxRunner) -> tuple[Scope | None,
         return None, 0.0
     features, groups = in_scope(lines, embed(lines, spec, runner).features, spec.labels)
     scope = Scope.fit(features, groups)
-    return scope, float(np.quantile(scope.distances(features), KEPT_OF_TRAIN)) + 0.05
+    return scope, reach_of(scope.distances(features))

@@ -27,8 +27,6 @@ Rows = Float[np.ndarray, "n pooled"]
 
 @dataclass(frozen=True)
 class Preview:
-    params: Params = field(default_factory=dict)
-    """The cosine head's start."""
     names: list[Utterance] = field(default_factory=list)
     """The intents' names that are to be training lines."""
     temperature: float = 1.0
@@ -38,13 +36,14 @@ class Preview:
 
 def look_ahead(
     inputs: Inputs, spec: ModelSpec, model: JointModel, params: Params, earlier: ModelSpec | None
-) -> Preview:
+) -> tuple[Params, Preview]:
+    """`params` with the cosine head at its start, and what else the run needs to know."""
     labels, has_cosine = spec.labels, INTENT_VECTORS in params
     wants_names = inputs.settings.train.intent_names
     lacks_dev = count_in_scope(inputs.splits.dev) < FEWEST_LINES and not inputs.as_first_release
     is_needed = has_cosine or wants_names or lacks_dev
     if not is_needed or not (lines := representatives(inputs.splits.train, labels)):
-        return Preview()
+        return params, Preview()
     named = phrases(labels.intents) if wants_names else {}
     names = [Utterance(text, labels.intents[index]) for index, text in named.items()]
     # One host's rounding, so that all start from the same weights and keep the same names.
@@ -64,16 +63,23 @@ def look_ahead(
     if wants_names:
         logger.info("%d of the %d intents' names serve as examples.", len(names), len(sums))
     if not has_cosine:
-        return Preview(names=names, distances=distances)
+        return params, Preview(names=names, distances=distances)
 
     is_new = sums.any(axis=1)
     if earlier and earlier.network.intent_head == "cosine":
         is_new &= ~np.isin(labels.intents, earlier.labels.intents)
     start = np.where(is_new, LENGTH * unit(sums).T, params[INTENT_VECTORS]).astype(np.float32)
-    cosines = of_lines @ unit(sums).T
-    cosines[np.arange(len(lines)), intents] = (of_lines * unit(sums[intents] - of_lines)).sum(1)
-    temperature = leave_one_out.temperature(cosines, intents)
-    return Preview({INTENT_VECTORS: start}, names, temperature, distances)
+    temperature = leave_one_out.temperature(_left_out_cosines(of_lines, intents, sums), intents)
+    return params | {INTENT_VECTORS: start}, Preview(names, temperature, distances)
+
+
+def _left_out_cosines(
+    lines: Rows, intents: Int[np.ndarray, " n"], sums: Rows
+) -> Float[np.ndarray, "n intents"]:
+    """Each line against each intent's mean, with the line taken out of its own intent's."""
+    cosines = lines @ unit(sums).T
+    cosines[np.arange(len(lines)), intents] = (lines * unit(sums[intents] - lines)).sum(1)
+    return cosines
 
 
 def describes_its_lines(

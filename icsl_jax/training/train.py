@@ -162,8 +162,7 @@ def prepare(
 
     with clock.phase("preparing"):
         # With few examples, what the encoder already makes of them gives the head its start.
-        preview = look_ahead(inputs, spec, model, params, initial.earlier)
-        params |= preview.params
+        params, preview = look_ahead(inputs, spec, model, params, initial.earlier)
         lines = [*splits.train, *preview.names]
         utterances = list(with_swapped_copies(lines, train.swapped_copies, splits.lookups))
 

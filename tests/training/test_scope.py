@@ -14,7 +14,7 @@ from icsl_jax import UserError, Utterance
 from icsl_jax.model.calibration import Calibration
 from icsl_jax.model.scope import CONTRAST, SHRINKAGE, Scope, with_length
 from icsl_jax.training import leave_one_out
-from icsl_jax.training.calibration import fit_scope_confidence
+from icsl_jax.training.calibration import fit_scope_confidence, reach_of
 from tests import commands, tiny
 
 NONSENSE = ["jjjjjj", "qq zz xx vv", "7 8 9 + 4 = 2", "bkg dfh"]
@@ -78,6 +78,16 @@ def test_without_examples_a_few_in_a_hundred_fall_under_a_half(copies):
     distances[:copies] = -3
     fitted = fit_scope_confidence(Calibration(), distances, np.zeros(4000, bool), 0.1)
     assert 0.025 < np.mean([fitted.of_distance(each) < 0.5 for each in distances]) < 0.06
+
+
+@pytest.mark.parametrize("outside", [0, 40])
+def test_a_kind_of_line_that_dev_lacks_is_kept_unless_examples_say_otherwise(outside):
+    chance = np.random.default_rng(0)
+    train = np.r_[chance.normal(4, 0.1, 80), np.full(20, 5.0)]
+    dev = chance.normal([4] * 40 + [5] * outside, 0.1)
+    fitted = fit_scope_confidence(Calibration(), dev, dev > 4.5, 0.1, reach_of(train))
+    assert (fitted.of_distance(5.0) > 0.5) == (not outside)
+    assert fitted.of_distance(5.5) < 0.5
 
 
 @pytest.mark.parametrize("model", ["trained", "exported"])
