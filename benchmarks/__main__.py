@@ -29,6 +29,7 @@ SECTIONS = {
     "decode": release.decoding,
     "study": release.study,
     "export": exports.exports,
+    "scope": exports.scope_cost,
     "process": exports.whole_process,
     "serve": serving.load_test,
     "serve-large": serving.beside_large_requests,

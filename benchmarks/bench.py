@@ -51,6 +51,7 @@ class Bench:
             "CUDA_VISIBLE_DEVICES": os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0],
         }
         self._numbers = itertools.count()
+        self._exports: dict[tuple[Path, bool], Path] = {}
         self.jax_version, backend, self.device, has_bfloat16 = json.loads(
             self._ask(sys.executable, _PROBE)
         )
@@ -113,10 +114,10 @@ class Bench:
         return run.log.parent
 
     def export(self, model: Path, int8: bool) -> Path:
-        folder = self.scratch / f"export-{self.models.index(model)}-{int8}"
-        if not folder.exists():
-            export(model, folder, int8, self.splits.dev[:2])
-        return folder
+        if (model, int8) not in self._exports:
+            self._exports[model, int8] = self._new_folder()
+            export(model, self._exports[model, int8], int8, self.splits.dev[:2])
+        return self._exports[model, int8]
 
     def ours(self, data: Path, encoder: Path, **settings: object) -> Contender:
         """The real command. Keywords are keys under `train`, or `seed`."""

@@ -1,6 +1,7 @@
 """Exports beside their models and beside PyTorch. Each function gives a table."""
 
 import json
+import shutil
 import subprocess
 import sys
 import time
@@ -16,6 +17,7 @@ from icsl_jax.export.agreement import answer
 from icsl_jax.inference.evaluation import evaluate
 from icsl_jax.metrics.scores import percent
 from icsl_jax.model import saved_model
+from icsl_jax.system import atomic
 
 TEXTS_IN_A_TURN = 50
 SECONDS_BETWEEN_TURNS = 0.2
@@ -62,6 +64,23 @@ def exports(bench: Bench) -> Table:
         row += [f"{1000 * seconds:.2f}", *ratios] if seconds else ["", "", ""]
     header = ["", "MB", "same answer", "intent (same set)", "slot F1", "ms"]
     return [[*header, "speed against its PyTorch", "against the first PyTorch"], *rows]
+
+
+def scope_cost(bench: Bench) -> Table:
+    """Each export's median latency for one utterance, with and without its in-scope distance"""
+    table, texts = [["", "ms without", "ms with", "ratio"]], [u.text for u in bench.splits.test]
+    for index, model in enumerate(bench.models):
+        plain = shutil.copytree(model, bench.scratch / f"without-scope-{index}")
+        description = saved_model.read_description(plain)
+        del description["scope"]
+        atomic.write_json(plain / saved_model.DESCRIPTION, description)
+        for name in ("float", "int8"):
+            folders = [bench.export(each, int8=name == "int8") for each in (plain, model)]
+            commands = [[sys.executable, HERE / "one_by_one.py", each] for each in folders]
+            without, within = _latencies(commands, texts)
+            times = (f"{1000 * without:.2f}", f"{1000 * within:.2f}", f"{within / without:.3f}")
+            table.append([f"{model.parent.name}: {name}", *times])
+    return table
 
 
 def _latencies(commands: Sequence[Sequence[object]], texts: Sequence[str]) -> list[float]:

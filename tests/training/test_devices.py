@@ -10,7 +10,7 @@ import sys
 import pytest
 
 import icsl_jax
-from tests import commands
+from tests import commands, tiny
 
 
 def devices_of(run):
@@ -94,6 +94,23 @@ def test_two_hosts_run_a_method_and_stop_early_together(exact_config, tmp_path, 
         commands.finish(host)
     assert icsl_jax.train(config, tmp_path / "one")["train"]["steps"] == 24
     commands.assert_same_training(tmp_path / "two", tmp_path / "one")
+
+
+def test_two_hosts_start_the_cosine_head_and_fit_the_scope_as_one_does(
+    exact_config, tmp_path, start_hosts
+):
+    config = exact_config | {"model.intent_head": "cosine", "train.intent_names": True}
+    config["model.slot_head"] = "bigram"
+    for host in start_hosts(*[commands.train_arguments(config, tmp_path / "two")] * 2):
+        commands.finish(host)
+    icsl_jax.train(config, tmp_path / "one")
+    commands.assert_same_training(tmp_path / "two", tmp_path / "one")
+    texts = [line.text for line in tiny.utterances(20, 7)]
+    one, two = (
+        [each.in_scope_confidence for each in icsl_jax.load(tmp_path / name).predict(texts)]
+        for name in ("one", "two")
+    )
+    assert two == pytest.approx(one, abs=0.01)
 
 
 STOPPING_HOST = """

@@ -29,6 +29,14 @@ def test_float32_training_matches_the_cpu(exact_config, exact_run, tmp_path):
     commands.assert_same_training(tmp_path, exact_run)
 
 
+def test_the_heads_for_few_examples_train_as_on_the_cpu(exact_config, tmp_path):
+    config = exact_config | {"model.intent_head": "cosine", "model.slot_head": "bigram"}
+    process = start(config, tmp_path / "gpu")
+    icsl_jax.train(config, tmp_path / "cpu")
+    commands.finish(process)
+    commands.assert_same_training(tmp_path / "gpu", tmp_path / "cpu")
+
+
 def test_scores_match_the_cpu(trained, data):
     out, _ = commands.finish(
         commands.start(["evaluate", trained, data / "test.jsonl", "--json"], env=ON_GPU)
