@@ -4,12 +4,14 @@ python -m benchmarks.retyping MODEL DATA
 """
 
 import sys
+from collections.abc import Sequence
 from dataclasses import replace
 
 import icsl_jax
 from icsl_jax import Utterance
 from icsl_jax.data.splits import one_split
-from icsl_jax.metrics.scores import percent, score
+from icsl_jax.inference.predictor import Predictor
+from icsl_jax.metrics.scores import Scores, percent, score
 
 
 def lower_cased(utterance: Utterance) -> Utterance:
@@ -26,15 +28,20 @@ def with_full_stop(utterance: Utterance) -> Utterance:
     return replace(utterance, text=f"{utterance.text}.", words=words)
 
 
+def scores(model: Predictor, test: Sequence[Utterance]) -> dict[str, Scores]:
+    ways = {"as it is": replace, "lower-cased": lower_cased, "with a full stop": with_full_stop}
+    golds = {name: list(map(retype, test)) for name, retype in ways.items()}
+    return {
+        name: score(gold, model.predict([utterance.text for utterance in gold]))
+        for name, gold in golds.items()
+    }
+
+
 def main(folder: str, data: str) -> None:
-    model, test = icsl_jax.load(folder), one_split(icsl_jax.read(data), "test", data)
-    for retype in (replace, lower_cased, with_full_stop):
-        gold = list(map(retype, test))
-        scores = score(gold, model.predict([utterance.text for utterance in gold]))
-        print(
-            f"{'as_it_is' if retype is replace else retype.__name__}: intent "
-            f"{percent(scores['intent_accuracy'])}, slot F1 {percent(scores['slot_f1'])}"
-        )
+    test = one_split(icsl_jax.read(data), "test", data)
+    for name, each in scores(icsl_jax.load(folder), test).items():
+        intent, slots = percent(each["intent_accuracy"]), percent(each["slot_f1"])
+        print(f"{name}: intent {intent}, slot F1 {slots}")
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 import icsl_jax
+from benchmarks import retyping
 from icsl_jax import Utterance
 from icsl_jax.data import benchmarks, drawing, writers
 from icsl_jax.data.record import means_out_of_scope, plain
@@ -30,7 +31,7 @@ class Case:
     seeds: Sequence[int] = (0, 1, 2)
     config: Mapping[str, Any] = field(default_factory=dict)
     as_first_release: bool = False
-    measure: Callable[[Predictor, int], dict[str, float]] | None = None
+    measure: Callable[[Predictor, int], dict[str, Any]] | None = None
 
 
 def cases() -> Iterator[Case]:
@@ -49,8 +50,9 @@ def cases() -> Iterator[Case]:
     yield Case("scope banking77_oos", _ten_of_banking, measure=_caught_at_five_percent)
     demo = icsl_jax.load_config("demo").to_dict()
     yield Case("scope demo", lambda *_: None, config=demo, measure=_caught_of_clinc)
-    for name in ("hwu64", "clinc150", "snips_cased"):
+    for name in ("hwu64", "clinc150"):
         yield Case(f"whole {name}", lambda *_, name=name: name, [0])
+    yield Case("whole snips_cased", lambda *_: "snips_cased", [0], measure=_retyped)
     yield Case("whole mixsnips_clean", _mixsnips, [0], {"data.intent_policy": "multi"})
     yield Case("whole xsid", lambda *_: "xsid", [0], {"model.encoder": MULTILINGUAL})
 
@@ -130,6 +132,10 @@ def _caught_of_clinc(model: Predictor, _: int) -> dict[str, float]:
         name: float(np.mean([each.out_of_scope for each in model.predict(lines)]))
         for name, lines in (("inside", _parts("demo")["test"]), ("outside", outside))
     }
+
+
+def _retyped(model: Predictor, _: int) -> dict[str, Any]:
+    return retyping.scores(model, _parts("snips_cased")["test"])
 
 
 def _mixsnips(*_: object) -> Data:
