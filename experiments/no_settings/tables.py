@@ -15,7 +15,7 @@ Results = Mapping[str, Mapping[str, Any]]
 
 def tables(results: Results) -> dict[str, str]:
     def values(case: str, *keys: str) -> list[float]:
-        found = list(results.get(case, {}).values())
+        found = [run for _, run in sorted(results.get(case, {}).items())]
         for key in keys:
             found = [each[key] for each in found]
         return [each for each in found if each is not None]
