@@ -1,4 +1,4 @@
-"""Joint BERT on SNIPS, with BERT-base uncased.
+"""Joint BERT with a CRF on SNIPS, with BERT-base uncased.
 
 python -m icsl_jax.main --config configs/snips.py
 """
@@ -13,7 +13,10 @@ def get_config() -> ConfigDict:
     config.data.name = "snips"
     config.model.encoder = "google-bert/bert-base-uncased"
     config.model.pooling = "mean"
+    config.model.slot_head = "crf"
     config.train.epochs = 5
+    # Dev has 700 lines, so its best epoch is mostly luck.
+    config.train.keep = "last"
     config.train.learning_rate = 8e-5
     config.train.head_rate_factor = 40.0
     config.train.slot_loss_weight = 3.0

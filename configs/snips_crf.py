@@ -1,4 +1,4 @@
-"""Joint BERT with a CRF slot head, on SNIPS. The rest is snips.py.
+"""Joint BERT with a CRF slot head, on SNIPS. It is snips.py, which has one too.
 
 python -m icsl_jax.main --config configs/snips_crf.py
 """
