@@ -54,9 +54,11 @@ class Scope:
 
     def distances(self, features: Features) -> Float[np.ndarray, " utterances"]:
         """The log of the nearest centre's squared distance, less a part of the others' mean log."""
-        whitened = (features[:, :-1] @ self.whitening).astype(np.float64)
+        # A matrix product would wake BLAS's threads, which then spin on the encoder's cores.
+        whitened = np.vecdot(features[:, None, :-1], self._directions).astype(np.float64)
         centres, norms = self._exact_centres
-        squares = np.square(whitened).sum(1, keepdims=True) - 2 * whitened @ centres + norms
+        products = np.vecdot(whitened[:, None], centres)
+        squares = np.square(whitened).sum(1, keepdims=True) - 2 * products + norms
         logs = np.log(np.maximum(squares, _TINY))
         nearest = logs.min(1)
         others = (logs.sum(1) - nearest) / max(1, len(norms) - 1)
@@ -66,7 +68,11 @@ class Scope:
         return distances
 
     @cached_property
+    def _directions(self) -> Float[np.ndarray, "hidden hidden"]:
+        return np.ascontiguousarray(self.whitening.T)
+
+    @cached_property
     def _exact_centres(self) -> tuple[np.ndarray, np.ndarray]:
         # A square is a small difference of large terms.
         centres = self.centres.astype(np.float64)
-        return np.ascontiguousarray(centres.T), np.square(centres).sum(1)
+        return centres, np.square(centres).sum(1)

@@ -38,6 +38,14 @@ def test_the_distance_is_mahalanobis():
     np.testing.assert_allclose(Scope.fit(features, groups).distances(new), expected, atol=1e-3)
 
 
+def test_each_distance_is_taken_alone():
+    """A matrix product would round otherwise in a batch, and wake BLAS's threads."""
+    features = np.random.default_rng(0).normal(size=(40, 769)).astype(np.float32)
+    scope = Scope.fit(features, np.arange(40) % 4)
+    alone = [scope.distances(each[None])[0] for each in features]
+    np.testing.assert_allclose(scope.distances(features), alone, rtol=1e-12)
+
+
 def test_short_texts_are_allowed_to_stray_as_far_as_trains_do():
     chance, pieces = np.random.default_rng(0), np.arange(2000) % 20 + 3
     states = chance.normal(0, pieces[:, None] ** -0.2, (2000, 12))
