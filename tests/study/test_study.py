@@ -143,7 +143,7 @@ def test_a_users_file_among_the_outputs_is_refused_before_any_cell_runs(
 
 def test_the_outputs_of_earlier_releases_are_known_as_ours(tmp_path):
     report = shutil.copy(commands.ROOT / "tests/released/dc86e1d/finished/report.html", tmp_path)
-    for stored in EXPERIMENTS.glob("*/results.json"):
+    for stored in EXPERIMENTS.glob("*/table.md"):
         check_outputs(stored.parent, Path(report))
     # Such a plot has no mark of its own, so it is ours only beside our results.
     shutil.copy(EXPERIMENTS / "atis/plot.png", tmp_path)
