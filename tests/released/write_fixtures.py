@@ -1,9 +1,10 @@
-"""Write the folder `dc86e1d/` beside this file. It runs against a checkout of that commit:
+"""Write the fixtures of one released commit, into a folder of its name beside this file:
 
-    PYTHONPATH=RELEASED_CHECKOUT python tests/released/write_fixtures.py
+    PYTHONPATH=ITS_CHECKOUT python tests/released/write_fixtures.py COMMIT
 
-The stored files stand for what users have on disk, so they are never written again. A later
-release that changes a format adds a folder of its own.
+The stored files stand for what users have on disk, so they are never written again. A release
+that changes a format adds a folder. Git's history has the script that wrote `dc86e1d/`, whose
+encoder and data the later folders share.
 """
 
 import json
@@ -16,91 +17,118 @@ from pathlib import Path
 
 import icsl_jax
 from tests import tiny
-from tests.commands import stop_after
+from tests.commands import ROOT, stop_after
 
-CONFIG = {
-    "data.path": "data",
-    "data.max_length": 96,
-    "model.encoder": "encoder",
-    "model.pooling": "first",
-    "train.epochs": 8,
-    "train.batch_size": 8,
-    "train.keep": "best",
-    "train.learning_rate": 3e-3,
-    "train.head_rate_factor": 3.0,
-    "train.slot_loss_weight": 2.0,
-    "train.share_tag_parts": True,
-    "train.precision": "float32",
-    "train.checkpoint_every": 29,
+FIRST = Path(__file__).resolve().with_name("dc86e1d")
+SHARED = ("encoder", "data", "few.yml")
+TINY = {"model.encoder": "encoder", "train.precision": "float32"}
+OWN_RECIPE = TINY | {"train.epochs": 12, "train.learning_rate": 3e-3, "train.batch_size": 8}
+CONFIGS = {
+    "finished": OWN_RECIPE | {"data.path": "synonyms.jsonl", "data.test_path": "data/test.jsonl"},
+    "few_half": TINY | {"data.path": "few.yml", "train.checkpoint_every": 20},
+    "own_heads_half": OWN_RECIPE
+    | {"data.path": "data", "method.path": "slot_gated.py", "train.checkpoint_every": 130},
 }
-CRF = {"model.slot_head": "crf", "model.pooling": "mean", "train.adam_bias_correction": False}
-NO_SETTINGS = {
-    "data.path": "few.yml",
-    "model.encoder": "encoder",
-    "train.precision": "float32",
-    "train.checkpoint_every": 20,
-}
+STUDY_CONFIG = """\
+def get_config():
+    return {
+        "data.path": "data",
+        "model.encoder": "encoder",
+        "train.epochs": 2,
+        "train.batch_size": 8,
+        "train.learning_rate": 3e-3,
+        "train.precision": "float32",
+    }
+"""
+STUDY = """\
+config = "study_config.py"
+seeds = [0, 1]
+
+[variants.CRF]
+model.slot_head = "crf"
+"""
 
 
 def icsl(*arguments):
-    return subprocess.check_output([sys.executable, "-m", "icsl_jax", *arguments])
+    return subprocess.check_output([sys.executable, "-m", "icsl_jax", *map(str, arguments)])
 
 
-def write_runs_with_no_settings():
-    """On five lines an intent and a lookup table, for which later releases choose otherwise."""
-    Path("few.yml").write_text(tiny.FIVE_SHOT_YAML, encoding="utf-8")
-    icsl_jax.train(NO_SETTINGS)
-    (run,) = Path("runs").iterdir()
-    (run / "log.jsonl").rename("few.log.jsonl")
-    Path("few.predictions.jsonl").write_bytes(icsl("predict", run, "--input", "few.yml", "--json"))
-    shutil.rmtree(run)
+def train(name, **options):
+    """In its default folder, whose name is returned."""
     with suppress(KeyboardInterrupt):
-        icsl_jax.train(NO_SETTINGS, on_progress=stop_after(25))
-    run.rename("few_half")
-    Path("runs").rmdir()
-    forget_absolute_paths("few_half")
-    about = {"config": NO_SETTINGS, "default_workdir": run.as_posix()}
-    Path("few.json").write_text(json.dumps(about, indent=2) + "\n")
-
-
-def forget_absolute_paths(run):
-    for note in Path(run).rglob("commit_success.txt"):  # Orbax notes its own in it.
-        note.write_text(note.read_text().replace(f"{Path.cwd()}/", ""))
-
-
-def write_runs_and_models():
-    Path("data").mkdir()
-    tiny.write_encoder(Path("encoder"))
-    for seed, (split, count) in enumerate({"train": 90, "dev": 20, "test": 20}.items()):
-        tiny.write_records(Path(f"data/{split}.jsonl"), tiny.utterances(count, seed))
-
-    icsl_jax.train(CONFIG)
+        icsl_jax.train(CONFIGS[name], **options)
     (run,) = Path("runs").iterdir()
-    run.rename("finished")
-    try:
-        icsl_jax.train(CONFIG, on_progress=stop_after(40))  # No checkpoint holds this epoch.
-    except KeyboardInterrupt:
-        run.rename("half")
-    icsl_jax.train(CONFIG | CRF, "runs/crf")
-    Path("runs/crf/model").rename("crf")
-    Path("runs/crf/log.jsonl").rename("crf.log.jsonl")
-    shutil.rmtree("runs")
-    shutil.rmtree("finished/checkpoints/96")
-    forget_absolute_paths("half")
-    icsl("export", "finished", "int8", "--int8")
+    run.rename(name)
+    return run.as_posix()
 
-    for model in ("finished", "crf", "int8"):
-        predictions = icsl("predict", model, "--input", "data/test.jsonl", "--json")
-        Path(f"{model}.predictions.jsonl").write_bytes(predictions)
-    about = {"config": CONFIG, "crf": CRF, "default_workdir": run.as_posix()}
+
+def store_predictions(name, model, data, *flags):
+    Path(f"{name}.predictions.jsonl").write_bytes(
+        icsl("predict", model, "--input", data, "--json", *flags)
+    )
+
+
+def write_typed_synonyms():
+    """Oslo stands for an airport where one flies to, and for a city in the weather."""
+    canonical = {"to": "OSL", "city": "Oslo, Norway"}
+    records = [utterance.to_dict() for utterance in tiny.utterances(240)]
+    for number, record in enumerate(records):
+        record["text"] += f" {number}"  # Texts that differ give a dev set large enough for a scope.
+        for slot in record["slots"]:
+            if slot["value"] == "Oslo" and slot["label"] in canonical:
+                slot["canonical"] = canonical[slot["label"]]
+    lines = (json.dumps(record, ensure_ascii=False) + "\n" for record in records)
+    Path("synonyms.jsonl").write_text("".join(lines), encoding="utf-8")
+
+
+def write_half_run_and_its_end(name, texts, last_step):
+    run = Path(f"{name}_half")
+    train(run.name)
+    (run / "log.jsonl").rename(f"{name}.log.jsonl")
+    (run / "model").rename(name)
+    shutil.rmtree(run)
+    store_predictions(name, name, texts, "--trust-code")
+    return train(run.name, on_progress=stop_after(last_step))
+
+
+def write_runs():
+    write_typed_synonyms()
+    workdirs = {"finished": train("finished")}
+    store_predictions("finished", "finished", "data/test.jsonl")
+    icsl("export", "finished", "int8", "--int8")
+    store_predictions("int8", "int8", "data/test.jsonl")
+    for checkpoint in Path("finished/checkpoints").glob("[0-9]*"):
+        shutil.rmtree(checkpoint)
+
+    workdirs["few_half"] = write_half_run_and_its_end("few", "few.yml", 25)
+    shutil.copy(ROOT / "experiments/methods/slot_gated.py", "slot_gated.py")
+    workdirs["own_heads_half"] = write_half_run_and_its_end("own_heads", "data/test.jsonl", 135)
+    Path("slot_gated.py").unlink()
+    Path("runs").rmdir()
+    about = {
+        name: {"config": CONFIGS[name], "default_workdir": workdirs[name]} for name in workdirs
+    }
     Path("about.json").write_text(json.dumps(about, indent=2) + "\n")
 
 
+def write_study():
+    Path("study_config.py").write_text(STUDY_CONFIG)
+    Path("study.toml").write_text(STUDY)
+    icsl("study", "study.toml", "--workdir", "cells")
+    for folder in [Path("cells/.jobs"), *Path("cells").glob("*/*/checkpoints")]:
+        shutil.rmtree(folder)
+
+
 if __name__ == "__main__":
-    folder = Path(__file__).with_name("dc86e1d")
-    folder.mkdir(exist_ok=True)
+    folder = FIRST.with_name(sys.argv[1])
+    folder.mkdir()
     os.chdir(folder)
-    if not Path("about.json").exists():
-        write_runs_and_models()
-    if not Path("few.json").exists():
-        write_runs_with_no_settings()
+    for name in SHARED:
+        (shutil.copytree if (FIRST / name).is_dir() else shutil.copy)(FIRST / name, name)
+    write_runs()
+    if json.loads(Path("finished/config.json").read_text())["format_version"] >= 3:
+        write_study()
+    for note in folder.rglob("commit_success.txt"):  # Orbax notes an absolute path in it.
+        note.write_text(note.read_text().replace(f"{folder}/", ""))
+    for name in SHARED:
+        (shutil.rmtree if Path(name).is_dir() else os.remove)(name)
