@@ -15,7 +15,7 @@ from icsl_jax.config.settings import DataSettings
 from icsl_jax.data.loading import load_splits
 from icsl_jax.export.folder import export
 from icsl_jax.model.encoders.pretrained import find_encoder
-from icsl_jax.runs.folder import find_model
+from icsl_jax.storage.run_folder import find_model
 from icsl_jax.system import hardware
 
 HERE = Path(__file__).parent

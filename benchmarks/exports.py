@@ -14,9 +14,9 @@ import icsl_jax
 from benchmarks.bench import HERE, Bench, Table
 from benchmarks.turns import race_to_the_end
 from icsl_jax.export.agreement import answer
-from icsl_jax.inference.evaluation import evaluate
+from icsl_jax.metrics.evaluation import score_model
 from icsl_jax.metrics.scores import percent
-from icsl_jax.model import saved_model
+from icsl_jax.storage import model_folder
 from icsl_jax.system import atomic
 
 TEXTS_IN_A_TURN = 50
@@ -29,7 +29,9 @@ def exports(bench: Bench) -> Table:
     gold = bench.splits.test
     rows, commands = [], []
     for model in bench.models:
-        encoder = bench.encoder(saved_model.read_description(model)["settings"]["model"]["encoder"])
+        encoder = bench.encoder(
+            model_folder.read_description(model)["settings"]["model"]["encoder"]
+        )
         peer = [bench.options.peer_python, HERE / "peer.py", encoder, bench.data(), "--one-by-one"]
         rows.append([f"{model.parent.name}: its encoder in PyTorch eager", "", "", "", ""])
         commands.append(peer)
@@ -39,13 +41,13 @@ def exports(bench: Bench) -> Table:
             ("float export", bench.export(model, int8=False)),
             ("int8 export", bench.export(model, int8=True)),
         ):
-            scores, predictions = evaluate(icsl_jax.load(folder), gold)
+            scores, predictions = score_model(icsl_jax.load(folder), gold)
             reference = reference or predictions
             same = sum(answer(a) == answer(b) for a, b in zip(reference, predictions, strict=True))
             rows.append(
                 [
                     f"{model.parent.name}: {name}",
-                    f"{sum(file.stat().st_size for file in saved_model.files(folder)) / 1e6:.0f}",
+                    f"{sum(file.stat().st_size for file in model_folder.files(folder)) / 1e6:.0f}",
                     f"{same} of {len(gold)}",
                     percent(scores["intent_accuracy"]),
                     percent(scores["slot_f1"]),
@@ -71,9 +73,9 @@ def scope_cost(bench: Bench) -> Table:
     table, texts = [["", "ms without", "ms with", "ratio"]], [u.text for u in bench.splits.test]
     for index, model in enumerate(bench.models):
         plain = shutil.copytree(model, bench.scratch / f"without-scope-{index}")
-        description = saved_model.read_description(plain)
+        description = model_folder.read_description(plain)
         del description["scope"]
-        atomic.write_json(plain / saved_model.DESCRIPTION, description)
+        atomic.write_json(plain / model_folder.DESCRIPTION, description)
         for name in ("float", "int8"):
             folders = [bench.export(each, int8=name == "int8") for each in (plain, model)]
             commands = [[sys.executable, HERE / "one_by_one.py", each] for each in folders]

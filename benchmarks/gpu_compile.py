@@ -23,11 +23,11 @@ from benchmarks.launches import count_launches
 from icsl_jax.config.files import read_config
 from icsl_jax.config.settings import DataSettings
 from icsl_jax.data.loading import load_splits
-from icsl_jax.inference import runner
-from icsl_jax.inference.reading import ROW_WIDTH
-from icsl_jax.runs.clock import Clock
+from icsl_jax.inference import jax_runner
+from icsl_jax.inference.batching import ROW_WIDTH
+from icsl_jax.system.clock import Clock
 from icsl_jax.training import loop, parallel, train
-from icsl_jax.training.calls import make_calls
+from icsl_jax.training.blocks import make_calls
 from icsl_jax.training.initial import find_initial
 from icsl_jax.training.inputs import read_inputs
 
@@ -90,7 +90,7 @@ def lower(case: Case, data: str, encoder: Path) -> Lowered:
     if case.scores:
         batch = placed(batches, parallel.AXIS, shape=lambda _: (128 * len(devices), ROW_WIDTH))
         params = placed(experiment.vocabulary.expand(state.params))
-        return Lowered(runner._forward.lower(experiment.model, params, batch), {}, len(params))
+        return Lowered(jax_runner._forward.lower(experiment.model, params, batch), {}, len(params))
     if case.hosts > 1:  # `shard_map` takes the devices and their microbatches on one axis.
         batches = jax.tree.map(lambda array: array[:, :, 0], batches)
     recipe, state = experiment.recipe, placed(experiment.recipe.stacks.stack(state))

@@ -16,8 +16,7 @@ from icsl_jax.data.bio import tags_from_slots
 from icsl_jax.data.labels import Labels
 from icsl_jax.data.words import split_words
 from icsl_jax.model.encoders.weights import source_names
-from icsl_jax.model.initializers import new_param
-from icsl_jax.model.joint import JointModel, param_shapes
+from icsl_jax.model.joint import JointModel, new_param, param_shapes
 from icsl_jax.model.spec import Architecture, NetworkSpec, is_head
 
 SIZES = {

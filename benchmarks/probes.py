@@ -77,7 +77,7 @@ def epoch_end(arguments: list[str]) -> None:
         return np.full((*batch.starts.shape, intents), -3, np.float32), scores
 
     setattr(_devices(), COMPILE, compile_timed)
-    import_module("icsl_jax.inference.runner")._forward = forward
+    import_module("icsl_jax.inference.jax_runner")._forward = forward
     host(arguments)
 
 
@@ -105,7 +105,7 @@ def decoding(_: list[str]) -> None:
     for types in (50, 500, 1000):
         tags = 2 * types + 1
         crf = chance.normal(size=(tags + 1, tags + 1)).astype(np.float32)
-        crf = crf if IS_FIRST_RELEASE else module.Chain(crf)
+        crf = crf if IS_FIRST_RELEASE else module.Viterbi(crf)
         for name, transitions in (("softmax", None), ("CRF", crf)):
             times = []
             for scores in chance.normal(-8, 2, (9, 15, tags)).astype(np.float32):

@@ -11,7 +11,7 @@ import icsl_jax
 from icsl_jax import Utterance
 from icsl_jax.data.splits import one_split
 from icsl_jax.inference.predictor import Predictor
-from icsl_jax.metrics.scores import Scores, percent, score
+from icsl_jax.metrics.scores import Scores, compute_scores, percent
 
 
 def lower_cased(utterance: Utterance) -> Utterance:
@@ -32,7 +32,7 @@ def scores(model: Predictor, test: Sequence[Utterance]) -> dict[str, Scores]:
     ways = {"as it is": replace, "lower-cased": lower_cased, "with a full stop": with_full_stop}
     golds = {name: list(map(retype, test)) for name, retype in ways.items()}
     return {
-        name: score(gold, model.predict([utterance.text for utterance in gold]))
+        name: compute_scores(gold, model.predict([utterance.text for utterance in gold]))
         for name, gold in golds.items()
     }
 

@@ -11,8 +11,8 @@ from sklearn.svm import LinearSVC
 
 from icsl_jax import Utterance
 from icsl_jax.config.settings import DataSettings
-from icsl_jax.data.drawing import fold
 from icsl_jax.data.loading import read_splits
+from icsl_jax.data.splits import fold
 
 
 def right_answers(train: list[Utterance], test: list[Utterance]) -> list[bool]:

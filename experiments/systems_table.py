@@ -8,7 +8,7 @@ from pathlib import Path
 from statistics import fmean
 
 from icsl_jax.metrics.scores import percent
-from icsl_jax.runs.provenance import mixes_sources
+from icsl_jax.storage.provenance import mixes_sources
 from icsl_jax.study.crossing import BASE
 from icsl_jax.study.design import HEADLINE
 from icsl_jax.study.results import Results

@@ -14,8 +14,7 @@ if TYPE_CHECKING:
     from icsl_jax.config.files import default_config, load_config
     from icsl_jax.data.sources import read
     from icsl_jax.inference.loading import load
-    from icsl_jax.inference.scoring import evaluate
-    from icsl_jax.metrics.scoring import score
+    from icsl_jax.metrics.evaluation import evaluate, score
     from icsl_jax.study.comparison import compare
     from icsl_jax.study.run import run_study
     from icsl_jax.training.train import train
@@ -42,8 +41,8 @@ _HOMES = {
     "read": "data.sources",
     "load": "inference.loading",
     "train": "training.train",
-    "evaluate": "inference.scoring",
-    "score": "metrics.scoring",
+    "evaluate": "metrics.evaluation",
+    "score": "metrics.evaluation",
     "compare": "study.comparison",
     "run_study": "study.run",
 }

@@ -14,12 +14,11 @@ from icsl_jax.data.labels import NO_LABEL
 from icsl_jax.model import pooling
 from icsl_jax.model.pooling import mean_by_utterance, sum_by_utterance, to_pieces
 from icsl_jax.model.spec import is_head
-from icsl_jax.runs.clock import Clock
+from icsl_jax.system.clock import Clock
 from icsl_jax.training.initial import find_initial
 from icsl_jax.training.inputs import read_inputs
 from icsl_jax.training.loss import Term, joint_loss
-from icsl_jax.training.optimizer import default_optimizer
-from icsl_jax.training.schedule import default_schedule
+from icsl_jax.training.optimizer import default_optimizer, default_schedule
 from icsl_jax.training.train import prepare
 
 __all__ = [

@@ -2,8 +2,7 @@
 
 from icsl_jax.data.labels import Labels
 from icsl_jax.model.encoders.weights import pretrained_params
-from icsl_jax.model.initializers import with_new_params
-from icsl_jax.model.joint import JointModel, param_shapes
+from icsl_jax.model.joint import JointModel, param_shapes, with_new_params
 from icsl_jax.model.spec import NetworkSpec
 from tests import tiny
 

@@ -8,7 +8,7 @@ import icsl_jax
 from experiments.no_settings.cases import Case, cases
 from experiments.no_settings.tables import RESULTS, tables
 from icsl_jax.config.settings import flatten
-from icsl_jax.runs.folder import RunFolder
+from icsl_jax.storage.run_folder import RunFolder
 from icsl_jax.system import atomic
 from icsl_jax.training.train import run
 

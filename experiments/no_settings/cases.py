@@ -11,7 +11,7 @@ import numpy as np
 import icsl_jax
 from benchmarks import retyping
 from icsl_jax import Utterance
-from icsl_jax.data import benchmarks, drawing, writers
+from icsl_jax.data import benchmarks, conversion, splits
 from icsl_jax.data.record import means_out_of_scope, plain
 from icsl_jax.data.splits import by_split
 from icsl_jax.inference.predictor import Predictor
@@ -78,7 +78,7 @@ def _sampled(name: str, seed: int, *_: object) -> dict[str, list[Utterance]]:
     """10 lines an intent or, where there are no intents, 200 lines."""
     train, test = (_parts(name)[split] for split in ("train", "test"))
     shots = 10 * bool(train[0].intent)
-    return {"train": drawing.sample(train, shots, 200 / len(train), seed), "test": test}
+    return {"train": splits.sample(train, shots, 200 / len(train), seed), "test": test}
 
 
 def _as_rasa(has_tables: bool, seed: int, folder: Path) -> Data:
@@ -86,7 +86,9 @@ def _as_rasa(has_tables: bool, seed: int, folder: Path) -> Data:
     sample, tables = _sampled("snips", seed), dict[str, list[str]]()
     for slot in (slot for line in _parts("snips")["train"] for slot in line.slots or ()):
         tables.setdefault(slot.label, []).append(slot.value)
-    writers.write_rasa_yaml(sample["train"], folder / "nlu.yml", {}, tables if has_tables else {})
+    conversion.write_rasa_yaml(
+        sample["train"], folder / "nlu.yml", {}, tables if has_tables else {}
+    )
     return sample | {"train": folder / "nlu.yml"}
 
 
@@ -107,7 +109,7 @@ def _banking(part: str) -> list[Utterance]:
 
 
 def _ten_of_banking(seed: int, *_: object) -> Data:
-    return {"train": drawing.sample(_banking("train"), 10, 1.0, seed), "test": _banking("test")}
+    return {"train": splits.sample(_banking("train"), 10, 1.0, seed), "test": _banking("test")}
 
 
 def _caught_at_five_percent(model: Predictor, _: int) -> dict[str, float]:

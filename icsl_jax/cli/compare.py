@@ -5,7 +5,7 @@ import json
 
 from icsl_jax.cli.tables import print_table
 from icsl_jax.metrics.scores import TITLES, percent
-from icsl_jax.runs.provenance import mixes_sources
+from icsl_jax.storage.provenance import mixes_sources
 from icsl_jax.study.comparison import as_json, default_split, differences, read_sides
 from icsl_jax.study.summary import MIXED
 from icsl_jax.study.tables import p_value, signed

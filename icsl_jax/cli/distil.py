@@ -7,8 +7,8 @@ from icsl_jax.cli import train
 from icsl_jax.config.settings import SOURCE_KEYS, TESTS, flatten
 from icsl_jax.data import sources
 from icsl_jax.errors import UserError
-from icsl_jax.model import saved_model
-from icsl_jax.runs.folder import find_models
+from icsl_jax.storage import model_folder
+from icsl_jax.storage.run_folder import find_models
 
 # How its tokenizer was set up is the teacher's own affair.
 _NOT_INHERITED = ("data.lowercase", "data.special_tokens")
@@ -16,7 +16,7 @@ _OF_ITS_DATA = (*SOURCE_KEYS, TESTS, "data.shots", "data.fraction", "data.dev_sh
 
 
 def run(options: argparse.Namespace) -> None:
-    stored = saved_model.read_description(find_models(options.teacher)[0])["settings"]
+    stored = model_folder.read_description(find_models(options.teacher)[0])["settings"]
     given = train.config_of(options)
     skipped = (*_NOT_INHERITED, *(_OF_ITS_DATA if options.data else ()))
     config: dict[str, Any] = {

@@ -3,7 +3,7 @@
 import argparse
 
 from icsl_jax.cli.tables import print_result
-from icsl_jax.inference.scoring import evaluate
+from icsl_jax.metrics.evaluation import evaluate
 
 _OPTIONS = (
     *("split", "encoding", "format", "columns"),

@@ -11,8 +11,8 @@ from icsl_jax.data.sources import read
 from icsl_jax.data.splits import one_split
 from icsl_jax.errors import require_extra
 from icsl_jax.metrics.scores import TITLES, percent
-from icsl_jax.model import saved_model
-from icsl_jax.runs.folder import RunFolder, find_model
+from icsl_jax.storage import model_folder
+from icsl_jax.storage.run_folder import RunFolder, find_model
 
 logger = logging.getLogger(__name__)
 DOUBTFUL_BELOW = 0.95
@@ -25,7 +25,9 @@ def run(options: argparse.Namespace) -> None:
     from icsl_jax.export.folder import export
 
     found = export(source, out, options.int8, utterances)
-    sizes = [sum(file.stat().st_size for file in saved_model.files(each)) for each in (source, out)]
+    sizes = [
+        sum(file.stat().st_size for file in model_folder.files(each)) for each in (source, out)
+    ]
     scores = [
         [TITLES[key], *(percent(each[key]) for each in found.scores)]
         for key in ("intent_accuracy", "slot_f1", "sentence_accuracy")

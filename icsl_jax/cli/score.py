@@ -3,7 +3,7 @@
 import argparse
 
 from icsl_jax.cli.tables import print_result
-from icsl_jax.metrics.scoring import score
+from icsl_jax.metrics.evaluation import score
 
 
 def run(options: argparse.Namespace) -> None:

@@ -7,12 +7,12 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from icsl_jax.cli.progress import showing_progress
 from icsl_jax.cli.tables import print_scores
 from icsl_jax.config.files import read_config
 from icsl_jax.config.settings import TESTS, flatten, make_settings
 from icsl_jax.errors import UserError
-from icsl_jax.model.saved_model import METHOD
+from icsl_jax.report.progress import showing_progress
+from icsl_jax.storage.model_folder import METHOD
 
 _KEYS_OF_FLAGS = {
     "data": "data.path",

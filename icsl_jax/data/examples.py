@@ -2,10 +2,10 @@
 
 import logging
 from array import array
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import islice
+from itertools import islice, pairwise
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -112,3 +112,35 @@ def _as_array(spellings: list[bytes]) -> Int[np.ndarray, "pieces bytes"] | None:
     if not spellings:
         return None
     return np.array(spellings, f"S{SPELT_BYTES}").view(np.uint8).reshape(-1, SPELT_BYTES)
+
+
+WEIGHT = 0.75
+"""Under 1, since the network has seen a word's neighbours too."""
+_PRIOR_PAIRS = 2.0
+
+
+def transition_scores(
+    paths: Iterable[Sequence[int]], tags: int
+) -> Float[np.ndarray, "tags+1 tags+1"]:
+    """The log of how much commoner each pair is than chance. The last row and column are the edge.
+
+    A rare pair leans on all pairs of its kind, such as `B-` to the `B-` of another type.
+    """
+    pairs = [pair for path in paths for pair in pairwise([tags, *path, tags])]
+    seen = np.zeros((tags + 1, tags + 1))
+    np.add.at(seen, tuple(np.array(pairs, int).reshape(-1, 2).T), 1)
+    arrivals = seen.sum(axis=0) + 0.5
+    expected = np.outer(seen.sum(axis=1).clip(0.5), arrivals / arrivals.sum())
+    kinds = _kinds(tags)
+    by_kind = [np.bincount(kinds.ravel(), each.ravel()) + 0.3 for each in (seen, expected)]
+    usual = (by_kind[0] / by_kind[1])[kinds]
+    ratios = (seen + _PRIOR_PAIRS) / (expected + _PRIOR_PAIRS / usual)
+    return (WEIGHT * np.log(ratios)).astype(np.float32)
+
+
+def _kinds(tags: int) -> Int[np.ndarray, "tags+1 tags+1"]:
+    """A number for each pair's two prefixes, and for whether its types are the same."""
+    ids = np.append(np.arange(tags), 0)  # The edge counts as `O`.
+    prefixes, types = np.where(ids > 0, 2 - ids % 2, 0), (ids + 1) // 2
+    kinds: np.ndarray = 6 * prefixes[:, None] + 2 * prefixes + (types[:, None] == types)
+    return kinds

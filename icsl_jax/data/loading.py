@@ -10,13 +10,22 @@ from pathlib import Path
 from typing import Any
 
 from icsl_jax.config.settings import TESTS, DataSettings, Settings, check_test_name
-from icsl_jax.data import drawing, rasa_sets, sources
+from icsl_jax.data import rasa_sets, sources
 from icsl_jax.data.formats.document import Document
 from icsl_jax.data.formats.recognition import BY_SUFFIX
 from icsl_jax.data.formats.records import SPLIT_NAMES
 from icsl_jax.data.record import Utterance
 from icsl_jax.data.sources import Source
-from icsl_jax.data.splits import SPLITS, Splits, by_split, name_files, one_split
+from icsl_jax.data.splits import (
+    SPLITS,
+    Splits,
+    by_split,
+    fold,
+    hold_out,
+    name_files,
+    one_split,
+    sample,
+)
 from icsl_jax.data.swapping import match_lookups
 from icsl_jax.errors import UserError, list_names, raise_problems, suggest
 
@@ -151,11 +160,11 @@ def draw_splits(
         [f"{u.place}: the text is blank. Remove it." for u in splits.train if not u.text.strip()]
     )
     if settings.folds:
-        train, test = drawing.fold(splits.train, settings.fold, settings.folds)
+        train, test = fold(splits.train, settings.fold, settings.folds)
         splits = replace(splits, train=train, test=test)
     # Dev goes first, so that it is the same for every seed and takes nothing from the sample.
     if not splits.dev and settings.dev_share:
-        train, dev = drawing.hold_out(splits.train, settings.shots, settings.dev_share)
+        train, dev = hold_out(splits.train, settings.shots, settings.dev_share)
         message = f"The data has no dev set, so {len(dev)} utterances of train are held out."
         if (
             len(dev) > MUCH_MORE * settings.dev_share * len(splits.train)
@@ -166,7 +175,7 @@ def draw_splits(
             logger.info("%s", message)
         splits = replace(splits, train=train, dev=dev)
     if settings.is_sampled:
-        train = drawing.sample(splits.train, settings.shots, settings.fraction, seed)
+        train = sample(splits.train, settings.shots, settings.fraction, seed)
         logger.info("Seed %d draws %d of train's %d lines.", seed, len(train), len(splits.train))
         counts = Counter(frozenset(u.intents) for u in train).values()
         if short := sum(count < settings.shots for count in counts):

@@ -9,7 +9,7 @@ import numpy as np
 
 from icsl_jax.data.record import Utterance
 from icsl_jax.inference.predictor import Predictor
-from icsl_jax.metrics.scores import Scores, score
+from icsl_jax.metrics.scores import Scores, compute_scores
 
 _TIMED = 100
 _SURE = 0.9
@@ -35,7 +35,7 @@ def compare(source: Predictor, export: Predictor, gold: Sequence[Utterance]) -> 
     ours, theirs, same, gap = [], [], 0, 0.0
     sums = np.zeros((2, 4))
     to_chances = [_sigmoid if source.spec.labels.is_multi else np.exp, np.exp]
-    for (utterance, a), (_, b) in zip(source.read(gold), export.read(gold), strict=True):
+    for (utterance, a), (_, b) in zip(source.forward(gold), export.forward(gold), strict=True):
         ours.append(source.decode(utterance, a))
         theirs.append(export.decode(utterance, b))
         same += answer(ours[-1]) == answer(theirs[-1])
@@ -58,7 +58,7 @@ def compare(source: Predictor, export: Predictor, gold: Sequence[Utterance]) -> 
         gap,
         float(np.sqrt(errors / np.maximum(spreads, 1e-6)).max()),
         float((overturned / np.maximum(sure, 1)).max()),
-        (score(gold, ours), score(gold, theirs)),
+        (compute_scores(gold, ours), compute_scores(gold, theirs)),
         (_latency(source, texts), _latency(export, texts)),
     )
 

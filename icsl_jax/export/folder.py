@@ -9,10 +9,10 @@ from icsl_jax.errors import UserError
 from icsl_jax.export.agreement import Agreement, compare
 from icsl_jax.export.graph import make_graph
 from icsl_jax.inference.loading import load
-from icsl_jax.model import saved_model
 from icsl_jax.model.joint import JointModel, param_shapes
-from icsl_jax.model.saved_model import CARD, DESCRIPTION, GRAPH, SCOPE, TOKENIZER
 from icsl_jax.model.spec import TRANSITIONS
+from icsl_jax.storage import model_folder
+from icsl_jax.storage.model_folder import CARD, DESCRIPTION, GRAPH, SCOPE, TOKENIZER
 from icsl_jax.system import atomic
 from icsl_jax.system.checksums import file_crc32
 from icsl_jax.system.scratch import contents
@@ -27,9 +27,9 @@ _LARGEST_GRAPH = 2**31 - 2**24
 
 def export(source: Path, out: Path, int8: bool, checked_on: Sequence[Utterance]) -> Agreement:
     """Write the model in `source` to `out`, which appears only once it has been checked."""
-    spec = saved_model.read_spec(source)
+    spec = model_folder.read_spec(source)
     if spec.own_heads:
-        name = Path(saved_model.read_description(source)["settings"]["method"]["path"]).name
+        name = Path(model_folder.read_description(source)["settings"]["method"]["path"]).name
         raise UserError(
             f"{source} has its own heads, from the method file {name}, which cannot be exported. "
             "Use it as it is, or `icsl distil --trust-code` it into an ordinary model."
@@ -40,10 +40,10 @@ def export(source: Path, out: Path, int8: bool, checked_on: Sequence[Utterance])
             "Use it as it is, or `icsl distil` it into a transformer."
         )
     _check_can_replace(out)
-    params = saved_model.read_params(source, param_shapes(JointModel(spec.network)))
+    params = model_folder.read_params(source, param_shapes(JointModel(spec.network)))
     if sum(array.size for array in params.values()) * (1 if int8 else 4) > _LARGEST_GRAPH:
         raise UserError(f"{source} is over ONNX's limit of 2 GiB for one file. Try --int8.")
-    description = saved_model.read_description(source) | {"export": "int8" if int8 else "float32"}
+    description = model_folder.read_description(source) | {"export": "int8" if int8 else "float32"}
     if TRANSITIONS in params:
         description[TRANSITIONS] = params[TRANSITIONS].tolist()
 

@@ -1,20 +1,68 @@
 """From scores to a record. Dev scoring, `predict`, exports and the server decode here."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from numbers import Real
 
 import numpy as np
 from jaxtyping import Float, Int
 
+from icsl_jax.confidence.calibration import Calibration, Choice, choose, fitting_share
 from icsl_jax.data.bio import Span
 from icsl_jax.data.labels import Labels
-from icsl_jax.data.record import INTENT_SEPARATOR, Slot, Utterance, means_out_of_scope
+from icsl_jax.data.record import (
+    INTENT_SEPARATOR,
+    Slot,
+    Utterance,
+    means_out_of_scope,
+    split_intents,
+)
 from icsl_jax.data.synonyms import Synonyms
 from icsl_jax.data.words import is_punctuation, trim_punctuation
-from icsl_jax.inference.chain import Chain, best_valid_path
-from icsl_jax.inference.confidence import Choice, choose, fitting_share
-from icsl_jax.inference.options import Options
-from icsl_jax.model.calibration import Calibration
+from icsl_jax.errors import UserError, suggest
+from icsl_jax.inference.viterbi import Viterbi, best_valid_path
+
+
+@dataclass(frozen=True)
+class Options:
+    top_k: int = 0
+    threshold: float | None = None
+    """In place of the model's."""
+    allowed: tuple[int, ...] | None = None
+    """The intents to choose from."""
+
+    @classmethod
+    def checked(
+        cls, labels: Labels, top_k: int, threshold: float | None, intents: Iterable[str] | None
+    ) -> "Options":
+        if top_k < 0:
+            raise UserError(f"The number of top intents must be at least 0, not {top_k}.")
+        check_threshold(threshold)
+        return cls(top_k, threshold, None if intents is None else _allowed(intents, labels))
+
+
+def check_threshold(threshold: object) -> None:
+    if threshold is not None and not (isinstance(threshold, Real) and 0 <= float(threshold) <= 1):
+        raise UserError(f"The threshold must be a number from 0 to 1, not {threshold!r}.")
+
+
+def _allowed(intents: Iterable[str], labels: Labels) -> tuple[int, ...]:
+    """A class such as `a#b` is allowed by its name, or if both `a` and `b` are."""
+    names = {intents} if isinstance(intents, str) else set(map(str, intents))
+    if not labels.intents:
+        raise UserError("The model has no intents, so none can be allowed.")
+    if not names:
+        raise UserError("The list of allowed intents is empty. Leave it out to allow all.")
+    classes = labels.intent_sets
+    named = {frozenset(split_intents(name)): name for name in sorted(names)}
+    ids = tuple(index for each, index in classes.items() if each in named or each <= names)
+    parts = {part for each, index in classes.items() if each <= names for part in each}
+    for each, name in named.items():
+        if each not in classes and name not in parts:
+            shown = name[:100]
+            raise UserError(f"The model has no intent {shown!r}. {suggest(shown, labels.intents)}")
+    return ids
+
 
 UNCALIBRATED, NO_OPTIONS = Calibration(), Options()
 
@@ -36,7 +84,7 @@ class LogProbs:
         words: list[Span],
         intents: np.ndarray,
         tags: np.ndarray,
-        crf: Chain | None,
+        crf: Viterbi | None,
         distance: float | None = None,
     ) -> "LogProbs":
         if crf is None:

@@ -9,14 +9,14 @@ from statistics import fmean
 
 import numpy as np
 
+from icsl_jax.confidence.calibration import Calibration
 from icsl_jax.data.record import Utterance
 from icsl_jax.errors import UserError, list_names
-from icsl_jax.inference.chain import best_valid_path
+from icsl_jax.inference.batching import ForwardResult, log_mean
 from icsl_jax.inference.decoding import LogProbs
 from icsl_jax.inference.inspection import Inspection
 from icsl_jax.inference.predictor import Predictor
-from icsl_jax.inference.reading import Read, log_mean
-from icsl_jax.model.calibration import Calibration
+from icsl_jax.inference.viterbi import best_valid_path
 from icsl_jax.model.spec import ModelSpec
 
 
@@ -37,24 +37,24 @@ class Ensemble(Predictor):
         for member in self._members:
             member.warm_up()
 
-    def read(self, utterances: Iterable[Utterance]) -> Iterator[Read]:
+    def forward(self, utterances: Iterable[Utterance]) -> Iterator[ForwardResult]:
         copies = zip(self._members, tee(utterances, len(self._members)), strict=True)
-        return map(self._averaged, zip(*(each.read(own) for each, own in copies), strict=True))
+        return map(self._averaged, zip(*(each.forward(own) for each, own in copies), strict=True))
 
-    def read_in_steps(self, texts: Sequence[str]) -> Iterator[list[Read] | None]:
-        by_member: list[list[Read]] = []
+    def forward_in_steps(self, texts: Sequence[str]) -> Iterator[list[ForwardResult] | None]:
+        by_member: list[list[ForwardResult]] = []
         for member in self._members:
             if by_member:
                 yield None
-            for reads in member.read_in_steps(texts):
-                if reads is None:
+            for results in member.forward_in_steps(texts):
+                if results is None:
                     yield None
                 else:
-                    by_member.append(reads)
+                    by_member.append(results)
         yield list(map(self._averaged, zip(*by_member, strict=True)))
 
-    def _averaged(self, reads: Sequence[Read]) -> Read:
-        utterance, votes = reads[0][0], [each for _, each in reads if each]
+    def _averaged(self, results: Sequence[ForwardResult]) -> ForwardResult:
+        utterance, votes = results[0][0], [each for _, each in results if each]
         if not votes:
             return utterance, None
         pairs = list(zip((each.spec.calibration for each in self._members), votes, strict=True))

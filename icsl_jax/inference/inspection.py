@@ -10,7 +10,7 @@ from icsl_jax.data.bio import tags_from_slots
 from icsl_jax.data.examples import unlabelled_examples
 from icsl_jax.data.record import Utterance
 from icsl_jax.errors import UserError
-from icsl_jax.inference.reading import ROW_WIDTH, Runner
+from icsl_jax.inference.batching import ROW_WIDTH, Runner
 from icsl_jax.model.spec import ModelSpec
 
 

@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING
 
 from icsl_jax.config.settings import check_value
 from icsl_jax.errors import UserError, require_extra
+from icsl_jax.inference.decoding import check_threshold
 from icsl_jax.inference.ensemble import Ensemble, check_alike
-from icsl_jax.inference.options import check_threshold
 from icsl_jax.inference.predictor import Predictor
-from icsl_jax.model import saved_model
 from icsl_jax.model.spec import ModelSpec
-from icsl_jax.runs.folder import Models, find_models
+from icsl_jax.storage import model_folder
+from icsl_jax.storage.run_folder import Models, find_models
 
 if TYPE_CHECKING:
-    from icsl_jax.inference.runner import JaxRunner
+    from icsl_jax.inference.jax_runner import JaxRunner
 
 
 def load(
@@ -40,7 +40,7 @@ def load(
     if batch_size is not None and batch_size < 1:
         raise UserError(f"The batch size must be at least 1, not {batch_size}.")
     folders = find_models(model)
-    specs = [saved_model.read_spec(folder) for folder in folders]
+    specs = [model_folder.read_spec(folder) for folder in folders]
     check_alike(dict(zip(map(str, folders), specs, strict=True)))
     members = [
         _load_one(folder, spec, precision, batch_size, trust_code)
@@ -56,7 +56,7 @@ def load(
 def _load_one(
     folder: Path, spec: ModelSpec, precision: str, batch_size: int | None, trust_code: bool
 ) -> Predictor:
-    if saved_model.is_export(folder):
+    if model_folder.is_export(folder):
         require_extra("export", "onnxruntime")
         from icsl_jax.inference.onnx_runner import OnnxRunner
 
@@ -73,17 +73,17 @@ def load_jax(
     batch_size: int | None = None,
     trust_code: bool = False,
 ) -> "JaxRunner":
-    from icsl_jax.inference.runner import JaxRunner
+    from icsl_jax.inference.jax_runner import JaxRunner
     from icsl_jax.model.dense import uses_bfloat16
     from icsl_jax.model.joint import JointModel, make_model, param_shapes
 
     network = JointModel(spec.network)
     if spec.own_heads:
-        method, settings = saved_model.read_own_method(folder, spec, trust_code)
+        method, settings = model_folder.read_own_method(folder, spec, trust_code)
         network = make_model(spec.network, method, settings)
         with method.running("make_heads"):
             shapes = param_shapes(network)
     else:
         shapes = param_shapes(network)
     network = replace(network, bfloat16=uses_bfloat16(precision))
-    return JaxRunner(network, saved_model.read_params(folder, shapes), batch_size)
+    return JaxRunner(network, model_folder.read_params(folder, shapes), batch_size)

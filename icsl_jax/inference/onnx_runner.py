@@ -8,9 +8,9 @@ import onnxruntime
 
 from icsl_jax.data.batch import Batch
 from icsl_jax.errors import UserError
-from icsl_jax.inference.reading import Outputs
-from icsl_jax.model import saved_model
+from icsl_jax.inference.batching import Outputs
 from icsl_jax.model.spec import TRANSITIONS, ModelSpec, Shapes
+from icsl_jax.storage import model_folder
 from icsl_jax.system import hardware
 from icsl_jax.system.checksums import file_crc32
 
@@ -23,14 +23,14 @@ class OnnxRunner:
     def __init__(self, folder: Path, spec: ModelSpec, batch_size: int | None) -> None:
         self.most_rows = batch_size or 8
         self.transitions = None
-        description, graph = saved_model.read_description(folder), folder / saved_model.GRAPH
+        description, graph = model_folder.read_description(folder), folder / model_folder.GRAPH
         # Exports of the first release have no checksum.
         if description.get("graph_crc32") not in (None, file_crc32(graph)):
-            raise saved_model.damaged(folder, f"{graph.name} does not match its checksum")
+            raise model_folder.damaged(folder, f"{graph.name} does not match its checksum")
         if spec.network.has_transitions:
             stored = description.get(TRANSITIONS, [])
             if np.shape(stored) != (len(spec.labels.tags) + 1,) * 2:
-                raise saved_model.damaged(folder, f"{saved_model.DESCRIPTION} lacks the CRF")
+                raise model_folder.damaged(folder, f"{model_folder.DESCRIPTION} lacks the CRF")
             self.transitions = np.array(stored, np.float32)
         options = onnxruntime.SessionOptions()
         # Left alone it counts the machine's cores, even in a container that has two of them.
@@ -41,8 +41,8 @@ class OnnxRunner:
                 graph, options, providers=["CPUExecutionProvider"]
             )
         except Exception as error:  # Its errors share no narrower base.
-            raise saved_model.damaged(
-                folder, f"{saved_model.GRAPH} cannot be read ({error})"
+            raise model_folder.damaged(
+                folder, f"{model_folder.GRAPH} cannot be read ({error})"
             ) from None
         hardware.release_freed_memory()
 

@@ -8,18 +8,24 @@ from typing import TypedDict, Unpack, overload
 from icsl_jax.data.alignment import Window
 from icsl_jax.data.record import Utterance
 from icsl_jax.errors import UserError
-from icsl_jax.inference.chain import Chain
-from icsl_jax.inference.decoding import NO_OPTIONS, LogProbs, decode
+from icsl_jax.inference.batching import (
+    ROW_WIDTH,
+    Chunk,
+    ForwardResult,
+    Outputs,
+    Packed,
+    Runner,
+    chunks,
+)
+from icsl_jax.inference.decoding import NO_OPTIONS, LogProbs, Options, decode
 from icsl_jax.inference.inspection import Inspection, inspect
-from icsl_jax.inference.options import Options
-from icsl_jax.inference.reading import ROW_WIDTH, Chunk, Outputs, Packed, Read, Runner, chunks
-from icsl_jax.model.outline import outline
-from icsl_jax.model.spec import ModelSpec
+from icsl_jax.inference.viterbi import Viterbi
+from icsl_jax.model.spec import ModelSpec, outline
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
-class Asked(TypedDict, total=False):
+class PredictOptions(TypedDict, total=False):
     top_k: int
     threshold: float | None
     intents: Iterable[str] | None
@@ -30,7 +36,7 @@ class Predictor:
 
     def __init__(self, spec: ModelSpec, runner: Runner) -> None:
         self.spec, self._runner = spec, runner
-        self.chain = None if runner.transitions is None else Chain(runner.transitions)
+        self.viterbi = None if runner.transitions is None else Viterbi(runner.transitions)
 
     def with_spec(self, spec: ModelSpec) -> "Predictor":
         """The same network, with another calibration or scope."""
@@ -42,10 +48,10 @@ class Predictor:
         return outline(self.spec.network, self._runner.shapes)
 
     @overload
-    def predict(self, texts: str, **asked: Unpack[Asked]) -> Utterance: ...  # type: ignore[overload-overlap]
+    def predict(self, texts: str, **options: Unpack[PredictOptions]) -> Utterance: ...  # type: ignore[overload-overlap]
     @overload
     def predict(
-        self, texts: Iterable[str | Utterance], **asked: Unpack[Asked]
+        self, texts: Iterable[str | Utterance], **options: Unpack[PredictOptions]
     ) -> list[Utterance]: ...
     def predict(
         self,
@@ -73,7 +79,7 @@ class Predictor:
     ) -> Iterator[Utterance]:
         """Predictions in input order, in constant memory."""
         options = Options.checked(self.spec.labels, top_k, threshold, intents)
-        for utterance, log_probs in self.read(map(_as_utterance, texts)):
+        for utterance, log_probs in self.forward(map(_as_utterance, texts)):
             yield self.decode(utterance, log_probs, options)
 
     def inspect(self, text: str | Utterance) -> Inspection:
@@ -111,11 +117,11 @@ class Predictor:
             for rows in (1, 2 * runner.fewest_rows + 1):
                 list(runner(Packed([full] * rows, self.spec, runner).batches()))
 
-    def read(self, utterances: Iterable[Utterance]) -> Iterator[Read]:
+    def forward(self, utterances: Iterable[Utterance]) -> Iterator[ForwardResult]:
         for chunk in chunks(utterances, self.spec, self._runner):
-            yield from chunk.read(self._runner(chunk.packed.batches()), self.chain)
+            yield from chunk.results(self._runner(chunk.packed.batches()), self.viterbi)
 
-    def read_in_steps(self, texts: Sequence[str]) -> Iterator[list[Read] | None]:
+    def forward_in_steps(self, texts: Sequence[str]) -> Iterator[list[ForwardResult] | None]:
         """`None` between the network's calls, where the caller may pause, and then the reads."""
         chunk = Chunk([_as_utterance(text) for text in texts], self.spec, self._runner)
         outputs: list[Outputs] = []
@@ -123,7 +129,7 @@ class Predictor:
             if outputs:
                 yield None
             outputs += self._runner([batch])
-        yield list(chunk.read(outputs, self.chain))
+        yield list(chunk.results(outputs, self.viterbi))
 
 
 def _as_utterance(text: object) -> Utterance:

@@ -9,9 +9,8 @@ from dataclasses import dataclass, field, replace
 
 from icsl_jax.data.bio import slots_from_tags
 from icsl_jax.data.record import INTENT_SEPARATOR, Slot, Utterance, means_out_of_scope, plain
-from icsl_jax.metrics.reliability import Judged, judged
+from icsl_jax.metrics.reliability import Judged, Sweep, judged, sweep
 from icsl_jax.metrics.scores import tagged_words
-from icsl_jax.metrics.thresholds import Sweep, sweep
 
 OUT_OF_SCOPE = "out of scope"
 """Stands for every name of that intent, and for being turned away."""

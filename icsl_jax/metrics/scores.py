@@ -1,7 +1,8 @@
 """Intent, slot and sentence scores. docs/results.md defines each."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import accumulate, pairwise
 
@@ -11,7 +12,6 @@ from jaxtyping import Float
 from icsl_jax.data.bio import Span, tags_from_slots
 from icsl_jax.data.record import Slot, Utterance, means_out_of_scope
 from icsl_jax.errors import UserError, raise_problems
-from icsl_jax.metrics.macro_f1 import macro_f1_tally
 from icsl_jax.metrics.reliability import calibration_error, judged
 
 TITLES = {
@@ -38,7 +38,7 @@ Entity = tuple[str, int, int]
 """A span as seqeval gives it: its type, and its first and last word."""
 
 
-def score(gold: Sequence[Utterance], predicted: Sequence[Utterance]) -> Scores:
+def compute_scores(gold: Sequence[Utterance], predicted: Sequence[Utterance]) -> Scores:
     """Score predictions against the gold, in order. A label that the gold lacks is not counted."""
     return {
         "n": len(gold),
@@ -158,3 +158,31 @@ def _respaced(slots: Iterable[Slot], text: str, target: str) -> tuple[Slot, ...]
         replace(s, start=offsets[before[s.start]], end=offsets[before[s.end] - 1] + 1)
         for s in slots
     )
+
+
+def macro_f1_tally(
+    gold: Sequence[Collection[str]], predicted: Sequence[Collection[str]]
+) -> Float[np.ndarray, "lines 2"]:
+    """For each line with a gold label: the score plus the line's influence on it, and 1.
+
+    A mean of ratios is no sum over lines, so each label's F1 is made linear in them. The
+    influences add up to 0, and their variance is the score's.
+    """
+    pairs = {
+        line: (set(true), set(guess))
+        for line, (true, guess) in enumerate(zip(gold, predicted, strict=True))
+        if true
+    }
+    right = Counter(label for true, guess in pairs.values() for label in true & guess)
+    named = Counter(label for pair in pairs.values() for side in pair for label in side)
+    f1 = {label: 2 * right[label] / count for label, count in named.items()}
+    total = math.fsum(f1.values())
+    tally = np.zeros((len(gold), 2))
+    for line, (true, guess) in pairs.items():
+        influence = math.fsum(
+            ((label in other) - f1[label]) / named[label]
+            for side, other in ((true, guess), (guess, true))
+            for label in side
+        )
+        tally[line] = (total + len(pairs) * influence) / len(f1), 1
+    return tally

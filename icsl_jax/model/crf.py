@@ -1,4 +1,4 @@
-"""A linear-chain CRF's likelihood over packed rows. inference/chain.py decodes it.
+"""A linear-chain CRF's likelihood over packed rows. inference/viterbi.py decodes it.
 
 `transitions[i, j]` scores tag `j` after tag `i`. Its last row and column stand for the edge of a
 sequence, so they score the first and the last tag.

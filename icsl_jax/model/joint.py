@@ -1,5 +1,6 @@
 """The whole network: word embeddings, the backbone, and the heads for intents and slots."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
@@ -18,6 +19,7 @@ from icsl_jax.config.settings import Settings
 from icsl_jax.data.batch import Batch
 from icsl_jax.data.examples import SPELT_BYTES
 from icsl_jax.model.backbone import Backbone
+from icsl_jax.model.dense import INITIAL_DEVIATION
 from icsl_jax.model.heads import Encoded, Heads
 from icsl_jax.model.pooling import mean_by_utterance
 from icsl_jax.model.spec import TRANSITIONS, WORD_EMBEDDINGS, NetworkSpec, Params, Shapes
@@ -156,3 +158,30 @@ def _one_piece() -> Batch:
     return Batch(
         zero, zero + 1, zero, zero, zero, spellings=np.zeros((1, 1, SPELT_BYTES), np.uint8)
     )
+
+
+def with_new_params(
+    model: JointModel, given: Params, seed: int, from_nothing: bool = False
+) -> Params:
+    """`given`, and a random start for each of the model's other parameters."""
+    params = dict(given)
+    if model.own_heads:
+        heads = flatten_dict(init_heads(model, jax.random.key(seed)).get("params", {}), sep=".")
+        params |= {name: np.array(array) for name, array in heads.items()}
+    random = np.random.default_rng(seed)
+    for name, shape in sorted(param_shapes(model).items()):
+        if name not in params:
+            by_fan_in = from_nothing or name.startswith("recurrent.")
+            params[name] = new_param(name, shape, random, by_fan_in)
+    return params
+
+
+def new_param(
+    name: str, shape: tuple[int, ...], random: np.random.Generator, by_fan_in: bool = False
+) -> Float[np.ndarray, "..."]:
+    """A parameter as BERT starts it, or at the size that a network trained from nothing needs."""
+    if name.endswith(("bias", ".scale")):
+        return np.full(shape, name.endswith(".scale"), np.float32)
+    inputs = shape[-1] if name.endswith(".embedding") else math.prod(shape[:-1])
+    deviation = inputs**-0.5 if by_fan_in else INITIAL_DEVIATION
+    return random.standard_normal(shape, np.float32) * np.float32(deviation)

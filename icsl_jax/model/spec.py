@@ -1,14 +1,17 @@
 """What a model is, apart from its weights. Nothing here imports JAX."""
 
+import math
+import re
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from icsl_jax.confidence.calibration import Calibration
+from icsl_jax.confidence.scope import Scope
 from icsl_jax.data.alignment import Aligner
 from icsl_jax.data.labels import Labels
 from icsl_jax.data.synonyms import Synonyms
-from icsl_jax.model.calibration import Calibration
-from icsl_jax.model.scope import Scope
 
 Params = dict[str, Any]
 """Arrays under paths such as `encoder.layer_0.qkv.kernel`, as model.safetensors holds them."""
@@ -130,3 +133,53 @@ class ModelSpec:
 def is_head(name: str) -> bool:
     """Whether the heads made this parameter. They may not use the backbone's module names."""
     return name.partition(".")[0] not in BACKBONE_MODULES
+
+
+_ORDER = (
+    *("words", "positions", "types", "norm", "project", "relative", "relative_norm"),
+    *("qkv", "attention_out", "attention_norm", "expand", "contract", "output_norm"),
+)
+"""Of the encoder's parts, as the data flows."""
+
+
+def outline(spec: NetworkSpec, shapes: Shapes | None) -> str:
+    """An export has no `shapes`."""
+    size, labels = spec.architecture, spec.labels
+    encoder = (
+        f"{FAMILIES[size.family]} with {size.num_hidden_layers} layers, {size.hidden_size} wide"
+    )
+    system = {"bert": encoder, "frozen_blstm": f"a BLSTM over {encoder}"}.get(
+        spec.system, spec.system
+    )
+    title = (
+        f"Model: {system}; {len(labels.intents)} intents, {len(labels.slots)} slot types, "
+        f"{spec.slot_head} slot head"
+    )
+    if shapes is None:
+        return f"{title}; exported to ONNX"
+    counts: dict[str, int] = defaultdict(int)
+    largest: dict[str, tuple[int, ...]] = {}
+    for name, shape in shapes.items():
+        module = name.rpartition(".")[0] or name
+        part = re.sub(r"^encoder\.layer_\d+", f"encoder.layer_0-{spec.num_layers - 1}", module)
+        counts[part] += math.prod(shape)
+        largest[part] = max(largest.get(part, ()), shape, key=math.prod)
+    rows = [
+        (part, " x ".join(map(str, largest[part])), f"{counts[part]:,}")
+        for part in sorted(counts, key=_rank)
+    ]
+    rows = [("part", "shape", "parameters"), *rows, ("all", "", f"{sum(counts.values()):,}")]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = (f"  {a:{widths[0]}}  {b:>{widths[1]}}  {c:>{widths[2]}}" for a, b, c in rows)
+    return "\n".join([title, *lines])
+
+
+def _rank(part: str) -> tuple[bool, bool, int, str]:
+    last = part.rpartition(".")[2]
+    within = _ORDER.index(last) if last in _ORDER else len(_ORDER)
+    return (
+        not part.startswith("encoder."),
+        not part.startswith(("pooler", "recurrent")),
+        within,
+        part,
+    )

@@ -9,8 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from icsl_jax.metrics.reliability import Judged, bins
-from icsl_jax.metrics.thresholds import Sweep
+from icsl_jax.metrics.reliability import Judged, Sweep, bins
 
 WIDTH, HEIGHT = 400, 180
 MOST_POINTS = 150

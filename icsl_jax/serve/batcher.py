@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from operator import attrgetter
 
 from icsl_jax.data.record import Utterance
-from icsl_jax.inference.options import Options
+from icsl_jax.inference.decoding import Options
 from icsl_jax.inference.predictor import Predictor
 from icsl_jax.serve import limits
 
@@ -41,7 +41,7 @@ class _Batch:
 
     def __init__(self, predictor: Predictor, members: list[tuple[_Request, str]]) -> None:
         self._predictor, self._owners = predictor, [owner for owner, _ in members]
-        self._steps = predictor.read_in_steps([text for _, text in members])
+        self._steps = predictor.forward_in_steps([text for _, text in members])
 
     @property
     def waiting(self) -> set[_Request]:

@@ -14,7 +14,7 @@ from starlette.requests import ClientDisconnect
 from icsl_jax import __version__
 from icsl_jax.data.record import Utterance
 from icsl_jax.errors import UserError
-from icsl_jax.inference.options import Options
+from icsl_jax.inference.decoding import Options
 from icsl_jax.inference.predictor import Predictor
 from icsl_jax.serve import page, payloads, rasa, shapes
 from icsl_jax.serve.batcher import Batcher, BusyError

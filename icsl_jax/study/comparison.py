@@ -11,9 +11,8 @@ from icsl_jax.data.formats import read
 from icsl_jax.errors import UserError
 from icsl_jax.metrics.paired import Difference, paired_difference
 from icsl_jax.metrics.scores import TITLES, Tally, tallies
-from icsl_jax.runs.folder import RunFolder
-from icsl_jax.runs.provenance import mixes_sources, sources_of
-from icsl_jax.runs.test_sets import scored_splits, scores_on
+from icsl_jax.storage.provenance import mixes_sources, sources_of
+from icsl_jax.storage.run_folder import RunFolder, scored_splits, scores_on
 
 logger = logging.getLogger(__name__)
 Group = str | os.PathLike[str] | Collection[str | os.PathLike[str]]

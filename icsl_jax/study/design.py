@@ -10,7 +10,7 @@ from icsl_jax.config.method_file import MethodFile
 from icsl_jax.config.settings import Settings, make_settings
 from icsl_jax.errors import UserError, suggest
 from icsl_jax.metrics.scores import TITLES
-from icsl_jax.runs.folder import RunFolder
+from icsl_jax.storage.run_folder import RunFolder
 from icsl_jax.study.crossing import Row, make_rows
 
 HEADLINE = ("intent_accuracy", "slot_f1", "sentence_accuracy")

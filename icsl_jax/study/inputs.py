@@ -6,7 +6,7 @@ from functools import cache
 from icsl_jax.config.settings import DataSettings
 from icsl_jax.data.loading import draw_splits, read_splits
 from icsl_jax.data.splits import Splits
-from icsl_jax.runs.test_sets import unscored
+from icsl_jax.storage.run_folder import unscored
 from icsl_jax.study.design import Cell
 
 

@@ -1,14 +1,19 @@
 """Running a study's cells, on this machine or on Slurm, and saying how each one ended."""
 
+import json
 import logging
-from collections.abc import Callable, Sequence
-from contextlib import closing
+import os
+import selectors
+import subprocess
+import sys
+from collections.abc import Callable, Generator, Mapping, Sequence
+from contextlib import ExitStack, closing, suppress
 from dataclasses import asdict
 from pathlib import Path
 
 from icsl_jax.config.settings import flatten
 from icsl_jax.study.design import Cell, Study
-from icsl_jax.study.workers import run_locally
+from icsl_jax.system import hardware
 
 logger = logging.getLogger(__name__)
 
@@ -55,3 +60,80 @@ def _reason(log: Path) -> str:
     errors = [line for line in lines if line.startswith("error: ")]
     cause = errors[0].removeprefix("error: ") if errors else "it ended early."
     return f"{cause} See {log}"
+
+
+Job = tuple[Cell, list[str], Path]
+"""A cell, the arguments of its `icsl` command, and the file for what that prints."""
+
+
+def run_locally(jobs: Sequence[Job], cells_per_device: int) -> Generator[tuple[Cell, Path]]:
+    """Gives each cell as it ends, whether it finished or failed, with its log."""
+    waiting = list(jobs)
+    with selectors.DefaultSelector() as busy, ExitStack() as stack:
+
+        def start_next(worker: Worker) -> None:
+            if not waiting:
+                worker.close()
+                return
+            cell, arguments, log = waiting.pop(0)
+            busy.register(
+                worker.start(cell, arguments, log), selectors.EVENT_READ, (worker, cell, log)
+            )
+            logger.info("Started %s. Its progress is in %s", cell.name, log)
+
+        for env in _places(cells_per_device):
+            start_next(stack.enter_context(closing(Worker(env))))
+        while busy.get_map():
+            for key, _ in busy.select():
+                worker, cell, log = key.data
+                busy.unregister(key.fd)
+                if not os.read(key.fd, 100):
+                    worker.close()
+                yield cell, log
+                start_next(worker)
+
+
+def _places(cells_per_device: int) -> list[dict[str, str]]:
+    """Each worker's environment. Every device gets one cell before any gets two."""
+    devices = [{"CUDA_VISIBLE_DEVICES": gpu} for gpu in hardware.nvidia_gpus()] or [{}]
+    # Each process would otherwise ask for 75% of its GPU, which a notebook's JAX may hold already.
+    is_shared = cells_per_device > 1 or "jax" in sys.modules
+    sharing = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"} if is_shared else {}
+    return [sharing | dict(os.environ) | device for device in devices * cells_per_device]
+
+
+class Worker:
+    """The process of cli/worker.py. It starts when it is needed, and anew after it has ended."""
+
+    def __init__(self, env: Mapping[str, str]) -> None:
+        self._env = env
+        self._process: subprocess.Popen[bytes] | None = None
+        self._method: str | None = None
+
+    def start(self, cell: Cell, arguments: list[str], log: Path) -> int:
+        """Gives the descriptor that can be read once the cell has ended."""
+        method = cell.method.sha256 if cell.method else None
+        # A method's code may have changed anything in the process.
+        if self._method not in (None, method) or (self._process and self._process.poll()):
+            self.close()
+        log.parent.mkdir(parents=True, exist_ok=True)
+        with log.open("wb") as stream:
+            self._process = self._process or subprocess.Popen(
+                [sys.executable, "-m", "icsl_jax.cli.worker"],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=stream,
+                env=self._env,
+            )
+        assert self._process.stdin and self._process.stdout
+        self._method = method
+        with suppress(BrokenPipeError):  # It has died, which the end of its output will tell.
+            self._process.stdin.write(json.dumps([str(log), *arguments]).encode() + b"\n")
+            self._process.stdin.flush()
+        return self._process.stdout.fileno()
+
+    def close(self) -> None:
+        if self._process:
+            self._process.kill()
+            self._process.communicate()
+        self._process = None

@@ -8,9 +8,8 @@ from pathlib import Path
 from icsl_jax.errors import UserError
 from icsl_jax.metrics.scores import TITLES
 from icsl_jax.report.pages import write_page
-from icsl_jax.runs.folder import ANOTHER_WORKDIR, RunFolder
-from icsl_jax.runs.ownership import PAGE, is_foreign, is_ours, refuse_foreign
-from icsl_jax.runs.test_sets import scores_on
+from icsl_jax.storage.manifest import PAGE, is_foreign, is_ours, refuse_foreign
+from icsl_jax.storage.run_folder import ANOTHER_WORKDIR, RunFolder, scores_on
 from icsl_jax.study import paper_table, tables
 from icsl_jax.study.results import Results
 from icsl_jax.study.summary import footnotes

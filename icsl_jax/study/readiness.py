@@ -9,8 +9,8 @@ from functools import cache
 from icsl_jax.config.settings import Settings
 from icsl_jax.errors import UserError, raise_problems, suggest
 from icsl_jax.model.encoders.pretrained import check_encoder
-from icsl_jax.runs import identity, provenance
-from icsl_jax.runs.folder import find_model
+from icsl_jax.storage import identity, provenance
+from icsl_jax.storage.run_folder import find_model
 from icsl_jax.study.design import Cell, Study
 from icsl_jax.study.inputs import Inputs
 

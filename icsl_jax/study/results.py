@@ -9,7 +9,7 @@ from typing import Any
 
 from icsl_jax.metrics.paired import holm
 from icsl_jax.metrics.scores import totals
-from icsl_jax.runs.provenance import sources_of
+from icsl_jax.storage.provenance import sources_of
 from icsl_jax.study.comparison import ScoredRun, differences, read_scored
 from icsl_jax.study.design import Cell, Study
 from icsl_jax.study.inputs import Inputs

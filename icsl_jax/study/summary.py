@@ -7,8 +7,8 @@ from statistics import fmean, stdev
 from icsl_jax.errors import printable
 from icsl_jax.metrics.paired import margin_over_seeds
 from icsl_jax.metrics.scores import TITLES
-from icsl_jax.runs.provenance import all_sources, mixes_sources
-from icsl_jax.runs.test_sets import scores_on
+from icsl_jax.storage.provenance import all_sources, mixes_sources
+from icsl_jax.storage.run_folder import scores_on
 from icsl_jax.study.crossing import BASE
 from icsl_jax.study.design import HEADLINE
 from icsl_jax.study.results import Results

@@ -6,6 +6,8 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import numpy as np
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import load_file, save_file
 
 
 def files_sha256(paths: Iterable[Path]) -> str:
@@ -31,3 +33,40 @@ def file_crc32(path: Path) -> int:
         while chunk := stream.read(2**20):
             checksum = zlib.crc32(chunk, checksum)
     return checksum
+
+
+_CHECKSUM = "icsl_crc32"
+
+
+class DamagedFileError(Exception):
+    """Its reader knows what the file is for, and so what to advise."""
+
+
+def write_tensors(
+    path: Path, tensors: Mapping[str, np.ndarray], metadata: Mapping[str, str] | None = None
+) -> None:
+    contiguous = {name: np.asarray(array, order="C") for name, array in tensors.items()}
+    path.touch()
+    usual_mode = path.stat().st_mode
+    try:
+        save_file(contiguous, path, {**(metadata or {}), _CHECKSUM: str(arrays_crc32(contiguous))})
+    except SafetensorError as error:
+        raise OSError(f"{path} could not be written: {error}") from None
+    path.chmod(usual_mode)  # safetensors makes files that only their owner can read.
+
+
+def read_metadata(path: Path) -> dict[str, str]:
+    try:
+        with safe_open(path, framework="numpy") as stored:
+            return stored.metadata() or {}
+    except (SafetensorError, FileNotFoundError) as error:
+        raise DamagedFileError(f"{path.name} cannot be read ({error})") from None
+
+
+def read_tensors(path: Path) -> dict[str, np.ndarray]:
+    """A file with no checksum, from an earlier release or another tool, is taken as it is."""
+    expected = read_metadata(path).get(_CHECKSUM)
+    tensors = load_file(path)
+    if expected not in (None, str(arrays_crc32(tensors))):
+        raise DamagedFileError(f"{path.name} does not match its checksum")
+    return tensors

@@ -9,9 +9,9 @@ from typing import Any
 from icsl_jax.config.settings import ModelSettings, flatten, make_settings
 from icsl_jax.data.record import Utterance
 from icsl_jax.data.splits import Splits
-from icsl_jax.model import saved_model
 from icsl_jax.model.encoders.pretrained import find_encoder
-from icsl_jax.runs.folder import find_model
+from icsl_jax.storage import model_folder
+from icsl_jax.storage.run_folder import find_model
 
 Keys = dict[str, Any]
 SMALL_BELOW, LARGE_FROM = 2_000, 50_000
@@ -85,7 +85,7 @@ def choose_as_first_release(given: Mapping[str, Any], utterances: int) -> Keys:
         chosen |= {"train.epochs": 2 * chosen["train.epochs"], "train.swapped_copies": 5}
     if asked.model.start_from:
         stored = flatten(
-            saved_model.read_description(find_model(asked.model.start_from))["settings"]
+            model_folder.read_description(find_model(asked.model.start_from))["settings"]
         )
         chosen |= {key: stored[key] for key in _INHERITED if key in stored}
     if "train.learning_rate" not in given:
@@ -97,7 +97,9 @@ def _rates(model: ModelSettings, names_encoder: bool) -> dict[str, float]:
     if model.system != "bert":
         return {"train.learning_rate": 2e-3, "train.head_rate_factor": 1}
     if model.start_from:
-        width = saved_model.read_spec(find_model(model.start_from)).network.architecture.hidden_size
+        width = model_folder.read_spec(
+            find_model(model.start_from)
+        ).network.architecture.hidden_size
     else:
         width = find_encoder(model.encoder).architecture.hidden_size if names_encoder else 384
     if width > 512:

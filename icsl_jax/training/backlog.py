@@ -5,7 +5,7 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
-from icsl_jax.runs.clock import Clock
+from icsl_jax.system.clock import Clock
 
 Result = TypeVar("Result")
 

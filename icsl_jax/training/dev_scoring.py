@@ -7,11 +7,11 @@ import jax
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from icsl_jax.inference.evaluation import evaluate_read
+from icsl_jax.inference.batching import Chunk, chunks
+from icsl_jax.inference.jax_runner import JaxRunner
 from icsl_jax.inference.predictor import Predictor
-from icsl_jax.inference.reading import Chunk, chunks
-from icsl_jax.inference.runner import JaxRunner
-from icsl_jax.metrics.scores import Scores, score
+from icsl_jax.metrics.evaluation import score_results
+from icsl_jax.metrics.scores import Scores, compute_scores
 from icsl_jax.model.spec import WORD_EMBEDDINGS, Params
 from icsl_jax.training.experiment import Experiment
 
@@ -27,7 +27,7 @@ class DevScorer:
         runner = self._runner(params)
         batches = (batch for chunk in self._chunks for batch in chunk.packed.batches())
         list(runner({batch.ids.shape: batch for batch in batches}.values()))
-        score(self._experiment.splits.dev[:1], self._experiment.splits.dev[:1])
+        compute_scores(self._experiment.splits.dev[:1], self._experiment.splits.dev[:1])
 
     def run_network(self, params: Params) -> Callable[[], Scores]:
         """The forward pass. It gives the rest of the work, which needs no device."""
@@ -37,8 +37,8 @@ class DevScorer:
         def the_rest() -> Scores:
             predictor = Predictor(experiment.spec, runner)
             pairs = zip(self._chunks, outputs, strict=True)
-            read = (each for chunk, own in pairs for each in chunk.read(own, predictor.chain))
-            return evaluate_read(predictor, read)[0]
+            read = (each for chunk, own in pairs for each in chunk.results(own, predictor.viterbi))
+            return score_results(predictor, read)[0]
 
         return the_rest
 

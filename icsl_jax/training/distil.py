@@ -57,7 +57,7 @@ class Teacher:
             [],
             [],
         )
-        for utterance, log_probs in self._predictor.read(utterances):
+        for utterance, log_probs in self._predictor.forward(utterances):
             assert log_probs is not None, "blank texts are refused or left out before this"
             guess = decode(utterance, log_probs, labels, trim=False)
             slots = guess.slots if utterance.slots is None else utterance.slots

@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float, Int
 
-from icsl_jax.data import drawing
+from icsl_jax.confidence.scope import Features
 from icsl_jax.data.labels import Labels
 from icsl_jax.data.record import Utterance, means_out_of_scope
-from icsl_jax.inference.reading import chunks
-from icsl_jax.inference.runner import JaxRunner
-from icsl_jax.model.scope import Features
+from icsl_jax.data.splits import sample
+from icsl_jax.inference.batching import chunks
+from icsl_jax.inference.jax_runner import JaxRunner
 from icsl_jax.model.spec import ModelSpec
 
 ENOUGH_LINES, FEWEST_SHOTS = 3_000, 10
@@ -30,7 +30,7 @@ def representatives(train: Sequence[Utterance], labels: Labels) -> list[Utteranc
     labelled = [utterance for utterance in train if labels.intent_ids(utterance)]
     intents = max(1, len({frozenset(utterance.intents) for utterance in labelled}))
     shots = len(train) if len(train) <= ENOUGH_LINES else ENOUGH_LINES // intents
-    return drawing.sample(labelled, max(FEWEST_SHOTS, shots), 1.0, seed=0)
+    return sample(labelled, max(FEWEST_SHOTS, shots), 1.0, seed=0)
 
 
 def count_in_scope(lines: Sequence[Utterance]) -> int:

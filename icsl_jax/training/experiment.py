@@ -11,11 +11,11 @@ from icsl_jax.data.plan import Plan
 from icsl_jax.data.splits import Splits
 from icsl_jax.model.joint import JointModel
 from icsl_jax.model.spec import ModelSpec
+from icsl_jax.report.progress import Timeline
 from icsl_jax.training import parallel
+from icsl_jax.training.param_layout import Vocabulary
 from icsl_jax.training.preview import Preview
-from icsl_jax.training.progress import Timeline
-from icsl_jax.training.recipe import Recipe
-from icsl_jax.training.vocabulary import Vocabulary
+from icsl_jax.training.step import Recipe
 
 
 @dataclass(frozen=True)

@@ -12,25 +12,24 @@ import jax
 from icsl_jax.config.settings import Settings
 from icsl_jax.data.splits import Splits
 from icsl_jax.errors import UserError
-from icsl_jax.inference.evaluation import evaluate_read
 from icsl_jax.inference.loading import load, load_jax
 from icsl_jax.inference.predictor import Predictor
+from icsl_jax.metrics.evaluation import Scored, score_results
+from icsl_jax.metrics.run_scoring import SplitScorer
 from icsl_jax.metrics.scores import Scores
-from icsl_jax.model import saved_model
 from icsl_jax.report.card import model_card
 from icsl_jax.report.pages import write_run_report
-from icsl_jax.runs.best_weights import BestWeights
-from icsl_jax.runs.clock import Clock
-from icsl_jax.runs.folder import RunFolder
-from icsl_jax.runs.log import read_log
-from icsl_jax.runs.ownership import PAGE, is_foreign, refuse_foreign
-from icsl_jax.runs.test_sets import scored_splits, scores_on, unscored
+from icsl_jax.storage import model_folder
+from icsl_jax.storage.checkpoints import BestWeights
+from icsl_jax.storage.log import read_log
+from icsl_jax.storage.manifest import PAGE, is_foreign, refuse_foreign
+from icsl_jax.storage.run_folder import RunFolder, scored_splits, scores_on, unscored
 from icsl_jax.system import atomic
+from icsl_jax.system.clock import Clock
 from icsl_jax.system.scratch import contents
 from icsl_jax.training.experiment import Experiment
 from icsl_jax.training.fitting import fit_spec
 from icsl_jax.training.monitor import Monitor
-from icsl_jax.training.split_scoring import Scored, SplitScorer
 
 logger = logging.getLogger(__name__)
 _TOLERANCES = {
@@ -80,7 +79,7 @@ def add_test_scores(folder: RunFolder, settings: Settings, splits: Splits) -> No
         return
     with folder.locked():
         refuse_foreign([folder.report] * is_foreign(folder.report, PAGE), "leave the test set out")
-        metrics, card = folder.read_metrics() or {}, folder.model / saved_model.CARD
+        metrics, card = folder.read_metrics() or {}, folder.model / model_folder.CARD
         # The only code in this folder is the method file that the run has been checked against.
         predictor = load(folder.path, trust_code=True)
         card_for = partial(model_card, settings, predictor.spec, len(splits.train))
@@ -107,12 +106,12 @@ def add_test_scores(folder: RunFolder, settings: Settings, splits: Splits) -> No
 
 def can_rebuild_model(folder: RunFolder) -> bool:
     """Whether a finished run has lost its model, and still has the weights to make it from."""
-    if saved_model.is_whole(folder.model):
+    if model_folder.is_whole(folder.model):
         return False
     obstacle = None
     if not BestWeights(folder.checkpoints).path.exists():
         obstacle = "it has no checkpoints to rebuild that from. Delete the folder to train again"
-    elif contents(folder.model) - set(saved_model.WRITTEN):
+    elif contents(folder.model) - set(model_folder.WRITTEN):
         obstacle = "it holds other files. Move them out, and this command will rebuild it"
     if obstacle:
         logger.warning("Its model/ is missing or damaged, and %s.", obstacle)
@@ -133,17 +132,17 @@ def _save_model(
     settings = experiment.settings
     with clock.phase("saving"), atomic.replacing(folder.model) as scratch:
         params = experiment.vocabulary.expand(BestWeights(folder.checkpoints).load(epoch)[0])
-        saved_model.write_model(
+        model_folder.write_model(
             scratch, experiment.spec, params, settings, experiment.recipe.method
         )
         del params
         with clock.phase("scoring"):
             # The only code in this folder is the method file that the run is already running.
-            runner = load_jax(scratch, saved_model.read_spec(scratch), trust_code=True)
+            runner = load_jax(scratch, model_folder.read_spec(scratch), trust_code=True)
             spec, read = fit_spec(experiment, runner)
-            saved_model.write_description(scratch, spec, settings)
-            predictor = Predictor(saved_model.read_spec(scratch), runner)
-            scored = evaluate_read(predictor, read)
+            model_folder.write_description(scratch, spec, settings)
+            predictor = Predictor(model_folder.read_spec(scratch), runner)
+            scored = score_results(predictor, read)
         if expected:
             _check_repeats(scored[0], expected, epoch, folder)
     return predictor, scored
@@ -163,4 +162,4 @@ def _check_repeats(scores: Scores, expected: Scores, epoch: int, folder: RunFold
 
 def _write_card(experiment: Experiment, folder: RunFolder, metrics: Mapping[str, Any]) -> None:
     card = model_card(experiment.settings, experiment.spec, len(experiment.splits.train), metrics)
-    atomic.write_text(folder.model / saved_model.CARD, card)
+    atomic.write_text(folder.model / model_folder.CARD, card)

@@ -2,18 +2,18 @@
 
 from dataclasses import replace
 
+from icsl_jax.confidence.calibrate import FEWEST_LINES, around, calibrate, reach_of
+from icsl_jax.confidence.calibration import Calibration
+from icsl_jax.confidence.scope import Scope
+from icsl_jax.inference.batching import ForwardResult
+from icsl_jax.inference.jax_runner import JaxRunner
 from icsl_jax.inference.predictor import Predictor
-from icsl_jax.inference.reading import Read
-from icsl_jax.inference.runner import JaxRunner
-from icsl_jax.model.calibration import Calibration
-from icsl_jax.model.scope import Scope
 from icsl_jax.model.spec import ModelSpec
-from icsl_jax.training.calibration import FEWEST_LINES, around, calibrate, reach_of
 from icsl_jax.training.embedding import count_in_scope, embed, in_scope, representatives
 from icsl_jax.training.experiment import Experiment
 
 
-def fit_spec(experiment: Experiment, runner: JaxRunner) -> tuple[ModelSpec, list[Read]]:
+def fit_spec(experiment: Experiment, runner: JaxRunner) -> tuple[ModelSpec, list[ForwardResult]]:
     """The model's whole description, and what it read of dev."""
     preview, share = experiment.preview, experiment.settings.data.out_of_scope_share
     scope, reach = _fit_scope(experiment, runner)
@@ -22,7 +22,7 @@ def fit_spec(experiment: Experiment, runner: JaxRunner) -> tuple[ModelSpec, list
     if scope:
         prior = replace(prior, threshold=0.5 if share else 0.0)
         prior = around(prior, *preview.distances, reach) if preview.distances else prior
-    read = list(raw.read(experiment.splits.dev))
+    read = list(raw.forward(experiment.splits.dev))
     return replace(raw.spec, calibration=calibrate(raw, read, share, prior, reach)), read
 
 

@@ -10,12 +10,12 @@ from icsl_jax.config.settings import Settings, flatten, make_settings
 from icsl_jax.data.formats import read
 from icsl_jax.data.loading import read_splits
 from icsl_jax.errors import UserError
-from icsl_jax.metrics.scores import score
-from icsl_jax.runs.folder import ANOTHER_WORKDIR, RunFolder
-from icsl_jax.runs.identity import default_workdir, method_hash
-from icsl_jax.runs.ownership import is_foreign, refuse_foreign
+from icsl_jax.metrics.scores import compute_scores
+from icsl_jax.report.progress import Progress
+from icsl_jax.storage.identity import default_workdir, method_hash
+from icsl_jax.storage.manifest import is_foreign, refuse_foreign
+from icsl_jax.storage.run_folder import ANOTHER_WORKDIR, RunFolder
 from icsl_jax.system import atomic
-from icsl_jax.training.progress import Progress
 from icsl_jax.training.train import run
 
 logger = logging.getLogger(__name__)
@@ -54,7 +54,7 @@ def cross_validate(
             predicted += read(predicted_file)
     if not each:  # Only the lead host has results.
         return place, {}
-    metrics = {"test": score(gold, predicted), "folds": each}
+    metrics = {"test": compute_scores(gold, predicted), "folds": each}
     _check_can_write(RunFolder(place))
     atomic.write_json(RunFolder(place).metrics, metrics)
     return place, metrics

@@ -1,7 +1,9 @@
 """Several hosts. The first, the lead, alone reads and writes the run folder."""
 
+import logging
 import os
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import fields
 from typing import TypeVar
 
@@ -12,9 +14,8 @@ from jaxtyping import Shaped
 
 from icsl_jax.data.examples import Examples
 from icsl_jax.errors import UserError
+from icsl_jax.report.progress import Timeline
 from icsl_jax.system import hardware
-from icsl_jax.training import launchers
-from icsl_jax.training.progress import Timeline
 
 Tree = TypeVar("Tree")
 Item = TypeVar("Item")
@@ -27,7 +28,7 @@ def join(
 ) -> None:
     """Join the other hosts, if the arguments or a launcher's environment say that there are any."""
     is_explicit = count is not None or index is not None
-    if not is_explicit and not launchers.has_peers(os.environ):
+    if not is_explicit and not has_peers(os.environ):
         if coordinator is not None:
             raise UserError(_USAGE)
         return
@@ -45,7 +46,7 @@ def join(
             coordinator,
             count,
             index,
-            launchers.own_gpus(os.environ, len(gpus)) if gpus else None,
+            own_gpus(os.environ, len(gpus)) if gpus else None,
             cluster_detection_method="deactivate" if is_explicit else None,
             # JAX would listen on every interface, even for a coordinator on loopback.
             coordinator_bind_address=coordinator if is_loopback else None,
@@ -105,3 +106,45 @@ def check_agreement(fingerprint: str) -> None:
 def wait_for_all() -> None:
     if jax.process_count() > 1:
         multihost_utils.sync_global_devices("finished")
+
+
+logger = logging.getLogger(__name__)
+
+
+def has_peers(env: Mapping[str, str]) -> bool:
+    # `sbatch` alone sets neither.
+    return any(
+        int(env.get(name, "1")) > 1 for name in ("SLURM_STEP_NUM_TASKS", "OMPI_COMM_WORLD_SIZE")
+    )
+
+
+def own_gpus(env: Mapping[str, str], visible: int) -> list[int]:
+    """Which of the GPUs that it sees are this process's own.
+
+    JAX would take the one whose number is the process's rank on its node, whatever it sees.
+    """
+    if "OMPI_COMM_WORLD_LOCAL_RANK" in env:
+        rank = int(env["OMPI_COMM_WORLD_LOCAL_RANK"])
+        processes = int(env["OMPI_COMM_WORLD_LOCAL_SIZE"])
+    else:
+        rank = int(env["SLURM_LOCALID"])
+        processes = _tasks_by_node(env["SLURM_STEP_TASKS_PER_NODE"])[int(env["SLURM_NODEID"])]
+    # `--gpus-per-task` and `--gpu-bind` show each task its own alone.
+    is_per_task = env.get("SLURM_GPUS_PER_TASK", "").rpartition(":")[2] == str(visible)
+    if is_per_task or visible < max(processes, int(env.get("SLURM_GPUS_ON_NODE", "0"))):
+        return list(range(visible))
+    each, unused = divmod(visible, processes)
+    if unused and rank == 0:
+        logger.warning(
+            "%d processes cannot share this node's %d GPUs evenly, which leaves %d unused.",
+            processes,
+            visible,
+            unused,
+        )
+    return list(range(rank * each, (rank + 1) * each))
+
+
+def _tasks_by_node(counts: str) -> list[int]:
+    """Slurm writes 2, 2, 2, 1 as `2(x3),1`."""
+    groups = re.findall(r"(\d+)(?:\(x(\d+)\))?", counts)
+    return [int(tasks) for tasks, nodes in groups for _ in range(int(nodes or 1))]

@@ -15,15 +15,14 @@ from icsl_jax.data.labels import Labels
 from icsl_jax.data.record import Utterance
 from icsl_jax.data.words import choose_splitting, split_words
 from icsl_jax.errors import UserError
-from icsl_jax.model import saved_model
 from icsl_jax.model.encoders.pretrained import find_encoder
 from icsl_jax.model.encoders.tokenizer import load_tokenizer
 from icsl_jax.model.encoders.weights import pretrained_params
-from icsl_jax.model.initializers import with_new_params
-from icsl_jax.model.joint import JointModel, param_shapes
+from icsl_jax.model.joint import JointModel, param_shapes, with_new_params
 from icsl_jax.model.spec import TRANSITIONS, Architecture, ModelSpec, Params, is_head
-from icsl_jax.runs.folder import find_model
-from icsl_jax.runs.identity import model_sha256
+from icsl_jax.storage import model_folder
+from icsl_jax.storage.identity import model_sha256
+from icsl_jax.storage.run_folder import find_model
 
 logger = logging.getLogger(__name__)
 
@@ -69,7 +68,7 @@ def _from_nothing(seed: int, train: Sequence[Utterance]) -> Initial:
 
 def _from_our_model(settings: Settings, train: Sequence[Utterance]) -> Initial:
     folder = find_model(settings.model.start_from)
-    earlier = saved_model.read_spec(folder)
+    earlier = model_folder.read_spec(folder)
     if earlier.network.system != settings.model.system:
         raise UserError(
             f"{folder} needs model.system={earlier.network.system}, which it was trained as."
@@ -97,9 +96,9 @@ def _carried_over(
 ) -> Params:
     """A warm start. In the heads, each earlier label's weights go to that label's new place."""
     if earlier.own_heads:
-        stored = saved_model.read_weights(folder)  # Their shapes are known only to its code.
+        stored = model_folder.read_weights(folder)  # Their shapes are known only to its code.
     else:
-        stored = saved_model.read_params(folder, param_shapes(JointModel(earlier.network)))
+        stored = model_folder.read_params(folder, param_shapes(JointModel(earlier.network)))
     params = with_new_params(model, {}, seed)
     shared = params.keys() & stored.keys()
     params |= {name: stored[name] for name in shared if not is_head(name)}

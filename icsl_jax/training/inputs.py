@@ -14,9 +14,9 @@ from icsl_jax.config.settings import Settings, flatten, make_settings
 from icsl_jax.data.loading import Data, draw_splits, keys_for, read_splits
 from icsl_jax.data.splits import Splits
 from icsl_jax.errors import UserError, require_extra
-from icsl_jax.runs import identity
-from icsl_jax.runs.clock import Clock
-from icsl_jax.runs.folder import RunFolder
+from icsl_jax.storage import identity
+from icsl_jax.storage.run_folder import RunFolder
+from icsl_jax.system.clock import Clock
 from icsl_jax.training import auto_settings, hosts
 
 logger = logging.getLogger(__name__)

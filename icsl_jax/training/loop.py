@@ -8,10 +8,10 @@ import jax
 import numpy as np
 
 from icsl_jax.data.plan import Shape
-from icsl_jax.runs.clock import Clock
+from icsl_jax.system.clock import Clock
 from icsl_jax.system.hardware import release_freed_memory
 from icsl_jax.training import hosts, parallel
-from icsl_jax.training.calls import Call, make_calls
+from icsl_jax.training.blocks import Call, make_calls
 from icsl_jax.training.experiment import Experiment
 from icsl_jax.training.monitor import Monitor, diverged
 from icsl_jax.training.step import Constants, Losses, State, StepInputs

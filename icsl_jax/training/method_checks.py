@@ -23,11 +23,9 @@ from icsl_jax.model.heads import Encoded
 from icsl_jax.model.joint import apply_heads, blank_encoded, init_heads, make_model
 from icsl_jax.model.spec import BACKBONE_MODULES, TRANSITIONS, Params
 from icsl_jax.training.loss import Term
-from icsl_jax.training.recipe import Recipe
-from icsl_jax.training.schedule import tabulate
-from icsl_jax.training.step import make_forward
-from icsl_jax.training.tag_parts import SLOT_HEAD
-from icsl_jax.training.vocabulary import Vocabulary
+from icsl_jax.training.optimizer import SLOT_HEAD, tabulate
+from icsl_jax.training.param_layout import Vocabulary
+from icsl_jax.training.step import Recipe, make_forward
 
 logger = logging.getLogger(__name__)
 _PACKED, _APART = [[0, 1, 2]], [[0], [1], [2]]

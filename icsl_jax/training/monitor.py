@@ -19,19 +19,18 @@ from icsl_jax.config.settings import Settings
 from icsl_jax.errors import UserError
 from icsl_jax.metrics.scores import Scores
 from icsl_jax.model.spec import Params
-from icsl_jax.runs.best_weights import BestEpoch, BestWeights
-from icsl_jax.runs.checkpoints import Checkpoints
-from icsl_jax.runs.clock import PHASES, Clock
-from icsl_jax.runs.folder import RunFolder
-from icsl_jax.runs.log import Log, Record, read_lines
+from icsl_jax.report.progress import Progress
+from icsl_jax.storage.checkpoints import BestEpoch, BestWeights, Checkpoints
+from icsl_jax.storage.log import Log, Record, read_lines
+from icsl_jax.storage.run_folder import RunFolder
+from icsl_jax.system.clock import PHASES, Clock
 from icsl_jax.system.hardware import release_freed_memory
 from icsl_jax.training import hosts, parallel
 from icsl_jax.training.backlog import Backlog
 from icsl_jax.training.dev_scoring import DevScorer
 from icsl_jax.training.experiment import Experiment
-from icsl_jax.training.progress import Progress
+from icsl_jax.training.param_layout import Stacks
 from icsl_jax.training.selection import SELECTION_SCORES, has_stalled, selection_score
-from icsl_jax.training.stacks import Stacks
 from icsl_jax.training.step import State
 
 logger = logging.getLogger(__name__)

@@ -12,8 +12,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from icsl_jax.data.batch import Batch
 from icsl_jax.errors import UserError
 from icsl_jax.system.hardware import COMPILER_OPTIONS
-from icsl_jax.training.recipe import Recipe
-from icsl_jax.training.step import State, StepInputs, train_steps
+from icsl_jax.training.step import Recipe, State, StepInputs, train_steps
 
 AXIS = "devices"
 Tree = TypeVar("Tree")

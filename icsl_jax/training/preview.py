@@ -7,13 +7,14 @@ from itertools import compress
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from icsl_jax.data.intent_names import phrases
+from icsl_jax.confidence import calibrate
+from icsl_jax.confidence.calibrate import FEWEST_LINES
+from icsl_jax.data.labels import phrases
 from icsl_jax.data.record import Utterance
-from icsl_jax.inference.runner import JaxRunner
+from icsl_jax.inference.jax_runner import JaxRunner
 from icsl_jax.model.joint import JointModel
 from icsl_jax.model.spec import INTENT_VECTORS, ModelSpec, Params
-from icsl_jax.training import hosts, leave_one_out
-from icsl_jax.training.calibration import FEWEST_LINES
+from icsl_jax.training import hosts
 from icsl_jax.training.embedding import count_in_scope, embed, in_scope, representatives
 from icsl_jax.training.inputs import Inputs
 
@@ -50,7 +51,7 @@ def look_ahead(
     features, pooled = hosts.from_lead(embed([*lines, *names], spec, JaxRunner(model, params)))
     distances = None
     if lacks_dev:
-        distances = leave_one_out.distances(*in_scope(lines, features[: len(lines)], labels))
+        distances = calibrate.distances(*in_scope(lines, features[: len(lines)], labels))
 
     of_lines, of_names = np.split(unit(pooled), [len(lines)])
     intents = np.array([labels.intent_ids(line)[0] for line in lines])
@@ -69,7 +70,7 @@ def look_ahead(
     if earlier and earlier.network.intent_head == "cosine":
         is_new &= ~np.isin(labels.intents, earlier.labels.intents)
     start = np.where(is_new, LENGTH * unit(sums).T, params[INTENT_VECTORS]).astype(np.float32)
-    temperature = leave_one_out.temperature(_left_out_cosines(of_lines, intents, sums), intents)
+    temperature = calibrate.temperature(_left_out_cosines(of_lines, intents, sums), intents)
     return params | {INTENT_VECTORS: start}, Preview(names, temperature, distances)
 
 

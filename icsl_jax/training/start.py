@@ -13,10 +13,10 @@ from icsl_jax.config.settings import Settings
 from icsl_jax.data import audit, sources
 from icsl_jax.data.splits import show_files
 from icsl_jax.errors import UserError
-from icsl_jax.inference.evaluation import warn_of_unknown_labels
+from icsl_jax.metrics.evaluation import warn_of_unknown_labels
 from icsl_jax.model.spec import Architecture
-from icsl_jax.runs import identity, provenance
-from icsl_jax.runs.folder import EARLIER_FORMAT, FORMAT_VERSION, RunFolder
+from icsl_jax.storage import identity, provenance
+from icsl_jax.storage.run_folder import EARLIER_FORMAT, FORMAT_VERSION, RunFolder
 from icsl_jax.system import atomic, hardware
 from icsl_jax.training.experiment import Experiment
 

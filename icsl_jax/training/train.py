@@ -12,8 +12,7 @@ import jax
 
 from icsl_jax.config.settings import Settings
 from icsl_jax.data.alignment import Aligner
-from icsl_jax.data.bigrams import transition_scores
-from icsl_jax.data.examples import labelled_examples, tag_paths
+from icsl_jax.data.examples import labelled_examples, tag_paths, transition_scores
 from icsl_jax.data.labels import Labels
 from icsl_jax.data.loading import Data
 from icsl_jax.data.plan import make_plan
@@ -25,27 +24,24 @@ from icsl_jax.errors import UserError
 from icsl_jax.model.dense import uses_bfloat16
 from icsl_jax.model.joint import make_model
 from icsl_jax.model.spec import TRANSITIONS, ModelSpec, NetworkSpec
-from icsl_jax.runs import identity, provenance
-from icsl_jax.runs.clock import Clock
-from icsl_jax.runs.folder import RunFolder
-from icsl_jax.runs.log import read_log
+from icsl_jax.report.progress import Progress, Timeline, notebook_bar
+from icsl_jax.storage import identity, provenance
+from icsl_jax.storage.log import read_log
+from icsl_jax.storage.run_folder import RunFolder
+from icsl_jax.system.clock import Clock
 from icsl_jax.system.hardware import release_freed_memory
 from icsl_jax.training import finish, hosts, method_checks, parallel, start
-from icsl_jax.training.calls import steps_per_call
+from icsl_jax.training.blocks import steps_per_call
 from icsl_jax.training.distil import Teacher
 from icsl_jax.training.experiment import Experiment
 from icsl_jax.training.initial import Initial, find_initial
 from icsl_jax.training.inputs import Inputs, read_inputs
 from icsl_jax.training.loop import fit
 from icsl_jax.training.monitor import Monitor, OnLog
-from icsl_jax.training.notebook_bar import notebook_bar
+from icsl_jax.training.optimizer import tabulate
+from icsl_jax.training.param_layout import Stacks, Vocabulary
 from icsl_jax.training.preview import look_ahead
-from icsl_jax.training.progress import Progress, Timeline
-from icsl_jax.training.recipe import Recipe
-from icsl_jax.training.schedule import tabulate
-from icsl_jax.training.stacks import Stacks
-from icsl_jax.training.step import State
-from icsl_jax.training.vocabulary import Vocabulary
+from icsl_jax.training.step import Recipe, State
 
 
 def train(

@@ -1,9 +1,8 @@
 import numpy as np
 
 import icsl_jax
-from icsl_jax.data.bigrams import transition_scores
-from icsl_jax.data.examples import tag_paths
-from icsl_jax.inference.chain import Chain, best_valid_path
+from icsl_jax.data.examples import tag_paths, transition_scores
+from icsl_jax.inference.viterbi import Viterbi, best_valid_path
 from tests import commands, tiny
 
 OUT, B_A, I_A, B_B, I_B, B_C, I_C, EDGE = range(8)
@@ -23,7 +22,7 @@ def test_they_join_a_value_that_the_network_would_split():
     unsure = np.log(np.full((2, 7), 1e-3))
     unsure[0, B_A], unsure[1, [B_A, I_A]] = 0, np.log([0.6, 0.4])
     assert best_valid_path(unsure).tolist() == [B_A, B_A]
-    assert Chain(transition_scores(PATHS, 7)).best_valid_path(unsure).tolist() == [B_A, I_A]
+    assert Viterbi(transition_scores(PATHS, 7)).best_valid_path(unsure).tolist() == [B_A, I_A]
 
 
 def test_they_leave_training_as_it_is_and_reach_the_model(exact_config, exact_run, data, tmp_path):

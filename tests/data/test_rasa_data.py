@@ -14,7 +14,7 @@ from icsl_jax.data import audit
 from icsl_jax.data.labels import Labels
 from icsl_jax.data.loading import read_splits
 from icsl_jax.data.synonyms import ANY_SLOT, Synonyms
-from icsl_jax.model import saved_model
+from icsl_jax.storage import model_folder
 from tests import tiny
 
 NEW_YORK = "- synonym: New York\n  examples: |\n    - NYC\n"
@@ -68,14 +68,14 @@ def test_a_model_keeps_its_synonyms_types_and_a_released_one_has_none(trained, t
     folder = shutil.copytree(trained / "model", tmp_path / "model")
     slot = icsl_jax.load(folder).predict("fly to Oslo").slots[0]
     typed = Synonyms({slot.label: {"oslo": "OSL"}, "other": {"oslo": "Norway"}})
-    spec = replace(saved_model.read_spec(folder), synonyms=typed)
-    saved_model.write_description(folder, spec, Settings())
+    spec = replace(model_folder.read_spec(folder), synonyms=typed)
+    model_folder.write_description(folder, spec, Settings())
     assert icsl_jax.load(folder).predict("fly to Oslo").slots[0].canonical == "OSL"
 
     description = json.loads((folder / "icsl.json").read_text())
     del description["slot_synonyms"]
     (folder / "icsl.json").write_text(json.dumps(description))
-    assert saved_model.read_spec(folder).synonyms.canonical(slot.label, "Oslo") == "Norway"
+    assert model_folder.read_spec(folder).synonyms.canonical(slot.label, "Oslo") == "Norway"
 
 
 def test_later_synonyms_replace_a_models_own():

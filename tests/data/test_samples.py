@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 
 from icsl_jax import UserError, Utterance
 from icsl_jax.config.settings import DataSettings, make_settings
-from icsl_jax.data.drawing import sample
 from icsl_jax.data.loading import load_splits
+from icsl_jax.data.splits import sample
 
 INTENTS = st.lists(st.sampled_from("aaaabbc"), min_size=1, max_size=60)
 

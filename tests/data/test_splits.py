@@ -5,8 +5,8 @@ import pytest
 from icsl_jax import UserError
 from icsl_jax.config.settings import DataSettings
 from icsl_jax.data import audit
-from icsl_jax.data.drawing import fold, hold_out
 from icsl_jax.data.loading import load_splits
+from icsl_jax.data.splits import fold, hold_out
 from tests import tiny
 from tests.tiny import marked
 

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from icsl_jax import Utterance
 from icsl_jax.data.labels import Labels
 from icsl_jax.data.words import split_words
-from icsl_jax.inference.chain import Chain, best_valid_path
 from icsl_jax.inference.decoding import LogProbs, decode
+from icsl_jax.inference.viterbi import Viterbi, best_valid_path
 
 LABELS = Labels(("flight",), ("city", "time"))
 
@@ -36,7 +36,7 @@ def test_a_crf_with_few_tags_agrees_with_brute_force(words, seed, sureness):
         chance.normal(size=(edge + 1,) * 2),
     )
     paths = filter(is_valid, product(range(edge), repeat=words))
-    assert tuple(Chain(moves).best_valid_path(scores)) == max(
+    assert tuple(Viterbi(moves).best_valid_path(scores)) == max(
         paths,
         key=lambda path: (
             scores[range(words), path].sum() + moves[[edge, *path], [*path, edge]].sum()
@@ -63,8 +63,8 @@ def test_a_large_crf_agrees_with_the_plain_recurrences(words, seed, sureness, sp
         behind.insert(0, np.logaddexp.reduce(between + scores[-word] + behind[0], axis=1))
     marginals = np.add(ahead, behind) - np.logaddexp.reduce(ahead[-1] + last)
 
-    assert Chain(moves).best_valid_path(scores).tolist() == paths[(best + last).argmax()]
-    np.testing.assert_allclose(Chain(moves).log_marginals(scores), marginals, atol=1e-5)
+    assert Viterbi(moves).best_valid_path(scores).tolist() == paths[(best + last).argmax()]
+    np.testing.assert_allclose(Viterbi(moves).log_marginals(scores), marginals, atol=1e-5)
 
 
 @pytest.mark.parametrize(

@@ -23,7 +23,9 @@ def rival(config, tmp_path_factory):
 def test_it_gives_the_mean_of_its_members_probabilities(trained, rival):
     *members, both = map(icsl_jax.load, (trained, rival, [trained, rival]))
     given = [icsl_jax.Utterance(text) for text in TEXTS]
-    for text, *reads in zip(TEXTS, *(each.read(given) for each in (*members, both)), strict=True):
+    for text, *reads in zip(
+        TEXTS, *(each.forward(given) for each in (*members, both)), strict=True
+    ):
         *alone, together = (each.predict(text, top_k=9) for each in (*members, both))
         if not text:
             assert together == alone[0]
@@ -35,7 +37,7 @@ def test_it_gives_the_mean_of_its_members_probabilities(trained, rival):
         assert low - 1e-4 <= together.in_scope_confidence <= high + 1e-4
         a, b, tags = (np.exp(log_probs.tags) for _, log_probs in reads)
         np.testing.assert_allclose(tags, (a + b) / 2, atol=1e-6)
-    *pauses, reads = both.read_in_steps(TEXTS)
+    *pauses, reads = both.forward_in_steps(TEXTS)
     assert pauses == [None] * len(pauses) != []
     assert [both.decode(*each) for each in reads] == both.predict(TEXTS)
     assert repr(both).startswith("Ensemble of 2 models\n  Model: BERT")

@@ -10,8 +10,7 @@ import icsl_jax
 from icsl_jax import UserError, Utterance
 from icsl_jax.data.labels import Labels
 from icsl_jax.data.words import split_words
-from icsl_jax.inference.decoding import LogProbs, decode
-from icsl_jax.inference.options import Options
+from icsl_jax.inference.decoding import LogProbs, Options, decode
 from tests import tiny
 
 NEAR = -20.0

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import icsl_jax
 from icsl_jax import Utterance
-from icsl_jax.inference.evaluation import evaluate
+from icsl_jax.metrics.evaluation import score_model
 from tests.tiny import marked
 
 
@@ -61,23 +61,23 @@ def test_any_text_gets_a_sound_record(model, texts):
 
 def test_results_depend_on_neither_batch_size_nor_order(trained, model, data):
     gold = icsl_jax.read(data / "test.jsonl")
-    scores, predictions = evaluate(model, gold)
+    scores, predictions = score_model(model, gold)
     assert scores["n"] == 37
     for batch_size, order in itertools.product((1, 8, 32), (1, -1)):
-        other_scores, others = evaluate(
+        other_scores, others = score_model(
             icsl_jax.load(trained, batch_size=batch_size), gold[::order]
         )
         assert other_scores == pytest.approx(scores, abs=1e-5)
         assert list(map(labels, others[::order])) == list(map(labels, predictions))
-    alone = [evaluate(model, [utterance])[0]["intent_loss"] for utterance in gold]
+    alone = [score_model(model, [utterance])[0]["intent_loss"] for utterance in gold]
     assert scores["intent_loss"] == pytest.approx(sum(alone) / 37, abs=1e-5)
 
 
 def test_a_long_utterance_is_tagged_and_scored_to_its_end(model):
     gold = marked("hello " * 300 + "[Oslo](city)", "weather")
-    ((_, reading),) = model.read([gold])
+    ((_, reading),) = model.forward([gold])
     assert len(reading.tags) == 301
-    scores, (prediction,) = evaluate(model, [gold])
+    scores, (prediction,) = score_model(model, [gold])
     assert scores["slot_recall"] == ((1800, 1804, "city", "Oslo") in labels(prediction)[1])
     assert 0 < prediction.confidence <= 1
 

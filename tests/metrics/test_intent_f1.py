@@ -8,8 +8,7 @@ from sklearn.metrics import f1_score
 from sklearn.preprocessing import MultiLabelBinarizer
 
 from icsl_jax import Utterance
-from icsl_jax.metrics.macro_f1 import macro_f1_tally
-from icsl_jax.metrics.scores import score
+from icsl_jax.metrics.scores import compute_scores, macro_f1_tally
 
 SETS = st.lists(st.sampled_from("abcde"), max_size=3, unique=True)
 
@@ -19,8 +18,8 @@ def test_it_is_scikit_learns_on_the_lines_that_have_an_intent(pairs):
     gold, predicted = (
         [Utterance("x", "#".join(p[side]) or None) for p in pairs] for side in (0, 1)
     )
-    found = score(gold, predicted)["intent_f1"]
-    assert found == score(gold[::-1], predicted[::-1])["intent_f1"]
+    found = compute_scores(gold, predicted)["intent_f1"]
+    assert found == compute_scores(gold[::-1], predicted[::-1])["intent_f1"]
     if not (known := [pair for pair in pairs if pair[0]]):
         assert found is None
         return

@@ -6,7 +6,7 @@ from seqeval.scheme import IOB2
 
 from icsl_jax import UserError, Utterance
 from icsl_jax.data.bio import slots_from_tags
-from icsl_jax.metrics.scores import score
+from icsl_jax.metrics.scores import compute_scores
 from tests import tiny
 from tests.tiny import marked
 
@@ -22,14 +22,14 @@ def tagged(tags, intent="x"):
 
 
 def score_tags(gold, predicted):
-    return score([tagged(gold.split())], [tagged(predicted.split())])
+    return compute_scores([tagged(gold.split())], [tagged(predicted.split())])
 
 
 @given(st.lists(st.lists(st.tuples(TAG, TAG), min_size=1, max_size=8), min_size=1, max_size=6))
 def test_slot_scores_are_those_of_seqeval(lines):
     gold, predicted = ([[pair[side] for pair in line] for line in lines] for side in (0, 1))
     assume(all(any(tag[0] == "B" for line in side for tag in line) for side in (gold, predicted)))
-    scores = score(list(map(tagged, gold)), list(map(tagged, predicted)))
+    scores = compute_scores(list(map(tagged, gold)), list(map(tagged, predicted)))
     assert scores["slot_precision"] == pytest.approx(metrics.precision_score(gold, predicted))
     assert scores["slot_recall"] == pytest.approx(metrics.recall_score(gold, predicted))
     assert scores["slot_f1"] == pytest.approx(metrics.f1_score(gold, predicted))
@@ -48,7 +48,7 @@ def test_a_span_that_opens_with_i_is_right_only_by_the_lenient_rule():
 
 def test_neighbours_are_not_merged():
     assert score_tags("B-day B-day", "B-day I-day")["slot_f1"] == 0
-    assert score([marked("[6](n)[7](n)")], [marked("[67](n)")])["slot_f1"] == 0
+    assert compute_scores([marked("[6](n)[7](n)")], [marked("[67](n)")])["slot_f1"] == 0
 
 
 @pytest.mark.parametrize(
@@ -63,7 +63,7 @@ def test_neighbours_are_not_merged():
     ],
 )
 def test_the_three_intent_rules(gold, predicted, same_set, first, any_of):
-    scores = score([marked("x", gold)], [marked("x", predicted)])
+    scores = compute_scores([marked("x", gold)], [marked("x", predicted)])
     assert [scores[f"intent_accuracy{rule}"] for rule in ("", "_first", "_any")] == [
         same_set,
         first,
@@ -73,7 +73,7 @@ def test_the_three_intent_rules(gold, predicted, same_set, first, any_of):
 
 
 def test_a_score_with_nothing_to_count_is_none():
-    scores = score([marked("x")], [marked("x", "a")])
+    scores = compute_scores([marked("x")], [marked("x", "a")])
     assert {name for name, value in scores.items() if value is not None} == {
         "n",
         "sentence_accuracy",
@@ -83,32 +83,37 @@ def test_a_score_with_nothing_to_count_is_none():
 
 
 def test_unknown_slots_are_not_counted():
-    scores = score([Utterance("x", "a"), marked("[x](s)", "a")], [marked("[x](s)", "a")] * 2)
+    scores = compute_scores(
+        [Utterance("x", "a"), marked("[x](s)", "a")], [marked("[x](s)", "a")] * 2
+    )
     assert (scores["slot_precision"], scores["sentence_accuracy"]) == (1, 1)
 
 
 def test_data_with_words_is_scored_on_them_and_other_data_on_characters():
     gold, predicted = marked("to [st.](city)"), marked("to [st](city).")
-    assert score([gold], [predicted])["slot_f1"] == 0
+    assert compute_scores([gold], [predicted])["slot_f1"] == 0
     assert (
-        score([Utterance(gold.text, None, gold.slots, ("to", "st."))], [predicted])["slot_f1"] == 1
-    )
-
-
-def test_predictions_may_differ_from_the_gold_in_white_space():
-    assert (
-        score([marked("to [San Jose](city) now")], [marked(" to  [San  Jose](city) now ")])[
+        compute_scores([Utterance(gold.text, None, gold.slots, ("to", "st."))], [predicted])[
             "slot_f1"
         ]
         == 1
     )
 
 
+def test_predictions_may_differ_from_the_gold_in_white_space():
+    assert (
+        compute_scores(
+            [marked("to [San Jose](city) now")], [marked(" to  [San  Jose](city) now ")]
+        )["slot_f1"]
+        == 1
+    )
+
+
 def test_other_utterances_are_refused():
     with pytest.raises(UserError, match="2 gold utterances and 1 predictions"):
-        score([marked("a"), marked("b")], [marked("a")])
+        compute_scores([marked("a"), marked("b")], [marked("a")])
     with pytest.raises(UserError, match="has the text 'b'"):
-        score([marked("a"), marked("b")], [marked("b"), marked("a")])
+        compute_scores([marked("a"), marked("b")], [marked("b"), marked("a")])
 
 
 @pytest.mark.parametrize(
@@ -124,4 +129,4 @@ def test_other_utterances_are_refused():
     ],
 )
 def test_overlap_finds_a_span_that_shares_a_word_and_its_type(gold, predicted, f1):
-    assert score([tiny.marked(gold)], [tiny.marked(predicted)])["slot_f1_overlap"] == f1
+    assert compute_scores([tiny.marked(gold)], [tiny.marked(predicted)])["slot_f1_overlap"] == f1

@@ -1,7 +1,7 @@
 import pytest
 
 from icsl_jax import Utterance
-from icsl_jax.metrics.thresholds import OperatingPoint, sweep
+from icsl_jax.metrics.reliability import OperatingPoint, sweep
 
 
 def test_a_sweep_by_hand():

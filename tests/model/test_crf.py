@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.special import logsumexp
 
-from icsl_jax.inference.chain import Chain
+from icsl_jax.inference.viterbi import Viterbi
 from icsl_jax.model.crf import negative_log_likelihood
 
 TAGS = EDGE = 3  # O, B-x, I-x
@@ -54,13 +54,13 @@ def test_the_best_valid_path_and_the_marginals(words, seed):
     )
     paths = every_path(scores, transitions)
     valid = [path for path in paths if (0, 2) not in pairwise([0, *path])]
-    assert tuple(Chain(transitions).best_valid_path(scores)) == max(valid, key=paths.get)
+    assert tuple(Viterbi(transitions).best_valid_path(scores)) == max(valid, key=paths.get)
     expected = [
         [logsumexp([s for path, s in paths.items() if path[word] == tag]) for tag in range(TAGS)]
         for word in range(words)
     ]
     np.testing.assert_allclose(
-        Chain(transitions).log_marginals(scores),
+        Viterbi(transitions).log_marginals(scores),
         expected - logsumexp(list(paths.values())),
         atol=1e-9,
     )

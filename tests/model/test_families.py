@@ -13,8 +13,8 @@ from icsl_jax import UserError
 from icsl_jax.export.folder import export
 from icsl_jax.model.encoders import deberta, mpnet
 from icsl_jax.model.encoders.pretrained import find_encoder
-from icsl_jax.model.saved_model import read_weights
 from icsl_jax.model.spec import Architecture
+from icsl_jax.storage.model_folder import read_weights
 from tests import commands, tiny
 from tests.networks import initial_params, model_of, write_family
 

@@ -52,9 +52,9 @@ def test_a_baseline_learns_and_predicts_but_is_not_exported(icsl, config, tmp_pa
         icsl_jax.load(tmp_path / "run"),
         ["fly to Unseenville", "hello", "Oslo's weather"],
     )
-    together = [log_probs for _, log_probs in model.read(map(icsl_jax.Utterance, texts))]
+    together = [log_probs for _, log_probs in model.forward(map(icsl_jax.Utterance, texts))]
     for text, packed in zip(texts, together, strict=True):
-        ((_, alone),) = model.read([icsl_jax.Utterance(text)])
+        ((_, alone),) = model.forward([icsl_jax.Utterance(text)])
         np.testing.assert_allclose(packed.intents, alone.intents, atol=1e-4)
         np.testing.assert_allclose(packed.tags, alone.tags, atol=1e-4)
 

@@ -10,7 +10,7 @@ from safetensors.numpy import load_file
 
 import icsl_jax
 from icsl_jax import UserError
-from icsl_jax.runs import identity
+from icsl_jax.storage import identity
 from tests import commands
 
 STORED = Path(__file__).with_name("dc86e1d")

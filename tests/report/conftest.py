@@ -3,7 +3,7 @@ import json
 import pytest
 
 from icsl_jax.metrics.mistakes import analyse
-from icsl_jax.metrics.scores import score
+from icsl_jax.metrics.scores import compute_scores
 from icsl_jax.report import pages
 from tests import commands
 
@@ -19,7 +19,7 @@ def render(trained, tmp_path):
         pages.write_run_report(
             tmp_path / "report.html",
             settings,
-            metrics | {"dev": score(gold, predicted)},
+            metrics | {"dev": compute_scores(gold, predicted)},
             commands.read_json_lines(trained / "log.jsonl"),
             {"dev": analyse(gold, predicted, set())},
         )

@@ -10,7 +10,7 @@ from safetensors.numpy import load_file, save_file
 
 import icsl_jax
 from icsl_jax import UserError
-from icsl_jax.runs import provenance
+from icsl_jax.storage import provenance
 from tests import commands
 
 
@@ -51,7 +51,7 @@ def test_a_run_records_each_source_whose_steps_it_holds(config, tmp_path, monkey
 
 def test_the_sources_hash_follows_the_code_and_not_its_place(tmp_path):
     def hashed():
-        program = "from icsl_jax.runs.provenance import SOURCE; print(SOURCE, end='')"
+        program = "from icsl_jax.storage.provenance import SOURCE; print(SOURCE, end='')"
         return subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True)
 
     package = shutil.copytree(commands.ROOT / "icsl_jax", tmp_path / "icsl_jax")

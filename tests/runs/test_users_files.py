@@ -9,7 +9,7 @@ import pytest
 import icsl_jax
 from icsl_jax import UserError
 from icsl_jax.config.settings import make_settings
-from icsl_jax.runs.folder import RunFolder
+from icsl_jax.storage.run_folder import RunFolder
 from tests import commands
 
 EVENTS = "tensorboard/events.out.tfevents.1700000000.theirs"

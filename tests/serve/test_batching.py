@@ -6,7 +6,7 @@ import httpx
 import pytest
 
 import icsl_jax
-from icsl_jax.inference.options import Options
+from icsl_jax.inference.decoding import Options
 from icsl_jax.serve import limits
 from icsl_jax.serve.batcher import BATCH_CHARACTERS, Batcher, BusyError
 from icsl_jax.serve.routes import make_app

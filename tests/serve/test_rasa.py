@@ -8,8 +8,8 @@ import pytest
 
 import icsl_jax
 from icsl_jax import Slot, Utterance
+from icsl_jax.confidence.calibration import Calibration
 from icsl_jax.data.labels import Labels
-from icsl_jax.model.calibration import Calibration
 from icsl_jax.serve import limits, rasa
 from icsl_jax.serve.routes import make_app
 

@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from icsl_jax.runs import provenance
+from icsl_jax.storage import provenance
 from tests import commands
 
 

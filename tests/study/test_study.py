@@ -13,7 +13,7 @@ import icsl_jax
 from experiments import systems_table
 from icsl_jax import UserError
 from icsl_jax.metrics.scores import TITLES
-from icsl_jax.runs.identity import recipe
+from icsl_jax.storage.identity import recipe
 from icsl_jax.study import paper_table, tables
 from icsl_jax.study.design import read_study
 from icsl_jax.study.outputs import check_outputs

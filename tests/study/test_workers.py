@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 from filelock import FileLock
 
-from icsl_jax.study import launch, workers
+from icsl_jax.study import launch
 from icsl_jax.study.design import read_study
 from tests import commands
 
@@ -15,10 +15,10 @@ from tests import commands
 STATEFUL_METHOD = """
 import itertools
 import optax
-from icsl_jax.training import recipe
+from icsl_jax.training import step
 
 calls = itertools.count(1)
-recipe.default_schedule = None
+step.default_schedule = None
 
 def make_schedule(config, steps):
     return optax.constant_schedule(1e-3 / next(calls))
@@ -58,7 +58,7 @@ def test_each_gpu_gets_its_share_of_workers_and_each_worker_many_cells(
         "echo finished; done\n"
     )
     script.chmod(0o755)
-    monkeypatch.setattr(workers, "sys", SimpleNamespace(executable=str(script), modules=loaded))
+    monkeypatch.setattr(launch, "sys", SimpleNamespace(executable=str(script), modules=loaded))
     monkeypatch.setattr("icsl_jax.system.hardware.nvidia_gpus", lambda: ["1", "3"])
     monkeypatch.delenv("XLA_PYTHON_CLIENT_PREALLOCATE", raising=False)
     study = read_study(write_study(tmp_path, {}, list(range(9))), tmp_path / "runs")

@@ -5,7 +5,7 @@ import pytest
 from icsl_jax import Utterance
 from icsl_jax.config.settings import make_settings
 from icsl_jax.data.splits import Splits
-from icsl_jax.runs.clock import Clock
+from icsl_jax.system.clock import Clock
 from icsl_jax.training import auto_settings
 from icsl_jax.training.inputs import read_inputs
 from tests import tiny

@@ -5,10 +5,10 @@ import pytest
 from scipy.special import softmax
 
 from icsl_jax import Utterance
-from icsl_jax.inference.confidence import choose
+from icsl_jax.confidence.calibrate import fit_temperature, fit_threshold
+from icsl_jax.confidence.calibration import choose
 from icsl_jax.metrics.reliability import Judged, accuracy_by_coverage, calibration_error
-from icsl_jax.metrics.scores import score
-from icsl_jax.training.calibration import fit_temperature, fit_threshold
+from icsl_jax.metrics.scores import compute_scores
 
 
 def chances_of_sets(scores, most):
@@ -72,5 +72,7 @@ def test_calibration_error_and_coverage_by_hand():
 def test_a_right_intent_that_is_turned_away_is_not_right_in_scope():
     gold = [Utterance("x", intent) for intent in ("a", "a", "oos", "Out_of_scope", "oos")]
     guesses = [("a", False), ("a", True), ("a", True), ("oos", None), ("a", False)]
-    scores = score(gold, [Utterance("x", intent, out_of_scope=flag) for intent, flag in guesses])
+    scores = compute_scores(
+        gold, [Utterance("x", intent, out_of_scope=flag) for intent, flag in guesses]
+    )
     assert (scores["in_scope_accuracy"], scores["out_of_scope_recall"]) == (0.5, 2 / 3)

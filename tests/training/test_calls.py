@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import icsl_jax
-from icsl_jax.runs.checkpoints import Checkpoints
+from icsl_jax.storage.checkpoints import Checkpoints
 from icsl_jax.training import parallel
 from tests import commands, tiny
 from tests.commands import stop_after
@@ -37,7 +37,7 @@ def test_how_steps_fall_into_calls_changes_no_byte(exact_config, exact_run, tmp_
 def test_one_step_to_a_call_with_nothing_in_the_background_is_the_same_run(
     exact_config, exact_run, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr("icsl_jax.training.calls.MOST_STEPS", 1)
+    monkeypatch.setattr("icsl_jax.training.blocks.MOST_STEPS", 1)
     config = exact_config | {"train.checkpoint_every": 13, "train.keep": "best"}
     with pytest.raises(KeyboardInterrupt):
         icsl_jax.train(config, tmp_path, on_progress=stop_after(15))

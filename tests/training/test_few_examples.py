@@ -10,8 +10,8 @@ from sklearn.metrics.pairwise import cosine_similarity
 
 import icsl_jax
 from icsl_jax import UserError, Utterance
-from icsl_jax.data.intent_names import phrases
-from icsl_jax.training import leave_one_out
+from icsl_jax.confidence import calibrate
+from icsl_jax.data.labels import phrases
 from icsl_jax.training.preview import describes_its_lines
 from tests import commands, tiny
 
@@ -130,9 +130,9 @@ def test_the_less_the_lines_foretell_each_other_the_less_sure_the_model():
     intents = np.arange(200) % 4
     right, wrong = np.eye(4)[intents], np.eye(4)[(intents + 1) % 4]
     half = np.concatenate([right[:100], wrong[100:]])
-    sure, unsure = (leave_one_out.temperature(each, intents) for each in (right, half))
+    sure, unsure = (calibrate.temperature(each, intents) for each in (right, half))
     assert (sure, unsure) == pytest.approx((0.71, 1.42), rel=0.02)
-    assert leave_one_out.temperature(wrong[:4], intents[:4]) == pytest.approx(1)
+    assert calibrate.temperature(wrong[:4], intents[:4]) == pytest.approx(1)
 
 
 def test_the_cosine_head_refuses_sets(config):

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from icsl_jax.cli import process
-from icsl_jax.training import hosts, launchers
+from icsl_jax.training import hosts
 from tests.commands import ROOT
 
 
@@ -36,11 +36,11 @@ def slurm(rank, tasks, node=0, **gpus):
     ],
 )
 def test_a_nodes_processes_share_all_its_gpus(env, visible, own):
-    assert launchers.own_gpus(env, visible) == own
+    assert hosts.own_gpus(env, visible) == own
 
 
 def test_gpus_that_are_left_over_get_a_warning(caplog):
-    assert launchers.own_gpus(slurm(0, "3"), 8) == [0, 1]
+    assert hosts.own_gpus(slurm(0, "3"), 8) == [0, 1]
     assert "leaves 2 unused" in caplog.text
 
 

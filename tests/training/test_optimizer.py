@@ -6,8 +6,7 @@ import pytest
 from icsl_jax.config.settings import make_settings
 from icsl_jax.model.joint import param_shapes
 from icsl_jax.model.spec import Architecture
-from icsl_jax.training.optimizer import default_optimizer
-from icsl_jax.training.schedule import default_schedule, from_table, tabulate
+from icsl_jax.training.optimizer import default_optimizer, default_schedule, from_table, tabulate
 from tests import tiny
 from tests.networks import model_of
 

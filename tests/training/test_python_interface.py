@@ -10,7 +10,7 @@ import pytest
 
 import icsl_jax
 from icsl_jax import Slot, UserError, Utterance
-from icsl_jax.model.saved_model import read_weights
+from icsl_jax.storage.model_folder import read_weights
 from icsl_jax.training import finish
 from tests import commands, tiny
 

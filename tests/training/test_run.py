@@ -11,9 +11,9 @@ from safetensors.numpy import load_file
 import icsl_jax
 from icsl_jax import UserError, Utterance
 from icsl_jax.config.settings import make_settings
-from icsl_jax.model import saved_model
-from icsl_jax.runs.folder import RunFolder
-from icsl_jax.training.schedule import default_schedule, tabulate
+from icsl_jax.storage import model_folder
+from icsl_jax.storage.run_folder import RunFolder
+from icsl_jax.training.optimizer import default_schedule, tabulate
 from tests import commands, tiny
 from tests.tiny import marked
 
@@ -88,12 +88,12 @@ def test_a_key_that_could_have_no_effect_is_refused(config, tmp_path, change, me
 def test_a_saved_model_that_does_not_repeat_its_dev_scores_is_not_kept(
     config, tmp_path, monkeypatch
 ):
-    real = saved_model.write_model
+    real = model_folder.write_model
 
     def write_model(folder, spec, params, *rest):
         real(folder, spec, params | {"slot_head.kernel": 0 * params["slot_head.kernel"]}, *rest)
 
-    monkeypatch.setattr(saved_model, "write_model", write_model)
+    monkeypatch.setattr(model_folder, "write_model", write_model)
     with pytest.raises(UserError, match="does not repeat the dev scores of epoch 2: slot_loss"):
         icsl_jax.train(config, tmp_path)
     assert not (tmp_path / "model").exists()

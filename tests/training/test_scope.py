@@ -11,10 +11,10 @@ from sklearn.covariance import shrunk_covariance
 
 import icsl_jax
 from icsl_jax import UserError, Utterance
-from icsl_jax.model.calibration import Calibration
-from icsl_jax.model.scope import CONTRAST, SHRINKAGE, Scope, with_length
-from icsl_jax.training import leave_one_out
-from icsl_jax.training.calibration import fit_scope_confidence, reach_of
+from icsl_jax.confidence import calibrate
+from icsl_jax.confidence.calibrate import fit_scope_confidence, reach_of
+from icsl_jax.confidence.calibration import Calibration
+from icsl_jax.confidence.scope import CONTRAST, SHRINKAGE, Scope, with_length
 from tests import commands, tiny
 
 NONSENSE = ["jjjjjj", "qq zz xx vv", "7 8 9 + 4 = 2", "bkg dfh"]
@@ -67,8 +67,8 @@ def test_lines_that_are_left_out_lie_as_far_as_new_ones():
     features, groups = gaussians(30, 0)
     scope = Scope.fit(features, groups)
     new, own = (np.median(scope.distances(each)) for each in (gaussians(900, 1)[0], features))
-    assert abs(leave_one_out.distances(features, groups)[0] - new) < abs(own - new)
-    assert leave_one_out.distances(features[:3], groups[:3]) is None
+    assert abs(calibrate.distances(features, groups)[0] - new) < abs(own - new)
+    assert calibrate.distances(features[:3], groups[:3]) is None
 
 
 def test_with_examples_the_confidence_is_the_chance_by_bayes():

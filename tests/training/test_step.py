@@ -14,13 +14,11 @@ from icsl_jax.data.bucketing import bucket
 from icsl_jax.data.examples import Examples
 from icsl_jax.data.packing import pack
 from icsl_jax.data.padding import pad
-from icsl_jax.model.initializers import new_param
-from icsl_jax.model.joint import apply, param_shapes
+from icsl_jax.model.joint import apply, new_param, param_shapes
 from icsl_jax.model.spec import Architecture
 from icsl_jax.training.loss import Term, default_loss, joint_loss
-from icsl_jax.training.recipe import Recipe
-from icsl_jax.training.step import Constants, State, StepInputs, make_forward, train_step
-from icsl_jax.training.vocabulary import Vocabulary
+from icsl_jax.training.param_layout import Vocabulary
+from icsl_jax.training.step import Constants, Recipe, State, StepInputs, make_forward, train_step
 from tests import tiny
 from tests.networks import model_of
 

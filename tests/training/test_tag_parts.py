@@ -5,8 +5,7 @@ import optax
 from icsl_jax.config.settings import make_settings
 from icsl_jax.data.labels import Labels
 from icsl_jax.model.spec import Architecture, NetworkSpec
-from icsl_jax.training.optimizer import default_optimizer
-from icsl_jax.training.tag_parts import RATE_FACTOR, number_parts
+from icsl_jax.training.optimizer import RATE_FACTOR, default_optimizer, number_parts
 
 LABELS = Labels((), ("from.city", "to.city", "to.state", "meal"))
 TAGS = LABELS.tags

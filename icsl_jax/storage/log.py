@@ -10,7 +10,7 @@ from typing import Any
 
 from icsl_jax.errors import UserError
 from icsl_jax.metrics.scores import Scores
-from icsl_jax.runs.ownership import is_ours
+from icsl_jax.storage.manifest import is_ours
 from icsl_jax.system import atomic
 
 logger = logging.getLogger(__name__)

@@ -6,14 +6,14 @@ from typing import Protocol
 
 import numpy as np
 
+from icsl_jax.confidence.scope import with_length
 from icsl_jax.data.alignment import Window
 from icsl_jax.data.batch import Batch, Layout, assemble
 from icsl_jax.data.examples import unlabelled_examples
 from icsl_jax.data.packing import pack
 from icsl_jax.data.record import Utterance
-from icsl_jax.inference.chain import Chain
 from icsl_jax.inference.decoding import LogProbs
-from icsl_jax.model.scope import with_length
+from icsl_jax.inference.viterbi import Viterbi
 from icsl_jax.model.spec import ModelSpec, Shapes
 
 ROW_WIDTH = 64
@@ -22,7 +22,7 @@ CHUNK_CHARACTERS = 100_000
 """How much text is packed together, which bounds the memory that prediction takes."""
 Outputs = tuple[np.ndarray, ...]
 """The log-probabilities of intents and of tags, and then any vectors for each utterance."""
-Read = tuple[Utterance, LogProbs | None]
+ForwardResult = tuple[Utterance, LogProbs | None]
 """An utterance with the network's output for it, or `None` if it has no words."""
 
 
@@ -80,7 +80,9 @@ class Chunk:
         windows = [window for each in self._aligned for window in each.windows]
         self.packed = Packed(windows, spec, runner)
 
-    def read(self, outputs: Iterable[Outputs], chain: Chain | None) -> Iterator[Read]:
+    def results(
+        self, outputs: Iterable[Outputs], viterbi: Viterbi | None
+    ) -> Iterator[ForwardResult]:
         found = self.by_utterance(outputs)
         distances: Iterator[float | None] = repeat(None)
         if self._scope and (features := [each[2] for each in found if each]):
@@ -89,7 +91,7 @@ class Chunk:
             if each:
                 yield (
                     utterance,
-                    LogProbs.of(aligned.words, each[0], each[1], chain, next(distances)),
+                    LogProbs.of(aligned.words, each[0], each[1], viterbi, next(distances)),
                 )
             else:
                 yield utterance, None

@@ -35,7 +35,7 @@ def best_valid_path(scores: TagScores) -> Path:
     return path
 
 
-class Chain:
+class Viterbi:
     """A CRF's transitions. As in model/crf.py, the last row and column are the sequence's edge."""
 
     def __init__(self, transitions: Float[np.ndarray, "tags+1 tags+1"]) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from icsl_jax.data.batch import Batch
-from icsl_jax.inference.reading import Outputs
+from icsl_jax.inference.batching import Outputs
 from icsl_jax.model.joint import JointModel, apply, apply_heads, scope_features
 from icsl_jax.model.spec import TRANSITIONS, Params, Shapes
 from icsl_jax.system.hardware import COMPILER_OPTIONS

@@ -5,16 +5,16 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, Int
 from scipy.optimize import minimize, minimize_scalar
 from scipy.special import expit, xlogy
 
+from icsl_jax.confidence.calibration import Calibration, choose, log_odds
+from icsl_jax.confidence.scope import Features, Scope
 from icsl_jax.data.record import Utterance, means_out_of_scope
-from icsl_jax.inference.confidence import choose
+from icsl_jax.inference.batching import ForwardResult
 from icsl_jax.inference.decoding import LogProbs, spans
 from icsl_jax.inference.predictor import Predictor
-from icsl_jax.inference.reading import Read
-from icsl_jax.model.calibration import Calibration, log_odds
 
 FEWEST_LINES = 20
 """In scope or out of it. With fewer in dev, a threshold fitted to them would be mostly noise."""
@@ -35,7 +35,11 @@ Flags = Bool[np.ndarray, " n"]
 
 
 def calibrate(
-    raw: Predictor, dev: Sequence[Read], out_of_scope_share: float, prior: Calibration, reach: float
+    raw: Predictor,
+    dev: Sequence[ForwardResult],
+    out_of_scope_share: float,
+    prior: Calibration,
+    reach: float,
 ) -> Calibration:
     """`raw` is the model before calibration, and `dev` what it read. Train gave the last two."""
     read = [(gold, log_probs) for gold, log_probs in dev if log_probs is not None]
@@ -167,3 +171,34 @@ def _log_loss(chances: Chances, is_right: Flags) -> float:
     targets = np.where(is_right, (rights + 1) / (rights + 2), 0)
     chances = np.clip(chances, 1e-9, 1 - 1e-9)
     return -float((xlogy(targets, chances) + xlogy(1 - targets, 1 - chances)).sum())
+
+
+TEMPERATURE_IF_ALL_RIGHT = 0.71
+SPREAD_FACTOR = 1.35
+"""Training draws typical texts in and leaves odd ones, so their distances come to vary more."""
+_FOLDS = 10
+Groups = Int[np.ndarray, " lines"]
+
+
+def temperature(cosines: Float[np.ndarray, "lines intents"], intents: Groups) -> float:
+    """The cosine head's, from each line's cosines with means that leave it out."""
+    has_peer = np.bincount(intents)[intents] > 1
+    is_right = (cosines.argmax(axis=1) == intents)[has_peer]
+    # A few imagined lines at the accuracy that gives 1, for data with hardly any.
+    accuracy = (is_right.sum() + 5 * TEMPERATURE_IF_ALL_RIGHT) / (len(is_right) + 5)
+    return float(TEMPERATURE_IF_ALL_RIGHT / accuracy)
+
+
+def distances(features: Features, groups: Groups) -> tuple[float, float] | None:
+    """The median and deviation to expect of new lines in scope, if any intent has two lines."""
+    folds = np.empty(len(groups), int)
+    folds[np.argsort(groups, kind="stable")] = np.arange(len(groups)) % _FOLDS
+    folds[np.bincount(groups)[groups] < 2] = -1
+    found = [
+        Scope.fit(features[folds != fold], groups[folds != fold]).distances(features[folds == fold])
+        for fold in np.unique(folds[folds >= 0])
+    ]
+    if not found:
+        return None
+    middle, deviation = spread(np.concatenate(found))
+    return middle, SPREAD_FACTOR * deviation

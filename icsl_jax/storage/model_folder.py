@@ -10,6 +10,8 @@ from typing import Any, get_args
 
 from tokenizers import Tokenizer
 
+from icsl_jax.confidence.calibration import Calibration
+from icsl_jax.confidence.scope import Scope
 from icsl_jax.config.method_file import MethodFile, read_method
 from icsl_jax.config.settings import Settings, choices_of, make_settings
 from icsl_jax.data.alignment import Aligner
@@ -17,8 +19,6 @@ from icsl_jax.data.labels import Labels
 from icsl_jax.data.synonyms import ANY_SLOT, Synonyms
 from icsl_jax.data.words import Splitting
 from icsl_jax.errors import UserError
-from icsl_jax.model.calibration import Calibration
-from icsl_jax.model.scope import Scope
 from icsl_jax.model.spec import (
     ACTIVATION_NAMES,
     FAMILIES,
@@ -29,7 +29,7 @@ from icsl_jax.model.spec import (
     Shapes,
 )
 from icsl_jax.system import atomic
-from icsl_jax.system.tensor_files import DamagedFileError, read_tensors, write_tensors
+from icsl_jax.system.checksums import DamagedFileError, read_tensors, write_tensors
 
 FORMAT_VERSION = 3
 DESCRIPTION, TOKENIZER, WEIGHTS = "icsl.json", "tokenizer.json", "model.safetensors"

@@ -7,14 +7,12 @@ from typing import Any
 from icsl_jax.data.formats import read
 from icsl_jax.data.record import Utterance
 from icsl_jax.data.splits import Splits, content_hash
-from icsl_jax.inference.evaluation import evaluate, warn_of_unknown_labels
 from icsl_jax.inference.predictor import Predictor
+from icsl_jax.metrics.evaluation import Scored, score_model, warn_of_unknown_labels
 from icsl_jax.metrics.mistakes import Analysis, analyse, slot_values
-from icsl_jax.metrics.scores import Scores, score
-from icsl_jax.runs.folder import RunFolder
+from icsl_jax.metrics.scores import compute_scores
+from icsl_jax.storage.run_folder import RunFolder
 from icsl_jax.system import atomic
-
-Scored = tuple[Scores, list[Utterance]]
 
 
 class SplitScorer:
@@ -29,7 +27,7 @@ class SplitScorer:
         splits = self._splits
         given = (splits.parts | dict(splits.tests))[name]
         gold = self._synonyms.fill_in([utterance.for_task(self._task) for utterance in given])
-        scores, predictions = scored or evaluate(self._predictor, gold)
+        scores, predictions = scored or score_model(self._predictor, gold)
         self._analyse(name, gold, predictions)
         self._folder.claim_records(name)
         for path, records in zip(self._folder.records(name), (gold, predictions), strict=True):
@@ -42,7 +40,7 @@ class SplitScorer:
             metrics[name] = scores
         if name == "test":
             is_new = [not repeated for repeated in splits.test_is_in_train()]
-            metrics["test_not_in_train"] = score(
+            metrics["test_not_in_train"] = compute_scores(
                 *(list(compress(side, is_new)) for side in (gold, predictions))
             )
 
@@ -56,7 +54,7 @@ class SplitScorer:
         )
         # The first release stored no `in_scope_confidence`.
         if len(predictions) != len(gold) or not self._predictor.spec.scope:
-            predictions = evaluate(self._predictor, gold)[1]
+            predictions = score_model(self._predictor, gold)[1]
         self._analyse(name, gold, predictions)
 
     def _analyse(

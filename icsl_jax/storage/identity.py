@@ -14,9 +14,9 @@ from icsl_jax.config.settings import TESTS, ModelSettings, Settings, flatten, is
 from icsl_jax.data.loading import read_unlabelled
 from icsl_jax.data.splits import content_hash
 from icsl_jax.errors import UserError
-from icsl_jax.model import saved_model
 from icsl_jax.model.encoders.pretrained import find_encoder
-from icsl_jax.runs.folder import RunFolder, find_model, find_models
+from icsl_jax.storage import model_folder
+from icsl_jax.storage.run_folder import RunFolder, find_model, find_models
 from icsl_jax.system.checksums import files_sha256
 
 logger = logging.getLogger(__name__)
@@ -95,7 +95,7 @@ def teacher_hashes(settings: Settings) -> dict[str, str]:
 
 
 def model_sha256(folder: Path) -> str:
-    return files_sha256(saved_model.files(folder))
+    return files_sha256(model_folder.files(folder))
 
 
 def encoder_hash_if_here(model: ModelSettings) -> dict[str, str]:

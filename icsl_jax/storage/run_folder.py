@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -11,10 +11,12 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from icsl_jax.config.settings import TrainSettings
+from icsl_jax.data.splits import Splits, content_hash
 from icsl_jax.errors import UserError
-from icsl_jax.model import saved_model
-from icsl_jax.runs.log import own_events
-from icsl_jax.runs.ownership import PAGE, is_foreign, is_ours, refuse_foreign
+from icsl_jax.metrics.scores import Scores
+from icsl_jax.storage import model_folder
+from icsl_jax.storage.log import own_events
+from icsl_jax.storage.manifest import PAGE, is_foreign, is_ours, refuse_foreign
 from icsl_jax.system import atomic, hub
 from icsl_jax.system.scratch import contents
 
@@ -106,7 +108,7 @@ class RunFolder:
         splits = ["dev", "test", *self.read_config().get("test_sets", [])]
         records = "|".join(re.escape(self.records(split)[0].name) for split in splits)
         ours = {
-            self.model: "|".join(map(re.escape, saved_model.WRITTEN)),
+            self.model: "|".join(map(re.escape, model_folder.WRITTEN)),
             self.predictions: records,
             self.gold: records,
             self.checkpoints: r"\d+(\.orbax-checkpoint-tmp.*)?|best(\.pending)?\.safetensors",
@@ -184,17 +186,17 @@ def find_model(model: str | os.PathLike[str], download: bool = True) -> Path:
                 f"The model {model} does not exist. Give a run folder, its model/ folder, an "
                 "export or a Hub id."
             )
-        optional = [saved_model.GRAPH, saved_model.SCOPE, saved_model.METHOD, saved_model.CARD]
+        optional = [model_folder.GRAPH, model_folder.SCOPE, model_folder.METHOD, model_folder.CARD]
         path = hub.fetch(
             model,
-            [*(file.name for file in saved_model.files(path)), *optional],
-            lambda cached: all(file.exists() for file in saved_model.files(cached)),
+            [*(file.name for file in model_folder.files(path)), *optional],
+            lambda cached: all(file.exists() for file in model_folder.files(cached)),
             download,
         )
     run = RunFolder(path)
     if run.model.is_dir():
         return run.model
-    if (path / saved_model.DESCRIPTION).exists():
+    if (path / model_folder.DESCRIPTION).exists():
         return path
     if run.exists() and run.read_metrics():
         raise UserError(
@@ -208,7 +210,7 @@ def find_model(model: str | os.PathLike[str], download: bool = True) -> Path:
         )
     raise UserError(
         f"{model} is not a trained model, or is an incomplete one: it has no "
-        f"{saved_model.DESCRIPTION}. Give the folder that `icsl train` wrote."
+        f"{model_folder.DESCRIPTION}. Give the folder that `icsl train` wrote."
     )
 
 
@@ -220,3 +222,21 @@ def _read_json(path: Path) -> dict[str, Any]:
             f"{path} is damaged ({error}). Restore it, or use another folder."
         ) from None
     return content
+
+
+def scores_on(metrics: Mapping[str, Any], split: str) -> Scores | None:
+    """From a metrics.json: those of dev, of test, or of a test set by its name."""
+    is_named = split not in ("dev", "test", "test_not_in_train")
+    return metrics.get("tests", {}).get(split) if is_named else metrics.get(split)
+
+
+def scored_splits(metrics: Mapping[str, Any]) -> list[str]:
+    """Dev, test and the named sets, as far as the run has their scores."""
+    return [name for name in ("dev", "test", *metrics.get("tests", {})) if scores_on(metrics, name)]
+
+
+def unscored(metrics: Mapping[str, Any], splits: Splits) -> list[str]:
+    """Test itself, and each named set that is new to the run or has changed."""
+    hashes = metrics.get("test_hashes", {})
+    named = [name for name, part in splits.tests.items() if hashes.get(name) != content_hash(part)]
+    return ["test", *named] if splits.test and not metrics.get("test") else named

@@ -1,0 +1,116 @@
+"""Scoring a model, or any system's output, on labelled data."""
+
+import logging
+from collections.abc import Iterable, Sequence
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+
+from icsl_jax.data import rasa_sets
+from icsl_jax.data.examples import word_targets
+from icsl_jax.data.formats import ColumnNames
+from icsl_jax.data.labels import NO_LABEL, Labels
+from icsl_jax.data.record import Utterance, means_out_of_scope
+from icsl_jax.data.sources import Source, read, read_source, title_of
+from icsl_jax.data.splits import one_split
+from icsl_jax.errors import UserError, list_names
+from icsl_jax.inference.batching import ForwardResult
+from icsl_jax.inference.loading import load
+from icsl_jax.inference.predictor import Predictor
+from icsl_jax.metrics.scores import Scores, compute_scores
+from icsl_jax.storage.run_folder import Models
+
+logger = logging.getLogger(__name__)
+Scored = tuple[Scores, list[Utterance]]
+"""The scores, and the predictions that they are of."""
+
+
+def evaluate(
+    model: Predictor | Models,
+    data: Source,
+    *,
+    split: str = "test",
+    encoding: str = "utf-8",
+    format: str | None = None,
+    columns: ColumnNames = None,
+    **loading: Any,
+) -> Scores:
+    """A model's scores and losses on a path, a benchmark or records.
+
+    `split` chooses among several. A model that is not yet loaded takes the options of `load`.
+    """
+    if loading and isinstance(model, Predictor):
+        raise UserError(f"The model is loaded already. Give {', '.join(loading)} to load().")
+    everything, title = read(data, encoding, format=format, columns=columns), title_of(data)
+    gold = one_split(everything, split, title)
+    if len(gold) < len(everything):
+        logger.info("Scoring the %s split. --split chooses another.", split)
+    if all(utterance.intent is None and utterance.slots is None for utterance in gold):
+        raise UserError(
+            f'{title} has no "intent" and no "slots" to score. For text without labels, use '
+            "`icsl predict`."
+        )
+    predictor = model if isinstance(model, Predictor) else load(model, **loading)
+    gold = rasa_sets.respelt(gold, predictor.spec.labels.intent_ids)
+    warn_of_unknown_labels(predictor.spec.labels, gold)
+    return score_model(predictor, gold)[0]
+
+
+def score(
+    gold: Source,
+    predicted: Source,
+    *,
+    split: str | None = None,
+    encoding: str = "utf-8",
+    format: str | None = None,
+    columns: ColumnNames = None,
+) -> Scores:
+    """The scores of predictions for the same texts, in order. Each side is a path or records.
+
+    `split`, `format` and `columns` are those of `gold`.
+    """
+    true = read_source(gold, encoding, format, columns, "gold").with_canonicals()
+    if split:
+        true = one_split(true, split, title_of(gold, "gold"))
+    guessed = read_source(predicted, encoding, title="predicted").with_canonicals()
+    given = {frozenset(utterance.intents) for utterance in guessed}
+    true = rasa_sets.respelt(true, lambda utterance: frozenset(utterance.intents) in given)
+    return compute_scores(true, guessed)
+
+
+def score_model(predictor: Predictor, gold: Sequence[Utterance]) -> Scored:
+    return score_results(predictor, predictor.forward(gold))
+
+
+def score_results(predictor: Predictor, results: Iterable[ForwardResult]) -> Scored:
+    """Each loss is a mean over the labels that the model knows."""
+    labels = predictor.spec.labels
+    gold, predictions, intent_losses, slot_losses = [], [], [], []
+    for utterance, log_probs in results:
+        gold.append(utterance)
+        predictions.append(predictor.decode(utterance, log_probs))
+        if log_probs is None:
+            continue
+        if intent_ids := labels.intent_ids(utterance):
+            # Under `multi` the scores are log-odds, and every intent adds to the loss.
+            normaliser = np.logaddexp(0, log_probs.intents).sum() if labels.is_multi else 0
+            intent_losses.append(float(normaliser - log_probs.intents[intent_ids].sum()))
+        targets = word_targets(utterance, log_probs.words, labels)
+        slot_losses += [
+            -float(log_probs.tags[word, tag]) for word, tag in enumerate(targets) if tag != NO_LABEL
+        ]
+    losses = {"intent_loss": intent_losses, "slot_loss": slot_losses}
+    scores = compute_scores(gold, predictions) | {
+        name: fmean(each) if each else None for name, each in losses.items()
+    }
+    return scores, predictions
+
+
+def warn_of_unknown_labels(labels: Labels, gold: Sequence[Utterance], of: str = "") -> None:
+    if unknown := [name for name in labels.unknown(gold) if not means_out_of_scope(name)]:
+        logger.warning(
+            "These labels%s are not in train, so they count as wrong: %s.",
+            of,
+            list_names(unknown, 10),
+        )
