@@ -25,11 +25,9 @@ from icsl_jax.config.settings import DataSettings
 from icsl_jax.data.loading import load_splits
 from icsl_jax.inference import jax_runner
 from icsl_jax.inference.batching import ROW_WIDTH
-from icsl_jax.system.clock import Clock
 from icsl_jax.training import loop, parallel, train
-from icsl_jax.training.blocks import make_calls
-from icsl_jax.training.initial import find_initial
-from icsl_jax.training.inputs import read_inputs
+from icsl_jax.training.blocks import make_blocks
+from icsl_jax.training.resolve import resolve_config
 
 MOST_KERNELS, MOST_STATE_ARRAYS = 600, 60
 METHODS = Path(__file__).parents[1] / "experiments/methods"
@@ -70,11 +68,9 @@ def lower(case: Case, data: str, encoder: Path) -> Lowered:
         patch.multiple(jax, device_count=devices.__len__, local_device_count=devices.__len__),
     ):
         config = asdict(read_config("atis", keys | case.keys))
-        inputs = read_inputs(config, Clock())
-        initial = find_initial(inputs.settings, inputs.splits.train)
-        experiment, state = train.prepare(inputs, initial, Clock(), False)
-        call = next(make_calls(experiment.plan, 0, range(1, 2), 1, lambda _: False))
-        batches, *rest = loop.make_arguments(experiment, call, loop.make_constants(experiment))
+        setup, state = train.prepare(resolve_config(config))
+        block = next(make_blocks(setup.plan, 0, range(1, 2), 1, lambda _: False))
+        batches, *rest = loop.make_arguments(setup, block, loop.make_constants(setup))
 
     def placed(tree: Any, *axes: str | None, shape: Any = np.shape) -> Any:
         sharding = NamedSharding(Mesh(np.array(devices), parallel.AXIS), PartitionSpec(*axes))
@@ -89,16 +85,16 @@ def lower(case: Case, data: str, encoder: Path) -> Lowered:
 
     if case.scores:
         batch = placed(batches, parallel.AXIS, shape=lambda _: (128 * len(devices), ROW_WIDTH))
-        params = placed(experiment.vocabulary.expand(state.params))
-        return Lowered(jax_runner._forward.lower(experiment.model, params, batch), {}, len(params))
+        params = placed(setup.vocabulary.expand(state.params))
+        return Lowered(jax_runner._forward.lower(setup.model, params, batch), {}, len(params))
     if case.hosts > 1:  # `shard_map` takes the devices and their microbatches on one axis.
         batches = jax.tree.map(lambda array: array[:, :, 0], batches)
-    recipe, state = experiment.recipe, placed(experiment.recipe.stacks.stack(state))
-    batches = placed(batches, *(None, parallel.AXIS) * (len(devices) > 1))
-    program = parallel.spread(recipe.as_compiled(), devices, case.hosts).lower(
+    fns, state = setup.fns, placed(setup.fns.stacks.stack(state))
+    batches = placed(batches, *((None, parallel.AXIS) if len(devices) > 1 else ()))
+    program = parallel.parallelize(fns.as_compiled(), devices, case.hosts).lower(
         state, batches, *placed(rest)
     )
-    return Lowered(program, parallel.compiler_options(recipe), len(jax.tree.leaves(state)))
+    return Lowered(program, parallel.compiler_options(fns), len(jax.tree.leaves(state)))
 
 
 def measure(lowered: Lowered) -> dict[str, int]:

@@ -14,11 +14,9 @@ from icsl_jax.data.labels import NO_LABEL
 from icsl_jax.model import pooling
 from icsl_jax.model.pooling import mean_by_utterance, sum_by_utterance, to_pieces
 from icsl_jax.model.spec import is_head
-from icsl_jax.system.clock import Clock
-from icsl_jax.training.initial import find_initial
-from icsl_jax.training.inputs import read_inputs
 from icsl_jax.training.loss import Term, joint_loss
 from icsl_jax.training.optimizer import default_optimizer, default_schedule
+from icsl_jax.training.resolve import resolve_config
 from icsl_jax.training.train import prepare
 
 __all__ = [
@@ -37,7 +35,7 @@ __all__ = [
 
 
 def attention_mask(batch: Batch) -> Bool[Array, "rows width width"]:
-    """Whether two pieces of a row are of the same utterance."""
+    """Whether two tokens of a row are of the same utterance."""
     return pooling.make_attention_mask(jnp.asarray(batch.segments))
 
 
@@ -47,5 +45,4 @@ def check(path: str | os.PathLike[str], config: Mapping[str, Any] | None = None)
     `config` is as for `train`, and is the demo's by default.
     """
     values = flatten(load_config("demo") if config is None else config) | {"method.path": path}
-    inputs = read_inputs(values, Clock())
-    prepare(inputs, find_initial(inputs.settings, inputs.splits.train), Clock(), False)
+    prepare(resolve_config(values))

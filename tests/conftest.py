@@ -57,6 +57,10 @@ def config(encoder, data):
         "data.max_length": 96,
         "model.encoder": str(encoder),
         "model.pooling": "first",
+        "model.intent_head": "linear",
+        "model.slot_head": "softmax",
+        "data.dev_share": 0.1,
+        "train.intent_names": False,
         "train.epochs": 2,
         "train.batch_size": 8,
         "train.learning_rate": 3e-3,
@@ -192,9 +196,9 @@ def compilations():
 @pytest.fixture
 def rig_dev(monkeypatch):
     """Make the coming epochs seem this good to the choice of epoch."""
-    from icsl_jax.training import selection
+    from icsl_jax.training import callbacks
 
-    real = selection.selection_score
+    real = callbacks.selection_score
 
     def rig(*merits):
         seen = []
@@ -206,7 +210,6 @@ def rig_dev(monkeypatch):
             made_up = {"intent_accuracy": merit, "sentence_accuracy": merit, "slot_f1": 1 - merit}
             return real(made_up, keep)
 
-        for module in ("selection", "monitor"):
-            monkeypatch.setattr(f"icsl_jax.training.{module}.selection_score", selection_score)
+        monkeypatch.setattr(callbacks, "selection_score", selection_score)
 
     return rig

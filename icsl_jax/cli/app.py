@@ -14,6 +14,10 @@ from icsl_jax.cli.flags import parse
 from icsl_jax.cli.terminal import Escaping, escape_tracebacks, show_messages
 from icsl_jax.errors import UserError, printable_json, printable_lines
 
+_MODULES = {"distil": "train", "serve": "predict", "compare": "study"}
+_MODULES |= {"check": "data", "convert": "data", "evaluate": "scoring", "score": "scoring"}
+"""Where a verb is, if not in a module of its name."""
+
 
 def main(*verb: str) -> NoReturn:
     """Run this process's command line, as if `verb` came first in it."""
@@ -48,7 +52,8 @@ def run(options: argparse.Namespace) -> int:
     escape = printable_json if getattr(options, "json", False) else printable_lines
     try:
         with redirect_stdout(Escaping(sys.stdout, escape)):
-            import_module(f"icsl_jax.cli.{options.verb}").run(options)
+            module = import_module(f"icsl_jax.cli.{_MODULES.get(options.verb, options.verb)}")
+            getattr(module, f"run_{options.verb}")(options)
         sys.stdout.flush()
     except BrokenPipeError:
         # The reader, such as `head`, has all it wants. Python would flush again on its way out.
@@ -58,11 +63,8 @@ def run(options: argparse.Namespace) -> int:
         print(printable_lines(f"error: {error}"), file=sys.stderr)
         return 2
     except KeyboardInterrupt:
-        print(
-            "Stopped."
-            + " The same command resumes." * (options.verb in ("train", "distil", "study")),
-            file=sys.stderr,
-        )
+        resumes = options.verb in ("train", "distil", "study")
+        print("Stopped. The same command resumes." if resumes else "Stopped.", file=sys.stderr)
         return 130
     return 0
 

@@ -4,7 +4,7 @@ import argparse
 import logging
 from pathlib import Path
 
-from icsl_jax.cli.tables import print_table
+from icsl_jax.cli.output import print_table
 from icsl_jax.data import benchmarks
 from icsl_jax.data.record import Utterance
 from icsl_jax.data.sources import read
@@ -18,7 +18,7 @@ logger = logging.getLogger(__name__)
 DOUBTFUL_BELOW = 0.95
 
 
-def run(options: argparse.Namespace) -> None:
+def run_export(options: argparse.Namespace) -> None:
     require_extra("export", "onnx", "onnxruntime")
     source, out = find_model(options.model), Path(options.out)
     name, utterances = _checking_data(options, source)

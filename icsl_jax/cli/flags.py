@@ -27,6 +27,7 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
         _score,
         _check,
         _convert,
+        _runs,
         _study,
         _compare,
         _distil,
@@ -124,6 +125,12 @@ def _convert(verb: Parser) -> None:
     _reading_flags(verb)
 
 
+def _runs(verb: Parser) -> None:
+    """list the runs below a folder, with their scores and the keys in which they differ"""
+    verb.add_argument("folder", nargs="?", default="runs", metavar="FOLDER", help="default: runs")
+    _json_flag(verb)
+
+
 def _study(verb: Parser) -> None:
     """train variants of a config on several seeds, and tabulate them"""
     verb.add_argument("file", metavar="FILE", help="a .toml file, such as experiments/demo.toml")
@@ -183,7 +190,11 @@ def _training_flags(verb: Parser) -> None:
     verb.add_argument(
         "--config", metavar="FILE_OR_NAME", help="a config file, or a name such as demo or atis"
     )
-    verb.add_argument("--workdir", metavar="DIR", help="the run folder (default: one under runs/)")
+    verb.add_argument(
+        "--workdir",
+        metavar="DIR",
+        help="the run folder (default: one under runs/). Alone, it resumes the run there",
+    )
     verb.add_argument("--folds", type=int, metavar="K", help="cross-validate on K folds of train")
     verb.add_argument("--start-from", metavar="MODEL", help="go on from a model, adding new labels")
     _trust_flag(verb)
@@ -210,7 +221,7 @@ def _model_flags(verb: Parser) -> None:
         "--threshold",
         type=float,
         metavar="P",
-        help="turn away texts whose in_scope_confidence is under this (default: the model's)",
+        help="reject texts whose in_scope_confidence is under this (default: the model's)",
     )
     verb.add_argument(
         "--precision",
@@ -231,7 +242,7 @@ def _trust_flag(verb: Parser) -> None:
     verb.add_argument(
         "--trust-code",
         action="store_true",
-        help="let a model that has its own heads run the method file in its folder",
+        help="run the method file that is stored in a model's or a run's folder",
     )
 
 

@@ -1,24 +1,27 @@
-"""`icsl predict`."""
+"""`icsl predict` and `icsl serve`."""
 
 import argparse
 import io
+import os
 import queue
 import sys
 import threading
 from collections.abc import Iterable, Iterator
 
-from icsl_jax.cli.spans import print_prediction
+from icsl_jax.cli.output import print_prediction
 from icsl_jax.data import sources
 from icsl_jax.data.formats.lines import decode_lines
 from icsl_jax.data.record import Utterance
-from icsl_jax.errors import UserError
+from icsl_jax.errors import UserError, require_extra
 from icsl_jax.inference.loading import load
+from icsl_jax.inference.predictor import Predictor
 from icsl_jax.system import atomic
 
+TOKEN_VARIABLE = "ICSL_TOKEN"
 _MOST_LINES_WAITING = 2048
 
 
-def run(options: argparse.Namespace) -> None:
+def run_predict(options: argparse.Namespace) -> None:
     groups: Iterable[Iterable[str | Utterance]]
     if options.texts and options.input:
         raise UserError("Give either texts or --input, not both.")
@@ -30,13 +33,7 @@ def run(options: argparse.Namespace) -> None:
         ]
     else:
         groups = _as_they_arrive(options.encoding)
-    predictor = load(
-        options.model,
-        precision=options.precision,
-        batch_size=options.batch_size,
-        trust_code=options.trust_code,
-        threshold=options.threshold,
-    )
+    predictor = _load(options)
     for group in groups:
         for prediction in predictor.stream(group, top_k=options.top_k, intents=options.intents):
             if options.json:
@@ -71,3 +68,17 @@ def _as_they_arrive(encoding: str) -> Iterator[list[str]]:
             raise items[-1]
         if items[-1] is None:
             return
+
+
+def run_serve(options: argparse.Namespace) -> None:
+    require_extra("serve", "fastapi", "uvicorn")
+    from icsl_jax.serve.server import listen, serve
+
+    token = os.environ.get(TOKEN_VARIABLE, "").strip() or None
+    with listen(options.host, options.port, has_token=token is not None) as listener:
+        serve(_load(options), listener, token, options.log_texts)
+
+
+def _load(options: argparse.Namespace) -> Predictor:
+    names = ("precision", "batch_size", "trust_code", "threshold")
+    return load(options.model, **{name: getattr(options, name) for name in names})

@@ -1,4 +1,4 @@
-"""`icsl train`."""
+"""`icsl train` and `icsl distil`."""
 
 import argparse
 import re
@@ -7,12 +7,15 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from icsl_jax.cli.tables import print_scores
+from icsl_jax.cli.output import print_scores
 from icsl_jax.config.files import read_config
-from icsl_jax.config.settings import TESTS, flatten, make_settings
+from icsl_jax.config.settings import SOURCE_KEYS, TESTS, check_value, flatten
+from icsl_jax.data import sources
 from icsl_jax.errors import UserError
 from icsl_jax.report.progress import showing_progress
+from icsl_jax.storage import model_folder
 from icsl_jax.storage.model_folder import METHOD
+from icsl_jax.storage.run_folder import RunFolder, find_models
 
 _KEYS_OF_FLAGS = {
     "data": "data.path",
@@ -22,18 +25,27 @@ _KEYS_OF_FLAGS = {
     "columns": "data.columns",
     "start_from": "model.start_from",
 }
+# How its tokenizer was set up is the teacher's own affair.
+_NOT_INHERITED = ("data.lowercase", "data.special_tokens")
+_OF_ITS_DATA = (*SOURCE_KEYS, TESTS, "data.shots", "data.fraction", "data.dev_share")
 
 
-def run(options: argparse.Namespace) -> None:
-    config = config_of(options)
+def run_train(options: argparse.Namespace) -> None:
+    config = _config_of(options)
     if not config.keys() & {"data.path", "data.name"}:
-        raise UserError(
-            "Say what to train: `icsl train --config demo`, `--config FILE`, or `icsl train DATA`."
-        )
-    train(config, options)
+        workdir = Path(options.workdir or "")
+        first_fold = RunFolder(workdir / "fold-1")
+        if not options.workdir:
+            raise UserError(
+                "Say what to train: `icsl train --config demo`, `--config FILE` or `icsl train "
+                "DATA`. To resume a run, give its --workdir."
+            )
+        if options.folds is None and first_fold.exists() and not RunFolder(workdir).exists():
+            options.folds = first_fold.read_config()["data"]["folds"]
+    _train(config, options)
 
 
-def config_of(options: argparse.Namespace) -> dict[str, Any]:
+def _config_of(options: argparse.Namespace) -> dict[str, Any]:
     """Every key if there is a config file, and otherwise only those that flags set."""
     overrides = {
         name.removeprefix("config."): value
@@ -54,11 +66,13 @@ def _test_key(given: str) -> tuple[str, str]:
     return "data.test_path", given
 
 
-def train(config: dict[str, Any], options: argparse.Namespace) -> None:
-    shows_test = make_settings(config).train.score_test
+def _train(config: dict[str, Any], options: argparse.Namespace) -> None:
+    for key, value in config.items():
+        check_value(key, value)
     # Imported late, so that a mistake in the config is reported before JAX has loaded.
     from icsl_jax.training import folds, hosts
-    from icsl_jax.training.train import run as run_training
+    from icsl_jax.training.resolve import resolve_config
+    from icsl_jax.training.train import run_training
 
     hosts.join(options.coordinator, options.num_processes, options.process_id)
     if options.folds is not None:
@@ -71,22 +85,43 @@ def train(config: dict[str, Any], options: argparse.Namespace) -> None:
             print_scores({"all folds": metrics["test"], **each})
             print(f"The folds' runs are in {place}. For a model to use, train without --folds.")
         return
+    resolved = resolve_config(config, options.workdir, trust_code=options.trust_code)
     with showing_progress() as on_progress:
-        folder, metrics = run_training(config, options.workdir, on_progress, options.trust_code)
+        metrics = run_training(resolved, on_progress)
+    folder, shows_test = resolved.folder, resolved.settings.train.score_test
     if not metrics:
         return
     # A run may hold test scores from before, and this command was asked to show none.
     tests = {"test": metrics["test"], **metrics.get("tests", {})} if shows_test else {}
     print_scores({name: each for name, each in ({"dev": metrics["dev"]} | tests).items() if each})
     if not (metrics["dev"] or metrics["test"] or metrics.get("tests")):
-        print("It trained on every line, so none is left to score. --folds 5 gives an estimate.")
+        print("It trained on every example, so none is left to score. --folds 5 gives an estimate.")
     ran = metrics["train"]
-    has_own_heads = folder.model.joinpath(METHOD).exists()
+    trust = " --trust-code" if folder.model.joinpath(METHOD).exists() else ""
     print(
         f"Kept epoch {ran['best_epoch']}. {ran['steps']} steps took {ran['seconds']:.0f} s, "
-        f"at {ran['tokens_per_second']:,.0f} pieces a second.\n"
+        f"at {ran['tokens_per_second']:,.0f} tokens a second.\n"
         f"Report: {folder.report}\n"
-        f'Try it: icsl predict {shlex.quote(str(folder.path))} "your text"'
-        + " --trust-code"
-        * has_own_heads
+        f'Try it: icsl predict {shlex.quote(str(folder.path))} "your text"{trust}'
     )
+
+
+def run_distil(options: argparse.Namespace) -> None:
+    stored = model_folder.read_description(find_models(options.teacher)[0])["settings"]
+    given = _config_of(options)
+    skipped = (*_NOT_INHERITED, *(_OF_ITS_DATA if options.data else ()))
+    config: dict[str, Any] = {
+        key: value
+        for key, value in flatten(stored["data"], "data.").items()
+        if not key.startswith(skipped)
+    }
+    config |= given | {"distil.teacher": options.teacher}
+    if options.unlabelled:
+        config["distil.unlabelled_path"] = options.unlabelled
+    path = config["data.path"]
+    if not options.data and not (sources.exists(path) if path else config["data.name"]):
+        raise UserError(
+            f"The teacher was trained on {path or 'data in memory'}, which is not here. Give that "
+            f"data: icsl distil {options.teacher} DATA"
+        )
+    _train(config, options)

@@ -1,4 +1,4 @@
-"""The numbers that turn a model's scores into confidences. training/calibration.py fits them."""
+"""From a network's scores to confidences. calibrate.py fits the numbers."""
 
 import math
 from collections.abc import Sequence
@@ -28,7 +28,7 @@ class Calibration:
         return _sigmoid(self.slot_slope * log_odds(log_probability) + self.slot_shift)
 
     def of_distance(self, distance: float) -> float:
-        """The chance that a text this far from the training data is like it."""
+        """The probability that a text this far from the training data is like it."""
         return _sigmoid(self.scope_slope * distance + self.scope_shift)
 
 
@@ -46,7 +46,7 @@ class Choice(NamedTuple):
     confidence: float
     """That `chosen` is exactly right."""
     top: float
-    """The chance of its first intent, among all that the model knows."""
+    """The probability of its first intent, among all that the model knows."""
     probabilities: Float[np.ndarray, " intents"]
 
 
@@ -69,12 +69,25 @@ def choose(
     return Choice([best], float(probabilities[best]), float(top), probabilities)
 
 
-def fitting_share(choice: Choice, labels: Labels) -> float:
-    """The chance, by the intent head, of some intent that is allowed and means no refusal."""
+def in_scope_confidence(
+    choice: Choice, distance: float | None, labels: Labels, calibration: Calibration
+) -> float:
+    """That the text is like train, and has an intent that is allowed and means no rejection."""
+    if distance is None:
+        # Not rounded: a threshold on the top probability may lie closer to 1 than 4 digits tell.
+        is_rejected = len(choice.chosen) == 1 and choice.chosen[0] in labels.out_of_scope_ids
+        return 0.0 if is_rejected else choice.top
     real = np.delete(choice.probabilities, labels.out_of_scope_ids)
     if labels.is_multi:
-        return float(real.max(initial=0))
-    return float(real.sum()) * choice.top / choice.confidence
+        fitting = float(real.max(initial=0))
+    else:
+        fitting = float(real.sum()) * choice.top / choice.confidence
+    return rounded(calibration.of_distance(distance) * fitting)
+
+
+def rounded(probability: float) -> float:
+    # Digits past these vary with the device and with a text's neighbours in its batch.
+    return round(float(probability), 4)
 
 
 def _choose_set(intents: Float[np.ndarray, " n"], sizes: Float[np.ndarray, " most"]) -> Choice:

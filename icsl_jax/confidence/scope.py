@@ -1,4 +1,4 @@
-"""How far a text lies from the training data. docs/confidence.md has the method."""
+"""How far a text lies from the training data. docs/concepts.md has the method."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,16 +9,16 @@ from jaxtyping import Float, Int
 Features = Float[np.ndarray, "utterances hidden+1"]
 """For each utterance, what `with_length` gives."""
 SHRINKAGE = 0.4
-"""Of the covariance towards a sphere. A few hundred lines cannot settle it in 384 dimensions."""
+"""Of the covariance towards a sphere. A few hundred examples cannot settle it in 384 dimensions."""
 CONTRAST = 0.3
 """A text that is merely unusual is far from every intent, so that much of it is discounted."""
 _STEEPEST, _TINY = 0.5, 1e-6
 
 
 def with_length(
-    states: Float[np.ndarray, " hidden"], pieces: int
+    states: Float[np.ndarray, " hidden"], tokens: int
 ) -> Float[np.ndarray, " hidden+1"]:
-    return np.append(states, np.float32(np.log(pieces)))
+    return np.append(states, np.float32(np.log(tokens)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +29,7 @@ class Scope:
     centres: Float[np.ndarray, "centres hidden"]
     """The means, after whitening."""
     by_length: Float[np.ndarray, " 2"]
-    """A mean of few pieces strays further. This is the allowance's slope, and where it ends."""
+    """A mean of few tokens strays further. This is the allowance's slope, and where it ends."""
 
     @classmethod
     def fit(cls, features: Features, groups: Int[np.ndarray, " utterances"]) -> "Scope":
@@ -40,12 +40,12 @@ class Scope:
         means /= np.bincount(groups)[:, None]
         residuals = states - means[groups]
         covariance = residuals.T @ residuals / len(residuals)
-        # Copies of one line have no spread to go by.
+        # Copies of one example have no spread to go by.
         sphere = max(covariance.diagonal().mean(), 1e-4 * np.square(states).mean(), _TINY)
         shrunk = (1 - SHRINKAGE) * covariance + SHRINKAGE * sphere * np.eye(len(covariance))
         whitening = np.linalg.cholesky(np.linalg.inv(shrunk))
         level = cls(*(a.astype(np.float32) for a in (whitening, means @ whitening, np.zeros(2))))
-        # A line that is its intent's only one lies at its centre, whatever its length.
+        # An example that is its intent's only one lies at its centre, whatever its length.
         has_peer = np.bincount(groups)[groups] > 1
         apart = lengths[has_peer] - lengths[has_peer].sum() / max(1, has_peer.sum())
         fall = -apart @ level.distances(features[has_peer]) / (apart @ apart + _TINY)

@@ -55,11 +55,16 @@ class MethodFile:
             raise self.mistake(f"{hook} failed: {describe_failure(error, self.path)}") from error
 
 
-def resolve_method(settings: Settings) -> tuple[Settings, MethodFile | None]:
-    """The settings with the method's own keys checked and filled in, and its file if it has one."""
+def resolve_method(
+    settings: Settings, copy: Path | None = None
+) -> tuple[Settings, MethodFile | None]:
+    """The settings with the method's own keys checked and filled in, and its file if it has one.
+
+    A run's `copy` of the file is read in place of `method.path`.
+    """
     if not settings.method.path:
         return settings, None
-    method = read_method(Path(settings.method.path))
+    method = read_method(copy or Path(settings.method.path))
     defaults = _declared_keys(method)
     values = flatten(asdict(settings))
     for key in filter(is_method_key, values):

@@ -264,7 +264,7 @@ def convert(
     if kind is str:
         if not isinstance(value, str | os.PathLike):
             is_data = key in SOURCE_KEYS[:4] or key.startswith(TESTS)
-            hint = " Give records to train() as data=..., not in the config." * is_data
+            hint = " Give records to train() as data=..., not in the config." if is_data else ""
             raise UserError(f"{key} must be text, not {reprlib.repr(value)}.{hint}")
         return os.fspath(value)
     if kind is bool:

@@ -30,6 +30,8 @@ from icsl_jax.data.swapping import match_lookups
 from icsl_jax.errors import UserError, list_names, raise_problems, suggest
 
 logger = logging.getLogger(__name__)
+QUIET = logging.Logger("quiet", logging.CRITICAL)
+"""For a draw that is only looked at, and not trained on."""
 Data = Source | Mapping[str, Any]
 """One source, or one for each split, with any further test sets by name under `tests`."""
 MUCH_MORE = 1.5

@@ -40,7 +40,7 @@ class Splits:
         untyped = {plain(s.value): s.canonical for s in marked if s.canonical}
         untyped |= self.synonyms.without_types()
         hashes["synonyms"] = _sha256(sorted(untyped.items()))
-        # Only where types matter, so that other runs keep the names that the first release gave.
+        # A second hash, where a value means different things in different slots.
         typed = self.all_synonyms().by_slot
         if any(untyped[value] != name for table in typed.values() for value, name in table.items()):
             hashes["synonyms by slot"] = _sha256(

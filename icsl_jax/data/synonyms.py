@@ -55,7 +55,7 @@ class Synonyms:
         return [replace(u, slots=u.slots and tuple(map(filled, u.slots))) for u in utterances]
 
     def without_types(self) -> dict[str, str]:
-        """One table for all slots, as the first release keeps them."""
+        """One table for all slots."""
         tables = [*self.by_slot.values(), self.by_slot.get(ANY_SLOT, {})]
         return {value: name for table in tables for value, name in table.items()}
 

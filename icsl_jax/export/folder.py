@@ -1,8 +1,11 @@
 """The export's folder: a model folder with model.onnx in place of the weights."""
 
+import json
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from icsl_jax.data.record import Utterance
 from icsl_jax.errors import UserError
@@ -11,7 +14,8 @@ from icsl_jax.export.graph import make_graph
 from icsl_jax.inference.loading import load
 from icsl_jax.model.joint import JointModel, param_shapes
 from icsl_jax.model.spec import TRANSITIONS
-from icsl_jax.storage import model_folder
+from icsl_jax.storage import migrations, model_folder
+from icsl_jax.storage.manifest import MANIFEST, Manifest
 from icsl_jax.storage.model_folder import CARD, DESCRIPTION, GRAPH, SCOPE, TOKENIZER
 from icsl_jax.system import atomic
 from icsl_jax.system.checksums import file_crc32
@@ -39,13 +43,14 @@ def export(source: Path, out: Path, int8: bool, checked_on: Sequence[Utterance])
             f"{source} is the recurrent baseline {spec.network.system}, which cannot be exported. "
             "Use it as it is, or `icsl distil` it into a transformer."
         )
-    _check_can_replace(out)
+    description = model_folder.read_description(source)
+    _check_can_replace(out, description)
     params = model_folder.read_params(source, param_shapes(JointModel(spec.network)))
     if sum(array.size for array in params.values()) * (1 if int8 else 4) > _LARGEST_GRAPH:
         raise UserError(f"{source} is over ONNX's limit of 2 GiB for one file. Try --int8.")
-    description = model_folder.read_description(source) | {"export": "int8" if int8 else "float32"}
+    exported = description | {"export": "int8" if int8 else "float32"}
     if TRANSITIONS in params:
-        description[TRANSITIONS] = params[TRANSITIONS].tolist()
+        exported[TRANSITIONS] = params[TRANSITIONS].tolist()
 
     with atomic.replacing(out) as partial:
         partial.mkdir()
@@ -55,14 +60,23 @@ def export(source: Path, out: Path, int8: bool, checked_on: Sequence[Utterance])
         graph = make_graph(spec.network, params, int8, features=bool(spec.scope))
         (partial / GRAPH).write_bytes(graph.SerializeToString())
         del params, graph
-        description["graph_crc32"] = file_crc32(partial / GRAPH)
-        atomic.write_json(partial / DESCRIPTION, description)
+        exported["graph_crc32"] = file_crc32(partial / GRAPH)
+        atomic.write_json(partial / DESCRIPTION, exported)
         agreement = compare(load(source), load(partial), checked_on)
         _check_agrees(agreement, int8)
         if (source / CARD).is_file():
             card = (source / CARD).read_text("utf-8")
-            atomic.write_text(partial / CARD, card + _note(description["export"], agreement))
-        _check_can_replace(out)  # A large model takes minutes.
+            atomic.write_text(partial / CARD, card + _note(exported["export"], agreement))
+        written = {path: path.read_bytes() for path in partial.iterdir() if path.name != GRAPH}
+        Manifest(partial).record({**written, partial / GRAPH: None})
+        _check_can_replace(out, description)  # A large model takes minutes.
+        changed = [
+            out / name
+            for name in contents(out) & {DESCRIPTION, CARD}
+            if (out / name).read_bytes() != written.get(partial / name)
+        ]
+        beside = Path(f"{out.absolute()}.replaced")
+        Manifest(out, migrations.export_files).back_up(changed, into=beside)
     return agreement
 
 
@@ -82,12 +96,25 @@ def _check_agrees(agreement: Agreement, int8: bool) -> None:
         )
 
 
-def _check_can_replace(out: Path) -> None:
-    held = contents(out)
-    # Other tools' exports have the same names, all but the description.
-    is_export = {DESCRIPTION, GRAPH} <= held <= {DESCRIPTION, TOKENIZER, GRAPH, SCOPE, CARD}
+def _check_can_replace(out: Path, description: Mapping[str, Any]) -> None:
+    manifest = Manifest(out, migrations.export_files)
+    held = [out / name for name in contents(out) - {MANIFEST}]
+    is_export = manifest.lists(out / GRAPH) and all(map(manifest.lists, held))
     if out.is_file() or (held and not is_export) or out.resolve() == Path.cwd():
         raise UserError(f"{out} is in use, and would be replaced. Give a new folder.")
+    if (path := out / DESCRIPTION) in held and not manifest.is_unedited(path):
+        with suppress(ValueError, KeyError, TypeError):  # Its checksum then speaks for it.
+            old = migrations.upgrade_model(json.loads(path.read_bytes()))
+            there, here = (each["calibration"]["threshold"] for each in (old, description))
+            if there != here:
+                raise UserError(
+                    f"Exporting would reset the threshold in {path} from {there} to {here}. To "
+                    f"keep it, set calibration.threshold in the model's own {DESCRIPTION}. Or give "
+                    "a new folder, or delete this one."
+                )
+            if description.items() <= old.items():
+                held.remove(path)  # The model has the same edits.
+    manifest.check(held, "give a new folder")
     if out.suffix == ".onnx":
         raise UserError(f"An export is a folder of several files. Give {out.with_suffix('')}.")
 

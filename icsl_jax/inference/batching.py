@@ -17,7 +17,7 @@ from icsl_jax.inference.viterbi import Viterbi
 from icsl_jax.model.spec import ModelSpec, Shapes
 
 ROW_WIDTH = 64
-"""Nearly all utterances fit a row of this many pieces. Longer ones get rows of `max_length`."""
+"""Nearly all utterances fit a row of this many tokens. Longer ones get rows of `max_length`."""
 CHUNK_CHARACTERS = 100_000
 """How much text is packed together, which bounds the memory that prediction takes."""
 Outputs = tuple[np.ndarray, ...]

@@ -7,7 +7,7 @@ from numbers import Real
 import numpy as np
 from jaxtyping import Float, Int
 
-from icsl_jax.confidence.calibration import Calibration, Choice, choose, fitting_share
+from icsl_jax.confidence.calibration import Calibration, choose, in_scope_confidence, rounded
 from icsl_jax.data.bio import Span
 from icsl_jax.data.labels import Labels
 from icsl_jax.data.record import (
@@ -25,6 +25,8 @@ from icsl_jax.inference.viterbi import Viterbi, best_valid_path
 
 @dataclass(frozen=True)
 class Options:
+    """What a caller may ask of a prediction."""
+
     top_k: int = 0
     threshold: float | None = None
     """In place of the model's."""
@@ -106,7 +108,7 @@ def decode(
     text, top_k, slots = utterance.text, options.top_k, []
     found = spans(utterance, log_probs, labels, trim, punctuation_slots) if log_probs else ()
     for start, end, kind, log_probability in found:
-        confidence = _rounded(calibration.of_slot(log_probability))
+        confidence = rounded(calibration.of_slot(log_probability))
         slot = Slot.of_kind(kind, text, start, end, confidence=confidence)
         canonical = synonyms.canonical(slot.label, slot.value) if synonyms else None
         slots.append(replace(slot, canonical=canonical) if canonical else slot)
@@ -124,16 +126,16 @@ def decode(
     )
     intent = INTENT_SEPARATOR.join(labels.intents[index] for index in choice.chosen)
     ranked = _ranked(log_probs.intents, options.allowed or range(len(labels.intents)), top_k)
-    in_scope = _in_scope(log_probs, choice, labels, calibration)
+    in_scope = in_scope_confidence(choice, log_probs.distance, labels, calibration)
     threshold = calibration.threshold if options.threshold is None else options.threshold
     return Utterance(
         text,
         intent,
         tuple(slots),
         utterance.words,
-        _rounded(choice.confidence),
+        rounded(choice.confidence),
         out_of_scope=means_out_of_scope(intent) or in_scope < threshold,
-        ranking=tuple((labels.intents[i], _rounded(choice.probabilities[i])) for i in ranked)
+        ranking=tuple((labels.intents[i], rounded(choice.probabilities[i])) for i in ranked)
         or None,
         in_scope_confidence=in_scope,
     )
@@ -142,16 +144,6 @@ def decode(
 def _ranked(scores: Float[np.ndarray, " outputs"], ids: Sequence[int], top_k: int) -> list[int]:
     order = np.argsort(-scores[list(ids)], kind="stable")[:top_k] if top_k else ()
     return [ids[place] for place in order]
-
-
-def _in_scope(
-    log_probs: LogProbs, choice: Choice, labels: Labels, calibration: Calibration
-) -> float:
-    if log_probs.distance is None:
-        # Not rounded: such a model's threshold may lie closer to 1 than four digits can tell.
-        is_refused = len(choice.chosen) == 1 and choice.chosen[0] in labels.out_of_scope_ids
-        return 0.0 if is_refused else choice.top
-    return _rounded(calibration.of_distance(log_probs.distance) * fitting_share(choice, labels))
 
 
 def spans(
@@ -182,8 +174,3 @@ def _runs(path: list[int]) -> list[list[int]]:
         elif tag:
             runs[-1][1] = word
     return runs
-
-
-def _rounded(probability: float) -> float:
-    # Digits past these vary with the device and with a text's neighbours in its batch.
-    return round(float(probability), 4)

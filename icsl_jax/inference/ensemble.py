@@ -92,17 +92,16 @@ def check_alike(specs: Mapping[str, ModelSpec]) -> None:
 
 
 def _combined(specs: Sequence[ModelSpec]) -> ModelSpec:
-    # A model of the first release has a say in the scope only among its own kind.
+    # A threshold on the top probability cannot be averaged with one on the distance.
     judges = [spec for spec in specs if spec.scope] or specs
     calibration = Calibration(
         slot_slope=fmean(spec.calibration.slot_slope for spec in specs),
         slot_shift=fmean(spec.calibration.slot_shift for spec in specs),
         threshold=fmean(spec.calibration.threshold for spec in judges),
     )
-    known = [spec.punctuation_slots for spec in specs if spec.punctuation_slots is not None]
     return replace(
         specs[0],
         calibration=calibration,
         synonyms=reduce(or_, (spec.synonyms for spec in reversed(specs))),
-        punctuation_slots=reduce(or_, known) if known else None,
+        punctuation_slots=reduce(or_, (spec.punctuation_slots for spec in specs)),
     )

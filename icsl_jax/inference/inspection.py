@@ -1,4 +1,4 @@
-"""What a model makes of one text, from its pieces to its logits."""
+"""What a model makes of one text, from its tokens to its logits."""
 
 from dataclasses import dataclass, fields
 
@@ -16,12 +16,12 @@ from icsl_jax.model.spec import ModelSpec
 
 @dataclass(frozen=True, eq=False)
 class Inspection:
-    """A long text is read in windows that overlap. Their pieces follow one another here."""
+    """A long text is read in windows that overlap. Their tokens follow one another here."""
 
     prediction: Utterance
     words: Shaped[np.ndarray, " words"]
     first_pieces: Int[np.ndarray, " words"]
-    """Where each word starts among the pieces."""
+    """Where each word starts among the tokens."""
     tags: Shaped[np.ndarray, " words"]
     pieces: Shaped[np.ndarray, " pieces"]
     ids: Int[np.ndarray, " pieces"]

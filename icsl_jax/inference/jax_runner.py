@@ -1,7 +1,9 @@
 """Running the network on every local device."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 import jax
 import numpy as np
@@ -9,8 +11,17 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from icsl_jax.data.batch import Batch
 from icsl_jax.inference.batching import Outputs
-from icsl_jax.model.joint import JointModel, apply, apply_heads, scope_features
-from icsl_jax.model.spec import TRANSITIONS, Params, Shapes
+from icsl_jax.model.dense import uses_bfloat16
+from icsl_jax.model.joint import (
+    JointModel,
+    apply,
+    apply_heads,
+    make_model,
+    param_shapes,
+    scope_features,
+)
+from icsl_jax.model.spec import TRANSITIONS, ModelSpec, Params, Shapes
+from icsl_jax.storage import model_folder
 from icsl_jax.system.hardware import COMPILER_OPTIONS
 
 
@@ -57,6 +68,25 @@ class JaxRunner:
                 yield jax.device_get(finished)
         if running is not None:
             yield jax.device_get(running)
+
+
+def load_jax(
+    folder: Path,
+    spec: ModelSpec,
+    precision: str = "float32",
+    batch_size: int | None = None,
+    trust_code: bool = False,
+) -> JaxRunner:
+    network = JointModel(spec.network)
+    if spec.own_heads:
+        method, settings = model_folder.read_own_method(folder, spec, trust_code)
+        network = make_model(spec.network, method, settings)
+        with method.running("make_heads"):
+            shapes = param_shapes(network)
+    else:
+        shapes = param_shapes(network)
+    network = replace(network, bfloat16=uses_bfloat16(precision))
+    return JaxRunner(network, model_folder.read_params(folder, shapes), batch_size)
 
 
 def _rounded_once(name: str, array: np.ndarray) -> np.ndarray:

@@ -3,7 +3,6 @@
 from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from icsl_jax.config.settings import check_value
 from icsl_jax.errors import UserError, require_extra
@@ -13,9 +12,6 @@ from icsl_jax.inference.predictor import Predictor
 from icsl_jax.model.spec import ModelSpec
 from icsl_jax.storage import model_folder
 from icsl_jax.storage.run_folder import Models, find_models
-
-if TYPE_CHECKING:
-    from icsl_jax.inference.jax_runner import JaxRunner
 
 
 def load(
@@ -63,27 +59,6 @@ def _load_one(
         return Predictor(spec, OnnxRunner(folder, spec, batch_size))
     if find_spec("jax") is None:
         raise UserError(f"{folder} needs JAX, which is not installed. Give an export of it.")
+    from icsl_jax.inference.jax_runner import load_jax
+
     return Predictor(spec, load_jax(folder, spec, precision, batch_size, trust_code))
-
-
-def load_jax(
-    folder: Path,
-    spec: ModelSpec,
-    precision: str = "float32",
-    batch_size: int | None = None,
-    trust_code: bool = False,
-) -> "JaxRunner":
-    from icsl_jax.inference.jax_runner import JaxRunner
-    from icsl_jax.model.dense import uses_bfloat16
-    from icsl_jax.model.joint import JointModel, make_model, param_shapes
-
-    network = JointModel(spec.network)
-    if spec.own_heads:
-        method, settings = model_folder.read_own_method(folder, spec, trust_code)
-        network = make_model(spec.network, method, settings)
-        with method.running("make_heads"):
-            shapes = param_shapes(network)
-    else:
-        shapes = param_shapes(network)
-    network = replace(network, bfloat16=uses_bfloat16(precision))
-    return JaxRunner(network, model_folder.read_params(folder, shapes), batch_size)

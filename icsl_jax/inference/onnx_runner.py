@@ -24,8 +24,7 @@ class OnnxRunner:
         self.most_rows = batch_size or 8
         self.transitions = None
         description, graph = model_folder.read_description(folder), folder / model_folder.GRAPH
-        # Exports of the first release have no checksum.
-        if description.get("graph_crc32") not in (None, file_crc32(graph)):
+        if description["graph_crc32"] not in (None, file_crc32(graph)):
             raise model_folder.damaged(folder, f"{graph.name} does not match its checksum")
         if spec.network.has_transitions:
             stored = description.get(TRANSITIONS, [])

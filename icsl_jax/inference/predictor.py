@@ -83,7 +83,7 @@ class Predictor:
             yield self.decode(utterance, log_probs, options)
 
     def inspect(self, text: str | Utterance) -> Inspection:
-        """One text's words, pieces, alignment, tags, logits and hidden states, as NumPy arrays."""
+        """One text's words, tokens, alignment, tags, logits and hidden states, as NumPy arrays."""
         given = _as_utterance(text)
         return inspect(given, self.predict([given])[0], self.spec, self._runner)
 
@@ -122,7 +122,7 @@ class Predictor:
             yield from chunk.results(self._runner(chunk.packed.batches()), self.viterbi)
 
     def forward_in_steps(self, texts: Sequence[str]) -> Iterator[list[ForwardResult] | None]:
-        """`None` between the network's calls, where the caller may pause, and then the reads."""
+        """`None` between the network's calls, where the caller may pause, and then the results."""
         chunk = Chunk([_as_utterance(text) for text in texts], self.spec, self._runner)
         outputs: list[Outputs] = []
         for batch in chunk.packed.batches():

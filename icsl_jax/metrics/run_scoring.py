@@ -29,9 +29,11 @@ class SplitScorer:
         gold = self._synonyms.fill_in([utterance.for_task(self._task) for utterance in given])
         scores, predictions = scored or score_model(self._predictor, gold)
         self._analyse(name, gold, predictions)
-        self._folder.claim_records(name)
-        for path, records in zip(self._folder.records(name), (gold, predictions), strict=True):
-            atomic.write_json_lines(path, (record.to_dict() for record in records))
+        contents = {
+            path: "".join(f"{atomic.json_line(each.to_dict())}\n" for each in records).encode()
+            for path, records in zip(self._folder.records(name), (gold, predictions), strict=True)
+        }
+        self._folder.manifest.write(contents, "rename the test set")
         if name in splits.tests:
             warn_of_unknown_labels(self._predictor.spec.labels, gold, f" of the test set {name}")
             metrics.setdefault("tests", {})[name] = scores
@@ -52,8 +54,8 @@ class SplitScorer:
             read(gold_file),
             read(predicted_file) if predicted_file.is_file() else [],
         )
-        # The first release stored no `in_scope_confidence`.
-        if len(predictions) != len(gold) or not self._predictor.spec.scope:
+        lacks_scope = any(p.intent and p.in_scope_confidence is None for p in predictions)
+        if len(predictions) != len(gold) or lacks_scope:
             predictions = score_model(self._predictor, gold)[1]
         self._analyse(name, gold, predictions)
 

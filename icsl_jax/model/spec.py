@@ -52,7 +52,7 @@ class Architecture:
     embedding_size: int = 0
     """ELECTRA's, where its embeddings are narrower than its layers."""
     position_buckets: int = 0
-    """MPNet's and DeBERTa's, for the distance between two pieces."""
+    """MPNet's and DeBERTa's, for the distance between two tokens."""
     max_relative_positions: int = 0
     local_attention: int = 0
     """This and the rest are ModernBERT's."""
@@ -65,7 +65,7 @@ class Architecture:
         return self.embedding_size or self.hidden_size
 
     def to_dict(self) -> dict[str, Any]:
-        """A later field is left out at its default, so that every release can read a BERT."""
+        """Without the fields that only other families use."""
         return {
             k: v
             for k, v in asdict(self).items()
@@ -121,9 +121,9 @@ class ModelSpec:
     own_heads: str | None = None
     """The SHA-256 of the method file that makes the heads, if they are not the built-in ones."""
     scope: Scope | None = None
-    """Without one, as in the first release, the top probability says what is in scope."""
-    punctuation_slots: frozenset[str] | None = None
-    """The slot types that had punctuation alone as a value in train, if that is known."""
+    """Without one, the top probability says what is in scope."""
+    punctuation_slots: frozenset[str] = frozenset()
+    """The slot types that had punctuation alone as a value in train."""
 
     @property
     def labels(self) -> Labels:

@@ -1,8 +1,7 @@
-"""Writing report.html. Jinja escapes everything, so users' text stays text."""
+"""The HTML reports. Jinja escapes everything, so users' text stays text."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -19,23 +18,21 @@ from icsl_jax.metrics.mistakes import (
 )
 from icsl_jax.metrics.scores import ALL_TITLES, percent
 from icsl_jax.report.curves import coverage_chart, learning_curves, reliability_diagram
-from icsl_jax.system import atomic
 
 MOST_MISTAKES_SHOWN = 500
 """At first, since a browser is slow to lay out more. The page holds, and filters, them all."""
 
 
-def write_run_report(
-    path: Path,
+def run_report(
+    name: str,
     settings: Mapping[str, Any],
     metrics: Mapping[str, Any],
     log: Sequence[Mapping[str, Any]],
     analyses: Mapping[str, Analysis],
-) -> None:
-    write_page(
-        path,
+) -> str:
+    return render(
         "run.html",
-        name=path.resolve().parent.name,
+        name=name,
         settings=flatten(settings),
         metrics=metrics,
         columns={
@@ -50,10 +47,6 @@ def write_run_report(
         slot_kinds=SLOT_KINDS,
         most=MOST_MISTAKES_SHOWN,
     )
-
-
-def write_page(path: Path, template: str, **content: Any) -> None:
-    atomic.write_text(path, render(template, **content))
 
 
 def render(template: str, **content: Any) -> str:
@@ -80,7 +73,7 @@ def render(template: str, **content: Any) -> str:
 
 
 def _stretches(utterance: Utterance, other: Utterance) -> Iterator[tuple[str, Slot | None, bool]]:
-    """The text in pieces, each with its slot, if any, and whether `other` disagrees."""
+    """The text in parts, each with its slot, if any, and whether `other` disagrees."""
     agreed = {(slot.start, slot.end, slot.kind) for slot in other.slots or ()}
     for text, slot in stretches(utterance):
         is_disputed = slot is not None and (slot.start, slot.end, slot.kind) not in agreed

@@ -1,4 +1,4 @@
-"""How long a run is, and how far it has come."""
+"""How far a run has come: a bar on a terminal or in a notebook, and plain lines elsewhere."""
 
 import math
 import sys
@@ -11,6 +11,8 @@ from typing import Any
 
 from rich import progress as bars
 from rich.console import Console
+
+SECONDS_BETWEEN_UPDATES, SECONDS_BETWEEN_LINES = 0.5, 30
 
 
 @dataclass(frozen=True)
@@ -30,31 +32,14 @@ class Progress:
     @property
     def pace(self) -> str:
         left = timedelta(seconds=round(self.seconds_left))
-        return f"loss {self.loss:.3f}  {self.pieces_per_second:,.0f} pieces/s  {left} left"
+        return f"loss {self.loss:.3f}  {self.pieces_per_second:,.0f} tokens/s  {left} left"
 
 
-@dataclass(frozen=True)
-class Timeline:
-    """Steps and epochs count from 1. The last epoch is cut short by `train.max_steps`."""
-
-    steps_per_epoch: int
-    steps: int
-
-    def epoch_of(self, step: int) -> int:
-        return (step - 1) // self.steps_per_epoch + 1
-
-    def ends_epoch(self, step: int) -> bool:
-        return step % self.steps_per_epoch == 0 or step == self.steps
-
-    def epochs_done(self, step: int) -> int:
-        return self.epoch_of(step) - (not self.ends_epoch(step))
+OnProgress = Callable[[Progress], None]
 
 
-SECONDS_BETWEEN_UPDATES = 0.5
-
-
-def notebook_bar() -> Callable[[Progress], None] | None:
-    """`None` unless this process is a notebook's kernel."""
+def notebook_bar() -> OnProgress | None:
+    """`None` outside a notebook. It is plain HTML, so it needs no widgets and can be stored."""
     ipython = sys.modules.get("IPython")
     if not ipython or not hasattr(ipython.get_ipython(), "kernel"):
         return None
@@ -76,11 +61,8 @@ def notebook_bar() -> Callable[[Progress], None] | None:
     return show
 
 
-SECONDS_BETWEEN_LINES = 30
-
-
 @contextmanager
-def showing_progress() -> Iterator[Callable[[Progress], None]]:
+def showing_progress() -> Iterator[OnProgress]:
     if not sys.stderr.isatty():
         yield _Lines()
         return

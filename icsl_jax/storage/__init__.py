@@ -1,1 +1,1 @@
-"""A run on disk: its folder, its identity, its checkpoints and its log."""
+"""Runs and models on disk: their folders, which files are ours, and upgrading old formats."""

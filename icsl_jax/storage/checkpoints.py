@@ -1,4 +1,4 @@
-"""The latest Orbax checkpoint: a run's state, and its notes on the steps so far."""
+"""What a run resumes from: the latest Orbax checkpoint, and the best epoch's weights."""
 
 import json
 from collections.abc import Mapping
@@ -10,6 +10,7 @@ import numpy as np
 
 from icsl_jax.errors import UserError
 from icsl_jax.model.spec import Params
+from icsl_jax.storage import migrations
 from icsl_jax.system import atomic
 from icsl_jax.system.checksums import (
     DamagedFileError,
@@ -59,12 +60,8 @@ class Checkpoints:
         except Exception as error:  # Orbax and TensorStore raise all kinds, this one included.
             raise self._damaged(step, str(error)[:300]) from None
         wanted = _by_path({"state": like})
-        if (checksum := stored.pop("checksum", None)) is None:
-            # The first release had no checksum, and no count of updates for the schedule.
-            stored = {
-                path: np.array(step, np.int32) for path in wanted if path.endswith(".count")
-            } | stored
-        elif checksum != arrays_crc32(stored):
+        stored = migrations.upgrade_checkpoint(stored, step, wanted, self._folder.parent)
+        if (checksum := stored.pop("checksum")) is not None and checksum != arrays_crc32(stored):
             raise self._damaged(step, "it does not match its checksum.")
         for path, leaf in wanted.items():
             if path not in stored or stored[path].shape != leaf.shape:
@@ -114,6 +111,12 @@ class BestEpoch(NamedTuple):
 
 
 class BestWeights:
+    """A new best waits in a file of its own until a checkpoint has recorded it.
+
+    Steps after the last checkpoint are taken again on resuming, perhaps by other code, so their
+    weights must not compete.
+    """
+
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self.path = folder / "best.safetensors"
@@ -135,10 +138,10 @@ class BestWeights:
         if not epoch:
             self.path.unlink(missing_ok=True)
 
-    def load(self, epoch: int | None = None) -> tuple[Params, BestEpoch]:
+    def load(self, epoch: int) -> tuple[Params, BestEpoch]:
         try:
             best = _record(self.path)
-            if epoch not in (None, best.epoch):
+            if epoch != best.epoch:
                 raise DamagedFileError(f"{self.path.name} is of epoch {best.epoch}, not {epoch}")
             return read_tensors(self.path), best
         except DamagedFileError as error:

@@ -5,12 +5,12 @@ import json
 import logging
 import re
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any
 
 from icsl_jax.config.method_file import MethodFile
-from icsl_jax.config.settings import TESTS, ModelSettings, Settings, flatten, is_method_key
+from icsl_jax.config.settings import TESTS, ModelSettings, Settings, flatten
 from icsl_jax.data.loading import read_unlabelled
 from icsl_jax.data.splits import content_hash
 from icsl_jax.errors import UserError
@@ -21,7 +21,7 @@ from icsl_jax.system.checksums import files_sha256
 
 logger = logging.getLogger(__name__)
 RUNS = Path("runs")
-NOT_PART_OF_THE_RECIPE = (
+_NOT_PART_OF_THE_RECIPE = (
     # These fit a run to its machine, as the number of devices does.
     "train.checkpoint_every",
     "train.profile",
@@ -33,31 +33,19 @@ NOT_PART_OF_THE_RECIPE = (
     # Test can be scored once training has ended, as can the further sets under `TESTS`.
     "train.score_test",
 )
-_FIRST_RELEASE = {
-    "data": "name path dev_path test_path format encoding folds fold intent_policy "
-    "out_of_scope_share max_length lowercase special_tokens",
-    "model": "encoder start_from system pooling slot_head task dropout",
-    "train": "epochs max_steps batch_size swapped_copies learning_rate head_rate_factor "
-    "slot_loss_weight share_tag_parts warmup_ratio weight_decay adam_epsilon "
-    "adam_bias_correction keep batching precision deterministic",
-    "distil": "teacher unlabelled_path",
-}
-_FIRST_KEYS = {"seed"} | {
-    f"{section}.{name}" for section, names in _FIRST_RELEASE.items() for name in names.split()
-}
-"""Never add to these. A later key counts only where it is set, so that folders keep their names."""
-_DEFAULTS = flatten(asdict(Settings()))
 
 
-def recipe(config: Mapping[str, Any]) -> dict[str, Any]:
-    """The keys that decide a run's results, from settings as a dict or from a config.json."""
-    values = _DEFAULTS | flatten(config)
+def settings_of(config: Mapping[str, Any]) -> dict[str, Any]:
+    """The config keys in a config.json, dotted."""
+    return flatten({section.name: config[section.name] for section in fields(Settings)})
+
+
+def recipe(keys: Mapping[str, Any]) -> dict[str, Any]:
+    """Of nested or dotted config keys, those that decide a run's results."""
     return {
         key: value
-        for key, value in values.items()
-        if key not in NOT_PART_OF_THE_RECIPE
-        and not key.startswith(TESTS)
-        and (key in _FIRST_KEYS or is_method_key(key) or value != _DEFAULTS.get(key, value))
+        for key, value in flatten(keys).items()
+        if key not in _NOT_PART_OF_THE_RECIPE and not key.startswith(TESTS)
     }
 
 
@@ -66,13 +54,14 @@ def fingerprint(settings: Settings, hashes: Mapping[str, str]) -> str:
     return hashlib.sha256(content.encode()).hexdigest()
 
 
-def default_workdir(settings: Settings, hashes: Mapping[str, str]) -> Path:
+def new_workdir(settings: Settings, hashes: Mapping[str, str]) -> Path:
+    """The hash only keeps names apart. A run is found again by what it has stored."""
     return RUNS / f"{_prefix(settings)}{fingerprint(settings, hashes)[:10]}"
 
 
 def default_workdirs(settings: Settings) -> list[Path]:
     """Those that exist for data of this name, whatever their settings."""
-    return sorted(RUNS.glob(_prefix(settings) + "?" * 10))
+    return sorted(RUNS.glob(_prefix(settings) + "[0-9a-f]" * 10))
 
 
 def _prefix(settings: Settings) -> str:
@@ -113,22 +102,19 @@ def encoder_hash_if_here(model: ModelSettings) -> dict[str, str]:
 
 def differences(folder: RunFolder, settings: Settings, hashes: Mapping[str, str]) -> list[str]:
     """How the run in `folder`, if there is one, differs from the run that is asked for."""
-    folder.check_can_write(settings.train, with_method="method" in hashes)
     if not folder.exists():
         return []
     stored = folder.read_config()
-    then, now = recipe(stored), recipe(asdict(settings))
-    found = []
-    for key in now | then:
-        there, here = (side.get(key, _DEFAULTS.get(key)) for side in (then, now))
-        if there != here:
-            found.append(f"{key}: {there!r} there, {here!r} now")
+    then, now = recipe(settings_of(stored)), recipe(asdict(settings))
+    found = [
+        f"{key}: {then.get(key)!r} there, {now.get(key)!r} now"
+        for key in now | then
+        if then.get(key) != now.get(key)
+    ]
     if ("method" in stored["hashes"]) != ("method" in hashes):
-        there = stored.get("method", {}).get("path", "")
+        there = stored["method"]["path"]
         found.append(f"method.path: {there!r} there, {settings.method.path!r} now")
-    if ("lookups" in stored["hashes"]) != (
-        "lookups" in hashes
-    ) and not folder.is_of_earlier_format():
+    if stored["uses_lookups"] and ("lookups" in stored["hashes"]) != ("lookups" in hashes):
         found.append("the data has gained or lost its lookup tables")
     titles = {
         "lookups": "the lookup tables",
@@ -155,3 +141,4 @@ def check_belongs_to(
     if found := differences(folder, settings, hashes):
         listed = "".join(f"  {difference}\n" for difference in found)
         raise UserError(f"{folder.path} holds a different run:\n{listed}{advice}")
+    folder.check_can_write(settings.train, with_method="method" in hashes)

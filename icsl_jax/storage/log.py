@@ -2,15 +2,11 @@
 
 import json
 import logging
-import re
-import struct
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from icsl_jax.errors import UserError
-from icsl_jax.metrics.scores import Scores
-from icsl_jax.storage.manifest import is_ours
+from icsl_jax.storage import migrations
 from icsl_jax.system import atomic
 
 logger = logging.getLogger(__name__)
@@ -40,10 +36,7 @@ class Log:
         for record in self.read():
             self._remember(record)
 
-    def steps(self, records: Sequence[Record]) -> None:
-        self._write(records)
-
-    def epoch(self, dev: Scores | None) -> Record:
+    def end_epoch(self, dev: Record | None) -> Record:
         steps = self._steps
         record = {
             "epoch": steps[-1]["epoch"],
@@ -53,7 +46,7 @@ class Log:
             },
             "dev": dev,
         }
-        self._write([record])
+        self.write([record])
         return record
 
     def read(self) -> list[Record]:
@@ -66,7 +59,7 @@ class Log:
         if self._board:
             self._board.close()
 
-    def _write(self, records: Sequence[Record]) -> None:
+    def write(self, records: Sequence[Record]) -> None:
         lines = "".join(f"{atomic.json_line(record)}\n" for record in records).encode()
         self._content += lines
         with self.path.open("ab") as stream:
@@ -95,19 +88,8 @@ def read_log(path: Path) -> list[Record]:
 
 
 def own_events(tensorboard: Path, log: Path) -> list[Path]:
-    """The run's event files. The first release's have no suffix, but hold the log's first loss."""
-    files = list(tensorboard.glob("events.out.tfevents.*"))
-    try:
-        with log.open("rb") as lines:
-            # A scalar's tag, the key of its value's field in the protocol buffer, and that value.
-            first = b"train/loss\x15" + struct.pack("<f", json.loads(lines.readline())["loss"])
-    except (OSError, ValueError, KeyError, TypeError):
-        first = None
-    return [
-        file
-        for file in files
-        if file.suffix == _EVENTS_SUFFIX or (first and is_ours(file, re.escape(first)))
-    ]
+    marked = tensorboard.glob(f"events.out.tfevents.*{_EVENTS_SUFFIX}")
+    return sorted({*marked, *migrations.unmarked_events(tensorboard, log)})
 
 
 def _scalars(record: Record) -> dict[str, float]:
@@ -119,19 +101,3 @@ def _scalars(record: Record) -> dict[str, float]:
 
 def _losses(step: Record) -> list[str]:
     return [name for name in step if name.endswith("loss")]
-
-
-def read_lines(path: Path, count: int) -> bytes:
-    """The first lines of a log, for a checkpoint of the first release, which has no copy of it."""
-    lines = (path.read_bytes() if path.is_file() else b"").splitlines(keepends=True)[:count]
-    try:
-        records = [json.loads(line) for line in lines if line.endswith(b"\n")]
-        steps = [record["step"] for record in records if "last_step" not in record]
-    except (ValueError, KeyError, TypeError):
-        records, steps = [], []
-    if len(records) < count or steps != list(range(1, len(steps) + 1)):
-        raise UserError(
-            f"{path} is missing or damaged, and this run's checkpoint has no copy of it. Restore "
-            f"it, or delete {path.parent} to train from the start."
-        )
-    return b"".join(lines)

@@ -28,6 +28,7 @@ from icsl_jax.model.spec import (
     Params,
     Shapes,
 )
+from icsl_jax.storage import migrations
 from icsl_jax.system import atomic
 from icsl_jax.system.checksums import DamagedFileError, read_tensors, write_tensors
 
@@ -70,12 +71,10 @@ def write_description(folder: Path, spec: ModelSpec, settings: Settings) -> None
         "settings": asdict(settings),
     }
     if spec.synonyms.by_slot.keys() - {ANY_SLOT}:
-        # This takes the place of "synonyms", which stays for releases that know no types.
         description["slot_synonyms"] = spec.synonyms.by_slot
     if spec.own_heads:
         description["own_heads"] = spec.own_heads
-    if spec.punctuation_slots is not None:
-        description["punctuation_slots"] = sorted(spec.punctuation_slots)
+    description["punctuation_slots"] = sorted(spec.punctuation_slots)
     if spec.scope:
         description["scope"] = True
         write_tensors(folder / SCOPE, asdict(spec.scope))
@@ -91,7 +90,8 @@ def files(folder: Path) -> list[Path]:
     names = [DESCRIPTION, TOKENIZER, GRAPH if is_export(folder) else WEIGHTS]
     # A missing or damaged description is reported by whoever reads it.
     with suppress(OSError, ValueError, KeyError, TypeError):
-        names += [SCOPE] * json.loads((folder / DESCRIPTION).read_bytes())["scope"]
+        if json.loads((folder / DESCRIPTION).read_bytes())["scope"]:
+            names.append(SCOPE)
     return [folder / name for name in names]
 
 
@@ -115,7 +115,7 @@ def read_description(folder: Path) -> dict[str, Any]:
                 f"{folder} has format version {version}, and this release reads up to "
                 f"{FORMAT_VERSION}. Upgrade icsl-jax."
             )
-    return description
+        return migrations.upgrade_model(description)
 
 
 def read_spec(folder: Path) -> ModelSpec:
@@ -133,11 +133,11 @@ def read_spec(folder: Path) -> ModelSpec:
             description["slot_head"],
             description["pooling"],
             description["system"],
-            description.get("intent_head", NetworkSpec.intent_head),
+            description["intent_head"],
         )
         splitting, max_length = description["splitting"], description["max_length"]
         _check_known(folder, network, splitting)
-        untyped, punctuation = description["synonyms"], description.get("punctuation_slots")
+        untyped = description["synonyms"]
         spells = network.system == "intent_gating"
         return ModelSpec(
             network,
@@ -146,7 +146,7 @@ def read_spec(folder: Path) -> ModelSpec:
             Synonyms(description.get("slot_synonyms") or ({ANY_SLOT: untyped} if untyped else {})),
             description.get("own_heads"),
             Scope(**_read_tensors(folder, SCOPE)) if description.get("scope") else None,
-            None if punctuation is None else frozenset(punctuation),
+            frozenset(description["punctuation_slots"]),
         )
 
 

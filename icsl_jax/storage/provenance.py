@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from icsl_jax import __version__
+from icsl_jax.system.hardware import cpu_name
 
 _PACKAGE = Path(__file__).parents[1]
 _LIBRARIES = (
@@ -22,6 +23,10 @@ _LIBRARIES = (
     "tokenizers",
     "numpy",
 )
+
+
+def describe() -> dict[str, Any]:
+    return {"commit": commit(), "sources": [SOURCE], "versions": versions(), "cpu": cpu_name()}
 
 
 def versions() -> dict[str, str]:
@@ -41,14 +46,8 @@ def commit() -> str | None:
     )
 
 
-def sources_of(config: Mapping[str, Any]) -> list[str]:
-    """The versions of the package's source that trained a run, from its config.json."""
-    # The first release recorded only the commit.
-    return config.get("sources") or [f"commit {config['commit']}"]
-
-
 def all_sources(runs: Sequence[Mapping[str, Any]]) -> set[str]:
-    return {source for run in runs for source in sources_of(run)}
+    return {source for run in runs for source in run["sources"]}
 
 
 def mixes_sources(runs: Sequence[Mapping[str, Any]]) -> bool:
@@ -57,7 +56,7 @@ def mixes_sources(runs: Sequence[Mapping[str, Any]]) -> bool:
 
 
 def is_current(config: Mapping[str, Any]) -> bool:
-    return sources_of(config) == [SOURCE]
+    return config["sources"] == [SOURCE]
 
 
 def _hash_source() -> str:

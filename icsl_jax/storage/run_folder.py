@@ -4,7 +4,7 @@ import json
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -13,17 +13,16 @@ from filelock import FileLock, Timeout
 from icsl_jax.config.settings import TrainSettings
 from icsl_jax.data.splits import Splits, content_hash
 from icsl_jax.errors import UserError
-from icsl_jax.metrics.scores import Scores
-from icsl_jax.storage import model_folder
+from icsl_jax.storage import migrations, model_folder
 from icsl_jax.storage.log import own_events
-from icsl_jax.storage.manifest import PAGE, is_foreign, is_ours, refuse_foreign
+from icsl_jax.storage.manifest import Manifest, refuse_foreign
 from icsl_jax.system import atomic, hub
 from icsl_jax.system.scratch import contents
 
-FORMAT_VERSION, EARLIER_FORMAT = 3, 2
+FORMAT_VERSION = 4
 ANOTHER_WORKDIR = "choose another --workdir"
 Models = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
-_METRICS = rb'"test_not_in_train":'
+_CHECKPOINT_NAMES = r"\d+(\.orbax-checkpoint-tmp.*)?|best(\.pending)?\.safetensors"
 
 
 class RunFolder:
@@ -40,6 +39,8 @@ class RunFolder:
         self.model = path / "model"
         self.checkpoints = path / "checkpoints"
         self.profile = path / "profile"
+        self.manifest = Manifest(path, migrations.run_files)
+        self._lock = path / ".lock"
 
     def exists(self) -> bool:
         config = _read_json(self.config) if self.config.is_file() else None
@@ -51,76 +52,55 @@ class RunFolder:
             raise UserError(
                 f"The run in {self.path} was made by a later release. Upgrade icsl-jax."
             )
-        return config
-
-    def is_of_earlier_format(self) -> bool:
-        """Such a run goes on as it began: with the choices and the rules of the first release."""
-        # A damaged file is reported once it is known to be this run's.
-        with suppress(UserError):
-            return self.exists() and self.read_config()["format_version"] <= EARLIER_FORMAT
-        return False
+        return migrations.upgrade_run(config)
 
     def read_metrics(self) -> dict[str, Any] | None:
         """The metrics if the run has finished. They are the last file that it writes."""
-        return _read_json(self.metrics) if self.metrics.is_file() else None
+        is_ours = self.metrics.is_file() and self.manifest.lists(self.metrics)
+        return _read_json(self.metrics) if is_ours else None
+
+    def write_metrics(self, metrics: Mapping[str, Any]) -> None:
+        self.manifest.record({self.metrics: None})
+        atomic.write_json(self.metrics, metrics)
 
     def records(self, split: str) -> tuple[Path, Path]:
         """The gold and the predictions of dev, of test, or of a test set by its name."""
         name = f"{split}.jsonl" if split in ("dev", "test") else f"test.{split}.jsonl"
         return self.gold / name, self.predictions / name
 
-    def claim_records(self, split: str) -> None:
-        """Note a named test set in config.json before its files appear, which makes them ours."""
-        config = self.read_config()
-        if split not in ("dev", "test", *(names := config.get("test_sets", []))):
-            refuse_foreign(filter(Path.exists, self.records(split)), "rename the test set")
-            atomic.write_json(self.config, config | {"test_sets": [*names, split]})
-
     def check_can_write(self, train: TrainSettings, with_method: bool) -> None:
-        """Refuse the folder if starting or resuming a run would harm a file of the user's."""
+        """Refuse the folder if starting or resuming a run would harm a user's file or edit."""
         if self.path.is_file():
             raise UserError(f"{self.path} is a file. Choose another --workdir.")
         if not self.exists():
-            foreign = [path for path in self._files(with_method) if path.exists()]
-        elif is_ours(self.metrics, _METRICS):
+            refuse_foreign(filter(Path.exists, self._files(with_method)), ANOTHER_WORKDIR)
+        elif self.read_metrics():
             return  # It has finished, and is only read.
         else:
-            foreign = [path for path in self._foreign() if path.parent in (self.path, self.model)]
-        refuse_foreign(foreign, ANOTHER_WORKDIR)
-        began_with_board = self.exists() and self.read_config()["train"]["tensorboard"]
-        self._check_extras(train, began_with_board or bool(own_events(self.tensorboard, self.log)))
+            records = [*self.records("dev"), *self.records("test")]
+            self.manifest.check([*self._results(self.model), *records], ANOTHER_WORKDIR)
+        self._check_extras(train, owns_board=bool(own_events(self.tensorboard, self.log)))
 
     def check_can_clear(self, train: TrainSettings) -> None:
-        """Refuse if `clear` would delete a user's file, or the next run could not start."""
-        refuse_foreign(self._foreign(), "leave out --rerun", "deleted")
+        """Refuse if `clear` would delete a user's file or edit, or the next run could not start."""
+        others = [n for n in contents(self.checkpoints) if not re.fullmatch(_CHECKPOINT_NAMES, n)]
+        deleted = self._results(self.model, self.predictions, self.gold)
+        deleted += [self.checkpoints / name for name in others]
+        self.manifest.check(deleted, "leave out --rerun", "deleted")
         events = {path.name for path in own_events(self.tensorboard, self.log)}
         self._check_extras(train, owns_board=bool(events) and events == contents(self.tensorboard))
 
     def clear(self) -> None:
         """Delete the run, and nothing else that the folder holds. Profiles stay."""
         with self.locked():
+            self.manifest.back_up(self._results(self.model))
             files = self._files("method" in self.read_config()["hashes"])
-            for path in [*own_events(self.tensorboard, self.log), *files]:
+            for path in [*own_events(self.tensorboard, self.log), *files, self.manifest.path]:
                 atomic.remove(path)
 
-    def _foreign(self) -> list[Path]:
-        """What others have put among the files of this run."""
-        splits = ["dev", "test", *self.read_config().get("test_sets", [])]
-        records = "|".join(re.escape(self.records(split)[0].name) for split in splits)
-        ours = {
-            self.model: "|".join(map(re.escape, model_folder.WRITTEN)),
-            self.predictions: records,
-            self.gold: records,
-            self.checkpoints: r"\d+(\.orbax-checkpoint-tmp.*)?|best(\.pending)?\.safetensors",
-        }
-        signatures = {self.report: PAGE, self.metrics: _METRICS}
-        return [path for path, signature in signatures.items() if is_foreign(path, signature)] + [
-            folder / name
-            for folder, pattern in ours.items()
-            for name in contents(folder)
-            # The second form is what the first release left when it was killed.
-            if not re.fullmatch(rf"{pattern}|\.({pattern})\.partial", name)
-        ]
+    def _results(self, *folders: Path) -> list[Path]:
+        inside = (folder / name for folder in folders for name in contents(folder))
+        return [self.metrics, self.report, *inside]
 
     def _check_extras(self, train: TrainSettings, owns_board: bool) -> None:
         """A user's tensorboard/ or profile/ is in the way only if the run is to write one."""
@@ -134,14 +114,15 @@ class RunFolder:
     def _files(self, with_method: bool) -> list[Path]:
         """In an order of deletion that leaves an unfinished run wherever it is cut off."""
         results = [self.metrics, self.checkpoints, self.model, self.predictions, self.gold]
-        return [*results, self.report, self.log, *[self.method] * with_method, self.config]
+        method = [self.method] if with_method else []
+        return [*results, self.report, self.log, *method, self.config]
 
     @contextmanager
     def locked(self) -> Iterator[None]:
         """Hold the folder for this process. The system lets go of it when the process dies."""
         self.path.mkdir(parents=True, exist_ok=True)
         try:
-            held = FileLock(self.path / ".lock").acquire(blocking=False)
+            held = FileLock(self._lock).acquire(timeout=0.5)  # `is_locked` holds it for an instant.
         except Timeout:
             raise UserError(
                 f"Another command is training in {self.path}. Wait for it, or choose another "
@@ -149,6 +130,15 @@ class RunFolder:
             ) from None
         with held:
             yield
+
+    def is_locked(self) -> bool:
+        if not self._lock.exists():
+            return False
+        try:
+            with FileLock(self._lock).acquire(blocking=False):
+                return False
+        except OSError as error:  # Any other is from a folder that we may only read.
+            return isinstance(error, Timeout)
 
 
 def find_models(models: Models) -> list[Path]:
@@ -205,8 +195,8 @@ def find_model(model: str | os.PathLike[str], download: bool = True) -> Path:
         )
     if run.exists():
         raise UserError(
-            f"The run in {model} has not finished, so it has no model yet. Repeat its train "
-            "command to finish it."
+            f"The run in {model} has not finished, so it has no model yet. To finish it, run: "
+            f"icsl train --workdir {model}"
         )
     raise UserError(
         f"{model} is not a trained model, or is an incomplete one: it has no "
@@ -224,7 +214,7 @@ def _read_json(path: Path) -> dict[str, Any]:
     return content
 
 
-def scores_on(metrics: Mapping[str, Any], split: str) -> Scores | None:
+def scores_on(metrics: Mapping[str, Any], split: str) -> dict[str, Any] | None:
     """From a metrics.json: those of dev, of test, or of a test set by its name."""
     is_named = split not in ("dev", "test", "test_not_in_train")
     return metrics.get("tests", {}).get(split) if is_named else metrics.get(split)

@@ -11,7 +11,7 @@ from icsl_jax.data.formats import read
 from icsl_jax.errors import UserError
 from icsl_jax.metrics.paired import Difference, paired_difference
 from icsl_jax.metrics.scores import TITLES, Tally, tallies
-from icsl_jax.storage.provenance import mixes_sources, sources_of
+from icsl_jax.storage.provenance import mixes_sources
 from icsl_jax.storage.run_folder import RunFolder, scored_splits, scores_on
 
 logger = logging.getLogger(__name__)
@@ -45,7 +45,7 @@ def default_split(a: Group, b: Group) -> str:
 
 def _is_held_back(run: RunFolder) -> bool:
     has_test = (run.read_metrics() or {}).get("test")
-    return not has_test and not run.read_config()["train"].get("score_test", True)
+    return not has_test and not run.read_config()["train"]["score_test"]
 
 
 def as_json(found: Mapping[str, Difference | None]) -> dict[str, dict[str, float] | None]:
@@ -64,7 +64,7 @@ def read_sides(a: Group, b: Group, split: str) -> tuple[list[ScoredRun], list[Sc
     for side, group, mixed in zip("AB", (a, b), is_mixed, strict=True):
         if mixed:
             logger.warning("%s (%s) mixes sources: its runs come from different code.", side, group)
-    if not any(is_mixed) and sources_of(first[0].config) != sources_of(second[0].config):
+    if not any(is_mixed) and first[0].config["sources"] != second[0].config["sources"]:
         logger.warning("A and B were trained by different sources of icsl_jax.")
     return first, second
 

@@ -16,6 +16,8 @@ from icsl_jax.study.design import Cell, Study
 from icsl_jax.system import hardware
 
 logger = logging.getLogger(__name__)
+Job = tuple[Cell, list[str], Path]
+"""A cell, the arguments of its `icsl` command, and the file for what that prints."""
 
 
 def run_cells(
@@ -52,7 +54,8 @@ def run_cells(
 def _arguments(cell: Cell, trust_code: bool) -> list[str]:
     # Every key is spelt out, so that editing a config cannot change a cell that is waiting.
     flags = [f"--config.{key}={value}" for key, value in flatten(asdict(cell.settings)).items()]
-    return ["train", f"--workdir={cell.run.path}", *flags, *["--trust-code"] * trust_code]
+    trust = ["--trust-code"] if trust_code else []
+    return ["train", f"--workdir={cell.run.path}", *flags, *trust]
 
 
 def _reason(log: Path) -> str:
@@ -60,10 +63,6 @@ def _reason(log: Path) -> str:
     errors = [line for line in lines if line.startswith("error: ")]
     cause = errors[0].removeprefix("error: ") if errors else "it ended early."
     return f"{cause} See {log}"
-
-
-Job = tuple[Cell, list[str], Path]
-"""A cell, the arguments of its `icsl` command, and the file for what that prints."""
 
 
 def run_locally(jobs: Sequence[Job], cells_per_device: int) -> Generator[tuple[Cell, Path]]:

@@ -7,8 +7,9 @@ from pathlib import Path
 
 from icsl_jax.errors import UserError
 from icsl_jax.metrics.scores import TITLES
-from icsl_jax.report.pages import write_page
-from icsl_jax.storage.manifest import PAGE, is_foreign, is_ours, refuse_foreign
+from icsl_jax.report.pages import render
+from icsl_jax.storage import migrations
+from icsl_jax.storage.manifest import Manifest, refuse_foreign
 from icsl_jax.storage.run_folder import ANOTHER_WORKDIR, RunFolder, scores_on
 from icsl_jax.study import paper_table, tables
 from icsl_jax.study.results import Results
@@ -16,42 +17,34 @@ from icsl_jax.study.summary import footnotes
 from icsl_jax.system import atomic
 
 logger = logging.getLogger(__name__)
-_PLOT = rb"tEXtSoftware\x00icsl-jax"
-_SIGNATURES = {
-    "results.json": rb'\A\{\s*"format_version": \d+,\s*"study": ',
-    "table.md": rb"\A[^\n]* on (dev|test)[^\n]*:\s*\| variant \| seeds \| mean ",
-    "table.tex": rb"\A\\begin\{table\}.* on (dev|test)[,}].*\\toprule\s*variant & seeds & mean ",
-    "table.csv": rb"\Avariant,score,seeds,mean,deviation,low,high,difference,",
-    "paper_table.md": rb"\A<!-- " + paper_table.SIGNATURE.encode(),
-    "paper_table.tex": rb"\A% " + paper_table.SIGNATURE.encode(),
-    "plot.png": _PLOT,
-}
-_CURVE = "curve.png"
-_FIRST_RELEASES_PLOT = rb"IHDR\x00\x00\x04\x4c.*tEXtSoftware\x00Matplotlib.*pHYs\x00\x00\x10\xeb"
-"""It is known by its width of 1,100 dots at 110 to the inch, and by the results beside it."""
+_FILES = (
+    *("results.json", "table.md", "table.tex", "table.csv"),
+    *("paper_table.md", "paper_table.tex", "plot.png"),
+)
+_CURVE, _RENAME = "curve.png", "rename the study's file"
 
 
 def check_outputs(folder: Path, report: Path | None, has_curve: bool = False) -> None:
-    """Refuse to replace a file that no study wrote."""
-    signatures = _SIGNATURES | ({_CURVE: _PLOT} if has_curve else {})
-    if is_ours(folder / "results.json", signatures["results.json"]):
-        signatures["plot.png"] += b"|" + _FIRST_RELEASES_PLOT
-    foreign = [folder / name for name in signatures if is_foreign(folder / name, signatures[name])]
-    refuse_foreign([folder] if folder.is_file() else foreign, "rename the study's file")
+    """Refuse to replace a file that no study wrote, or that has been edited."""
+    if folder.is_file():
+        refuse_foreign([folder], _RENAME)
+    manifest = Manifest(folder, migrations.study_files)
+    names = [*_FILES, _CURVE] if has_curve or manifest.lists(folder / _CURVE) else _FILES
+    manifest.check((folder / name for name in names), _RENAME)
     if report:
         if RunFolder(report.parent).exists():
             raise UserError(f"{report.parent} holds a single run. Choose another --workdir.")
-        refuse_foreign([report] * is_foreign(report, PAGE), ANOTHER_WORKDIR)
+        Manifest(report.parent, migrations.study_workdir_files).check([report], ANOTHER_WORKDIR)
+
+
+def read_results(path: Path) -> Results:
+    return migrations.upgrade_study_results(json.loads(path.read_bytes()))
 
 
 def keep_dev_outputs(folder: Path) -> None:
     """Before results on test take their place, put any on dev into a folder of their own."""
     path = folder / "results.json"
-    try:
-        stored = json.loads(path.read_bytes()) if is_ours(path, _SIGNATURES[path.name]) else {}
-    except ValueError:
-        raise UserError(f"{path} is damaged. Restore it, or delete it.") from None
-    if stored.get("split") == "dev":
+    if path.is_file() and (stored := read_results(path))["split"] == "dev":
         write_outputs(folder / "dev", None, stored)
         logger.info("The tables on dev are kept in %s", folder / "dev")
 
@@ -65,23 +58,25 @@ def write_outputs(folder: Path, report: Path | None, results: Results) -> None:
         plots.curves(results),
     )
     check_outputs(folder, report, has_curve=bool(curve))
-    atomic.write_json(folder / "results.json", results)
-    for name, text in {
+    texts = {
+        "results.json": atomic.json_text(results),
         "table.md": tables.markdown(results),
         "table.tex": tables.latex(results),
         "table.csv": tables.comma_separated(results),
         "paper_table.md": paper_table.markdown(wide),
         "paper_table.tex": paper_table.latex(wide),
-    }.items():
-        atomic.write_text(folder / name, text)
-    atomic.write_bytes(folder / "plot.png", plot)
+    }
+    contents = {folder / name: text.encode() for name, text in texts.items()}
+    contents[folder / "plot.png"] = plot
+    manifest = Manifest(folder, migrations.study_files)
     if curve:
-        atomic.write_bytes(folder / _CURVE, curve)
-    elif is_ours(folder / _CURVE, _PLOT):
-        (folder / _CURVE).unlink()
+        contents[folder / _CURVE] = curve
+    elif manifest.lists(folder / _CURVE):
+        manifest.back_up([folder / _CURVE])
+        (folder / _CURVE).unlink(missing_ok=True)
+    manifest.write(contents, _RENAME)
     if report:
-        write_page(
-            report,
+        page = render(
             "study.html",
             name=results["study"],
             results=results,
@@ -93,3 +88,5 @@ def write_outputs(folder: Path, report: Path | None, results: Results) -> None:
             footnotes=footnotes(results),
             scores_on=scores_on,
         )
+        manifest = Manifest(report.parent, migrations.study_workdir_files)
+        manifest.write({report: page.encode()}, ANOTHER_WORKDIR)

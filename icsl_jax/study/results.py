@@ -9,24 +9,23 @@ from typing import Any
 
 from icsl_jax.metrics.paired import holm
 from icsl_jax.metrics.scores import totals
-from icsl_jax.storage.provenance import sources_of
+from icsl_jax.study.cells import CellData
 from icsl_jax.study.comparison import ScoredRun, differences, read_scored
 from icsl_jax.study.design import Cell, Study
-from icsl_jax.study.inputs import Inputs
 
 FORMAT_VERSION = 1
 Results = dict[str, Any]
 
 
-def collect(study: Study, inputs: Inputs) -> Results:
+def collect(study: Study, cell_data: CellData) -> Results:
     groups = {name: list(cells) for name, cells in groupby(study.cells, lambda cell: cell.variant)}
-    places = _places(study, inputs, {name: cells[0] for name, cells in groups.items()})
+    places = _places(study, cell_data, {name: cells[0] for name, cells in groups.items()})
     variants, scored = {}, {}
     for name, cells in groups.items():
-        finished, row = list(filter(inputs.is_finished, cells)), cells[0].row
+        finished, row = list(filter(cell_data.is_finished, cells)), cells[0].row
         scored[name] = {
             split: [read_scored(cell.run, split) for cell in finished]
-            for split in inputs.scored_sets(cells[0])
+            for split in cell_data.scored_sets(cells[0])
         }
         base, data = places[name]
         # The base comes first, so its runs have been read.
@@ -61,14 +60,16 @@ def collect(study: Study, inputs: Inputs) -> Results:
     }
 
 
-def _places(study: Study, inputs: Inputs, cells: Mapping[str, Cell]) -> dict[str, tuple[str, str]]:
+def _places(
+    study: Study, cell_data: CellData, cells: Mapping[str, Cell]
+) -> dict[str, tuple[str, str]]:
     """Each row's base and data set. A variant may bring other data, whose first row is its base."""
     firsts: dict[tuple[str, str], tuple[str, str]] = {}
     places, taken = {}, set()
     for name, cell in cells.items():
         row, data = cell.row, cell.settings.data
         title = row.data if name == row.base else PurePath(data.title).name or data.title
-        key = row.base, inputs.hashes(cell)[study.split]
+        key = row.base, cell_data.hashes(cell)[study.split]
         if key not in firsts:
             title = name if (title, row.size) in taken else title
             firsts[key] = name, title
@@ -85,10 +86,10 @@ def _against(base: Sequence[ScoredRun], runs: Sequence[ScoredRun]) -> dict[str, 
 
 def _run(cell: Cell, scored: Mapping[str, ScoredRun]) -> dict[str, Any]:
     config, metrics = cell.run.read_config(), cell.run.read_metrics() or {}
-    # Cells of an earlier release hold test scores, whatever their study's split.
+    # A cell may hold test scores that its study must not show.
     kept = ("dev",) if cell.split == "dev" else ("dev", "test", "test_not_in_train")
     scores = {name: metrics[name] for name in kept}
-    if cell.split in scored:  # They also lack the later scores.
+    if cell.split in scored:  # A score that the run did not store follows from its predictions.
         scores[cell.split] = totals(scored[cell.split].tallies) | scores[cell.split]
     if named := [split for split in scored if split != cell.split]:
         scores["tests"] = {split: metrics["tests"][split] for split in named}
@@ -96,10 +97,9 @@ def _run(cell: Cell, scored: Mapping[str, ScoredRun]) -> dict[str, Any]:
         "seed": cell.seed,
         **scores,
         "train": metrics["train"],
-        "sources": sources_of(config),
         **{
             name: config[name]
-            for name in ("commit", "versions", "devices", "cpu", "precision", "hashes")
+            for name in ("sources", "commit", "versions", "devices", "cpu", "precision", "hashes")
         },
     }
 

@@ -9,10 +9,9 @@ from typing import Any
 
 from icsl_jax.errors import UserError, raise_problems, require_extra
 from icsl_jax.study import launch
+from icsl_jax.study.cells import CellData, check_cells, check_encoders, find_rerun
 from icsl_jax.study.design import Study, read_study
-from icsl_jax.study.inputs import Inputs
 from icsl_jax.study.outputs import check_outputs, keep_dev_outputs, write_outputs
-from icsl_jax.study.readiness import check_cells, check_encoders, find_rerun
 from icsl_jax.study.results import Results, collect
 from icsl_jax.study.summary import winners
 
@@ -44,12 +43,12 @@ def run_study(
     If a cell fails, the others still run and are tabulated, and then `UserError` is raised.
     """
     names = [rerun] if isinstance(rerun, str) else rerun
-    outcome = conduct(file, workdir, dry_run, names, slurm, cells_per_device, trust_code)
+    outcome = execute_study(file, workdir, dry_run, names, slurm, cells_per_device, trust_code)
     raise_problems(outcome.failures)
     return outcome.content
 
 
-def conduct(
+def execute_study(
     file: str | os.PathLike[str],
     workdir: str | os.PathLike[str] | None,
     dry_run: bool,
@@ -62,23 +61,23 @@ def conduct(
         raise UserError(f"--cells-per-device must be from 1 to {MOST_CELLS_PER_DEVICE}.")
     if slurm and cells_per_device > 1:
         raise UserError("Slurm decides where cells run. Leave out --cells-per-device or --slurm.")
-    study, inputs = read_study(Path(file), Path(workdir) if workdir else None), Inputs()
+    study, cell_data = read_study(Path(file), Path(workdir) if workdir else None), CellData()
     folder, report = Path(file).with_suffix(""), study.workdir / "report.html"
     has_curve, afresh = any(cell.row.size for cell in study.cells), find_rerun(study, rerun)
     check_outputs(folder, report, has_curve)
     if study.choose:
         check_outputs(folder / "test", None, has_curve)
-    check_cells(study, inputs, afresh)
+    check_cells(study, cell_data, afresh)
     if dry_run:
-        return Outcome(_list_cells(study, inputs, afresh), [], folder, report)
-    require_extra("study", "matplotlib", *["submitit"] * slurm)
+        return Outcome(_list_cells(study, cell_data, afresh), [], folder, report)
+    require_extra("study", *(("matplotlib", "submitit") if slurm else ("matplotlib",)))
 
     def complete(part: Study) -> tuple[Results, list[str]]:
-        waiting = [cell for cell in part.cells if not inputs.is_finished(cell)]
+        waiting = [cell for cell in part.cells if not cell_data.is_finished(cell)]
         failed = launch.run_cells(
-            part, waiting, inputs.is_finished, slurm, trust_code, cells_per_device
+            part, waiting, cell_data.is_finished, slurm, trust_code, cells_per_device
         )
-        results = collect(part, inputs) if len(failed) < len(part.cells) else {}
+        results = collect(part, cell_data) if len(failed) < len(part.cells) else {}
         return results, [f"{name} failed: {reason}" for name, reason in failed.items()]
 
     if study.split == "test":
@@ -104,8 +103,8 @@ def conduct(
     return Outcome(results, failures, folder, report)
 
 
-def _list_cells(study: Study, inputs: Inputs, afresh: Collection[str]) -> dict[str, Any]:
-    states = ["afresh" if cell.variant in afresh else inputs.state(cell) for cell in study.cells]
+def _list_cells(study: Study, cell_data: CellData, afresh: Collection[str]) -> dict[str, Any]:
+    states = ["afresh" if cell.variant in afresh else cell_data.state(cell) for cell in study.cells]
     pairs = list(zip(study.cells, states, strict=True))
     check_encoders(cell for cell, state in pairs if state not in ("finished", "to score"))
     listed = [{"cell": c.name, "state": state, "folder": str(c.run.path)} for c, state in pairs]

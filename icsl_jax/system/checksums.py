@@ -1,4 +1,4 @@
-"""Hashes that say which content a file has, and checksums that find damage to stored arrays."""
+"""Hashes of files, and checksums that find damage to stored arrays, as in safetensors files."""
 
 import hashlib
 import zlib
@@ -64,7 +64,7 @@ def read_metadata(path: Path) -> dict[str, str]:
 
 
 def read_tensors(path: Path) -> dict[str, np.ndarray]:
-    """A file with no checksum, from an earlier release or another tool, is taken as it is."""
+    """A file with no checksum, such as one that another tool wrote, is taken as it is."""
     expected = read_metadata(path).get(_CHECKSUM)
     tensors = load_file(path)
     if expected not in (None, str(arrays_crc32(tensors))):

@@ -1,12 +1,17 @@
-"""Settings that suit the data, for the keys that a config leaves out. See docs/config.md."""
+"""Settings that suit the data, for the keys that a config leaves out. See docs/config.md.
 
-import math
+A choice follows from the data and from what is trained on it, and never from another of the keys
+that are chosen here. So setting one of those changes it alone, as an ablation needs.
+"""
+
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from statistics import median
 from typing import Any
 
-from icsl_jax.config.settings import ModelSettings, flatten, make_settings
+from icsl_jax.config.settings import DataSettings, ModelSettings, flatten, make_settings
+from icsl_jax.data.loading import QUIET, draw_splits
 from icsl_jax.data.record import Utterance
 from icsl_jax.data.splits import Splits
 from icsl_jax.model.encoders.pretrained import find_encoder
@@ -16,7 +21,7 @@ from icsl_jax.storage.run_folder import find_model
 Keys = dict[str, Any]
 SMALL_BELOW, LARGE_FROM = 2_000, 50_000
 NONE_TO_SPARE_UP_TO, FEW_BELOW = 10, 100
-"""Lines of the median intent."""
+"""Examples of the median intent."""
 DEEPER_ENCODER = "sentence-transformers/all-MiniLM-L12-v2"
 _INHERITED = (
     *("model.encoder", "model.system", "model.pooling", "model.intent_head", "model.slot_head"),
@@ -24,71 +29,47 @@ _INHERITED = (
 )
 
 
-def choose_dev_share(given: Mapping[str, Any], splits: Splits) -> Keys:
-    """No dev is held out where every line counts, and the cosine head can calibrate without one."""
-    asked = make_settings(given)
-    is_needed = asked.train.patience or given.get("train.keep", "last") != "last"
-    if "data.dev_share" in given or splits.dev or is_needed or asked.data.is_sampled:
-        return {}
-    is_scarce = _cosine_shots(given, splits.train) <= NONE_TO_SPARE_UP_TO
-    return {"data.dev_share": 0.0} if is_scarce else {}
-
-
 def choose(given: Mapping[str, Any], splits: Splits) -> Keys:
-    """For the splits as they are drawn. `given` has dotted keys."""
-    chosen, asked = choose_as_first_release(given, len(splits.train)), make_settings(given)
-    if _has_own_recipe(given):
-        return chosen
-    # As the rate falls to 0 the last epoch is the best, and a dev set picks another only by luck.
-    more: Keys = {} if asked.train.patience else {"train.keep": "last"}
-    has_slots = asked.model.task != "intent" and any(u.slots for u in splits.train)
-    if _cosine_shots(given, splits.train) < FEW_BELOW:
-        more |= {"model.intent_head": "cosine", "train.intent_names": True}
-        if not has_slots and "train.epochs" in chosen:
-            more["train.epochs"] = max(2, round(0.6 * chosen["train.epochs"]))
-    is_new_transformer = asked.model.system == "bert" and not asked.model.start_from
-    if has_slots and is_new_transformer and len(splits.train) < SMALL_BELOW:
-        more["model.slot_head"] = "bigram"
-    if has_slots and splits.lookups:
-        more["train.swapped_copies"] = 5
-    return chosen | {key: value for key, value in more.items() if key not in given}
+    """`given` has dotted keys, and `splits` are as they were read."""
+    asked, chosen = make_settings(given), Keys()
+    data, model = asked.data, asked.model
+    is_new_transformer = model.system == "bert" and not model.start_from
+    picks_one_intent = model.task != "slots" and data.intent_policy != "multi"
 
+    def has_few_shots(train: Sequence[Utterance], most: float) -> bool:
+        counts = Counter(frozenset(u.intents) for u in train if u.intent).values()
+        return (
+            is_new_transformer and picks_one_intent and len(counts) > 1 and median(counts) <= most
+        )
 
-def _has_own_recipe(given: Mapping[str, Any]) -> bool:
-    """These two were tuned for the heads that the config has, so it gets no others."""
-    return {"train.epochs", "train.learning_rate"} <= given.keys()
-
-
-def _cosine_shots(given: Mapping[str, Any], train: Sequence[Utterance]) -> float:
-    """The lines of the median intent, or infinity where the cosine head is not to be chosen."""
-    wanted = {"model.pooling": "mean", "model.intent_head": "cosine"}
-    asked = make_settings({**wanted, **given})
-    model, counts = asked.model, Counter(frozenset(u.intents) for u in train if u.intent)
-    fits = (model.system, model.pooling, model.intent_head) == ("bert", "mean", "cosine")
-    has_intents = len(counts) > 1 and model.task != "slots" and asked.data.intent_policy != "multi"
-    if not (fits and has_intents) or model.start_from or _has_own_recipe(given):
-        return math.inf
-    return median(counts.values())
-
-
-def choose_as_first_release(given: Mapping[str, Any], utterances: int) -> Keys:
-    """Never change this: a run of that release is found again by these choices."""
-    asked = make_settings(given)
-    chosen: Keys = {
-        "model.encoder": ModelSettings.encoder if utterances < LARGE_FROM else DEEPER_ENCODER,
+    # Where every example counts, none is held out. Leaving one out in turn then calibrates.
+    if not splits.dev and not data.is_sampled and has_few_shots(splits.train, NONE_TO_SPARE_UP_TO):
+        chosen["data.dev_share"] = 0.0
+    data = replace(data, dev_share=chosen.get("data.dev_share", DataSettings.dev_share))
+    train = draw_splits(splits, data, asked.seed, QUIET).train
+    size, has_slots = len(train), model.task != "intent" and any(u.slots for u in train)
+    chosen |= {
+        "model.encoder": ModelSettings.encoder if size < LARGE_FROM else DEEPER_ENCODER,
         "model.pooling": "mean",
-        "train.epochs": max(2, round(12 * (500 / utterances) ** 0.3)),
-        "train.batch_size": 16 if utterances < SMALL_BELOW else 32,
-        "train.keep": "last" if utterances < SMALL_BELOW else "best",
+        "train.epochs": max(2, round(12 * (500 / size) ** 0.3)),
+        "train.batch_size": 16 if size < SMALL_BELOW else 32,
+        # As the rate falls to 0 the last epoch is the best, and dev picks another only by luck.
+        "train.keep": "last",
     }
     if asked.distil.teacher:
         chosen |= {"train.epochs": 2 * chosen["train.epochs"], "train.swapped_copies": 5}
-    if asked.model.start_from:
-        stored = flatten(
-            model_folder.read_description(find_model(asked.model.start_from))["settings"]
-        )
-        chosen |= {key: stored[key] for key in _INHERITED if key in stored}
-    if "train.learning_rate" not in given:
+    if has_few_shots(train, FEW_BELOW - 0.5):
+        chosen |= {"model.intent_head": "cosine", "train.intent_names": True}
+        if not has_slots:
+            chosen["train.epochs"] = max(2, round(0.6 * chosen["train.epochs"]))
+    if has_slots and is_new_transformer and size < SMALL_BELOW:
+        chosen["model.slot_head"] = "bigram"
+    if has_slots and splits.lookups:
+        chosen["train.swapped_copies"] = 5
+    if model.start_from:
+        stored = flatten(model_folder.read_description(find_model(model.start_from))["settings"])
+        chosen |= {key: stored[key] for key in _INHERITED}
+    if not {"train.learning_rate", "train.head_rate_factor"} <= given.keys():
         chosen |= _rates(make_settings({**chosen, **given}).model, "model.encoder" in given)
     return {key: value for key, value in chosen.items() if key not in given}
 

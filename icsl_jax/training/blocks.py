@@ -1,4 +1,4 @@
-"""Grouping steps into calls of the compiled program, and building each call's arrays."""
+"""Grouping steps into blocks, one for each call of the compiled program."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ from icsl_jax.training import parallel
 
 MOST_STEPS = 64
 _CPU_WORK, _ACCELERATOR_WORK = 1e9, 4e12
-"""Weights times pieces that a device gets through in a few tenths of a second at most."""
+"""Weights times tokens that a device gets through in a few tenths of a second at most."""
 
 
 def steps_per_call(params: Params, plan: Plan) -> int:
@@ -24,24 +24,24 @@ def steps_per_call(params: Params, plan: Plan) -> int:
     if plan.batching == "bucket":
         return 1  # Its shape changes with nearly every step.
     weights = sum(array.size for name, array in params.items() if name != WORD_EMBEDDINGS)
-    pieces = plan.shape.rows * plan.shape.width / jax.device_count()
-    fitting = (_ACCELERATOR_WORK if parallel.on_accelerator() else _CPU_WORK) / (weights * pieces)
+    tokens = plan.shape.rows * plan.shape.width / jax.device_count()
+    fitting = (_ACCELERATOR_WORK if parallel.on_accelerator() else _CPU_WORK) / (weights * tokens)
     return min(MOST_STEPS, 1 << max(0, int(fitting).bit_length() - 1))
 
 
 @dataclass(frozen=True)
-class Call:
+class StepBlock:
     """Steps in a row that have one shape."""
 
     steps: range
     chosen: list[Indices]
     layouts: list[Layout]
     shape: Shape
-    room: int
-    """How many steps its arrays hold, which is the same for every call of its shape."""
+    capacity: int
+    """How many steps its arrays hold, which is the same for every block of its shape."""
 
     def batches(self, examples: Examples) -> Batch:
-        """This host's rows, with a first axis for `room` steps."""
+        """This host's rows, with a first axis for `capacity` steps."""
         host, hosts = jax.process_index(), jax.process_count()
         height, before, rows = self.shape.rows // hosts, 0, []
         for chosen, layout in zip(self.chosen, self.layouts, strict=True):
@@ -51,8 +51,8 @@ class Call:
         together, sequences = Layout(rows, self.shape.width), np.concatenate(self.chosen)
         batch = assemble(examples, sequences, together, len(rows), self.shape.per_row)
         return jax.tree.map(
-            lambda array: _with_room(
-                array.reshape(len(self.steps), height, *array.shape[1:]), self.room
+            lambda array: _padded(
+                array.reshape(len(self.steps), height, *array.shape[1:]), self.capacity
             ),
             batch,
         )
@@ -64,9 +64,9 @@ class Call:
             "intent": examples.intents[sequences] != NO_LABEL,
             "slot": examples.tag_counts[sequences],
         }
-        return {name: _with_room(self._sums(each), self.room) for name, each in labels.items()}
+        return {name: _padded(self._sums(each), self.capacity) for name, each in labels.items()}
 
-    def pieces(self, examples: Examples) -> list[int]:
+    def tokens(self, examples: Examples) -> list[int]:
         return self._sums(examples.lengths[np.concatenate(self.chosen)]).tolist()
 
     def _sums(self, by_sequence: np.ndarray) -> Int[np.ndarray, " steps"]:
@@ -74,31 +74,35 @@ class Call:
         return np.add.reduceat(by_sequence, starts, dtype=np.int32)
 
 
-def _with_room(by_step: np.ndarray, room: int) -> np.ndarray:
-    """The steps past the call's last are never read."""
-    padded = np.zeros((room, *by_step.shape[1:]), by_step.dtype)
+def _padded(by_step: np.ndarray, capacity: int) -> np.ndarray:
+    """The steps past the block's last are never read."""
+    padded = np.zeros((capacity, *by_step.shape[1:]), by_step.dtype)
     padded[: len(by_step)] = by_step
     return padded
 
 
-def make_calls(
-    plan: Plan, seed: int, steps: range, room: int, stops: Callable[[int], bool]
-) -> Iterator[Call]:
-    """A call ends when it is full, and after each step that `stops`. A rarer shape goes alone."""
+def make_blocks(
+    plan: Plan, seed: int, steps: range, capacity: int, stops: Callable[[int], bool]
+) -> Iterator[StepBlock]:
+    """A block ends when it is full, and after each step that `stops`. A rarer shape goes alone."""
     batches: list[Indices] = []
     layouts: list[Layout] = []
     for step, chosen in _batches(plan, seed, steps):
         layout, shape = plan.layout(chosen)
         if shape != plan.shape:
             if batches:
-                yield Call(range(step - len(batches), step), batches, layouts, plan.shape, room)
-            yield Call(range(step, step + 1), [chosen], [layout], shape, room=1)
+                yield StepBlock(
+                    range(step - len(batches), step), batches, layouts, plan.shape, capacity
+                )
+            yield StepBlock(range(step, step + 1), [chosen], [layout], shape, capacity=1)
             batches, layouts = [], []
             continue
         batches.append(chosen)
         layouts.append(layout)
-        if len(batches) == room or step == steps[-1] or stops(step):
-            yield Call(range(step + 1 - len(batches), step + 1), batches, layouts, shape, room)
+        if len(batches) == capacity or step == steps[-1] or stops(step):
+            yield StepBlock(
+                range(step + 1 - len(batches), step + 1), batches, layouts, shape, capacity
+            )
             batches, layouts = [], []
 
 

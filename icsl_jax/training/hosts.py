@@ -1,22 +1,25 @@
 """Several hosts. The first, the lead, alone reads and writes the run folder."""
 
+import json
 import logging
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import fields
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import jax
 import numpy as np
 from jax.experimental import multihost_utils
 from jaxtyping import Shaped
 
+from icsl_jax.config.settings import Settings
 from icsl_jax.data.examples import Examples
 from icsl_jax.errors import UserError
-from icsl_jax.report.progress import Timeline
+from icsl_jax.storage import identity, provenance
 from icsl_jax.system import hardware
 
+logger = logging.getLogger(__name__)
 Tree = TypeVar("Tree")
 Item = TypeVar("Item")
 HEARTBEAT_SECONDS = 30
@@ -67,9 +70,13 @@ def from_lead(tree: Tree) -> Tree:
     return jax.tree.map(multihost_utils.broadcast_one_to_all, tree)  # type: ignore[no-any-return]
 
 
-def can_agree_after(step: int, timeline: Timeline) -> bool:
-    """On whether to stop. That makes several hosts wait, so they do it only as an epoch ends."""
-    return jax.process_count() == 1 or timeline.ends_epoch(step)
+def json_from_lead(read: Callable[[], Any]) -> Any:
+    """What `read` gives on the lead, on every host."""
+    if jax.process_count() == 1:
+        return read()
+    content = np.frombuffer(json.dumps(read() if is_lead() else None).encode(), np.uint8)
+    size = int(from_lead(np.int32(len(content))))
+    return json.loads(from_lead(np.resize(content, size)).astype(np.uint8).tobytes())
 
 
 def own_shard(items: Sequence[Item]) -> Sequence[Item]:
@@ -91,8 +98,10 @@ def _concatenate(shard: Shaped[np.ndarray, "shard ..."]) -> Shaped[np.ndarray, "
     return np.concatenate([each[:size] for each, size in zip(shards, sizes, strict=True)])
 
 
-def check_agreement(fingerprint: str) -> None:
+def check_agreement(settings: Settings, hashes: Mapping[str, str]) -> None:
     if jax.process_count() > 1:
+        code = {"source": provenance.SOURCE, "accumulation": str(settings.train.accumulation)}
+        fingerprint = identity.fingerprint(settings, {**hashes, **code})
         fingerprints = multihost_utils.process_allgather(
             np.frombuffer(fingerprint.encode(), np.uint8)
         )
@@ -108,11 +117,8 @@ def wait_for_all() -> None:
         multihost_utils.sync_global_devices("finished")
 
 
-logger = logging.getLogger(__name__)
-
-
 def has_peers(env: Mapping[str, str]) -> bool:
-    # `sbatch` alone sets neither.
+    """Whether `srun` or Open MPI's `mpirun` started others too. `sbatch` alone sets neither."""
     return any(
         int(env.get(name, "1")) > 1 for name in ("SLURM_STEP_NUM_TASKS", "OMPI_COMM_WORLD_SIZE")
     )

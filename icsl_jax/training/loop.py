@@ -1,132 +1,190 @@
-"""The training loop, which every host runs. Only the lead has a monitor."""
+"""The training loop, which every host runs. Only the lead has callbacks."""
 
 import math
-from contextlib import ExitStack
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import jax
 import numpy as np
 
+from icsl_jax.config.settings import Settings
 from icsl_jax.data.plan import Shape
-from icsl_jax.system.clock import Clock
+from icsl_jax.errors import UserError
+from icsl_jax.model.spec import Params
+from icsl_jax.storage.log import Record
+from icsl_jax.system.clock import OrderedExecutor
 from icsl_jax.system.hardware import release_freed_memory
 from icsl_jax.training import hosts, parallel
-from icsl_jax.training.blocks import Call, make_calls
-from icsl_jax.training.experiment import Experiment
-from icsl_jax.training.monitor import Monitor, diverged
+from icsl_jax.training.blocks import StepBlock, make_blocks
+from icsl_jax.training.setup import Timeline, TrainSetup
 from icsl_jax.training.step import Constants, Losses, State, StepInputs
 
-PROFILED_STEPS = range(4, 9)
-"""Counted from where the run starts or resumes. The steps before them warm up."""
+
+class Callback:
+    """Work between steps. Lines of the log reach it in order, however far the steps run ahead."""
+
+    def on_compile(self, params: Params) -> None:
+        """The step is about to be compiled, which leaves time for work in the background."""
+
+    def on_steps(self, records: Sequence[Record]) -> None:
+        """The log's lines for some steps."""
+
+    def on_epoch(self, record: Record, params: Params) -> None:
+        """The log's line for an epoch, and the weights that it ended with."""
+
+    def needs_state(self, step: int) -> bool:
+        return False
+
+    def on_state(self, step: int, state: State) -> None:
+        """Some callback needs the state after `step`. The next step will overwrite it."""
 
 
-def fit(
-    experiment: Experiment, state: State, steps_done: int, monitor: Monitor | None, clock: Clock
-) -> None:
+@dataclass
+class Loop:
+    """What the loop and its callbacks share."""
+
+    setup: TrainSetup
+    executor: OrderedExecutor
+    timeline: Timeline
+    """The setup's, until a stop cuts it short."""
+    callbacks: list[Callback] = field(default_factory=list)
+    step: int = 0
+    """The last that has been logged."""
+    tokens: int = 0
+    can_stop: bool = False
+    is_asked_to_stop: bool = False
+
+    @property
+    def is_done(self) -> bool:
+        return self.step == self.timeline.steps
+
+    def can_stop_after(self, step: int) -> bool:
+        """Several hosts must wait to agree on a stop, so they do it only as an epoch ends."""
+        return self.can_stop and (jax.process_count() == 1 or self.setup.timeline.ends_epoch(step))
+
+    def stop_if_asked(self, step: int) -> None:
+        if self.is_asked_to_stop and self.can_stop_after(step):
+            self.timeline = replace(self.timeline, steps=step)
+
+
+def fit(loop: Loop, state: State) -> None:
     """`state` is on the devices, and is used up."""
-    recipe, train, timeline = experiment.recipe, experiment.settings.train, experiment.timeline
-    constants = parallel.replicate(make_constants(experiment))
+    setup, clock, callbacks = loop.setup, loop.setup.config.clock, loop.callbacks
+    constants = parallel.replicate(make_constants(setup))
     compiled: dict[Shape, jax.stages.Compiled] = {}
-    unread: list[tuple[Call, Losses]] = []
-    # The steps after which a profile starts and ends.
-    profiled = (steps_done + PROFILED_STEPS[0] - 1, steps_done + PROFILED_STEPS[-1]) * train.profile
-    has_on_log = bool(hosts.from_lead(bool(monitor and monitor.on_log)))
+    unread: list[tuple[StepBlock, Losses]] = []
 
     def read_losses() -> None:
         while unread:
-            _record(experiment, *unread.pop(), monitor, clock)
+            _report(loop, *unread.pop())
 
-    def stops(step: int) -> bool:
-        every = train.checkpoint_every
-        return timeline.ends_epoch(step) or bool(every and step % every == 0) or step in profiled
-
-    steps, seed = range(steps_done + 1, timeline.steps + 1), experiment.settings.seed
-    calls = make_calls(experiment.plan, seed, steps, experiment.steps_per_call, stops)
-    with ExitStack() as profiling:
-        for number, call in enumerate(calls, 1):
-            arguments, last = make_arguments(experiment, call, constants), call.steps[-1]
-            if call.shape not in compiled:
-                read_losses()
-                if monitor and not compiled:
-                    monitor.start_warming_up(state.params)
-                with clock.phase("compiling"):
-                    compiled[call.shape] = parallel.compile_steps(recipe, state, *arguments)
-                    release_freed_memory()
-                if monitor:
-                    monitor.catch_up()
-
-            # A call starts before the last one's losses are read, so the device need not wait.
-            with clock.phase("steps"):
-                state, losses = compiled[call.shape](state, *arguments)
+    steps = range(loop.step + 1, loop.timeline.steps + 1)
+    ends = partial(_ends_block, setup, profiled_steps(setup.settings, loop.step))
+    blocks = make_blocks(setup.plan, setup.settings.seed, steps, setup.steps_per_call, ends)
+    for number, block in enumerate(blocks, 1):
+        arguments, step = make_arguments(setup, block, constants), block.steps[-1]
+        if block.shape not in compiled:
             read_losses()
-            unread.append((call, losses))
-            if has_on_log and not experiment.overlaps:
-                read_losses()  # A slow step must not follow the one that was asked to be the last.
+            for callback in callbacks if not compiled else ():
+                callback.on_compile(state.params)
+            with clock.phase("compiling"):
+                compiled[block.shape] = parallel.compile_steps(setup.fns, state, *arguments)
+                release_freed_memory()
+            loop.executor.wait()
 
-            if number in (2, 3) and not experiment.overlaps:
-                release_freed_memory()  # The first step's scratch memory is not used again.
-            if monitor and last in profiled:
-                read_losses()
-                with clock.phase("saving"):
-                    profiling.close()
-                if last == profiled[0] and last < timeline.steps:
-                    trace = jax.profiler.trace(monitor.folder.profile, create_perfetto_trace=True)
-                    profiling.enter_context(trace)
-            if monitor and monitor.wants_state(last):
-                read_losses()
-                monitor.record_state(last, state)
-            may_stop = (train.patience or has_on_log) and hosts.can_agree_after(last, timeline)
-            if may_stop and hosts.from_lead(monitor is not None and monitor.is_done):
-                break
+        # A block starts before the last one's losses are read, so the device need not wait.
+        with clock.phase("steps"):
+            state, losses = compiled[block.shape](state, *arguments)
         read_losses()
-    if monitor:
-        monitor.catch_up()
+        unread.append((block, losses))
+        if loop.can_stop and not setup.is_async:
+            read_losses()  # A slow step must not follow the one that was asked to be the last.
+        if number in (2, 3) and not setup.is_async:
+            release_freed_memory()  # The first step's scratch memory is not used again.
+
+        if any(callback.needs_state(step) for callback in callbacks):
+            read_losses()
+            _hand_over(loop, step, state)
+        if loop.can_stop_after(step) and hosts.from_lead(loop.is_done):
+            break
+    read_losses()
+    loop.executor.wait()
 
 
-def make_constants(experiment: Experiment) -> Constants:
-    recipe, vocabulary = experiment.recipe, experiment.vocabulary
+def _hand_over(loop: Loop, step: int, state: State) -> None:
+    loop.executor.wait()  # For the work on the last copy, so that copies cannot pile up.
+    loop.stop_if_asked(step)
+    for callback in loop.callbacks:
+        callback.on_state(step, state)
+
+
+def profiled_steps(settings: Settings, steps_done: int) -> tuple[int, ...]:
+    """The steps after which a profile starts and ends. The three before it warm up."""
+    return (steps_done + 3, steps_done + 8) if settings.train.profile else ()
+
+
+def _ends_block(setup: TrainSetup, profiled: tuple[int, ...], step: int) -> bool:
+    """Wherever a callback is sure to need the state. It is the same on every host."""
+    every = setup.settings.train.checkpoint_every
+    return setup.timeline.ends_epoch(step) or bool(every and step % every == 0) or step in profiled
+
+
+def make_constants(setup: TrainSetup) -> Constants:
+    fns, vocabulary = setup.fns, setup.vocabulary
     return Constants(
-        np.uint32(recipe.config.seed),
-        experiment.learning_rates.astype(np.float32),
-        recipe.hyperparameters(),
-        vocabulary if recipe.replaces("loss") else vocabulary._replace(pretrained=None),
+        np.uint32(setup.settings.seed),
+        setup.learning_rates.astype(np.float32),
+        fns.hyperparameters(),
+        vocabulary if fns.replaces("loss") else vocabulary._replace(pretrained=None),
     )
 
 
-def make_arguments(experiment: Experiment, call: Call, constants: Constants) -> tuple[Any, ...]:
+def make_arguments(setup: TrainSetup, block: StepBlock, constants: Constants) -> tuple[Any, ...]:
     """What `train_steps` takes after the state."""
-    examples = experiment.examples
-    batches = parallel.shard(call.batches(examples), experiment.settings.train.accumulation)
-    counts = None if experiment.recipe.replaces("loss") else call.counts(examples)
-    return batches, StepInputs(call.steps[0], counts, constants), len(call.steps)
+    batches = parallel.shard(block.batches(setup.examples), setup.settings.train.accumulation)
+    counts = None if setup.fns.replaces("loss") else block.counts(setup.examples)
+    return batches, StepInputs(block.steps[0], counts, constants), len(block.steps)
 
 
-def _record(
-    experiment: Experiment, call: Call, losses: Losses, monitor: Monitor | None, clock: Clock
-) -> None:
-    """Log a call's steps, up to any whose loss is not finite. That one stops every host."""
-    with clock.phase("steps"):
+def _report(loop: Loop, block: StepBlock, losses: Losses) -> None:
+    """Pass on a block's steps, up to any whose loss is not finite. That one stops every host."""
+    setup, records = loop.setup, list[Record]()
+    with setup.config.clock.phase("steps"):
         by_term = {name: each.tolist() for name, each in parallel.to_host(losses).items()}
-    records, failure = [], None
-    for index, pieces in enumerate(call.pieces(experiment.examples)):
-        step, terms = call.steps[index], {f"{name}_loss": by_term[name][index] for name in by_term}
+    for index, tokens in enumerate(block.tokens(setup.examples)):
+        step, terms = block.steps[index], {f"{n}_loss": by_term[n][index] for n in by_term}
         if not math.isfinite(loss := sum(terms.values())):
-            failure = diverged(f"The loss is {loss}", step, experiment.settings)
             break
         records.append(
             {
                 "step": step,
-                "epoch": experiment.timeline.epoch_of(step),
+                "epoch": setup.timeline.epoch_of(step),
                 "loss": loss,
-                "pieces": pieces,
-                "padded": call.shape.rows * call.shape.width,
-                "learning_rate": float(experiment.learning_rates[step - 1]),
+                "pieces": tokens,
+                "padded": block.shape.rows * block.shape.width,
+                "learning_rate": float(setup.learning_rates[step - 1]),
                 **terms,
             }
         )
-    if monitor:
-        monitor.record_steps(records)
-    if failure:
-        if monitor:
-            monitor.catch_up()
-        raise failure
+
+    def tell_callbacks() -> None:
+        loop.step = records[-1]["step"]
+        loop.tokens += sum(record["pieces"] for record in records)
+        for callback in loop.callbacks:
+            callback.on_steps(records)
+
+    if records:
+        loop.executor.add(tell_callbacks)
+    if len(records) < len(block.steps):
+        loop.executor.wait()
+        raise diverged(f"The loss is {loss}", step, setup.settings)
+
+
+def diverged(symptom: str, step: int, settings: Settings) -> UserError:
+    method = f" Or look for the cause in {settings.method.path}." if settings.method.path else ""
+    return UserError(
+        f"{symptom} at step {step}, so training has stopped. Any earlier checkpoint is kept. "
+        f"Train again with a lower train.learning_rate, or with train.precision=float32.{method}"
+    )

@@ -25,41 +25,41 @@ from icsl_jax.model.spec import BACKBONE_MODULES, TRANSITIONS, Params
 from icsl_jax.training.loss import Term
 from icsl_jax.training.optimizer import SLOT_HEAD, tabulate
 from icsl_jax.training.param_layout import Vocabulary
-from icsl_jax.training.step import Recipe, make_forward
+from icsl_jax.training.step import TrainFns, make_forward
 
 logger = logging.getLogger(__name__)
 _PACKED, _APART = [[0, 1, 2]], [[0], [1], [2]]
 _is_close = partial(np.allclose, rtol=1e-3, atol=1e-3, equal_nan=True)
 
 
-def check_heads(recipe: Recipe, train: Sequence[Utterance], aligner: Aligner) -> None:
-    if recipe.method and recipe.replaces("make_heads"):
+def check_heads(fns: TrainFns, train: Sequence[Utterance], aligner: Aligner) -> None:
+    if fns.method and fns.replaces("make_heads"):
         some = train[:: 1 + len(train) // 100]
         examples = unlabelled_examples([each for u in some for each in aligner.align(u).windows])
-        with recipe.method.running("make_heads"):
-            params = _head_params(recipe, recipe.method)
-            _check_outputs(recipe, recipe.method, params, examples)
+        with fns.method.running("make_heads"):
+            params = _head_params(fns, fns.method)
+            _check_outputs(fns, fns.method, params, examples)
 
 
 def check_training(
-    recipe: Recipe,
+    fns: TrainFns,
     params: Params,
     vocabulary: Vocabulary,
     examples: Examples,
     steps: int,
     shards: int,
 ) -> None:
-    if not (method := recipe.method):
+    if not (method := fns.method):
         return
     hooks = ", ".join(name for name in method.hooks if name != "get_config") or "nothing"
     logger.info("%s replaces: %s. Checking it before training.", method.path, hooks)
     with method.running("make_schedule"):
-        rates = _checked_rates(recipe, method, steps)
+        rates = _checked_rates(fns, method, steps)
     with method.running("make_optimizer"):
-        _check_optimizer(recipe, method, recipe.trainable(params), rates)
-    if recipe.replaces("loss") or recipe.replaces("make_heads"):
+        _check_optimizer(fns, method, fns.trainable(params), rates)
+    if fns.replaces("loss") or fns.replaces("make_heads"):
         with method.running("loss"):
-            _check_loss(recipe, method, params, vocabulary, examples, shards)
+            _check_loss(fns, method, params, vocabulary, examples, shards)
 
 
 def _three(examples: Examples) -> list[int]:
@@ -68,10 +68,10 @@ def _three(examples: Examples) -> list[int]:
     return [int(by_length[len(by_length) * tenths // 10]) for tenths in (3, 1, 6)]
 
 
-def _head_params(recipe: Recipe, method: MethodFile) -> Params:
-    if not isinstance(heads := recipe.model.heads, nn.Module):
+def _head_params(fns: TrainFns, method: MethodFile) -> Params:
+    if not isinstance(heads := fns.model.heads, nn.Module):
         raise method.mistake(f"make_heads must return a Flax Linen module, not {_name(heads)}.")
-    variables = init_heads(recipe.model, jax.random.key(0))
+    variables = init_heads(fns.model, jax.random.key(0))
     if others := sorted(variables.keys() - {"params"}):
         raise method.mistake(f"the heads may hold only parameters, but also hold {others[0]}.")
     tree = variables.get("params", {})
@@ -84,8 +84,8 @@ def _head_params(recipe: Recipe, method: MethodFile) -> Params:
                 "its name."
             )
     params: Params = flatten_dict(tree, sep=".")
-    kernel, tags = params.get(SLOT_HEAD[0]), recipe.model.spec.num_tags
-    if recipe.config.train.share_tag_parts and (kernel is None or kernel.shape[-1] != tags):
+    kernel, tags = params.get(SLOT_HEAD[0]), fns.model.spec.num_tags
+    if fns.config.train.share_tag_parts and (kernel is None or kernel.shape[-1] != tags):
         raise method.mistake(
             "train.share_tag_parts needs the dense layer that scores the tags to be named "
             '"slot_head". Name it so, or turn that key off.'
@@ -93,9 +93,9 @@ def _head_params(recipe: Recipe, method: MethodFile) -> Params:
     return params
 
 
-def _check_outputs(recipe: Recipe, method: MethodFile, params: Params, examples: Examples) -> None:
+def _check_outputs(fns: TrainFns, method: MethodFile, params: Params, examples: Examples) -> None:
     """An utterance must get the same logits beside two others as in a row of its own."""
-    model, chosen, random = recipe.model, _three(examples), np.random.default_rng(0)
+    model, chosen, random = fns.model, _three(examples), np.random.default_rng(0)
     lengths = examples.lengths[chosen].tolist()
     # Noise, since a weight that starts at zero would hide a leak until training moved it.
     params = {
@@ -145,13 +145,13 @@ def _random_states(
         array[places] = own.standard_normal(array[places].shape, np.float32)
         return array
 
-    by_piece = jax.tree.map(lambda like: filled(like, batch.segments > 0), blank[1:])
-    return Encoded(filled(blank.pooled, by_utterance), *by_piece)
+    by_token = jax.tree.map(lambda like: filled(like, batch.segments > 0), blank[1:])
+    return Encoded(filled(blank.pooled, by_utterance), *by_token)
 
 
-def _checked_rates(recipe: Recipe, method: MethodFile, steps: int) -> np.ndarray:
+def _checked_rates(fns: TrainFns, method: MethodFile, steps: int) -> np.ndarray:
     expected = "make_schedule must return an optax schedule: a function from a count to a rate"
-    if not callable(schedule := recipe.schedule(steps)):
+    if not callable(schedule := fns.schedule(steps)):
         raise method.mistake(f"{expected}, not {_name(schedule)}.")
     try:
         rates = tabulate(schedule, steps)
@@ -165,8 +165,8 @@ def _checked_rates(recipe: Recipe, method: MethodFile, steps: int) -> np.ndarray
     return rates.astype(np.float32)
 
 
-def _check_optimizer(recipe: Recipe, method: MethodFile, params: Params, rates: np.ndarray) -> None:
-    if not isinstance(optimizer := recipe.optimizer(rates), optax.GradientTransformation):
+def _check_optimizer(fns: TrainFns, method: MethodFile, params: Params, rates: np.ndarray) -> None:
+    if not isinstance(optimizer := fns.optimizer(rates), optax.GradientTransformation):
         raise method.mistake(
             f"make_optimizer must return an optax.GradientTransformation, not {_name(optimizer)}."
         )
@@ -187,7 +187,7 @@ def _check_optimizer(recipe: Recipe, method: MethodFile, params: Params, rates: 
 
 
 def _check_loss(
-    recipe: Recipe,
+    fns: TrainFns,
     method: MethodFile,
     params: Params,
     vocabulary: Vocabulary,
@@ -195,8 +195,8 @@ def _check_loss(
     shards: int,
 ) -> None:
     """Terms must not depend on how utterances are packed, nor on how they are split into shards."""
-    config = replace(recipe.config, model=replace(recipe.config.model, dropout=0.0))
-    exact = Recipe(make_model(recipe.model.spec, method, config), config, method)
+    config = replace(fns.config, model=replace(fns.config.model, dropout=0.0))
+    exact = TrainFns(make_model(fns.model.spec, method, config), config, method)
     compiled, chosen = jax.jit(partial(_terms_and_health, exact, method)), _three(examples)
     width = int(examples.lengths[chosen].sum()) + 2
 
@@ -219,7 +219,7 @@ def _check_loss(
         if not _is_close(whole[steady], apart[name][steady]):
             raise method.mistake(
                 f"the term {name} changes when the same utterances are packed into other rows, so "
-                "it reads neighbours. Sum it with sum_by_utterance, or over labelled pieces."
+                "it reads neighbours. Sum it with sum_by_utterance, or over labelled tokens."
             )
         if not _is_close(whole[steady], np.sum([part[name] for part in parts], 0)[steady]):
             problem = method.mistake(
@@ -235,7 +235,7 @@ def _check_loss(
 
 
 def _terms_and_health(
-    recipe: Recipe,
+    fns: TrainFns,
     method: MethodFile,
     params: Params,
     vocabulary: Vocabulary,
@@ -243,8 +243,8 @@ def _terms_and_health(
     seed: jax.Array,
 ) -> tuple[dict[str, Term], jax.Array]:
     def objective(params: Params) -> tuple[jax.Array, dict[str, Term]]:
-        forward = make_forward(recipe.model, vocabulary)
-        terms = recipe.loss(forward, params, batch, jax.random.key(seed))
+        forward = make_forward(fns.model, vocabulary)
+        terms = fns.loss(forward, params, batch, jax.random.key(seed))
         _check_terms(method, terms)
         return jnp.asarray(sum(t.weight * t.total for t in terms.values()), float), terms
 

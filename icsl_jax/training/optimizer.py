@@ -1,4 +1,4 @@
-"""AdamW. A method's `make_optimizer` replaces `default_optimizer`."""
+"""AdamW and its schedule. A method's `make_optimizer` and `make_schedule` replace them."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -12,6 +12,15 @@ from jaxtyping import Array, Float, Int
 from icsl_jax.config.settings import Settings
 from icsl_jax.data.bio import OUTSIDE
 from icsl_jax.model.spec import NetworkSpec, Params, is_head
+
+SHORTEST_TABLE = 2**16
+"""Runs of up to this many steps have tables of one shape, and so one compiled step."""
+TagParts = Int[np.ndarray, "tags most_parts"]
+"""The numbers of each tag's parts. Rows are filled up with one that is out of range."""
+SLOT_HEAD = ("slot_head.kernel", "slot_head.bias")
+MOST_PARTS = 6
+RATE_FACTOR = 0.5
+"""Several parts move a tag at once, so each moves more slowly."""
 
 
 def default_optimizer(
@@ -56,10 +65,6 @@ def _without_bias_correction(adam: optax.GradientTransformation) -> optax.Gradie
     return optax.GradientTransformation(adam.init, update)
 
 
-SHORTEST_TABLE = 2**16
-"""Runs of up to this many steps have tables of one shape, and so one compiled step."""
-
-
 def default_schedule(config: Settings, steps: int) -> optax.Schedule:
     """A linear warm-up, and then `train.schedule`. As in optax, the first update has count 0."""
     peak, warmup = config.train.learning_rate, max(1, int(config.train.warmup_ratio * steps))
@@ -86,14 +91,6 @@ def from_table(rates: Float[Array, " counts"]) -> optax.Schedule:
     return lambda count: jnp.take(rates, jnp.asarray(count, jnp.int32), mode="clip")
 
 
-TagParts = Int[np.ndarray, "tags most_parts"]
-"""The numbers of each tag's parts. Rows are filled up with one that is out of range."""
-SLOT_HEAD = ("slot_head.kernel", "slot_head.bias")
-MOST_PARTS = 6
-RATE_FACTOR = 0.5
-"""Several parts move a tag at once, so each moves more slowly."""
-
-
 def number_parts(tags: Sequence[str]) -> TagParts:
     numbers: dict[tuple[str, str], int] = {}
     table = np.full((len(tags), MOST_PARTS), len(tags) * MOST_PARTS, np.int32)
@@ -115,7 +112,12 @@ def _parts(tag: str) -> dict[str, str]:
 def through_parts(
     inner: optax.GradientTransformation, parts: TagParts
 ) -> optax.GradientTransformation:
-    """Give `inner` the parts' gradients, and move each tag by what it makes of its parts."""
+    """Let tags learn from those that share a part of their name.
+
+    `B-toloc.city_name` has much in common with `I-toloc.city_name` and `B-fromloc.city_name`. It
+    is as if each part had weights of its own and a tag's were their sum: `inner` gets the parts'
+    gradients, and a tag moves with its parts. The model is the same with or without them.
+    """
 
     def to_parts(array: Float[Array, "... tags"]) -> Float[Array, "... parts"]:
         sums = jnp.zeros((*array.shape[:-1], parts.size), array.dtype)

@@ -12,7 +12,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from icsl_jax.data.batch import Batch
 from icsl_jax.errors import UserError
 from icsl_jax.system.hardware import COMPILER_OPTIONS
-from icsl_jax.training.step import Recipe, State, StepInputs, train_steps
+from icsl_jax.training.step import State, StepInputs, TrainFns, train_steps
 
 AXIS = "devices"
 Tree = TypeVar("Tree")
@@ -66,22 +66,22 @@ def shard(batches: Batch, accumulation: int) -> Batch:
 
 
 def compile_steps(
-    recipe: Recipe, state: State, batches: Batch, inputs: StepInputs, count: int
+    fns: TrainFns, state: State, batches: Batch, inputs: StepInputs, count: int
 ) -> jax.stages.Compiled:
     """`train_steps` for arguments of these shapes. It reuses its input state's memory."""
-    steps = spread(recipe.as_compiled(), tuple(jax.devices()), jax.process_count())
+    steps = parallelize(fns.as_compiled(), tuple(jax.devices()), jax.process_count())
     compiled: jax.stages.Compiled = steps.lower(state, batches, inputs, count).compile(
-        compiler_options(recipe)
+        compiler_options(fns)
     )
     return compiled
 
 
 # JAX keeps what it has traced and compiled for as long as the function lives.
 @lru_cache(maxsize=4)
-def spread(recipe: Recipe, devices: tuple[Any, ...], hosts: int) -> Any:
+def parallelize(fns: TrainFns, devices: tuple[Any, ...], hosts: int) -> Any:
     if len(devices) == 1:
-        return jax.jit(partial(train_steps, recipe, None), donate_argnums=0)
-    steps = partial(train_steps, recipe, AXIS)
+        return jax.jit(partial(train_steps, fns, None), donate_argnums=0)
+    steps = partial(train_steps, fns, AXIS)
     if hosts == 1:
         in_axes = (None, 1, None, None)
         return jax.pmap(
@@ -99,8 +99,8 @@ def spread(recipe: Recipe, devices: tuple[Any, ...], hosts: int) -> Any:
     return jax.jit(mapped, donate_argnums=0)
 
 
-def compiler_options(recipe: Recipe) -> dict[str, Any]:
-    return COMPILER_OPTIONS | (_DETERMINISTIC_OPTIONS if recipe.config.train.deterministic else {})
+def compiler_options(fns: TrainFns) -> dict[str, Any]:
+    return COMPILER_OPTIONS | (_DETERMINISTIC_OPTIONS if fns.config.train.deterministic else {})
 
 
 @contextmanager

@@ -1,9 +1,4 @@
-"""Training only the word embeddings that the data uses.
-
-A row that no batch holds has no gradient, yet AdamW would read and write it on every step, and
-most of a vocabulary is such rows. They keep their pretrained values, without weight decay. Batches
-keep the tokenizer's own ids, so a method's code need not know of this.
-"""
+"""How parameters are held while they train. Saved models see none of this."""
 
 from collections import defaultdict
 from collections.abc import Callable
@@ -19,15 +14,24 @@ from jaxtyping import Array, Float, Int
 from icsl_jax.model.spec import WORD_EMBEDDINGS, Params, is_head
 from icsl_jax.training.optimizer import decay_mask
 
+Tree = TypeVar("Tree")
+
 
 class Vocabulary(NamedTuple):
+    """The word embeddings that the data uses, which alone are trained.
+
+    A row that no batch holds has no gradient, yet AdamW would read and write it on every step, and
+    most of a vocabulary is such rows. They keep their pretrained values, without weight decay.
+    Batches keep the tokenizer's own ids, so a method's code need not know of this.
+    """
+
     rows: Int[np.ndarray, " vocabulary"]
-    """Each piece's row in the table that is trained, or -1."""
+    """Each token's row in the table that is trained, or -1."""
     pretrained: Float[np.ndarray, "vocabulary hidden"] | None
-    """A step needs it only if its loss may bring in other pieces, such as [MASK]."""
+    """A step needs it only if its loss may bring in other tokens, such as [MASK]."""
 
     @classmethod
-    def of(cls, ids: Int[np.ndarray, " pieces"], params: Params) -> "Vocabulary":
+    def of(cls, ids: Int[np.ndarray, " tokens"], params: Params) -> "Vocabulary":
         table = params[WORD_EMBEDDINGS]
         is_used = np.bincount(ids, minlength=len(table)) > 0
         return cls(np.where(is_used, np.cumsum(is_used) - 1, -1).astype(np.int32), table)
@@ -41,8 +45,8 @@ class Vocabulary(NamedTuple):
         return params | {WORD_EMBEDDINGS: table}
 
     def embed(
-        self, params: Params, ids: Int[np.ndarray | Array, "*pieces"]
-    ) -> Float[Array, "*pieces hidden"]:
+        self, params: Params, ids: Int[np.ndarray | Array, "*tokens"]
+    ) -> Float[Array, "*tokens hidden"]:
         """From shrunk parameters."""
         rows = jnp.take(self.rows, ids)
         trained = jnp.take(params[WORD_EMBEDDINGS], rows, axis=0, mode="clip")
@@ -51,12 +55,14 @@ class Vocabulary(NamedTuple):
         return jnp.where(rows[..., None] >= 0, trained, jnp.take(self.pretrained, ids, axis=0))
 
 
-Tree = TypeVar("Tree")
-
-
 @dataclass(frozen=True)
 class Stacks:
-    """A stack goes by its first member's name, so the optimiser treats it as it would that one."""
+    """The encoder's parameters, and their moments, in a few large arrays.
+
+    A GPU launches a kernel for each array that the optimiser updates, and the host spends time on
+    each that it passes to the step. A stack goes by its first member's name, so the optimiser
+    treats it as it would that one. Methods and checkpoints see the members.
+    """
 
     members: tuple[tuple[str, ...], ...] = ()
 

@@ -30,7 +30,9 @@ _OUTSIDE_THE_STEP = (
 
 
 @dataclass(frozen=True)
-class Recipe:
+class TrainFns:
+    """The model, loss, schedule and optimiser: each the method file's, or the built-in one."""
+
     model: JointModel
     config: Settings
     method: MethodFile | None = None
@@ -62,7 +64,8 @@ class Recipe:
         elif count := self.config.train.frozen_layers:
             below = (name for name in params if re.match(r"encoder\.(?!layer_)", name))
             frozen = (*below, *(f"encoder.layer_{i}." for i in range(count)))
-        frozen += (TRANSITIONS,) * (self.model.spec.slot_head == "bigram")
+        if self.model.spec.slot_head == "bigram":
+            frozen += (TRANSITIONS,)
         return {name: array for name, array in params.items() if not name.startswith(frozen)}
 
     def initial_optimizer_state(self, params: Params, rates: np.ndarray) -> optax.OptState:
@@ -81,7 +84,7 @@ class Recipe:
         names = () if self.method else _HYPERPARAMETERS
         return {name: getattr(self.config.train, name) for name in names}
 
-    def as_compiled(self) -> "Recipe":
+    def as_compiled(self) -> "TrainFns":
         """Without what the built-in step ignores or takes as an argument, so that runs share it."""
         if self.method:
             return self
@@ -90,7 +93,7 @@ class Recipe:
         config = replace(blank.config, seed=0, data=DataSettings(), distil=DistilSettings())
         return replace(self, config=config)
 
-    def with_hyperparameters(self, values: dict[str, Any]) -> "Recipe":
+    def with_hyperparameters(self, values: dict[str, Any]) -> "TrainFns":
         train = replace(self.config.train, **values)
         return replace(self, config=replace(self.config, train=train))
 
@@ -121,20 +124,20 @@ class StepInputs(NamedTuple):
 
 
 def train_step(
-    recipe: Recipe, axis: str | None, state: State, microbatches: Batch, inputs: StepInputs
+    fns: TrainFns, axis: str | None, state: State, microbatches: Batch, inputs: StepInputs
 ) -> tuple[State, Losses]:
     """`microbatches` is this device's shard, with a first axis over which gradients accumulate."""
     seed, learning_rates, hyperparameters, vocabulary = inputs.constants
-    recipe = recipe.with_hyperparameters(hyperparameters)
-    forward, trainable = make_forward(recipe.model, vocabulary), recipe.trainable(state.params)
+    fns = fns.with_hyperparameters(hyperparameters)
+    forward, trainable = make_forward(fns.model, vocabulary), fns.trainable(state.params)
     key = jax.random.fold_in(jax.random.key(seed), inputs.step)
     if axis is not None:
         key = jax.random.fold_in(key, jax.lax.axis_index(axis))
 
     def terms(trainable: Params, index: Array | int) -> dict[str, Term]:
         batch = jax.tree.map(lambda array: array[index], microbatches)
-        params = recipe.stacks.unstack(state.params | trainable)
-        return recipe.loss(forward, params, batch, jax.random.fold_in(key, index))
+        params = fns.stacks.unstack(state.params | trainable)
+        return fns.loss(forward, params, batch, jax.random.fold_in(key, index))
 
     def over_update(of_microbatch: Callable[[Array | int], Any]) -> Any:
         total = _accumulate(of_microbatch, len(microbatches.ids))
@@ -155,16 +158,14 @@ def train_step(
         return jnp.asarray(sum(losses[name] * found[name].weight for name in found)), losses
 
     gradients, losses = over_update(lambda i: jax.grad(objective, has_aux=True)(trainable, i))
-    if clip_norm := recipe.config.train.clip_norm:
+    if clip_norm := fns.config.train.clip_norm:
         gradients, _ = optax.clip_by_global_norm(clip_norm).update(gradients, optax.EmptyState())
-    updates, moments = recipe.optimizer(learning_rates).update(
-        gradients, state.optimizer, trainable
-    )
+    updates, moments = fns.optimizer(learning_rates).update(gradients, state.optimizer, trainable)
     return State(state.params | optax.apply_updates(trainable, updates), moments), losses
 
 
 def train_steps(
-    recipe: Recipe,
+    fns: TrainFns,
     axis: str | None,
     state: State,
     batches: Batch,
@@ -175,7 +176,7 @@ def train_steps(
 
     The count is an argument, so one program serves a run however its steps fall into calls.
     """
-    one_step, room = jax.jit(partial(train_step, recipe, axis)), len(batches.ids)
+    one_step, capacity = jax.jit(partial(train_step, fns, axis)), len(batches.ids)
 
     def step_at(index: Array | int, state: State) -> tuple[State, Losses]:
         microbatches, counts = jax.tree.map(lambda array: array[index], (batches, inputs.counts))
@@ -187,11 +188,13 @@ def train_steps(
         state, losses = step_at(index, carried[0])
         return state, {name: carried[1][name].at[index].set(losses[name]) for name in losses}
 
-    if room == 1:
+    if capacity == 1:
         state, losses = step_at(0, state)
         return state, jax.tree.map(jnp.atleast_1d, losses)
     terms = jax.eval_shape(step_at, 0, state)[1]
-    return jax.lax.fori_loop(0, count, advance, (state, {name: jnp.zeros(room) for name in terms}))
+    return jax.lax.fori_loop(
+        0, count, advance, (state, {name: jnp.zeros(capacity) for name in terms})
+    )
 
 
 def make_forward(model: JointModel, vocabulary: Vocabulary) -> Forward:

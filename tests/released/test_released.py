@@ -1,4 +1,4 @@
-"""What the released commit stored still opens, resumes and gives the same results."""
+"""What each released commit stored still opens, resumes and gives the same results."""
 
 import json
 import shutil
@@ -10,19 +10,39 @@ from safetensors.numpy import load_file
 
 import icsl_jax
 from icsl_jax import UserError
-from icsl_jax.storage import identity
+from icsl_jax.config.settings import KEYS, make_settings
+from icsl_jax.storage import identity, migrations
+from icsl_jax.storage.run_folder import RunFolder
+from icsl_jax.training.resolve import resolve_config
 from tests import commands
 
-STORED = Path(__file__).with_name("dc86e1d")
+FORMAT_1, FORMAT_2, FORMAT_3 = "dc86e1d", "403934c", "edd06e3"
+STORED = Path(__file__).with_name(FORMAT_1)
 ABOUT = json.loads((STORED / "about.json").read_text())
 CONFIG, WORKDIR = ABOUT["config"], Path(ABOUT["default_workdir"])
 FEW = json.loads((STORED / "few.json").read_text())
+later = pytest.mark.parametrize("commit", [FORMAT_2, FORMAT_3])
+every = pytest.mark.parametrize("commit", [FORMAT_1, FORMAT_2, FORMAT_3])
+
+
+@pytest.fixture
+def commit():
+    return FORMAT_1
 
 
 @pytest.fixture(autouse=True)
-def _in_a_copy(tmp_path, monkeypatch):
-    monkeypatch.chdir(shutil.copytree(STORED, tmp_path / "copy"))
+def _in_a_copy(commit, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(STORED.with_name(commit), tmp_path / "copy"))
+    for shared in ("encoder", "data"):
+        shutil.copytree(STORED / shared, shared, dirs_exist_ok=True)
+    shutil.copy(STORED / "few.yml", "few.yml")
     Path("runs").mkdir()
+
+
+def about(name):
+    """The command that wrote a run, and the folder that it chose."""
+    found = json.loads(Path("about.json").read_text())
+    return found.get(name) or {"few_half": FEW, "finished": ABOUT}[name]
 
 
 def assert_alike(actual, expected, **tolerance):
@@ -40,19 +60,26 @@ def assert_alike(actual, expected, **tolerance):
 
 
 def assert_same_log(path, stored):
-    assert_alike(*map(commands.read_json_lines, (path, STORED / stored)), rel=1e-3)
+    assert_alike(*map(commands.read_json_lines, (path, Path(stored))), rel=1e-3)
 
 
 def assert_predicts(icsl, model, data, stored, tolerance=3e-4):
-    out, _ = icsl("predict", model, "--input", data, "--json")
-    expected = commands.read_json_lines(STORED / stored)
+    out, _ = icsl("predict", model, "--input", data, "--json", "--trust-code")
+    expected = commands.read_json_lines(Path(stored))
     assert_alike([json.loads(line) for line in out.splitlines()], expected, abs=tolerance)
 
 
-@pytest.mark.parametrize("model", ["finished", "crf", "int8"])
+@pytest.mark.parametrize(
+    ("commit", "model"),
+    [
+        *((FORMAT_1, model) for model in ("finished", "crf", "int8")),
+        *((c, m) for c in (FORMAT_2, FORMAT_3) for m in ("finished", "few", "own_heads", "int8")),
+    ],
+)
 def test_a_model_gives_its_stored_predictions(icsl, model):
+    texts = "few.yml" if model == "few" else "data/test.jsonl"
     tolerance = 0.01 if model == "int8" else 3e-4
-    assert_predicts(icsl, model, "data/test.jsonl", f"{model}.predictions.jsonl", tolerance)
+    assert_predicts(icsl, model, texts, f"{model}.predictions.jsonl", tolerance)
 
 
 @pytest.mark.parametrize("model", ["finished", "int8", ["finished", "crf"]])
@@ -66,37 +93,63 @@ def test_a_models_scope_is_still_its_top_probability(model):
     ("changes", "log"), [({}, "finished/log.jsonl"), (ABOUT["crf"], "crf.log.jsonl")]
 )
 def test_training_gives_the_released_curve_with_dropout_on(changes, log):
-    icsl_jax.train(CONFIG | changes, "new")
+    chosen = {
+        "model.intent_head": "linear",
+        "model.slot_head": "softmax",
+        "train.intent_names": False,
+    }
+    icsl_jax.train(CONFIG | chosen | changes, "new")
     assert_same_log(Path("new/log.jsonl"), log)
-    # The released commit would take its threshold for one on the top probability.
-    for name in ("config.json", "model/icsl.json"):
-        assert json.loads(Path("new", name).read_text())["format_version"] == 3
 
 
-def test_a_finished_run_is_found_by_its_name_and_only_read(caplog):
-    Path("finished").rename(WORKDIR)
-    assert icsl_jax.train(CONFIG) == json.loads((STORED / "finished/metrics.json").read_text())
-    assert list(Path("runs").iterdir()) == [WORKDIR]
+@pytest.mark.parametrize("commit", [FORMAT_3])
+def test_a_new_run_with_no_settings_gives_the_released_log_and_model(icsl):
+    icsl_jax.train(FEW["config"], "new")
+    assert_same_log(Path("new/log.jsonl"), "few.log.jsonl")
+    assert_predicts(icsl, "new", "few.yml", "few.predictions.jsonl", 2e-3)
+
+
+@every
+def test_a_finished_run_is_found_by_its_command_and_only_read(icsl, caplog):
+    config, run = about("finished")["config"], Path(about("finished")["default_workdir"])
+    Path("finished").rename(run)
+    before = {path: path.read_bytes() for path in run.rglob("*") if path.is_file()}
+    metrics = json.loads(before[run / "metrics.json"])
+    assert icsl_jax.train(config) == icsl_jax.train(workdir=run) == metrics
+    assert {path: path.read_bytes() for path in Path("runs").rglob("*") if path.is_file()} == before
     assert "source of icsl_jax has changed" in caplog.text
     with pytest.raises(UserError, match=r"train\.clip_norm: 0\.0 there, 1\.0 now"):
-        icsl_jax.train(CONFIG | {"train.clip_norm": 1}, WORKDIR)
+        icsl_jax.train(config | {"train.clip_norm": 1}, run)
+    (listed,) = json.loads(icsl("runs", "--json")[0])
+    assert (listed["state"], listed["test"]) == ("finished", metrics["test"])
+    RunFolder(run).check_can_clear(make_settings(config).train)
 
 
-def test_a_finished_run_takes_a_new_test_set_and_prints_without_the_later_scores(icsl):
-    stored = json.loads((STORED / "finished/metrics.json").read_text())
-    out, _ = icsl(*commands.train_arguments(CONFIG, "finished"), "--test", "again=data/test.jsonl")
+@every
+@pytest.mark.parametrize("left_out", ["train.epochs", "train.learning_rate", "train.batch_size"])
+def test_a_run_is_not_taken_for_that_of_another_command(left_out):
+    config, run = about("finished")["config"], Path(about("finished")["default_workdir"])
+    Path("finished").rename(run)
+    assert resolve_config({k: v for k, v in config.items() if k != left_out}).folder.path != run
+
+
+@every
+def test_a_finished_run_takes_a_new_test_set_and_keeps_a_copy_of_its_report(icsl):
+    stored = json.loads(Path("finished/metrics.json").read_text())
+    report = Path("finished/report.html").read_bytes()
+    out, err = icsl("train", "--workdir", "finished", "--test", "again=data/test.jsonl")
     assert out.split()[:3] == ["dev", "test", "again"]
     metrics = json.loads(Path("finished/metrics.json").read_text())
     assert metrics.items() > stored.items()
     assert_alike(metrics["tests"]["again"], stored["test"], abs=1e-3)
+    assert Path("finished/replaced/report.html").read_bytes() == report
+    assert "finished/replaced/report.html" in err
 
 
-def test_a_new_key_or_section_changes_neither_the_name_nor_the_run(monkeypatch):
-    stored = json.loads(Path("finished/config.json").read_text())
-    before = identity.recipe(stored)
-    monkeypatch.setattr(identity, "_DEFAULTS", identity._DEFAULTS | {"new.key": 3})
-    assert identity.recipe(stored) == identity.recipe(stored | {"new": {"key": 3}}) == before
-    assert identity.recipe(stored | {"new": {"key": 4}}) == before | {"new.key": 4}
+def test_an_earlier_run_gets_a_value_for_every_key():
+    """A new key needs its literal in the migrations: the value that those runs trained with."""
+    config = migrations.upgrade_run(json.loads(Path("finished/config.json").read_text()))
+    assert identity.settings_of(config).keys() == KEYS.keys() - {"data.tests"}
 
 
 def test_a_half_finished_run_is_found_and_resumes_to_the_released_result():
@@ -113,17 +166,28 @@ def test_a_half_finished_run_is_found_and_resumes_to_the_released_result():
     assert len(json.loads((WORKDIR / "config.json").read_text())["sources"]) == 2
 
 
-@pytest.mark.parametrize("workdir", [None, "mine"])
-def test_a_run_with_no_settings_goes_on_with_those_that_it_chose(icsl, workdir):
-    run = Path("few_half").rename(workdir or FEW["default_workdir"])
+@every
+@pytest.mark.parametrize("way", ["command", "command and folder", "folder"])
+def test_a_run_with_no_settings_goes_on_with_those_that_it_chose(icsl, way):
+    run = Path("few_half").rename(
+        about("few_half")["default_workdir"] if way == "command" else "mine"
+    )
+    arguments = (None if way == "folder" else FEW["config"], None if way == "command" else run)
     steps = []
-    metrics = icsl_jax.train(FEW["config"], workdir, on_progress=lambda at: steps.append(at.step))
-    assert (steps[0], metrics["train"]["utterances"], metrics["dev"]["n"]) == (21, 12, 3)
+    metrics = icsl_jax.train(*arguments, on_progress=lambda progress: steps.append(progress.step))
+    assert steps[0] == 21
     assert_same_log(run / "log.jsonl", "few.log.jsonl")
     assert_predicts(icsl, run, "few.yml", "few.predictions.jsonl", 2e-3)
-    assert icsl_jax.train(FEW["config"], workdir) == metrics
-    assert list(Path("runs").iterdir()) == [run] * (workdir is None)
-    assert icsl_jax.train(FEW["config"] | {"seed": 1})["train"]["utterances"] == 15
+    assert icsl_jax.train(*arguments) == metrics
+    assert list(Path("runs").iterdir()) == ([run] if way == "command" else [])
+    assert resolve_config(FEW["config"] | {"seed": 1}).settings.model.intent_head == "cosine"
+
+
+@later
+def test_a_run_with_its_own_heads_resumes_from_its_stored_method(icsl):
+    assert "step 130 of 144" in icsl("train", "--workdir", "own_heads_half", "--trust-code")[1]
+    assert_same_log(Path("own_heads_half/log.jsonl"), "own_heads.log.jsonl")
+    assert_predicts(icsl, "own_heads_half", "data/test.jsonl", "own_heads.predictions.jsonl", 2e-3)
 
 
 def test_the_folds_that_follow_a_released_one_are_trained_alike(icsl):
@@ -136,7 +200,7 @@ def test_the_folds_that_follow_a_released_one_are_trained_alike(icsl):
     icsl(*arguments, "--config.train.max_steps=1", "--config.train.epochs=1")
     second = json.loads(Path("folds/fold-2/config.json").read_text())
     assert (second["model"]["intent_head"], second["data"]["dev_share"]) == ("linear", 0.1)
-    assert second["format_version"] < 3
+    assert (second["uses_lookups"], second["scope_rule"]) == (False, "top_probability")
 
 
 @pytest.mark.parametrize("damage", [Path.unlink, lambda log: log.write_bytes(b"\0" * 4096 + b"\n")])
@@ -146,12 +210,44 @@ def test_a_half_finished_run_without_its_log_gets_one_message(damage):
         icsl_jax.train(CONFIG, "half")
 
 
-def test_a_finished_runs_model_is_rebuilt_exported_and_compared(icsl):
+@every
+def test_a_finished_runs_model_is_rebuilt_exported_and_compared(icsl, commit):
+    stored = STORED.with_name(commit) / "finished"
     shutil.rmtree("finished/model")
-    icsl_jax.train(CONFIG, "finished")
-    ours, theirs = (load_file(run / "finished/model/model.safetensors") for run in (Path(), STORED))
+    icsl_jax.train(workdir="finished")
+    ours, theirs = (
+        load_file(run / "model/model.safetensors") for run in (Path("finished"), stored)
+    )
     np.testing.assert_equal(ours, theirs)
     assert_predicts(icsl, "finished", "data/test.jsonl", "finished.predictions.jsonl")
-    icsl("export", "finished", "int8", "--int8")
-    found = json.loads(icsl("compare", "finished", STORED / "finished", "--json")[0])
-    assert found["slot_f1"]["difference"] == 0
+    icsl("export", "finished", "new", "--int8")
+    assert_predicts(icsl, "new", "data/test.jsonl", "int8.predictions.jsonl", 0.01)
+    assert (
+        json.loads(icsl("compare", "finished", stored, "--json")[0])["slot_f1"]["difference"] == 0
+    )
+
+
+@every
+def test_exporting_over_an_export_loses_no_edit(icsl):
+    description = Path("int8/icsl.json").read_text()
+    Path("int8/icsl.json").write_text(description.replace('"threshold": 0.', '"threshold": 0.01'))
+    assert "reset the threshold" in icsl("export", "finished", "int8", status=2)[1]
+    Path("int8/icsl.json").write_text(description)
+    Path("int8/README.md").write_text("mine")
+    assert "int8.replaced/README.md" in icsl("export", "finished", "int8")[1]
+    assert Path("int8.replaced/README.md").read_text() == "mine"
+
+
+@pytest.mark.parametrize("commit", [FORMAT_3])
+def test_a_finished_study_gives_its_tables_again_without_training(icsl):
+    tables = {path: path.read_bytes() for path in Path("study").glob("*table.*")}
+    stored = json.loads(Path("study/results.json").read_text())
+    Path("study/table.md").write_text("mine")
+    out, err = icsl("study", "study.toml", "--workdir", "cells", "--json")
+    assert "Started" not in err
+    assert_alike(json.loads(out), stored, rel=1e-9)
+    assert Path("study/replaced/table.md").read_text() == "mine"
+    del tables[Path("study/table.csv")]  # Its last digits are the machine's.
+    assert {path: path.read_bytes() for path in tables} == tables
+    found = icsl_jax.compare("cells/base", "cells/crf")["slot_f1"]
+    assert_alike(stored["variants"]["CRF"]["against_base"]["slot_f1"], found, rel=1e-9)

@@ -16,13 +16,14 @@ def render(trained, tmp_path):
     )
 
     def write(gold, predicted):
-        pages.write_run_report(
-            tmp_path / "report.html",
+        page = pages.run_report(
+            "run",
             settings,
             metrics | {"dev": compute_scores(gold, predicted)},
             commands.read_json_lines(trained / "log.jsonl"),
             {"dev": analyse(gold, predicted, set())},
         )
+        (tmp_path / "report.html").write_text(page, encoding="utf-8")
         return tmp_path / "report.html"
 
     return write

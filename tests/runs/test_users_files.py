@@ -9,6 +9,7 @@ import pytest
 import icsl_jax
 from icsl_jax import UserError
 from icsl_jax.config.settings import make_settings
+from icsl_jax.storage.manifest import Manifest
 from icsl_jax.storage.run_folder import RunFolder
 from tests import commands
 
@@ -62,7 +63,7 @@ def test_tensorboard_cannot_be_turned_on_over_a_users_folder_on_resuming(config,
     assert mine.exists()
 
 
-@pytest.mark.parametrize("suffix", [".icsl", ""], ids=["today's", "the first release's"])
+@pytest.mark.parametrize("suffix", [".icsl", ""], ids=["marked", "format 1"])
 def test_resuming_replaces_only_the_runs_own_events(config, stopped, suffix):
     (written,) = stopped.glob("tensorboard/*")
     old = written.rename(written.with_name(f"events.out.tfevents.1.host{suffix}"))
@@ -102,20 +103,50 @@ def test_a_users_config_is_not_taken_for_a_runs(config, tmp_path, content):
         icsl_jax.train(config, tmp_path)
 
 
-def test_the_first_releases_runs_hold_nothing_foreign(config):
-    for name in ("finished", "half"):
-        run = RunFolder(commands.ROOT / "tests/released/dc86e1d" / name)
-        assert run.exists()
-        run.check_can_clear(make_settings(config).train)
+@pytest.mark.parametrize("name", ["report.html", "model/README.md", "model/icsl.json"])
+def test_an_edit_is_neither_overwritten_nor_deleted(exact_config, exact_run, tmp_path, name):
+    run = RunFolder(shutil.copytree(exact_run, tmp_path / "run"))
+    edited = put(run.path / name, (run.path / name).read_text("utf-8") + "\n")
+    before = edited.read_bytes()
+    with pytest.raises(UserError, match=f"{edited} would be deleted, with your edits"):
+        run.check_can_clear(make_settings(exact_config).train)
+    run.metrics.unlink()
+    with pytest.raises(UserError, match=f"{edited} would be overwritten, with your edits"):
+        icsl_jax.train(exact_config, run.path)
+    assert edited.read_bytes() == before
 
 
-def test_folds_replace_only_their_own_metrics(icsl, config, trained, tmp_path, monkeypatch):
-    run = RunFolder(trained)
-    monkeypatch.setattr("icsl_jax.training.folds.run", lambda *_, **__: (run, run.read_metrics()))
+def test_a_rebuilt_model_keeps_its_edited_threshold_and_card(exact_config, exact_run, tmp_path):
+    run = shutil.copytree(exact_run, tmp_path / "run")
+    description = json.loads((run / "model/icsl.json").read_text())
+    description["calibration"]["threshold"] = 0.123
+    put(run / "model/icsl.json", json.dumps(description))
+    card = put(run / "model/README.md", "mine")
+    (run / "model/model.safetensors").unlink()
+    icsl_jax.train(exact_config, run)
+    assert (icsl_jax.load(run).spec.calibration.threshold, card.read_text()) == (0.123, "mine")
+
+
+def test_a_write_that_is_cut_off_leaves_the_old_file_ours(tmp_path):
+    manifest, path = Manifest(tmp_path), tmp_path / "table.md"
+    manifest.write({path: b"old"}, "")
+    manifest.record({path: b"new"})
+    manifest.write({path: b"newer"}, "")
+    assert path.read_bytes() == b"newer"
+    path.write_bytes(b"new")
+    with pytest.raises(UserError, match="with your edits"):
+        manifest.write({path: b"newest"}, "")
+
+
+def test_folds_replace_only_their_own_metrics(icsl, config, tmp_path):
     arguments = [*commands.train_arguments(config, tmp_path), "--folds", 2]
     mine = put(tmp_path / "metrics.json", '{"test": {"f1": 1}, "folds": []}')
     assert f"{mine} would be overwritten" in icsl(*arguments, status=2)[1]
     assert json.loads(mine.read_text())["test"] == {"f1": 1}
     mine.unlink()
-    assert icsl(*arguments)[0] == icsl(*arguments)[0]
+    printed = icsl(*arguments)[0]
     assert len(json.loads(mine.read_text())["folds"]) == 2
+    second = commands.results(tmp_path / "fold-2")
+    shutil.rmtree(tmp_path / "fold-2")
+    assert icsl("train", "--workdir", tmp_path)[0] == icsl(*arguments)[0] == printed
+    assert commands.results(tmp_path / "fold-2") == second

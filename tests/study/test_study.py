@@ -4,7 +4,6 @@ import shutil
 import signal
 from dataclasses import asdict
 from functools import partial
-from pathlib import Path
 
 import pytest
 from filelock import FileLock
@@ -14,6 +13,7 @@ from experiments import systems_table
 from icsl_jax import UserError
 from icsl_jax.metrics.scores import TITLES
 from icsl_jax.storage.identity import recipe
+from icsl_jax.storage.manifest import MANIFEST
 from icsl_jax.study import paper_table, tables
 from icsl_jax.study.design import read_study
 from icsl_jax.study.outputs import check_outputs
@@ -125,30 +125,26 @@ def test_an_edited_study_does_not_reuse_stale_runs(icsl, finished, tmp_path):
 
 
 @pytest.mark.parametrize("name", [*(f"study/{name}" for name in OUTPUTS), "runs/report.html"])
-def test_a_users_file_among_the_outputs_is_refused_before_any_cell_runs(
-    icsl, finished, tmp_path, name
+@pytest.mark.parametrize("is_edit", [False, True])
+def test_a_users_file_or_edit_among_the_outputs_is_refused_before_any_cell_runs(
+    icsl, finished, tmp_path, name, is_edit
 ):
     path = write_study(tmp_path, 'config = "demo"\nseeds = [0]')
     ours = shutil.copytree(finished[0] / "study", tmp_path / "study")
-    assert sorted(each.name for each in ours.iterdir()) == sorted(OUTPUTS)
+    assert sorted(each.name for each in ours.iterdir()) == sorted([*OUTPUTS, MANIFEST])
     (tmp_path / "runs").mkdir()
-    shutil.copy(finished[0] / "runs/report.html", tmp_path / "runs")
+    for each in ("report.html", MANIFEST):
+        shutil.copy(finished[0] / "runs" / each, tmp_path / "runs")
     check_outputs(ours, tmp_path / "runs/report.html")
+    if not is_edit:
+        for each in list((tmp_path / name).parent.iterdir()):
+            each.unlink()
     (tmp_path / name).write_text('{"mine": 1}')
     err = icsl("study", path, "--workdir", tmp_path / "runs", status=2)[1]
     assert f"{tmp_path / name} would be overwritten" in err
+    assert ("with your edits" in err) == is_edit
     assert (tmp_path / name).read_text() == '{"mine": 1}'
     assert not (tmp_path / "runs/base").exists()
-
-
-def test_the_outputs_of_earlier_releases_are_known_as_ours(tmp_path):
-    report = shutil.copy(commands.ROOT / "tests/released/dc86e1d/finished/report.html", tmp_path)
-    for stored in EXPERIMENTS.glob("*/table.md"):
-        check_outputs(stored.parent, Path(report))
-    # Such a plot has no mark of its own, so it is ours only beside our results.
-    shutil.copy(EXPERIMENTS / "atis/plot.png", tmp_path)
-    with pytest.raises(UserError, match=r"plot\.png would be overwritten"):
-        check_outputs(tmp_path, Path(report))
 
 
 def test_a_study_does_not_replace_a_single_runs_report(icsl, trained, tmp_path):

@@ -1,13 +1,14 @@
 """The settings that are chosen for the keys that a config leaves out."""
 
+from dataclasses import asdict
+
 import pytest
 
-from icsl_jax import Utterance
-from icsl_jax.config.settings import make_settings
+from icsl_jax import UserError, Utterance
+from icsl_jax.config.settings import flatten, make_settings
 from icsl_jax.data.splits import Splits
-from icsl_jax.system.clock import Clock
 from icsl_jax.training import auto_settings
-from icsl_jax.training.inputs import read_inputs
+from icsl_jax.training.resolve import resolve_config
 from tests import tiny
 
 
@@ -21,7 +22,7 @@ def lines(intents, shots):
 
 
 def inputs(data, config=None):
-    return read_inputs(config or {}, Clock(), data)
+    return resolve_config(config, "no-run-is-here", data)
 
 
 def test_settings_follow_the_size_of_the_data_but_not_over_the_user(caplog):
@@ -47,17 +48,11 @@ def test_a_wide_encoder_gets_a_lower_rate(tmp_path):
         (lines("abc", 200), {}, "linear", 60),
         (lines("abc", 200), {"data.shots": 5}, "cosine", 60),
         (lines("abc", 10), {"data.dev_share": 0.2}, "cosine", 6),
-        (lines("abc", 10), {"train.keep": "best"}, "cosine", 3),
-        (lines("abc", 10), {"train.patience": 2}, "cosine", 3),
-        (lines("abc", 10), {"model.intent_head": "linear"}, "linear", 3),
-        (lines("abc", 10), {"model.pooling": "first"}, "linear", 3),
-        (lines("abc", 10), {"train.epochs": 9}, "cosine", 0),
-        (lines("abc", 10), {"train.epochs": 9, "train.learning_rate": 1e-4}, "linear", 3),
         (lines("abc", 10), {"data.intent_policy": "multi"}, "linear", 3),
         (lines("abc", 10), {"model.system": "intent_gating"}, "linear", 3),
     ],
 )
-def test_few_lines_get_the_cosine_head_and_dev_is_held_out_if_it_can_be_spared_or_is_needed(
+def test_few_lines_get_the_cosine_head_and_dev_is_held_out_if_it_can_be_spared(
     data, config, head, dev
 ):
     found = inputs(data, config)
@@ -69,3 +64,29 @@ def test_slots_from_little_data_get_counted_transitions():
         inputs(data).settings.model.slot_head for data in (tiny.utterances(50), lines("ab", 9))
     ]
     assert heads == ["bigram", "softmax"]
+
+
+@pytest.mark.parametrize("data", [lines("abc", 10), tiny.utterances(50), lines("abc", 1000)])
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"train.epochs": 9, "train.learning_rate": 1e-4},
+        {"train.learning_rate": 1e-4},
+        {"model.intent_head": "linear"},
+        {"model.pooling": "first"},
+        {"model.slot_head": "crf"},
+        {"data.dev_share": 0.5},
+        {"data.dev_share": 0.1, "train.keep": "best", "train.patience": 2},
+    ],
+    ids=",".join,
+)
+def test_setting_a_key_changes_that_key_alone(tmp_path, data, keys):
+    wide = {"model.encoder": str(tiny.write_encoder(tmp_path, hidden_size=768))}
+    plain, changed = (flatten(asdict(inputs(data, wide | each).settings)) for each in ({}, keys))
+    assert changed == plain | keys
+
+
+@pytest.mark.parametrize("keys", [{"train.keep": "best"}, {"train.patience": 2}])
+def test_a_key_that_needs_dev_asks_for_it_where_none_is_held_out(keys):
+    with pytest.raises(UserError, match=r"needs a dev set.*data\.dev_share=0\.1"):
+        inputs(lines("abc", 10), keys)

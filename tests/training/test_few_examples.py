@@ -12,7 +12,7 @@ import icsl_jax
 from icsl_jax import UserError, Utterance
 from icsl_jax.confidence import calibrate
 from icsl_jax.data.labels import phrases
-from icsl_jax.training.preview import describes_its_lines
+from icsl_jax.training.initialization import describes_its_examples
 from tests import commands, tiny
 
 
@@ -122,17 +122,17 @@ def test_names_become_phrases(names, expected):
 
 def test_a_name_is_trusted_if_it_is_near_its_lines_and_most_others_are_too():
     means, owners = np.eye(5), np.arange(5)
-    assert describes_its_lines(means[[0, 1, 2, 4, 3]], owners, means).tolist() == [1, 1, 1, 0, 0]
-    assert not describes_its_lines(means[[0, 1, 3, 4, 2]], owners, means).any()
+    assert describes_its_examples(means[[0, 1, 2, 4, 3]], owners, means).tolist() == [1, 1, 1, 0, 0]
+    assert not describes_its_examples(means[[0, 1, 3, 4, 2]], owners, means).any()
 
 
 def test_the_less_the_lines_foretell_each_other_the_less_sure_the_model():
     intents = np.arange(200) % 4
     right, wrong = np.eye(4)[intents], np.eye(4)[(intents + 1) % 4]
     half = np.concatenate([right[:100], wrong[100:]])
-    sure, unsure = (calibrate.temperature(each, intents) for each in (right, half))
+    sure, unsure = (calibrate.left_out_temperature(each, intents) for each in (right, half))
     assert (sure, unsure) == pytest.approx((0.71, 1.42), rel=0.02)
-    assert calibrate.temperature(wrong[:4], intents[:4]) == pytest.approx(1)
+    assert calibrate.left_out_temperature(wrong[:4], intents[:4]) == pytest.approx(1)
 
 
 def test_the_cosine_head_refuses_sets(config):

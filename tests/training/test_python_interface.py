@@ -11,7 +11,7 @@ import pytest
 import icsl_jax
 from icsl_jax import Slot, UserError, Utterance
 from icsl_jax.storage.model_folder import read_weights
-from icsl_jax.training import finish
+from icsl_jax.training.run import Run
 from tests import commands, tiny
 
 
@@ -72,7 +72,7 @@ def test_on_log_stops_a_run_which_then_finishes(config, tmp_path, monkeypatch, a
     monkeypatch.setattr("icsl_jax.training.train.steps_per_call", lambda *_: room)
     config = config | {"train.epochs": 5, "train.keep": "last"}
     with monkeypatch.context() as killed, pytest.raises(ZeroDivisionError):
-        killed.setattr(finish, "finish", lambda *_: 1 / 0)
+        killed.setattr(Run, "finish", lambda *_: 1 / 0)
         icsl_jax.train(config, tmp_path, on_log=lambda line: asks.items() <= line.items())
     metrics = icsl_jax.train(config, tmp_path)
     last = commands.read_json_lines(tmp_path / "log.jsonl")[-1]

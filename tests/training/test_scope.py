@@ -12,7 +12,7 @@ from sklearn.covariance import shrunk_covariance
 import icsl_jax
 from icsl_jax import UserError, Utterance
 from icsl_jax.confidence import calibrate
-from icsl_jax.confidence.calibrate import fit_scope_confidence, reach_of
+from icsl_jax.confidence.calibrate import fit_scope_confidence, train_radius
 from icsl_jax.confidence.calibration import Calibration
 from icsl_jax.confidence.scope import CONTRAST, SHRINKAGE, Scope, with_length
 from tests import commands, tiny
@@ -67,8 +67,8 @@ def test_lines_that_are_left_out_lie_as_far_as_new_ones():
     features, groups = gaussians(30, 0)
     scope = Scope.fit(features, groups)
     new, own = (np.median(scope.distances(each)) for each in (gaussians(900, 1)[0], features))
-    assert abs(calibrate.distances(features, groups)[0] - new) < abs(own - new)
-    assert calibrate.distances(features[:3], groups[:3]) is None
+    assert abs(calibrate.left_out_distances(features, groups)[0] - new) < abs(own - new)
+    assert calibrate.left_out_distances(features[:3], groups[:3]) is None
 
 
 def test_with_examples_the_confidence_is_the_chance_by_bayes():
@@ -93,7 +93,7 @@ def test_a_kind_of_line_that_dev_lacks_is_kept_unless_examples_say_otherwise(out
     chance = np.random.default_rng(0)
     train = np.r_[chance.normal(4, 0.1, 80), np.full(20, 5.0)]
     dev = chance.normal([4] * 40 + [5] * outside, 0.1)
-    fitted = fit_scope_confidence(Calibration(), dev, dev > 4.5, 0.1, reach_of(train))
+    fitted = fit_scope_confidence(Calibration(), dev, dev > 4.5, 0.1, train_radius(train))
     assert (fitted.of_distance(5.0) > 0.5) == (not outside)
     assert fitted.of_distance(5.5) < 0.5
 

@@ -18,7 +18,7 @@ from icsl_jax.model.joint import apply, new_param, param_shapes
 from icsl_jax.model.spec import Architecture
 from icsl_jax.training.loss import Term, default_loss, joint_loss
 from icsl_jax.training.param_layout import Vocabulary
-from icsl_jax.training.step import Constants, Recipe, State, StepInputs, make_forward, train_step
+from icsl_jax.training.step import Constants, State, StepInputs, TrainFns, make_forward, train_step
 from tests import tiny
 from tests.networks import model_of
 
@@ -41,26 +41,24 @@ RATES = np.full(4, 0.1, np.float32)
 
 def recipe_of(model=MODEL, hooks=None, **keys):
     config = make_settings({"train": {"adam_epsilon": 1, "head_rate_factor": 1} | keys})
-    return Recipe(model, config, hooks and MethodFile(Path("mine.py"), b"", hooks))
+    return TrainFns(model, config, hooks and MethodFile(Path("mine.py"), b"", hooks))
 
 
 @cache
-def compiled(recipe):
+def compiled(fns):
     """Under `vmap`, which gives the step the same named axis as `pmap` does."""
-    step = partial(train_step, recipe, "devices")
+    step = partial(train_step, fns, "devices")
     return jax.jit(jax.vmap(step, (None, 0, None), None, axis_name="devices"))
 
 
-def step_over(recipe, devices=1, accumulation=1, batch=BATCH, **hyperparameters):
+def step_over(fns, devices=1, accumulation=1, batch=BATCH, **hyperparameters):
     parts = jax.tree.map(
         lambda array: array.reshape(devices, accumulation, -1, array.shape[-1]), batch
     )
-    state = State(PARAMS, recipe.initial_optimizer_state(PARAMS, RATES))
-    constants = Constants(
-        np.uint32(0), RATES, recipe.hyperparameters() | hyperparameters, VOCABULARY
-    )
-    inputs = StepInputs(1, None if recipe.replaces("loss") else COUNTS, constants)
-    return compiled(recipe)(state, parts, inputs)
+    state = State(PARAMS, fns.initial_optimizer_state(PARAMS, RATES))
+    constants = Constants(np.uint32(0), RATES, fns.hyperparameters() | hyperparameters, VOCABULARY)
+    inputs = StepInputs(1, None if fns.replaces("loss") else COUNTS, constants)
+    return compiled(fns)(state, parts, inputs)
 
 
 def assert_close(tree, expected):
@@ -139,10 +137,10 @@ def test_frozen_layers_are_the_lowest_with_the_embeddings():
 
 @pytest.mark.parametrize("shards", [(2, 1), (1, 2)])
 def test_shards_with_the_same_rows_get_different_dropout(shards):
-    recipe = recipe_of(replace(MODEL, dropout=0.3))
+    fns = recipe_of(replace(MODEL, dropout=0.3))
     twice = jax.tree.map(lambda array: np.concatenate([array, array]), BATCH)
     first_alone = twice._replace(tags=np.concatenate([BATCH.tags, np.full_like(BATCH.tags, -1)]))
-    both, first = (step_over(recipe, *shards, batch)[1]["slot"] for batch in (twice, first_alone))
+    both, first = (step_over(fns, *shards, batch)[1]["slot"] for batch in (twice, first_alone))
     assert float(both) != pytest.approx(2 * float(first), rel=1e-3)
 
 

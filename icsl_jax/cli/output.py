@@ -1,16 +1,23 @@
-"""Scores on standard output."""
+"""Results for people to read: tables, and predictions with their slots marked."""
 
 import json
 import sys
+import zlib
 from collections.abc import Mapping, Sequence
+from functools import cache
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
+from rich.text import Text
 
 from icsl_jax.cli.terminal import raw_stdout
+from icsl_jax.data.record import Utterance, stretches
 from icsl_jax.errors import printable
 from icsl_jax.metrics.scores import ALL_TITLES, Scores, percent
+
+_COLOURS = ("cyan", "green", "yellow", "magenta", "blue", "red")
+_console = cache(Console)
 
 
 def print_result(scores: Scores, as_json: bool) -> None:
@@ -26,7 +33,6 @@ def print_scores(columns: Mapping[str, Scores]) -> None:
         rows = [
             [title, *(percent(scores.get(name)) for scores in columns.values())]
             for name, title in ALL_TITLES.items()
-            # A run of an earlier release lacks the later scores.
             if any(scores.get(name) is not None for scores in columns.values())
         ]
         print_table([["", *columns], counts, *rows])
@@ -41,3 +47,30 @@ def print_table(rows: Sequence[Sequence[str]]) -> None:
         table.add_row(*map(printable, row))
     width = None if sys.stdout.isatty() else 500
     Console(file=raw_stdout(), markup=False, emoji=False, width=width).print(table)
+
+
+def print_prediction(prediction: Utterance) -> None:
+    line = Text(printable(prediction.intent or "-"))
+    line.stylize("bold")
+    if prediction.confidence is not None:
+        line.append(f" {prediction.confidence:.2f}", "dim")
+    if prediction.out_of_scope and prediction.intent:
+        line.append(" (out of scope)", "red")
+    line.append("  ")
+    for text, slot in stretches(prediction):
+        if slot is None:
+            line.append(printable(text))
+            continue
+        colour = _COLOURS[zlib.crc32(slot.kind.encode()) % len(_COLOURS)]
+        line.append(f"[{printable(text)}]", f"bold {colour}")
+        canonical = f":{slot.canonical}" if slot.canonical else ""
+        line.append(f"({printable(slot.kind + canonical)})", colour)
+    if prediction.ranking:
+        ranked = ", ".join(
+            f"{intent} {confidence:.2f}" for intent, confidence in prediction.ranking
+        )
+        line.append(f"  <{printable(ranked)}>", "dim")
+    if (console := _console(file=raw_stdout())).is_terminal:
+        console.print(line, soft_wrap=True)
+    else:
+        print(line.plain)

@@ -1,4 +1,4 @@
-"""Checks on a study's data and folders, made before any cell takes hours."""
+"""How far each of a study's cells has come, and checks on them before any takes hours."""
 
 import logging
 import shlex
@@ -6,15 +6,52 @@ from collections.abc import Collection, Iterable
 from dataclasses import replace
 from functools import cache
 
-from icsl_jax.config.settings import Settings
+from icsl_jax.config.settings import DataSettings, Settings
+from icsl_jax.data.loading import draw_splits, read_splits
+from icsl_jax.data.splits import Splits
 from icsl_jax.errors import UserError, raise_problems, suggest
 from icsl_jax.model.encoders.pretrained import check_encoder
 from icsl_jax.storage import identity, provenance
-from icsl_jax.storage.run_folder import find_model
+from icsl_jax.storage.run_folder import find_model, unscored
 from icsl_jax.study.design import Cell, Study
-from icsl_jax.study.inputs import Inputs
 
 logger = logging.getLogger(__name__)
+
+
+class CellData:
+    """The cells' data, each read once."""
+
+    def __init__(self) -> None:
+        read = cache(read_splits)
+
+        @cache
+        def load(data: DataSettings, seed: int) -> tuple[Splits, dict[str, str]]:
+            splits = draw_splits(read(replace(data, shots=0, fraction=1.0)), data, seed)
+            return splits, splits.hashes()
+
+        self._load = load
+
+    def hashes(self, cell: Cell) -> dict[str, str]:
+        return self._of(cell)[1]
+
+    def scored_sets(self, cell: Cell) -> list[str]:
+        """Its study's split, if the data has that, and on test the named sets too."""
+        splits = self._of(cell)[0]
+        own = [cell.split] if splits.parts[cell.split] else []
+        return [*own, *splits.tests] if cell.split == "test" else own
+
+    def state(self, cell: Cell) -> str:
+        if not (metrics := cell.run.read_metrics()):
+            return "cut off" if cell.run.exists() else "new"
+        lacks_scores = cell.split == "test" and unscored(metrics, self._of(cell)[0])
+        return "to score" if lacks_scores else "finished"
+
+    def is_finished(self, cell: Cell) -> bool:
+        return self.state(cell) == "finished"
+
+    def _of(self, cell: Cell) -> tuple[Splits, dict[str, str]]:
+        data = cell.row.settings.data
+        return self._load(data, cell.seed if data.is_sampled else 0)
 
 
 def find_rerun(study: Study, names: Collection[str]) -> set[str]:
@@ -43,16 +80,16 @@ def check_encoders(cells: Iterable[Cell]) -> None:
     raise_problems(problems)
 
 
-def check_cells(study: Study, inputs: Inputs, rerun: Collection[str] = ()) -> None:
+def check_cells(study: Study, cell_data: CellData, rerun: Collection[str] = ()) -> None:
     """Refuse data that lacks a split that the study scores, and a folder that holds another run.
 
     The variants in `rerun` are about to be trained afresh, so their runs may differ.
     """
     for cell in study.cells:
-        if not inputs.scored_sets(cell):
+        if not cell_data.scored_sets(cell):
             title = cell.settings.data.title
             raise UserError(f"{title} has no {study.split} set. Change the study's `split`.")
-        if study.choose and not inputs.scored_sets(replace(cell, split="test")):
+        if study.choose and not cell_data.scored_sets(replace(cell, split="test")):
             raise UserError(f"{cell.settings.data.title} has no test set. Leave out `choose`.")
 
     @cache
@@ -66,7 +103,7 @@ def check_cells(study: Study, inputs: Inputs, rerun: Collection[str] = ()) -> No
     encoder_hash = cache(identity.encoder_hash_if_here)
     kept, different = [], []
     for cell in study.cells:
-        hashes = inputs.hashes(cell) | identity.method_hash(cell.method)
+        hashes = cell_data.hashes(cell) | identity.method_hash(cell.method)
         if cell.run.exists():
             if cell.variant in rerun:
                 cell.run.check_can_clear(cell.settings.train)
@@ -76,6 +113,8 @@ def check_cells(study: Study, inputs: Inputs, rerun: Collection[str] = ()) -> No
             hashes |= teacher_hashes(replace(cell.settings, seed=0))
         if identity.differences(cell.run, cell.settings, hashes):
             different.append((cell, hashes))
+        else:
+            cell.run.check_can_write(cell.settings.train, with_method="method" in hashes)
     if different:
         cell, hashes = different[0]
         flags = _rerun_flags([each for each, _ in different])

@@ -1,0 +1,86 @@
+"""`icsl runs`."""
+
+import argparse
+import json
+import logging
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from icsl_jax.cli.output import print_table
+from icsl_jax.errors import UserError
+from icsl_jax.metrics.scores import percent
+from icsl_jax.storage.identity import settings_of
+from icsl_jax.storage.run_folder import RunFolder
+
+logger = logging.getLogger(__name__)
+_SCORES = {"intent_accuracy": "intent", "slot_f1": "slot F1", "sentence_accuracy": "sentence"}
+
+
+def run_runs(options: argparse.Namespace) -> None:
+    if not Path(options.folder).is_dir():
+        raise UserError(f"{options.folder} is not a folder. Give one that holds runs.")
+    runs = [run for run in map(_describe, _candidates(Path(options.folder))) if run]
+    every = [run["settings"] for run in runs if run["settings"]]
+    keys = dict.fromkeys(key for settings in every for key in settings)
+    differing = [key for key in keys if len({settings.get(key) for settings in every}) > 1]
+    for run in runs:
+        run["settings"] = {key: run["settings"][key] for key in differing if key in run["settings"]}
+    if options.json:
+        print(json.dumps(runs, ensure_ascii=False))
+    elif runs:
+        _print(runs)
+    else:
+        print(f"There are no runs below {options.folder}.")
+
+
+def _candidates(folder: Path) -> Iterator[RunFolder]:
+    """A link to a run counts, but nothing is looked for below it."""
+    for parent, names, _ in os.walk(folder):
+        names.sort()
+        links = [path for name in names if (path := Path(parent, name)).is_symlink()]
+        yield from map(RunFolder, [Path(parent), *links])
+
+
+def _describe(run: RunFolder) -> dict[str, Any] | None:
+    try:
+        if not run.exists():
+            return None
+        settings, metrics = settings_of(run.read_config()), run.read_metrics() or {}
+        state = "finished" if metrics else "running" if run.is_locked() else "unfinished"
+    except (UserError, OSError) as error:
+        if not os.path.exists(run.log):  # noqa: PTH110, since `Path.exists` raises if it is barred
+            return None  # Another program's config.json.
+        logger.warning("%s", error)
+        settings, metrics, state = {}, {}, "damaged"
+    scores = {split: metrics.get(split) for split in ("dev", "test")}
+    size = _size(run.path)
+    return {"path": str(run.path), "state": state, **scores, "settings": settings, "bytes": size}
+
+
+def _size(folder: Path) -> int:
+    size = 0
+    for parent, _, names in os.walk(folder):
+        for name in names:
+            with suppress(FileNotFoundError):  # A run that is training replaces its files.
+                size += Path(parent, name).lstat().st_size
+    return size
+
+
+def _print(runs: list[dict[str, Any]]) -> None:
+    splits = [split for split in ("dev", "test") if any(run[split] for run in runs)]
+    columns = [(split, score) for split in splits for score in _SCORES]
+    rows = [
+        [
+            run["path"],
+            run["state"],
+            *(percent((run[split] or {}).get(score)) for split, score in columns),
+            f"{run['bytes'] / 1e6:,.1f}",
+            " ".join(f"{key}={value}" for key, value in run["settings"].items()),
+        ]
+        for run in runs
+    ]
+    titles = (f"{split} {_SCORES[score]}" for split, score in columns)
+    print_table([["run", "state", *titles, "MB", "keys that differ"], *rows])

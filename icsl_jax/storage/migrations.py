@@ -1,0 +1,251 @@
+"""Upgrading what earlier formats stored, in memory. No other module knows that there were any.
+
+Every value here is a literal of the release that it describes. None may follow a present default.
+"""
+
+import json
+import struct
+from collections import Counter
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+import numpy as np
+
+from icsl_jax.config.settings import flatten, make_settings
+from icsl_jax.data.loading import QUIET, draw_splits
+from icsl_jax.data.splits import Splits
+from icsl_jax.errors import UserError
+from icsl_jax.storage.manifest import Entries
+from icsl_jax.system.checksums import DamagedFileError, read_metadata
+
+Json = dict[str, Any]
+_MINILM = "sentence-transformers/all-MiniLM-L6-v2"
+# fmt: off
+_DEFAULTS: dict[str, Json] = {
+    "data": {
+        "name": "", "path": "", "dev_path": "", "test_path": "", "tests": {}, "format": "auto",
+        "encoding": "utf-8", "columns": "", "folds": 0, "fold": 1, "shots": 0, "fraction": 1.0,
+        "dev_share": 0.1, "intent_policy": "joined", "out_of_scope_share": 0.1, "max_length": 128,
+        "lowercase": False, "special_tokens": True,
+    },
+    "model": {
+        "encoder": _MINILM, "start_from": "", "system": "bert", "pooling": "first",
+        "intent_head": "linear", "slot_head": "softmax", "task": "joint", "dropout": 0.1,
+    },
+    "train": {
+        "epochs": 10, "max_steps": 0, "batch_size": 32, "swapped_copies": 0, "intent_names": False,
+        "learning_rate": 2e-4, "head_rate_factor": 20.0, "slot_loss_weight": 1.0,
+        "share_tag_parts": False, "warmup_ratio": 0.1, "schedule": "linear", "clip_norm": 0.0,
+        "patience": 0, "frozen_layers": 0, "weight_decay": 0.01, "adam_epsilon": 1e-8,
+        "adam_bias_correction": True, "keep": "best", "batching": "pack", "precision": "auto",
+        "accumulation": 1, "remat": False, "deterministic": False, "checkpoint_every": 0,
+        "profile": False, "tensorboard": False, "score_test": True,
+    },
+    "distil": {"teacher": "", "unlabelled_path": ""},
+    "method": {"path": ""},
+}
+"""Those of format 3. Formats 1 and 2 lack some keys, and trained as if they had these values."""
+# fmt: on
+
+
+def upgrade_settings(settings: Mapping[str, Any]) -> Json:
+    return {**settings, **{name: keys | settings.get(name, {}) for name, keys in _DEFAULTS.items()}}
+
+
+def upgrade_model(description: Mapping[str, Any]) -> Json:
+    """An icsl.json."""
+    missing = {
+        "intent_head": "linear",
+        "punctuation_slots": description["labels"]["slots"],  # Any slot could be punctuation.
+        **({"graph_crc32": None} if "export" in description else {}),
+    }
+    calibration = {"scope_slope": -1.0, "scope_shift": 0.0} | description["calibration"]
+    settings = upgrade_settings(description["settings"])
+    upgraded = {**description, "calibration": calibration, "settings": settings}
+    return upgraded | {key: value for key, value in missing.items() if key not in description}
+
+
+def upgrade_run(config: Mapping[str, Any]) -> Json:
+    """A config.json. It keeps its `format_version`, which `given_keys` needs."""
+    version = config["format_version"]
+    missing = {
+        "sources": [f"commit {config.get('commit')}"],
+        "directory": None,
+        "uses_lookups": version >= 3,
+        "scope_rule": "distance" if version >= 3 else "top_probability",
+    }
+    return upgrade_settings(config) | {k: v for k, v in missing.items() if k not in config}
+
+
+def upgrade_study_results(results: Mapping[str, Any]) -> Json:
+    """A study's results.json."""
+    variants = {}
+    for name, variant in results["variants"].items():
+        missing = {"system": name, "data": "", "size": "", "base": "base"}
+        variants[name] = {**missing, "against_base_on_tests": {}, **variant} | {
+            "config": upgrade_settings(variant["config"]),
+            "runs": [{"sources": [f"commit {run['commit']}"], **run} for run in variant["runs"]],
+        }
+    scores = ["intent_accuracy", "slot_f1", "sentence_accuracy"]
+    return {**results, "scores": results.get("scores", scores), "variants": variants}
+
+
+def given_keys(config: Mapping[str, Any], given: Mapping[str, Any], splits: Splits) -> set[str]:
+    """The keys that the command which began a run had set.
+
+    Before format 4 they were not stored. They are then those that differ from what that release
+    would have made of the present command, which sets `given` and reads `splits`.
+    """
+    if "given" in config:
+        return set(config["given"])
+    stored = flatten({name: config[name] for name in ("seed", *_DEFAULTS)})
+    unset = {"seed": 0} | flatten(_DEFAULTS) | _choices(config, stored, given, splits)
+    return {key for key in stored if stored[key] != unset.get(key)}
+
+
+def _choices(config: Mapping[str, Any], run: Json, given: Collection[str], splits: Splits) -> Json:
+    """What formats 1 to 3 chose. `None` depended on another model, and is not vouched for."""
+    settings = make_settings(run)
+    train = draw_splits(splits, settings.data, settings.seed, QUIET).train
+    model, is_small = settings.model, len(train) < 2_000
+    epochs = max(2, round(12 * (500 / len(train)) ** 0.3)) * (2 if run["distil.teacher"] else 1)
+    chosen: Json = {
+        "model.encoder": _MINILM if len(train) < 50_000 else _MINILM.replace("L6", "L12"),
+        "model.pooling": "mean",
+        "train.epochs": epochs,
+        "train.batch_size": 16 if is_small else 32,
+        "train.keep": "last" if is_small else "best",
+        "train.swapped_copies": 5 if run["distil.teacher"] else 0,
+    }
+    is_new_transformer = model.system == "bert" and not model.start_from
+    if "train.learning_rate" not in given and ("model.encoder" in given or not is_new_transformer):
+        chosen |= dict.fromkeys(("train.learning_rate", "train.head_rate_factor"))
+    if model.start_from:
+        of_data = ("data.intent_policy", "data.max_length", "data.lowercase", "data.special_tokens")
+        chosen |= dict.fromkeys(key for key in run if key.startswith(("model.", *of_data)))
+    if config["format_version"] < 3 or {"train.epochs", "train.learning_rate"} <= set(given):
+        return chosen
+
+    has_slots = model.task != "intent" and any(u.slots for u in train)
+    all_shots = Counter(frozenset(u.intents) for u in splits.train if u.intent)
+    shots = Counter(frozenset(u.intents) for u in train if u.intent)
+    fits_cosine = (
+        (is_new_transformer and model.pooling == "mean" and len(shots) > 1)
+        and (model.task != "slots" and settings.data.intent_policy != "multi")
+        and ("model.intent_head" not in given or model.intent_head == "cosine")
+    )
+    if fits_cosine and median(shots.values()) < 100:
+        chosen |= {"model.intent_head": "cosine", "train.intent_names": True}
+        chosen["train.epochs"] = epochs if has_slots else max(2, round(0.6 * epochs))
+    needs_dev = settings.train.patience or ("train.keep" in given and run["train.keep"] != "last")
+    has_dev = splits.dev or needs_dev or settings.data.is_sampled
+    if fits_cosine and not has_dev and median(all_shots.values()) <= 10:
+        chosen["data.dev_share"] = 0.0
+    if not settings.train.patience:
+        chosen["train.keep"] = "last"
+    if has_slots and is_new_transformer and is_small:
+        chosen["model.slot_head"] = "bigram"
+    if has_slots and splits.lookups:
+        chosen["train.swapped_copies"] = 5
+    return chosen
+
+
+def upgrade_checkpoint(arrays: Json, step: int, state: Collection[str], run: Path) -> Json:
+    """At first a checkpoint had no checksum, log, best epoch or count for the schedule."""
+    if "checksum" in arrays:
+        return arrays
+    log, records, steps = run / "log.jsonl", [], 0
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        for line in log.read_bytes().splitlines(keepends=True):
+            record = json.loads(line)
+            if record.get("step", steps + 1) != steps + 1 or record.get("step", 0) > step:
+                break
+            records.append((line, record))
+            steps += "step" in record
+    if steps < step:
+        raise UserError(
+            f"{log} is missing or damaged, and this run's checkpoint has no copy of it. Restore "
+            f"it, or delete {run} to train from the start."
+        )
+    epochs = [record for _, record in records if "last_step" in record]
+    try:
+        best = json.loads(read_metadata(run / "checkpoints/best.safetensors")["best"])["epoch"]
+    except (DamagedFileError, KeyError, ValueError):
+        keeps_last = _read_json(run / "config.json")["train"]["keep"] == "last"
+        best = len(epochs) if epochs and epochs[-1]["dev"] and not keeps_last else 0
+    return {
+        **{name: np.array(step, np.int32) for name in state if name.endswith(".count")},
+        **arrays,
+        "checksum": None,
+        "log": np.frombuffer(b"".join(line for line, _ in records), np.uint8),
+        "best_epoch": best if best <= len(epochs) else 0,  # Its weights may be from later steps.
+    }
+
+
+def unmarked_events(tensorboard: Path, log: Path) -> list[Path]:
+    """At first our event files had no suffix. They hold the first loss of the run's log."""
+    with suppress(OSError, ValueError, KeyError, TypeError), log.open("rb") as lines:
+        # A scalar's tag, the key of its value's field in the protocol buffer, and that value.
+        first = b"train/loss\x15" + struct.pack("<f", json.loads(lines.readline())["loss"])
+        return [path for path in tensorboard.glob("events.out.*") if first in path.read_bytes()]
+    return []
+
+
+# Before format 4 there were no manifests. These give the entries that a folder's would have had.
+
+
+def run_files(run: Path) -> Entries:
+    config, metrics = _read_json(run / "config.json"), _read_json(run / "metrics.json")
+    if "hashes" not in config:
+        return {}
+    splits = ["dev", "test", *(f"test.{name}" for name in config.get("test_sets", []))]
+    splits += [f"test.{name}" for name in metrics.get("tests", {})]
+    names = [f"{folder}/{split}.jsonl" for folder in ("gold", "predictions") for split in splits]
+    entries: Entries = dict.fromkeys(names, "any")
+    if not metrics or "test_not_in_train" in metrics:
+        entries["metrics.json"] = "any"
+    if (run / "model/icsl.json").is_file() or "test_not_in_train" in metrics:
+        weights = ("model.safetensors", "scope.safetensors", "tokenizer.json", "method.py")
+        entries |= {f"model/{name}": "any" for name in weights}
+        entries |= dict.fromkeys(
+            ("report.html", "model/README.md", "model/icsl.json"), "unverified"
+        )
+    # A write that was killed could leave a hidden file beside its target.
+    return entries | {p.relative_to(run).as_posix(): "any" for p in run.glob("*/.*.partial")}
+
+
+def folds_files(folder: Path) -> Entries:
+    metrics = _read_json(folder / "metrics.json")
+    is_ours = "folds" in metrics and (folder / "fold-1/config.json").is_file()
+    return {"metrics.json": "any"} if is_ours else {}
+
+
+def export_files(folder: Path) -> Entries:
+    # Other tools' exports have the same names, all but the description.
+    if "export" not in _read_json(folder / "icsl.json") or not (folder / "model.onnx").is_file():
+        return {}
+    entries: Entries = dict.fromkeys(("model.onnx", "scope.safetensors", "tokenizer.json"), "any")
+    return entries | dict.fromkeys(("icsl.json", "README.md"), "unverified")
+
+
+def study_files(folder: Path) -> Entries:
+    if not {"format_version", "study", "variants"} <= _read_json(folder / "results.json").keys():
+        return {}
+    tables = ("table.md", "table.tex", "table.csv", "paper_table.md", "paper_table.tex")
+    return dict.fromkeys(("results.json", *tables, "plot.png", "curve.png"), "unverified")
+
+
+def study_workdir_files(workdir: Path) -> Entries:
+    cells = [*workdir.glob("*/seed-*/config.json"), *workdir.glob("*/*/seed-*/config.json")]
+    return {"report.html": "unverified"} if cells else {}
+
+
+def _read_json(path: Path) -> Json:
+    """Empty where there is no such object."""
+    with suppress(OSError, ValueError):
+        if isinstance(content := json.loads(path.read_bytes()), dict):
+            return content
+    return {}

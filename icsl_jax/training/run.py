@@ -1,0 +1,316 @@
+"""A run's life in its folder: beginning, resuming, finishing, and being asked for again.
+
+Every host calls these methods alike, and only the lead touches the folder.
+"""
+
+import logging
+import math
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import asdict, replace
+from typing import Any
+
+import jax
+
+from icsl_jax.errors import UserError
+from icsl_jax.inference.calibrating import calibrate
+from icsl_jax.inference.jax_runner import load_jax
+from icsl_jax.inference.loading import load
+from icsl_jax.inference.predictor import Predictor
+from icsl_jax.metrics.evaluation import Scored, score_results
+from icsl_jax.metrics.run_scoring import SplitScorer
+from icsl_jax.metrics.scores import Scores
+from icsl_jax.model.spec import ModelSpec
+from icsl_jax.report.card import model_card
+from icsl_jax.report.pages import run_report
+from icsl_jax.report.progress import OnProgress
+from icsl_jax.storage import identity, model_folder, provenance
+from icsl_jax.storage.checkpoints import BestWeights, Checkpoints
+from icsl_jax.storage.log import Log, Record, read_log
+from icsl_jax.storage.model_folder import CARD, DESCRIPTION
+from icsl_jax.storage.run_folder import ANOTHER_WORKDIR, scored_splits, scores_on, unscored
+from icsl_jax.system import atomic, hardware
+from icsl_jax.system.clock import PHASES, OrderedExecutor
+from icsl_jax.system.scratch import contents
+from icsl_jax.training import callbacks, hosts
+from icsl_jax.training.loop import Loop
+from icsl_jax.training.resolve import ResolvedConfig
+from icsl_jax.training.setup import TrainSetup, announce
+from icsl_jax.training.step import State
+
+logger = logging.getLogger(__name__)
+Metrics = dict[str, Any]
+
+
+class Run:
+    _log: Log
+    _kept: callbacks.KeepEpoch
+
+    def __init__(
+        self, config: ResolvedConfig, on_progress: OnProgress | None, on_log: callbacks.OnLog | None
+    ) -> None:
+        self._config, self._on_progress, self._on_log = config, on_progress, on_log
+        self._folder, self._clock, self._stack = config.folder, config.clock, ExitStack()
+        self._checkpoints = Checkpoints(config.folder.checkpoints)
+        self._best_weights = BestWeights(config.folder.checkpoints)
+
+    def is_finished(self) -> bool:
+        """Another run in the folder is refused."""
+        config, folder, metrics = self._config, self._folder, None
+        if hosts.is_lead():
+            metrics = folder.exists() and folder.read_metrics()
+            encoder = identity.encoder_hash_if_here(config.settings.model) if metrics else {}
+            identity.check_belongs_to(folder, config.stored_settings, config.hashes | encoder)
+        return bool(hosts.from_lead(bool(metrics)))
+
+    @contextmanager
+    def open(self, setup: TrainSetup) -> Iterator[Loop]:
+        with self._stack as stack:
+            if hosts.is_lead():
+                stack.enter_context(self._folder.locked())
+                identity.check_belongs_to(self._folder, self._config.stored_settings, setup.hashes)
+                announce(setup)
+                self._write_config(setup)
+            executor = stack.enter_context(closing(OrderedExecutor(self._clock)))
+            yield Loop(setup, executor, setup.timeline)
+        hosts.wait_for_all()
+
+    def restore(self, loop: Loop, state: State) -> State:
+        """Go back to the latest checkpoint, if there is one, and give the loop its callbacks."""
+        if hosts.is_lead():
+            state = self._restore_on_lead(loop, state)
+        shared = hosts.from_lead((loop.step, loop.timeline.steps, loop.can_stop))
+        loop.step, steps, loop.can_stop = int(shared[0]), int(shared[1]), bool(shared[2])
+        loop.timeline = replace(loop.timeline, steps=steps)
+        return hosts.from_lead(state) if loop.step else state
+
+    def _restore_on_lead(self, loop: Loop, state: State) -> State:
+        folder, lines, best_epoch, notes = self._folder, b"", 0, Metrics()
+        if step := self._checkpoints.latest_step():
+            logger.info("Resuming after step %d of %d.", step, loop.timeline.steps)
+            state, notes = self._checkpoints.restore(step, state)
+            loop.step, loop.tokens = step, int(notes["pieces"])
+            lines, best_epoch = notes["log"].tobytes(), int(notes["best_epoch"])
+            self._clock.add({phase: float(notes[f"seconds.{phase}"]) for phase in PHASES})
+        if best_epoch or not step:
+            self._best_weights.settle(best_epoch)
+        self._kept = kept = callbacks.KeepEpoch(loop, self._best_weights, best_epoch)
+        board = folder.tensorboard if loop.setup.settings.train.tensorboard else None
+        self._log = log = self._stack.enter_context(closing(Log(folder.log, lines, board)))
+        stopping = callbacks.Stopping(loop, log, self._on_log)
+        if "stopped" in notes or stopping.has_stalled():
+            loop.timeline = replace(loop.timeline, steps=step)
+        loop.callbacks = [
+            callbacks.Logging(loop, log, self._on_progress),
+            callbacks.Profiling(loop, folder.profile, self._stack),
+            callbacks.DevScoring(loop, log),
+            stopping,
+            kept,
+            callbacks.Checkpointing(loop, self._checkpoints, log, kept),
+        ]
+        return state
+
+    def _write_config(self, setup: TrainSetup) -> None:
+        config, folder = self._config, self._folder
+        stored = folder.read_config() if folder.exists() else {}
+        if not stored:
+            atomic.remove(folder.manifest.path)
+            folder.manifest.record(dict.fromkeys([folder.config, folder.log]))
+        if not self._checkpoints.latest_step():
+            stored |= provenance.describe() | {
+                "devices": [device.device_kind for device in jax.devices()],
+                "precision": setup.precision,
+                "hashes": setup.hashes,
+            }
+        elif provenance.SOURCE not in stored["sources"]:
+            logger.warning(
+                "The source of icsl_jax has changed since this run began, so its result will mix "
+                "the two. To train with this source alone, choose another --workdir."
+            )
+            stored["sources"].append(provenance.SOURCE)
+        own = config.origin | asdict(config.stored_settings)
+        atomic.write_json(folder.config, own | stored | own)  # `own` comes first, and wins.
+        if config.method:
+            atomic.write_bytes(folder.method, config.method.source)
+
+    def finish(self, loop: Loop) -> Metrics:
+        """Save the kept epoch, check and score it, and write the report."""
+        if not hosts.is_lead():
+            return {}
+        hardware.release_freed_memory()
+        setup, folder, clock, epoch = loop.setup, self._folder, self._clock, self._kept.epoch
+        splits, settings = self._config.splits, self._config.settings
+        if self._on_log and loop.step < setup.timeline.steps:
+            logger.info("Stopped after step %d of %d.", loop.step, setup.timeline.steps)
+        predictor, dev = self._save_model(setup, epoch, self._log.epochs[epoch - 1]["dev"])
+
+        metrics: Metrics = dict.fromkeys(("dev", "test", "test_not_in_train"))
+        with clock.phase("scoring"):
+            scorer = SplitScorer(folder, predictor, splits, settings.model.task)
+            if splits.dev:
+                scorer.store("dev", metrics, dev)
+            for name in unscored(metrics, splits) if settings.train.score_test else ():
+                scorer.store(name, metrics)
+        seconds = clock.step_seconds()
+        metrics["train"] = {
+            "utterances": len(splits.train),
+            "steps": loop.step,
+            "devices": jax.device_count(),
+            "seconds": seconds,
+            "tokens_per_second": loop.tokens / seconds,
+            "best_epoch": epoch,
+        }
+        with clock.phase("saving"):
+            # Its lines were appended without waiting for the disk.
+            atomic.write_bytes(folder.log, self._log.content())
+            pages = {
+                folder.report: self._report(metrics, self._log.read(), scorer),
+                folder.model / CARD: self._card(setup.spec, metrics),
+            }
+            folder.manifest.write(pages, ANOTHER_WORKDIR)
+        metrics["train"]["seconds_by_phase"] = clock.seconds()
+        folder.write_metrics(metrics)
+        return metrics
+
+    def revisit(self, prepare: Callable[[ResolvedConfig], tuple[TrainSetup, State]]) -> Metrics:
+        """A finished run's metrics, once it has its model and the scores of any new test sets."""
+        folder = self._folder
+        if hosts.is_lead():
+            logger.info("The run in %s has already finished.", folder.path)
+            if not provenance.is_current(folder.read_config()):
+                logger.warning(
+                    "The source of icsl_jax has changed since it was trained, so these scores are "
+                    "from other code. To train with this source, choose another --workdir."
+                )
+        must_rebuild = hosts.from_lead(hosts.is_lead() and self._can_rebuild_model())
+        setup = prepare(self._config)[0] if must_rebuild else None
+        if hosts.is_lead():
+            if setup:
+                self._rebuild_model(setup)
+            self._score_new_test_sets()
+            if self._on_log:
+                for record in read_log(folder.log):
+                    self._on_log(record)
+        hosts.wait_for_all()
+        return (hosts.is_lead() and folder.read_metrics()) or {}
+
+    def _score_new_test_sets(self) -> None:
+        folder, splits, settings = self._folder, self._config.splits, self._config.settings
+        if not settings.train.score_test or not unscored(folder.read_metrics() or {}, splits):
+            return
+        with folder.locked():
+            metrics, card = folder.read_metrics() or {}, folder.model / CARD
+            names, advice = unscored(metrics, splits), "leave the test set out"
+            records = (path for name in names for path in folder.records(name))
+            folder.manifest.check([folder.report, *records], advice)
+            # The only code in this folder is the method file that the run has been checked against.
+            predictor = load(folder.path, trust_code=True)
+            is_card_ours = card.is_file() and card.read_bytes() == self._card(
+                predictor.spec, metrics
+            )
+            scorer = SplitScorer(folder, predictor, splits, settings.model.task)
+            for name in scored_splits(metrics):
+                if name not in names:
+                    scorer.analyse_stored(name)
+            for name in names:
+                if scores_on(metrics, name):
+                    logger.warning("The test set %s has changed, so its scores are replaced.", name)
+                logger.info("Scoring %s with the saved model.", name)
+                scorer.store(name, metrics)
+            report = self._report(metrics, read_log(folder.log), scorer)
+            folder.manifest.write({folder.report: report}, advice)
+            if is_card_ours:
+                folder.manifest.record({card: (content := self._card(predictor.spec, metrics))})
+                atomic.write_bytes(card, content)
+            folder.write_metrics(metrics)
+
+    def _can_rebuild_model(self) -> bool:
+        """Whether the run has lost its model, and still has the weights to make it from."""
+        if model_folder.is_whole(self._folder.model):
+            return False
+        obstacle = None
+        if not self._best_weights.path.exists():
+            obstacle = (
+                "it has no checkpoints to rebuild that from. Delete the folder to train again"
+            )
+        elif contents(self._folder.model) - set(model_folder.WRITTEN):
+            obstacle = "it holds other files. Move them out, and this command will rebuild it"
+        if obstacle:
+            logger.warning("Its model/ is missing or damaged, and %s.", obstacle)
+        return obstacle is None
+
+    def _rebuild_model(self, setup: TrainSetup) -> None:
+        folder, card = self._folder, self._folder.model / CARD
+        with folder.locked():
+            metrics = folder.read_metrics() or {}
+            self._save_model(
+                setup, metrics["train"]["best_epoch"], metrics["dev"], (CARD, DESCRIPTION)
+            )
+            if not card.exists():
+                folder.manifest.write({card: self._card(setup.spec, metrics)}, ANOTHER_WORKDIR)
+        logger.info("Rebuilt %s from the checkpoints.", folder.model)
+
+    def _save_model(
+        self, setup: TrainSetup, epoch: int, logged: Scores | None, kept: tuple[str, ...] = ()
+    ) -> tuple[Predictor, Scored]:
+        """The model as its files load, and its dev results. It appears only if they are as logged.
+
+        The files in `kept` stay as they are, with any edits.
+        """
+        config, model, manifest = self._config, self._folder.model, self._folder.manifest
+        with self._clock.phase("saving"), atomic.replacing(model) as scratch:
+            params = setup.vocabulary.expand(self._best_weights.load(epoch)[0])
+            model_folder.write_model(
+                scratch, setup.spec, params, config.stored_settings, config.method
+            )
+            del params
+            with self._clock.phase("scoring"):
+                # The only code in this folder is the method file that the run is already running.
+                runner = load_jax(scratch, model_folder.read_spec(scratch), trust_code=True)
+                spec, results = calibrate(
+                    setup.spec,
+                    runner,
+                    config.splits,
+                    config.settings.data.out_of_scope_share,
+                    setup.few_shot.estimates,
+                    with_scope=config.origin["scope_rule"] == "distance",
+                )
+                model_folder.write_description(scratch, spec, config.stored_settings)
+                predictor = Predictor(model_folder.read_spec(scratch), runner)
+                scored = score_results(predictor, results)
+            if logged:
+                self._check_repeats(scored[0], logged, epoch)
+            staying = contents(model).intersection(kept)
+            replaced = [model / name for name in contents(model) - staying]
+            manifest.check(replaced, ANOTHER_WORKDIR)
+            manifest.back_up(replaced)
+            manifest.record(
+                {
+                    model / name: (scratch / name).read_bytes() if name == DESCRIPTION else None
+                    for name in contents(scratch) - staying
+                }
+            )
+            for name in staying:
+                (scratch / name).write_bytes((model / name).read_bytes())
+        return predictor, scored
+
+    def _check_repeats(self, scores: Scores, logged: Scores, epoch: int) -> None:
+        """By the losses, which no change to the decoder can move."""
+        for name in ("intent_loss", "slot_loss"):
+            now, then = scores[name] or 0, logged[name] or 0
+            if not math.isclose(now, then, rel_tol=1e-3, abs_tol=1e-4):
+                raise UserError(
+                    f"The saved model does not repeat the dev scores of epoch {epoch}: {name} was "
+                    f"{then:.4f}, and is now {now:.4f}. It was not kept. Either the code has "
+                    "changed since that epoch, or the network depends on something that is not "
+                    f"among its parameters. Mend that, and delete {self._folder.path} to train "
+                    "again."
+                )
+
+    def _report(self, metrics: Metrics, log: list[Record], scorer: SplitScorer) -> bytes:
+        name, settings = self._folder.path.resolve().name, asdict(self._config.stored_settings)
+        return run_report(name, settings, metrics, log, scorer.analyses).encode()
+
+    def _card(self, spec: ModelSpec, metrics: Metrics) -> bytes:
+        config = self._config
+        return model_card(config.settings, spec, len(config.splits.train), metrics).encode()

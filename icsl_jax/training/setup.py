@@ -1,0 +1,172 @@
+"""What a run is set up with: the model's description, the data in arrays, and its length."""
+
+import logging
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import jax
+import numpy as np
+from jaxtyping import Float
+
+from icsl_jax.config.settings import Settings
+from icsl_jax.data import audit, sources
+from icsl_jax.data.alignment import Aligner
+from icsl_jax.data.examples import Examples
+from icsl_jax.data.labels import Labels
+from icsl_jax.data.plan import Plan
+from icsl_jax.data.splits import show_files
+from icsl_jax.data.synonyms import Synonyms
+from icsl_jax.data.words import choose_splitting, is_punctuation
+from icsl_jax.errors import UserError
+from icsl_jax.metrics.evaluation import warn_of_unknown_labels
+from icsl_jax.model.joint import JointModel
+from icsl_jax.model.spec import Architecture, ModelSpec, NetworkSpec
+from icsl_jax.system import hardware
+from icsl_jax.training import parallel
+from icsl_jax.training.distil import Teacher
+from icsl_jax.training.initialization import FewShot, Initial
+from icsl_jax.training.param_layout import Vocabulary
+from icsl_jax.training.resolve import ResolvedConfig
+from icsl_jax.training.step import TrainFns
+
+logger = logging.getLogger(__name__)
+MOST_UNFAMILIAR = 0.2
+MULTILINGUAL_VOCABULARY = 100_000
+MULTILINGUAL_ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+
+
+@dataclass(frozen=True)
+class Timeline:
+    """Steps and epochs count from 1. The last epoch may be cut short."""
+
+    steps_per_epoch: int
+    steps: int
+
+    def epoch_of(self, step: int) -> int:
+        return (step - 1) // self.steps_per_epoch + 1
+
+    def ends_epoch(self, step: int) -> bool:
+        return step % self.steps_per_epoch == 0 or step == self.steps
+
+
+@dataclass(frozen=True)
+class TrainSetup:
+    config: ResolvedConfig
+    hashes: dict[str, str]
+    """The config's, and the encoder's."""
+    spec: ModelSpec
+    model: JointModel
+    """As it predicts: in float32 and without dropout, unlike that in `fns`."""
+    fns: TrainFns
+    examples: Examples
+    plan: Plan
+    timeline: Timeline
+    vocabulary: Vocabulary
+    learning_rates: Float[np.ndarray, " counts"]
+    few_shot: FewShot
+    steps_per_call: int
+
+    @property
+    def settings(self) -> Settings:
+        return self.config.settings
+
+    @property
+    def precision(self) -> str:
+        return "bfloat16" if self.fns.model.bfloat16 else "float32"
+
+    @property
+    def is_async(self) -> bool:
+        """Whether steps go on while the host scores and saves, which takes a copy of the state.
+
+        A CPU with long steps would gain nothing for that memory.
+        """
+        return parallel.on_accelerator() or self.steps_per_call > 1
+
+
+def make_spec(config: ResolvedConfig, initial: Initial, teacher: Teacher | None) -> ModelSpec:
+    data, model, train = config.settings.data, config.settings.model, config.splits.train
+    size, method = initial.architecture, config.method
+    _check_fits_encoder(config.settings, size)
+    source = teacher.spec if teacher else initial.warm_start
+    if teacher:
+        labels, splitting = teacher.spec.labels.for_task(model.task), teacher.spec.aligner.splitting
+    else:
+        labels = Labels.from_data(train, data.intent_policy, source.labels if source else None)
+        splitting = choose_splitting(train)
+    punctuation = {s.kind for u in train for s in u.slots or () if is_punctuation(s.value)}
+    max_length = min(data.max_length, size.max_position_embeddings)
+    return ModelSpec(
+        NetworkSpec(size, labels, model.slot_head, model.pooling, model.system, model.intent_head),
+        Aligner(initial.tokenizer, splitting, max_length, model.system == "intent_gating"),
+        synonyms=(source.synonyms if source else Synonyms()) | config.splits.all_synonyms(),
+        own_heads=method.sha256 if method and "make_heads" in method.hooks else None,
+        punctuation_slots=frozenset(punctuation).union(source.punctuation_slots if source else ()),
+    )
+
+
+def _check_fits_encoder(settings: Settings, size: Architecture) -> None:
+    frozen, system = settings.train.frozen_layers, settings.model.system
+    if frozen and system != "bert":
+        raise UserError(f"train.frozen_layers is for model.system=bert, not {system}. Leave it 0.")
+    if frozen > size.num_hidden_layers:
+        raise UserError(
+            f"train.frozen_layers is {frozen}, but the encoder has {size.num_hidden_layers} layers."
+        )
+    if size.max_position_embeddings < settings.data.max_length:
+        logger.info(
+            "The encoder reads %d tokens at a time, so longer utterances are read in windows of "
+            "that size.",
+            size.max_position_embeddings,
+        )
+
+
+def announce(setup: TrainSetup) -> None:
+    """Say what is about to train, and what in it is likely to be a mistake."""
+    settings, splits = setup.settings, setup.config.splits
+    if (
+        jax.default_backend() == "cpu"
+        and hardware.nvidia_gpus()
+        and os.environ.get("JAX_PLATFORMS") != "cpu"
+    ):
+        logger.warning(
+            "This machine has an NVIDIA GPU, but JAX sees only the CPU. Run: pip install "
+            '"jax[cuda12]" (or "jax[cuda13]").'
+        )
+    if settings.data.path and not sources.is_name(settings.data.path):
+        show_files(splits.parts, Path(settings.data.path))
+    for warning in audit.warnings(splits):
+        logger.warning("%s", warning)
+    if len(splits.dev) > len(splits.train) and settings.train.keep != "last":
+        logger.warning(
+            "Dev is larger than train, and chooses the epoch. For a fair result from few examples, "
+            "set train.keep=last."
+        )
+    if splits.lookups and not settings.train.swapped_copies:
+        logger.warning("The lookup tables are not used, since train.swapped_copies is 0.")
+    _warn_of_unfamiliar_text(setup)
+    scored = [*splits.dev, *splits.test] if settings.train.score_test else splits.dev
+    warn_of_unknown_labels(setup.spec.labels, scored)
+    logger.info(
+        "Training from %s on %d utterances for %d steps, on %d x %s in %s. Run folder: %s",
+        settings.model.starting_point,
+        len(splits.train),
+        setup.timeline.steps,
+        jax.device_count(),
+        jax.local_devices()[0].device_kind,
+        setup.precision,
+        setup.config.folder.path,
+    )
+
+
+def _warn_of_unfamiliar_text(setup: TrainSetup) -> None:
+    train, network = setup.config.splits.train, setup.spec.network
+    unfamiliar = setup.spec.aligner.unfamiliarity(train[:: 1 + len(train) // 2000])
+    is_multilingual = network.architecture.vocab_size > MULTILINGUAL_VOCABULARY
+    if unfamiliar > MOST_UNFAMILIAR and network.system != "intent_gating" and not is_multilingual:
+        logger.warning(
+            "The encoder's tokenizer lacks %.0f%% of train's words, or spells them in fragments. "
+            "If the text is not English, use --config.model.encoder=%s",
+            100 * unfamiliar,
+            MULTILINGUAL_ENCODER,
+        )
