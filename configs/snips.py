@@ -15,7 +15,7 @@ def get_config() -> ConfigDict:
     config.model.pooling = "mean"
     config.model.slot_head = "crf"
     config.train.epochs = 5
-    # Dev has 700 lines, so its best epoch is mostly luck.
+    # Dev has 700 examples, so its best epoch is mostly luck.
     config.train.keep = "last"
     config.train.learning_rate = 8e-5
     config.train.head_rate_factor = 40.0

@@ -1,4 +1,4 @@
-"""What `icsl train DATA` chooses for a few hundred lines with few to an intent, and no slots."""
+"""What `icsl train DATA` chooses for a few hundred examples, few to an intent, with no slots."""
 
 from ml_collections import ConfigDict
 

@@ -1,5 +1,5 @@
 """What `icsl train DATA` gives with no settings, on test. A study would fix every key.
 
-python -m experiments.no_settings            # print the docs' tables from results.json
+python -m experiments.no_settings            # print the tables from results.json
 python -m experiments.no_settings 5-shot     # first run the missing cases that start so
 """

@@ -8,21 +8,20 @@ import icsl_jax
 from experiments.no_settings.cases import Case, cases
 from experiments.no_settings.tables import RESULTS, tables
 from icsl_jax.config.settings import flatten
-from icsl_jax.storage.run_folder import RunFolder
 from icsl_jax.system import atomic
-from icsl_jax.training.train import run
 
 
 def run_case(case: Case, seed: int, scratch: Path) -> dict[str, object]:
     config, data = flatten(case.config) | {"seed": seed}, case.data(seed, scratch)
-    folder = RunFolder(scratch / "run")
+    workdir = scratch / "run"
     began = time.monotonic()
-    _, metrics = run(config, folder.path, None, False, data, as_first_release=case.as_first_release)
-    seconds, stored = time.monotonic() - began, folder.read_config()
+    metrics = icsl_jax.train(config, workdir, data=data)
+    seconds = time.monotonic() - began
+    stored = json.loads((workdir / "config.json").read_text("utf-8"))
     return {
         "test": metrics["test"],
         "tests": metrics.get("tests", {}),
-        "measured": case.measure(icsl_jax.load(folder.path), seed) if case.measure else {},
+        "measured": case.measure(icsl_jax.load(workdir), seed) if case.measure else {},
         "utterances": metrics["train"]["utterances"],
         "steps": metrics["train"]["steps"],
         "seconds": round(seconds, 1),

@@ -30,7 +30,6 @@ class Case:
     """For a seed, with a folder for any file that it needs."""
     seeds: Sequence[int] = (0, 1, 2)
     config: Mapping[str, Any] = field(default_factory=dict)
-    as_first_release: bool = False
     measure: Callable[[Predictor, int], dict[str, Any]] | None = None
 
 
@@ -38,13 +37,11 @@ def cases() -> Iterator[Case]:
     for name in FEW_SHOT:
         five, ten = (partial(_without_dev, f"{name}_{shots}shot") for shots in (5, 10))
         yield Case(f"5-shot {name}", five)
-        yield Case(f"5-shot {name}, first release", five, [0], as_first_release=True)
         yield Case(f"10-shot {name}", ten)
         yield Case(f"mpnet {name}", five, [0], {"model.encoder": MPNET})
     yield Case("5-shot hwu64, codes", _with_codes)
     for name in ("mit_restaurant", "snips"):
         yield Case(f"slots {name}", partial(_sampled, name))
-        yield Case(f"slots {name}, first release", partial(_sampled, name), as_first_release=True)
     for title, has_tables in (("lookups with", True), ("lookups without", False)):
         yield Case(title, partial(_as_rasa, has_tables), measure=_recall_of_new_values)
     yield Case("scope banking77_oos", _ten_of_banking, measure=_caught_at_five_percent)
@@ -62,29 +59,31 @@ def _parts(name: str) -> dict[str, list[Utterance]]:
 
 
 def _without_dev(name: str, *_: object) -> dict[str, list[Utterance]]:
-    return {split: lines for split, lines in _parts(name).items() if split != "dev"}
+    return {split: examples for split, examples in _parts(name).items() if split != "dev"}
 
 
 def _with_codes(*_: object) -> Data:
     parts = _without_dev("hwu64_5shot")
-    names = sorted({line.intent for line in parts["train"]})
+    names = sorted({example.intent for example in parts["train"]})
     return {
-        split: [replace(line, intent=f"INT_{names.index(line.intent):02}") for line in lines]
-        for split, lines in parts.items()
+        split: [
+            replace(example, intent=f"INT_{names.index(example.intent):02}") for example in examples
+        ]
+        for split, examples in parts.items()
     }
 
 
 def _sampled(name: str, seed: int, *_: object) -> dict[str, list[Utterance]]:
-    """10 lines an intent or, where there are no intents, 200 lines."""
+    """10 examples an intent or, where there are no intents, 200 in all."""
     train, test = (_parts(name)[split] for split in ("train", "test"))
-    shots = 10 * bool(train[0].intent)
+    shots = 10 if train[0].intent else 0
     return {"train": splits.sample(train, shots, 200 / len(train), seed), "test": test}
 
 
 def _as_rasa(has_tables: bool, seed: int, folder: Path) -> Data:
     """The SNIPS sample. Its tables list the values in the whole of train, and none from test."""
     sample, tables = _sampled("snips", seed), dict[str, list[str]]()
-    for slot in (slot for line in _parts("snips")["train"] for slot in line.slots or ()):
+    for slot in (slot for example in _parts("snips")["train"] for slot in example.slots or ()):
         tables.setdefault(slot.label, []).append(slot.value)
     conversion.write_rasa_yaml(
         sample["train"], folder / "nlu.yml", {}, tables if has_tables else {}
@@ -129,10 +128,12 @@ def _caught_at_five_percent(model: Predictor, _: int) -> dict[str, float]:
 
 
 def _caught_of_clinc(model: Predictor, _: int) -> dict[str, float]:
-    outside = [line for line in _parts("clinc150")["test"] if means_out_of_scope(line.intent)]
+    outside = [
+        example for example in _parts("clinc150")["test"] if means_out_of_scope(example.intent)
+    ]
     return {
-        name: float(np.mean([each.out_of_scope for each in model.predict(lines)]))
-        for name, lines in (("inside", _parts("demo")["test"]), ("outside", outside))
+        name: float(np.mean([each.out_of_scope for each in model.predict(examples)]))
+        for name, examples in (("inside", _parts("demo")["test"]), ("outside", outside))
     }
 
 

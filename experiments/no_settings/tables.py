@@ -1,4 +1,4 @@
-"""The tables in the docs, from the stored results."""
+"""The stored results as tables, with every seed."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -26,7 +26,7 @@ def tables(results: Results) -> dict[str, str]:
     def seeds(case: str, *keys: str) -> str:
         """The mean, and then each seed if there are several."""
         each = ", ".join(f"{100 * value:.1f}" for value in values(case, *keys))
-        return mean(case, *keys) + f" ({each})" * ("," in each)
+        return f"{mean(case, *keys)} ({each})" if "," in each else mean(case, *keys)
 
     def seconds(case: str) -> str:
         return f"{found[0]:.0f} s" if (found := values(case, "seconds")) else "-"
@@ -42,31 +42,19 @@ def tables(results: Results) -> dict[str, str]:
             few("5-shot, MiniLM", "5-shot {}", seeds, *accuracy),
             few("its calibration error", "5-shot {}", mean, *error),
             few("with codes for names", "5-shot {}, codes", seeds, *accuracy),
-            few("with the first release's choices", "5-shot {}, first release", seeds, *accuracy),
             few("5-shot, all-mpnet-base-v2", "mpnet {}", seeds, *accuracy),
             few("its calibration error", "mpnet {}", mean, *error),
             few("10-shot, MiniLM", "10-shot {}", seeds, *accuracy),
             few("its calibration error", "10-shot {}", mean, *error),
             few("a whole 5-shot MiniLM run", "5-shot {}", seconds),
-            few("with the first release's choices", "5-shot {}, first release", seconds),
         ],
         "slots": [
-            ["data", "choices", "slot F1", "intent (same set)", "a whole run"],
+            ["data", "slot F1", "intent (same set)", "a whole run"],
             *(
-                [
-                    title,
-                    choices,
-                    seeds(case, "test", "slot_f1"),
-                    mean(case, *accuracy),
-                    seconds(case),
-                ]
-                for name, title in (
-                    ("mit_restaurant", "MIT, 200 lines"),
-                    ("snips", "SNIPS, 10-shot"),
-                )
-                for choices, case in (
-                    ("today's", f"slots {name}"),
-                    ("the first release's", f"slots {name}, first release"),
+                [title, seeds(case, "test", "slot_f1"), mean(case, *accuracy), seconds(case)]
+                for title, case in (
+                    ("MIT, 200 examples", "slots mit_restaurant"),
+                    ("SNIPS, 10-shot", "slots snips"),
                 )
             ),
         ],
@@ -113,7 +101,7 @@ def tables(results: Results) -> dict[str, str]:
                 [title, *(mean(f"whole {name}", *where, key) for key in whole)]
                 for title, name, *where in (
                     ("HWU64, fold 1", "hwu64", "test"),
-                    ("CLINC150, with its out-of-scope lines", "clinc150", "test"),
+                    ("CLINC150, with its out-of-scope examples", "clinc150", "test"),
                     ("SNIPS, cased", "snips_cased", "test"),
                     ("that model on raw text", "snips_cased", "measured", "as it is"),
                     ("lower-cased", "snips_cased", "measured", "lower-cased"),

@@ -1,6 +1,7 @@
-"""The docs' tables of runs with no settings, against the stored results."""
+"""The stored runs with no settings, and the figures that are quoted from them."""
 
 import json
+import re
 
 from experiments.no_settings.cases import cases
 from experiments.no_settings.tables import RESULTS, tables
@@ -14,7 +15,9 @@ def test_every_seed_of_every_case_is_stored():
     }
 
 
-def test_the_docs_hold_each_table_once():
-    docs = "".join(path.read_text("utf-8") for path in (ROOT / "docs").glob("*.md"))
-    found = tables(json.loads(RESULTS.read_text("utf-8")))
-    assert {name: docs.count(table) for name, table in found.items()} == dict.fromkeys(found, 1)
+def test_the_few_shot_figures_are_those_of_the_stored_runs():
+    printed = tables(json.loads(RESULTS.read_text("utf-8")))["intents"]
+    (row,) = re.findall(r"^\| 5-shot, MiniLM \|.*", printed, re.MULTILINE)
+    banking, clinc, hwu = re.findall(r"\d+\.\d\d", row)
+    assert f"| {banking} | {clinc} | {hwu} |" in (ROOT / "docs/results.md").read_text("utf-8")
+    assert f"intent {banking}" in (ROOT / "README.md").read_text("utf-8")

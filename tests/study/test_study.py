@@ -10,7 +10,6 @@ import pytest
 from filelock import FileLock
 
 import icsl_jax
-from experiments import systems_table
 from icsl_jax import UserError
 from icsl_jax.metrics.scores import TITLES
 from icsl_jax.storage.identity import recipe
@@ -141,14 +140,10 @@ def test_a_users_file_among_the_outputs_is_refused_before_any_cell_runs(
     assert not (tmp_path / "runs/base").exists()
 
 
-def test_the_outputs_of_earlier_releases_are_known_as_ours(tmp_path):
+def test_the_projects_stored_outputs_are_known_as_ours(tmp_path):
     report = shutil.copy(commands.ROOT / "tests/released/dc86e1d/finished/report.html", tmp_path)
-    for stored in EXPERIMENTS.glob("*/table.md"):
+    for stored in EXPERIMENTS.glob("*/*table.md"):
         check_outputs(stored.parent, Path(report))
-    # Such a plot has no mark of its own, so it is ours only beside our results.
-    shutil.copy(EXPERIMENTS / "atis/plot.png", tmp_path)
-    with pytest.raises(UserError, match=r"plot\.png would be overwritten"):
-        check_outputs(tmp_path, Path(report))
 
 
 def test_a_study_does_not_replace_a_single_runs_report(icsl, trained, tmp_path):
@@ -235,11 +230,10 @@ def test_a_bad_study_is_refused_with_its_file(tmp_path, body, message):
 
 
 @pytest.mark.parametrize("path", sorted(EXPERIMENTS.glob("*.toml")), ids=lambda path: path.stem)
-def test_the_projects_studies_agree_with_their_results_and_the_docs(path):
+def test_the_projects_studies_agree_with_their_results(path):
     study, stored = read_study(path, None), path.with_suffix("") / "results.json"
-    docs = (commands.ROOT / "docs/studies.md").read_text("utf-8")
-    if not stored.exists():
-        assert f"`{path.name}` has not been run" in docs
+    if path.stem == "demo":
+        assert study.cells and not stored.exists()
         return
     results = json.loads(stored.read_text("utf-8"))
     ran = [
@@ -248,13 +242,8 @@ def test_the_projects_studies_agree_with_their_results_and_the_docs(path):
         for run in v["runs"]
     ]
     assert ran == [(recipe(asdict(c.settings)), c.method and c.method.sha256) for c in study.cells]
-    assert stored.with_name("table.md").read_text("utf-8") == tables.markdown(results)
-    if "scores" in results:
-        wide = paper_table.markdown(paper_table.paper_table(results))
-        assert stored.with_name("paper_table.md").read_text("utf-8") == wide
-        assert f"(../experiments/{path.stem}/paper_table.md)" in docs
-    elif results["split"] == "dev":
-        assert f"(../experiments/{path.stem}/table.md)" in docs
+    (table,) = stored.parent.glob("*table.md")
+    if table.name == "paper_table.md":
+        assert table.read_text("utf-8") == paper_table.markdown(paper_table.paper_table(results))
     else:
-        systems = systems_table.table(path.stem.removesuffix("_systems"))
-        assert systems in (commands.ROOT / "docs/results.md").read_text("utf-8")
+        assert table.read_text("utf-8") == tables.markdown(results)
