@@ -67,7 +67,7 @@ def test_text_that_the_tokenizer_lacks_gets_the_name_of_an_encoder(config, tmp_p
 
 
 def test_the_walk_through_runs_as_written(icsl, encoder, tmp_path, monkeypatch):
-    page = (commands.ROOT / "docs/walkthrough.md").read_text("utf-8")
+    page = (commands.ROOT / "docs/tutorial.md").read_text("utf-8")
     monkeypatch.chdir(tmp_path)
     (tmp_path / "examples").symlink_to(commands.ROOT / "examples")
     outputs = []
