@@ -1,1 +1,1 @@
-"""Speed beside PyTorch. Run `python -m benchmarks --help`; docs/speed.md has the method."""
+"""Speed beside PyTorch. Run `python -m benchmarks --help`; docs/results.md has the method."""

@@ -33,14 +33,13 @@ _OF_ITS_DATA = (*SOURCE_KEYS, TESTS, "data.shots", "data.fraction", "data.dev_sh
 def run_train(options: argparse.Namespace) -> None:
     config = _config_of(options)
     if not config.keys() & {"data.path", "data.name"}:
-        workdir = Path(options.workdir or "")
-        first_fold = RunFolder(workdir / "fold-1")
         if not options.workdir:
             raise UserError(
                 "Say what to train: `icsl train --config demo`, `--config FILE` or `icsl train "
                 "DATA`. To resume a run, give its --workdir."
             )
-        if options.folds is None and first_fold.exists() and not RunFolder(workdir).exists():
+        run, first_fold = (RunFolder(Path(options.workdir, name)) for name in ("", "fold-1"))
+        if options.folds is None and first_fold.exists() and not run.exists():
             options.folds = first_fold.read_config()["data"]["folds"]
     _train(config, options)
 

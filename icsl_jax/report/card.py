@@ -52,5 +52,5 @@ def _listed(names: Sequence[str]) -> str:
 def _code(text: str) -> str:
     """A code span, in which Markdown and HTML are plain text."""
     fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
-    gap = " " * (len(fence) > 1)
+    gap = " " if len(fence) > 1 else ""
     return f"{fence}{gap}{' '.join(text.split())}{gap}{fence}"

@@ -1,4 +1,4 @@
-"""Which run a command asks for, and whether a folder holds that run or another."""
+"""What tells one run from another, and whether a folder holds a given run."""
 
 import hashlib
 import json
@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from icsl_jax.config.method_file import MethodFile
-from icsl_jax.config.settings import TESTS, ModelSettings, Settings, flatten
+from icsl_jax.config.settings import KEYS, TESTS, ModelSettings, Settings, flatten
 from icsl_jax.data.loading import read_unlabelled
 from icsl_jax.data.splits import content_hash
 from icsl_jax.errors import UserError
@@ -33,6 +33,7 @@ _NOT_PART_OF_THE_RECIPE = (
     # Test can be scored once training has ended, as can the further sets under `TESTS`.
     "train.score_test",
 )
+RECIPE_KEYS = KEYS.keys() - {*_NOT_PART_OF_THE_RECIPE, TESTS}
 
 
 def settings_of(config: Mapping[str, Any]) -> dict[str, Any]:

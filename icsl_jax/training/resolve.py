@@ -6,31 +6,28 @@ that suits the data. So a default can change, and a run that has begun is still 
 
 import logging
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import jax
 
 from icsl_jax.config.method_file import MethodFile, resolve_method
-from icsl_jax.config.settings import KEYS, SOURCE_KEYS, TESTS, Settings, flatten, make_settings
+from icsl_jax.config.settings import Settings, flatten, make_settings
 from icsl_jax.data.loading import QUIET, Data, draw_splits, keys_for, read_splits
 from icsl_jax.data.splits import Splits
 from icsl_jax.errors import UserError, require_extra
-from icsl_jax.storage import identity, migrations
+from icsl_jax.storage import identity
+from icsl_jax.storage.command import Command
 from icsl_jax.storage.run_folder import FORMAT_VERSION, RunFolder
 from icsl_jax.system.clock import Clock
 from icsl_jax.training import auto_settings, hosts
 from icsl_jax.training.auto_settings import Keys
 
 logger = logging.getLogger(__name__)
-_RECIPE_KEYS = identity.recipe(dict.fromkeys(KEYS)).keys()
-_PATH_KEYS = (
-    *(*SOURCE_KEYS[1:4], TESTS, "model.encoder", "model.start_from"),
-    *("distil.teacher", "distil.unlabelled_path"),
-)
 _NEW_RUN = {"format_version": FORMAT_VERSION, "uses_lookups": True, "scope_rule": "distance"}
 
 
@@ -47,6 +44,8 @@ class ResolvedConfig:
     folder: RunFolder
     origin: dict[str, Any]
     """What config.json says of how the run began, beside its settings and its provenance."""
+    directory: Path
+    """Where the stored paths start from."""
     trust_code: bool
     clock: Clock
 
@@ -66,135 +65,70 @@ def resolve_config(
             f"The config must be a dict or a ConfigDict, not a {type(config).__name__}. Load a "
             "config with load_config(), and give records as data=..."
         )
-    clock, given = Clock(), flatten(config or {}) | keys_for(data)
-    folder = None if workdir is None else RunFolder(Path(workdir, subfolder))
+    clock, command = Clock(), Command.typed(flatten(config or {}) | keys_for(data))
     with clock.phase("preparing"):
-        request = _Request(given, data, folder, like, trust_code)
-        path, stored, kept = hosts.json_from_lead(lambda: request.find_run(folder, subfolder))
-        origin = {key: (stored or request.origin)[key] for key in _NEW_RUN}
-        typed, settings, method, splits, hashes = request.complete(kept, origin, logger)
-    if not path:
-        path = identity.new_workdir(typed, hashes | {"in": subfolder}) / subfolder
-    folder = RunFolder(Path(path))
-    splits = splits.for_task(settings.model.task)
-    _check_can_train(
-        settings,
-        splits,
-        chose_dev_share=not stored and "data.dev_share" not in request.origin["given"],
-    )
-    directory = os.path.relpath(request.directory, folder.path.resolve())
-    origin |= {"directory": directory} | ({} if stored else {"given": request.origin["given"]})
+        if workdir is not None and not command.names_data:
+            source = RunFolder(Path(workdir, subfolder))
+            if like and not hosts.from_lead(source.exists()):
+                source = like.folder
+            stored = hosts.json_from_lead(lambda: source.exists() and source.read_config())
+            command = command.resuming(source, stored, trust_code)
+        splits = read_splits(make_settings(command.keys | command.located).data, data)
+        resolve = partial(_resolve, command, splits, like, trust_code, clock)
+
+        def find_run() -> tuple[str, Keys | None, Keys] | None:
+            """Its folder, its config.json if it has begun, and the keys that it supplies."""
+            if workdir is not None:
+                run = RunFolder(Path(workdir, subfolder))
+                stored = run.read_config() if run.exists() else None
+                return str(run.path), stored, command.left_to(stored, splits) if stored else {}
+            for run, stored in command.candidates(subfolder):
+                with suppress(UserError):  # That run's settings need not suit this data.
+                    found = str(run.path), stored, command.left_to(stored, splits)
+                    asked = resolve(QUIET, *found)
+                    if not identity.differences(run, asked.stored_settings, asked.hashes):
+                        return found
+            return None
+
+        path, stored, kept = hosts.json_from_lead(find_run) or (subfolder, None, {})
+        resolved = resolve(logger, path, stored, kept)
+    if workdir is None and not stored:
+        name = identity.new_workdir(resolved.stored_settings, resolved.hashes | {"in": subfolder})
+        resolved = replace(resolved, folder=RunFolder(name / subfolder))
+    chose_dev_share = not stored and "data.dev_share" not in command.keys
+    _check_can_train(resolved.settings, resolved.splits, chose_dev_share)
+    return resolved
+
+
+def _resolve(
+    command: Command,
+    splits: Splits,
+    like: ResolvedConfig | None,
+    trust_code: bool,
+    clock: Clock,
+    logger: logging.Logger,
+    path: str,
+    stored: Keys | None,
+    kept: Keys,
+) -> ResolvedConfig:
+    keys = (identity.recipe(asdict(like.stored_settings)) if like else {}) | kept | command.keys
+    chosen = auto_settings.choose(keys, splits) if identity.RECIPE_KEYS - keys.keys() else {}
+    typed, method = resolve_method(make_settings(chosen | keys), command.method_copy)
+    settings = make_settings(flatten(asdict(typed)) | command.located)
+    began = stored or (like.origin if like else _NEW_RUN)
+    origin = {key: began[key] for key in _NEW_RUN}
+    if not stored:
+        origin |= {"format_version": FORMAT_VERSION, "given": command.given}
+    splits = splits if origin["uses_lookups"] else replace(splits, lookups={})
+    splits = draw_splits(splits, settings.data, settings.seed, logger)
+    if chosen:
+        listed = ", ".join(f"{key}={value}" for key, value in chosen.items())
+        logger.info("Chosen for %d utterances: %s.", len(splits.train), listed)
+    hashes = splits.hashes() | identity.teacher_hashes(settings) | identity.method_hash(method)
+    inputs = (settings, typed, method, splits.for_task(settings.model.task), hashes)
     return ResolvedConfig(
-        settings, typed, method, splits, hashes, folder, origin, trust_code, clock
+        *inputs, RunFolder(Path(path)), origin, command.directory, trust_code, clock
     )
-
-
-class _Request:
-    """A command's keys and data, before it is known which run it asks for."""
-
-    def __init__(
-        self,
-        given: Keys,
-        data: Data | None,
-        folder: RunFolder | None,
-        like: ResolvedConfig | None,
-        trust_code: bool,
-    ) -> None:
-        self._given, self._located = given, Keys()
-        self._method_file: Path | None = None
-        self._fallback = identity.recipe(asdict(like.stored_settings)) if like else {}
-        self.origin: Keys = _NEW_RUN | {"given": sorted(given)}
-        self.origin |= {key: like.origin[key] for key in ("uses_lookups", "scope_rule") if like}
-        self.directory = Path.cwd()
-        if folder and not given.keys() & {"data.path", "data.name"}:
-            is_new = like and hosts.json_from_lead(lambda: not folder.exists())
-            self._take_stored(like.folder if like and is_new else folder, trust_code)
-        self._splits = read_splits(make_settings(self._given | self._located).data, data)
-
-    def _take_stored(self, folder: RunFolder, trust_code: bool) -> None:
-        """A command that names no data is the one that began the run, with any keys of its own."""
-        stored = hosts.json_from_lead(lambda: folder.exists() and folder.read_config())
-        if not stored:
-            raise UserError(
-                f"There is no run in {folder.path} to resume, and the config names no data. Set "
-                "data.name to a benchmark, or data.path to your own data."
-            )
-        keys = identity.settings_of(stored)
-        if not keys["data.path"] and not keys["data.name"]:
-            raise UserError(
-                f"The run in {folder.path} trains on records in memory. Repeat its call of train()."
-            )
-        if keys["method.path"] and "method.path" not in self._given:
-            if not trust_code:
-                raise UserError(
-                    f"This run has a method, so resuming it runs the code in {folder.method}. "
-                    "Read that file, and if you trust it give --trust-code, or trust_code=True in "
-                    "Python."
-                )
-            self._method_file = folder.method
-        run = folder.path.resolve()
-        self.directory = (
-            (run / stored["directory"]).resolve() if stored["directory"] else Path.cwd()
-        )
-        # A run that has been moved may still find its inputs here, or beside its runs/.
-        places = [self.directory, Path.cwd(), (run / "../..").resolve()]
-        paths = [key for key in keys.keys() - self._given.keys() if key.startswith(_PATH_KEYS)]
-        self._located = {key: _locate(keys[key], places) for key in paths if keys[key]}
-        self.origin["given"], self._given = stored.get("given", sorted(keys)), keys | self._given
-
-    def find_run(self, folder: RunFolder | None, subfolder: str) -> tuple[str, Keys | None, Keys]:
-        """The run's path if it has one yet, its config.json, and the keys that it supplies."""
-        if folder:
-            stored = folder.read_config() if folder.exists() else None
-            return str(folder.path), stored, self._left_out(stored) if stored else {}
-        asked = make_settings(self._given)
-        fixed = {
-            k: v
-            for k, v in flatten(asdict(asked)).items()
-            if k in _RECIPE_KEYS & self._given.keys()
-        }
-        for workdir in identity.default_workdirs(asked):
-            with suppress(UserError):  # A damaged run may not be this command's.
-                if not (run := RunFolder(workdir / subfolder)).exists():
-                    continue
-                stored = run.read_config()
-                if fixed.items() <= identity.settings_of(stored).items():
-                    kept = self._left_out(stored)
-                    settings, *_, hashes = self.complete(kept, stored, QUIET)
-                    if not identity.differences(run, settings, hashes):
-                        return str(run.path), stored, kept
-        return "", None, {}
-
-    def _left_out(self, stored: Keys) -> Keys:
-        """The run's values for the keys that were left out when it began, as they are now."""
-        if not (keys := _RECIPE_KEYS - self._given.keys()):
-            return {}
-        keys -= migrations.given_keys(stored, self._given, self._splits)
-        return {key: value for key, value in identity.settings_of(stored).items() if key in keys}
-
-    def complete(
-        self, kept: Keys, origin: Keys, logger: logging.Logger
-    ) -> tuple[Settings, Settings, MethodFile | None, Splits, dict[str, str]]:
-        """The settings as typed and as they can be read here, and what they lead to."""
-        keys, splits = self._fallback | kept | self._given, self._splits
-        chosen = auto_settings.choose(keys, splits) if _RECIPE_KEYS - keys.keys() else {}
-        typed, method = resolve_method(make_settings(chosen | keys), self._method_file)
-        settings = make_settings(flatten(asdict(typed)) | self._located)
-        splits = splits if origin["uses_lookups"] else replace(splits, lookups={})
-        splits = draw_splits(splits, settings.data, settings.seed, logger)
-        if chosen:
-            listed = ", ".join(f"{key}={value}" for key, value in chosen.items())
-            logger.info("Chosen for %d utterances: %s.", len(splits.train), listed)
-        hashes = splits.hashes() | identity.teacher_hashes(settings) | identity.method_hash(method)
-        return typed, settings, method, splits, hashes
-
-
-def _locate(value: str, places: Sequence[Path]) -> str:
-    """A value may also be a benchmark's name, a Hub id, or several models joined by commas."""
-    for place in places:
-        if os.path.exists(place / value):  # noqa: PTH110, since `Path.exists` raises on a long list
-            return value if place == Path.cwd() else str(place / value)
-    return ",".join(_locate(name, places) for name in value.split(",")) if "," in value else value
 
 
 def _check_can_train(settings: Settings, splits: Splits, chose_dev_share: bool) -> None:

@@ -5,6 +5,7 @@ Every host calls these methods alike, and only the lead touches the folder.
 
 import logging
 import math
+import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import asdict, replace
@@ -128,7 +129,8 @@ class Run:
                 "the two. To train with this source alone, choose another --workdir."
             )
             stored["sources"].append(provenance.SOURCE)
-        own = config.origin | asdict(config.stored_settings)
+        directory = os.path.relpath(config.directory, folder.path.resolve())
+        own = config.origin | {"directory": directory} | asdict(config.stored_settings)
         atomic.write_json(folder.config, own | stored | own)  # `own` comes first, and wins.
         if config.method:
             atomic.write_bytes(folder.method, config.method.source)
