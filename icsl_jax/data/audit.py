@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from icsl_jax.data.record import Utterance, plain
+from icsl_jax.data.record import Utterance, plain, slots_in
 from icsl_jax.data.splits import Splits
 from icsl_jax.data.words import choose_splitting, inside_words, split_words
 
@@ -45,7 +45,7 @@ def counts(utterances: Sequence[Utterance]) -> dict[str, Any]:
         "different_texts": len({plain(u.text) for u in utterances}),
         "files": list(dict.fromkeys(u.file for u in utterances)),
         "intents": dict(Counter(u.intent for u in utterances if u.intent).most_common()),
-        "slots": dict(Counter(s.kind for u in utterances for s in u.slots or ()).most_common()),
+        "slots": dict(Counter(slot.kind for slot in slots_in(utterances)).most_common()),
         "words": {"median": float(np.median(lengths)), "most": max(lengths)},
         "longest": {"file": longest.file, "line": longest.line},
     }
@@ -151,7 +151,7 @@ def _similar_labels(splits: Splits) -> Iterator[Finding]:
 
 
 def _unlabelled(train: Sequence[Utterance]) -> Iterator[Finding]:
-    """Only where other lines have the label: data without any is a single task."""
+    """Only where other examples have the label: data without any is a single task."""
     if any(u.intent for u in train):
         yield from (_at(u, "it has no intent") for u in train if not u.intent)
     if any(u.slots for u in train):

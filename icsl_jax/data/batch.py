@@ -21,10 +21,10 @@ class Batch(NamedTuple):
 
     ids: Int[np.ndarray, "*rows width"]
     segments: Int[np.ndarray, "*rows width"]
-    """Which of its row's sequences a piece belongs to, counted from 1. Padding is 0."""
+    """Which of its row's sequences a token belongs to, counted from 1. Padding is 0."""
     tags: Int[np.ndarray, "*rows width"]
     starts: Int[np.ndarray, "*rows per_row"]
-    """The column of each sequence's first piece, which the intent head reads."""
+    """The column of each sequence's first token, which the intent head reads."""
     intents: Int[np.ndarray, "*rows per_row"]
     soft_tags: Float[np.ndarray, "*rows width tags"] | None = None
     """Soft targets, which the loss takes in place of `tags`."""
@@ -51,18 +51,18 @@ def assemble(
     before = np.cumsum(lengths) - lengths
     segment, column = np.arange(len(row)) - first_in_row, before - before[first_in_row]
 
-    def to_pieces(firsts: np.ndarray) -> np.ndarray:
+    def per_token(firsts: np.ndarray) -> np.ndarray:
         return np.repeat(firsts - before, lengths) + np.arange(lengths.sum())
 
     # Where each place takes its content from. An empty place holds -1.
-    pieces, sequences = np.full((rows, layout.width), -1), np.full((rows, per_row), -1)
-    segments, starts = np.zeros(pieces.shape, np.int32), np.zeros(sequences.shape, np.int32)
-    filled = to_pieces(row * layout.width + column)
-    pieces.ravel()[filled] = to_pieces(examples.offsets[indices])
+    tokens, sequences = np.full((rows, layout.width), -1), np.full((rows, per_row), -1)
+    segments, starts = np.zeros(tokens.shape, np.int32), np.zeros(sequences.shape, np.int32)
+    filled = per_token(row * layout.width + column)
+    tokens.ravel()[filled] = per_token(examples.offsets[indices])
     segments.ravel()[filled] = np.repeat(segment + 1, lengths)
     sequences[row, segment], starts[row, segment] = indices, column
 
-    def taken(source: Any, places: np.ndarray, filler: int = 0) -> Any:
+    def gather(source: Any, places: np.ndarray, filler: int = 0) -> Any:
         if source is None:
             return None
         found = source[places]
@@ -70,12 +70,12 @@ def assemble(
         return found
 
     return Batch(
-        ids=taken(examples.ids, pieces),
+        ids=gather(examples.ids, tokens),
         segments=segments,
-        tags=taken(examples.tags, pieces, NO_LABEL),
+        tags=gather(examples.tags, tokens, NO_LABEL),
         starts=starts,
-        intents=taken(examples.intents, sequences, NO_LABEL),
-        soft_tags=taken(examples.soft_tags, pieces),
-        soft_intents=taken(examples.soft_intents, sequences),
-        spellings=taken(examples.spellings, pieces),
+        intents=gather(examples.intents, sequences, NO_LABEL),
+        soft_tags=gather(examples.soft_tags, tokens),
+        soft_intents=gather(examples.soft_intents, sequences),
+        spellings=gather(examples.spellings, tokens),
     )

@@ -1,4 +1,7 @@
-"""Writing data in another format, and finding what that format cannot hold."""
+"""Writing data in another format, and finding what that format cannot hold.
+
+The written file is read back and compared, which finds every loss and not only those foreseen.
+"""
 
 import csv
 import json
@@ -11,10 +14,10 @@ from pathlib import Path
 
 from icsl_jax.data import rasa_sets
 from icsl_jax.data.bio import tags_from_slots
-from icsl_jax.data.formats import cells, conll, markup, rasa_yaml, table, three_file
-from icsl_jax.data.formats.conll_layout import UNKNOWN
+from icsl_jax.data.formats import cells, conll, markup, rasa, table
 from icsl_jax.data.formats.document import Document
-from icsl_jax.data.record import Slot, Utterance, plain
+from icsl_jax.data.formats.tagged_lines import THREE_FILES, read_three_files
+from icsl_jax.data.record import Slot, Utterance, plain, slots_in, stretches
 from icsl_jax.data.words import BETWEEN_SPACES
 from icsl_jax.errors import UserError, raise_problems
 from icsl_jax.system import atomic
@@ -29,9 +32,15 @@ _FORMATS = {
     ".conll": "conll",
     "": "three-file",
 }
-_READERS = {"csv": table, "rasa-yaml": rasa_yaml, "conll": conll, "three-file": three_file}
+_READERS = {
+    "csv": table.read,
+    "rasa-yaml": rasa.read_yaml,
+    "conll": conll.read,
+    "three-file": read_three_files,
+}
 _ADVICE = "Mend it, or convert to .jsonl."
 _NOT_IN_YAML = re.compile("[\0-\x08\x0e-\x1b\x1f\x7f-\x84\x86-\x9f\ufffe\uffff]")
+_LINE_BREAK = re.compile("[\n\r\v\f\x1c-\x1e\x85\u2028\u2029]")
 
 
 def convert(document: Document, out: Path) -> Losses:
@@ -41,7 +50,7 @@ def convert(document: Document, out: Path) -> Losses:
     if len({utterance.split for utterance in utterances}) == 1:
         utterances = [replace(utterance, split=None) for utterance in utterances]
     losses: Losses = defaultdict(list)
-    kept = {plain(slot.value) for u in utterances for slot in u.slots or ()}
+    kept = {plain(slot.value) for slot in slots_in(utterances)}
     kept.update(document.synonyms if format == "rasa-yaml" else ())
     if unseen := [repr(v) for v in document.listed_synonyms.without_types() if v not in kept]:
         losses["synonyms that no utterance uses"] = unseen
@@ -57,11 +66,13 @@ def convert(document: Document, out: Path) -> Losses:
     )
     with atomic.replacing(out) as partial:
         if format == "csv":
-            write_sheet(utterances, partial, "," if out.suffix.lower() == ".csv" else "\t")
+            _write_sheet(utterances, partial, "," if out.suffix.lower() == ".csv" else "\t")
         elif format == "rasa-yaml":
             write_rasa_yaml(utterances, partial, document.synonyms, document.lookups)
+        elif format == "conll":
+            _write_conll(utterances, partial)
         else:
-            (write_conll if format == "conll" else write_three_files)(utterances, partial)
+            _write_three_files(utterances, partial)
         for before, after in zip(utterances, _read_back(partial, format, utterances), strict=True):
             for loss in _differences(before, after):
                 losses[loss].append(before.place)
@@ -70,7 +81,7 @@ def convert(document: Document, out: Path) -> Losses:
 
 def _format_of(out: Path) -> str:
     suffix = out.suffix.lower()
-    if out.is_dir() and (suffix or contents(out) - {*three_file.NAMES}):
+    if out.is_dir() and (suffix or contents(out) - {*THREE_FILES}):
         raise UserError(f"{out} is a folder with other files, which would be lost. Choose another.")
     if suffix not in _FORMATS or (out.is_file() and not suffix):
         raise UserError(
@@ -81,6 +92,7 @@ def _format_of(out: Path) -> str:
 
 
 def _obstacles(utterance: Utterance, format: str) -> Iterator[str]:
+    """Why the format cannot hold this utterance at all."""
     if not utterance.text.strip():
         yield "a blank text has no words to write"
     if not utterance.intent and format in ("three-file", "rasa-yaml"):
@@ -93,7 +105,7 @@ def _obstacles(utterance: Utterance, format: str) -> Iterator[str]:
             if slot.label.split("\t" if format == "conll" else None) != [slot.label]:
                 yield f"a tag cannot hold the space in {slot.label!r}"
         return
-    text = marked(utterance)
+    text = _with_markup(utterance)
     if format == "rasa-yaml" and _NOT_IN_YAML.search(text + (utterance.intent or "")):
         yield "YAML cannot hold a control character"
     try:
@@ -101,14 +113,14 @@ def _obstacles(utterance: Utterance, format: str) -> Iterator[str]:
         text, slots = parse(text, "", Document())
     except ValueError:
         text, slots = "", ()
-    if _essence(replace(utterance, text=text, slots=slots)) != _essence(utterance):
+    if _content(replace(utterance, text=text, slots=slots)) != _content(utterance):
         yield "its own brackets would be taken for the markup of slots"
 
 
 def _read_back(path: Path, format: str, utterances: Sequence[Utterance]) -> list[Utterance]:
-    """That finds every difference, not only those that were foreseen."""
+    """What a reader makes of the written file."""
     written = Document()
-    _READERS[format].read(path, "utf-8", written)
+    _READERS[format](path, "utf-8", written)
     raise_problems(written.problems)
     if len(written.utterances) != len(utterances):
         raise UserError(
@@ -117,13 +129,8 @@ def _read_back(path: Path, format: str, utterances: Sequence[Utterance]) -> list
     return written.utterances
 
 
-def _essence(utterance: Utterance) -> object:
-    spans = [(slot.label, "".join(slot.value.split())) for slot in utterance.slots or ()]
-    return "".join(utterance.text.split()), rasa_sets.as_name(utterance).intent, spans
-
-
 def _differences(before: Utterance, after: Utterance) -> Iterator[str]:
-    if _essence(before) != _essence(after):
+    if _content(before) != _content(after):
         raise UserError(f"{before.place}: this format cannot spell it. Convert to .jsonl.")
     if before.text != after.text:
         yield "the text's own spacing"
@@ -145,32 +152,16 @@ def _differences(before: Utterance, after: Utterance) -> Iterator[str]:
         yield "canonical values"
 
 
-_LINE_BREAK = re.compile("[\n\r\v\f\x1c-\x1e\x85\u2028\u2029]")
+def _content(utterance: Utterance) -> object:
+    """What no conversion may change: the text, intent and spans, apart from spacing."""
+    spans = [(slot.label, "".join(slot.value.split())) for slot in utterance.slots or ()]
+    return "".join(utterance.text.split()), rasa_sets.as_name(utterance).intent, spans
 
 
-def write_conll(utterances: Sequence[Utterance], path: Path) -> None:
-    with path.open("w", encoding="utf-8") as stream:
-        for u in utterances:
-            text = u.text.replace("\r", " ").replace("\n", " ")
-            comments = {"text": text, "intent": u.intent, "split": u.split}
-            stream.writelines(f"# {key} = {value}\n" for key, value in comments.items() if value)
-            for number, (word, tag) in enumerate(zip(*_tagged(u), strict=True), 1):
-                tag = UNKNOWN if u.slots is None else tag
-                stream.write(f"{number}\t{word}\t{u.intent or UNKNOWN}\t{tag}\n")
-            stream.write("\n")
-
-
-def write_three_files(utterances: Sequence[Utterance], folder: Path) -> None:
-    folder.mkdir()
-    rows = [(*map(" ".join, _tagged(u)), u.intent) for u in utterances]
-    for name, column in zip(three_file.NAMES, zip(*rows, strict=True), strict=True):
-        (folder / name).write_text("".join(f"{line}\n" for line in column), "utf-8")
-
-
-def write_sheet(utterances: Sequence[Utterance], path: Path, separator: str) -> None:
+def _write_sheet(utterances: Sequence[Utterance], path: Path, separator: str) -> None:
     width = 3 if any(u.split for u in utterances) else 2
     rows = [
-        [cells.guarded(cell or "") for cell in (marked(u), u.intent, u.split)[:width]]
+        [cells.guarded(cell or "") for cell in (_with_markup(u), u.intent, u.split)[:width]]
         for u in utterances
     ]
     # Without its mark, Excel takes UTF-8 for the local code page.
@@ -191,7 +182,7 @@ def write_rasa_yaml(
     for value, canonical in synonyms.items():
         by_canonical[canonical].append(value)
     runs = groupby(utterances, lambda u: rasa_sets.as_name(u).intent or "")
-    items = [("intent", intent, [marked(u) for u in run]) for intent, run in runs]
+    items = [("intent", intent, [_with_markup(u) for u in run]) for intent, run in runs]
     items += [("synonym", canonical, values) for canonical, values in by_canonical.items()]
     items += [("lookup", name, values) for name, values in lookups.items()]
     with path.open("w", encoding="utf-8") as stream:
@@ -201,13 +192,29 @@ def write_rasa_yaml(
             stream.writelines(f"    - {example}\n" for example in examples)
 
 
-def marked(utterance: Utterance) -> str:
+def _write_conll(utterances: Sequence[Utterance], path: Path) -> None:
+    with path.open("w", encoding="utf-8") as stream:
+        for u in utterances:
+            text = u.text.replace("\r", " ").replace("\n", " ")
+            comments = {"text": text, "intent": u.intent, "split": u.split}
+            stream.writelines(f"# {key} = {value}\n" for key, value in comments.items() if value)
+            for number, (word, tag) in enumerate(zip(*_words_and_tags(u), strict=True), 1):
+                tag = conll.UNKNOWN if u.slots is None else tag
+                stream.write(f"{number}\t{word}\t{u.intent or conll.UNKNOWN}\t{tag}\n")
+            stream.write("\n")
+
+
+def _write_three_files(utterances: Sequence[Utterance], folder: Path) -> None:
+    folder.mkdir()
+    rows = [(*map(" ".join, _words_and_tags(u)), u.intent) for u in utterances]
+    for name, column in zip(THREE_FILES, zip(*rows, strict=True), strict=True):
+        (folder / name).write_text("".join(f"{line}\n" for line in column), "utf-8")
+
+
+def _with_markup(utterance: Utterance) -> str:
     """The text on one line, with its slots in Rasa's markup."""
-    text, parts, done = _LINE_BREAK.sub(" ", utterance.text), [], 0
-    for slot in utterance.slots or ():
-        parts += [text[done : slot.start], f"[{text[slot.start : slot.end]}]{_annotation(slot)}"]
-        done = slot.end
-    return "".join([*parts, text[done:]]).strip()
+    parts = ((_LINE_BREAK.sub(" ", text), slot) for text, slot in stretches(utterance))
+    return "".join(f"[{text}]{_annotation(slot)}" if slot else text for text, slot in parts).strip()
 
 
 def _annotation(slot: Slot) -> str:
@@ -226,7 +233,7 @@ def _yaml_name(name: str) -> str:
     return name if is_plain else json.dumps(name, ensure_ascii=False)
 
 
-def _tagged(utterance: Utterance) -> tuple[list[str], list[str]]:
+def _words_and_tags(utterance: Utterance) -> tuple[list[str], list[str]]:
     """Words and tags. A word is also cut wherever a slot starts or ends."""
     text, slots = utterance.text, utterance.slots or ()
     edges = {edge for slot in slots for edge in (slot.start, slot.end)}

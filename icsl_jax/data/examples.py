@@ -1,11 +1,11 @@
-"""Tokenized sequences with their targets, in flat arrays."""
+"""What a model learns from: tokenized sequences with their targets, and the targets' bigrams."""
 
 import logging
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import islice, pairwise
+from itertools import pairwise
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -19,19 +19,22 @@ from icsl_jax.data.words import Splitting, inside_words, split_words
 logger = logging.getLogger(__name__)
 SPELT_BYTES = 20
 """How much of each word the character CNN of `intent_gating` reads."""
+_BIGRAM_WEIGHT = 0.75
+"""Under 1, since the network has seen a word's neighbours too."""
+_PRIOR_PAIRS = 2.0
 
 
 @dataclass(frozen=True)
 class Examples:
     """Sequences end to end. An utterance has one for each of its windows."""
 
-    ids: Int[np.ndarray, " pieces"]
-    tags: Int[np.ndarray, " pieces"]
+    ids: Int[np.ndarray, " tokens"]
+    tags: Int[np.ndarray, " tokens"]
     lengths: Int[np.ndarray, " sequences"]
     intents: Int[np.ndarray, " sequences"]
-    soft_tags: Float[np.ndarray, "pieces tags"] | None = None
+    soft_tags: Float[np.ndarray, "tokens tags"] | None = None
     soft_intents: Float[np.ndarray, "sequences intents"] | None = None
-    spellings: Int[np.ndarray, "pieces bytes"] | None = None
+    spellings: Int[np.ndarray, "tokens bytes"] | None = None
 
     @cached_property
     def offsets(self) -> Int[np.ndarray, " sequences+1"]:
@@ -40,14 +43,6 @@ class Examples:
     @cached_property
     def tag_counts(self) -> Int[np.ndarray, " sequences"]:
         return np.add.reduceat(self.tags != NO_LABEL, self.offsets[:-1], dtype=np.int32)
-
-
-def unlabelled_examples(windows: Sequence[Window]) -> Examples:
-    ids = np.array([piece for window in windows for piece in window.ids], np.int32)
-    lengths = np.array([len(window.ids) for window in windows], np.int32)
-    spellings = _as_array([word for window in windows for word in window.spellings or ()])
-    no_tags, no_intents = np.full_like(ids, NO_LABEL), np.full_like(lengths, NO_LABEL)
-    return Examples(ids, no_tags, lengths, no_intents, spellings=spellings)
 
 
 def labelled_examples(
@@ -63,15 +58,14 @@ def labelled_examples(
         intent_ids = labels.intent_ids(utterance)
         targets = iter(word_targets(utterance, aligned.words, labels))
         for window in aligned.windows:
-            piece_tags = [NO_LABEL] * len(window.ids)
-            for piece, tag in zip(
-                window.first_pieces, islice(targets, len(window.first_pieces)), strict=True
-            ):
-                piece_tags[piece] = tag
+            token_tags = [NO_LABEL] * len(window.ids)
+            for token in window.first_pieces:
+                token_tags[token] = next(targets)
             ids.extend(window.ids)
-            tags.extend(piece_tags)
+            tags.extend(token_tags)
             intents.append(intent_ids[0] if intent_ids else NO_LABEL)
-            intent_sets += [intent_ids] * labels.is_multi
+            if labels.is_multi:
+                intent_sets.append(intent_ids)
             spellings += window.spellings or ()
             lengths.append(len(window.ids))
     if inexact:
@@ -81,13 +75,21 @@ def labelled_examples(
             len(set(inexact)),
             inexact[0],
         )
-    shares = None
+    multi_hot = None
     if labels.is_multi:
-        shares = np.zeros((len(intents), max(1, len(labels.intent_outputs))), np.float16)
-        for row, members in zip(shares, intent_sets, strict=True):
+        multi_hot = np.zeros((len(intents), max(1, len(labels.intent_outputs))), np.float16)
+        for row, members in zip(multi_hot, intent_sets, strict=True):
             row[members] = 1
     flat = (np.asarray(each) for each in (ids, tags, lengths, intents))
-    return Examples(*flat, soft_intents=shares, spellings=_as_array(spellings))  # type: ignore[misc]
+    return Examples(*flat, soft_intents=multi_hot, spellings=_spelling_array(spellings))  # type: ignore[misc]
+
+
+def unlabelled_examples(windows: Sequence[Window]) -> Examples:
+    ids = np.array([token for window in windows for token in window.ids], np.int32)
+    lengths = np.array([len(window.ids) for window in windows], np.int32)
+    spellings = _spelling_array([word for window in windows for word in window.spellings or ()])
+    no_tags, no_intents = np.full_like(ids, NO_LABEL), np.full_like(lengths, NO_LABEL)
+    return Examples(ids, no_tags, lengths, no_intents, spellings=spellings)
 
 
 def word_targets(utterance: Utterance, words: Sequence[Span], labels: Labels) -> list[int]:
@@ -100,6 +102,12 @@ def word_targets(utterance: Utterance, words: Sequence[Span], labels: Labels) ->
     return labels.tag_ids(tags_from_slots(words, slots))
 
 
+def _spelling_array(spellings: list[bytes]) -> Int[np.ndarray, "tokens bytes"] | None:
+    if not spellings:
+        return None
+    return np.array(spellings, f"S{SPELT_BYTES}").view(np.uint8).reshape(-1, SPELT_BYTES)
+
+
 def tag_paths(
     utterances: Sequence[Utterance], splitting: Splitting, labels: Labels
 ) -> Iterator[list[int]]:
@@ -108,37 +116,29 @@ def tag_paths(
     return (path for path in paths if NO_LABEL not in path)
 
 
-def _as_array(spellings: list[bytes]) -> Int[np.ndarray, "pieces bytes"] | None:
-    if not spellings:
-        return None
-    return np.array(spellings, f"S{SPELT_BYTES}").view(np.uint8).reshape(-1, SPELT_BYTES)
-
-
-WEIGHT = 0.75
-"""Under 1, since the network has seen a word's neighbours too."""
-_PRIOR_PAIRS = 2.0
-
-
 def transition_scores(
     paths: Iterable[Sequence[int]], tags: int
 ) -> Float[np.ndarray, "tags+1 tags+1"]:
-    """The log of how much commoner each pair is than chance. The last row and column are the edge.
+    """Which tag follows which in train, as scores for the decoder.
 
-    A rare pair leans on all pairs of its kind, such as `B-` to the `B-` of another type.
+    A CRF learns these by gradient, but on a few hundred examples it has no need of them and so
+    never does. A score is the log of how much commoner the pair is than if tags were independent.
+    A rare pair leans on all pairs of its kind, such as `B-` to the `B-` of another type. The last
+    row and column are the utterance's edge.
     """
     pairs = [pair for path in paths for pair in pairwise([tags, *path, tags])]
     seen = np.zeros((tags + 1, tags + 1))
     np.add.at(seen, tuple(np.array(pairs, int).reshape(-1, 2).T), 1)
     arrivals = seen.sum(axis=0) + 0.5
     expected = np.outer(seen.sum(axis=1).clip(0.5), arrivals / arrivals.sum())
-    kinds = _kinds(tags)
+    kinds = _pair_kinds(tags)
     by_kind = [np.bincount(kinds.ravel(), each.ravel()) + 0.3 for each in (seen, expected)]
     usual = (by_kind[0] / by_kind[1])[kinds]
     ratios = (seen + _PRIOR_PAIRS) / (expected + _PRIOR_PAIRS / usual)
-    return (WEIGHT * np.log(ratios)).astype(np.float32)
+    return (_BIGRAM_WEIGHT * np.log(ratios)).astype(np.float32)
 
 
-def _kinds(tags: int) -> Int[np.ndarray, "tags+1 tags+1"]:
+def _pair_kinds(tags: int) -> Int[np.ndarray, "tags+1 tags+1"]:
     """A number for each pair's two prefixes, and for whether its types are the same."""
     ids = np.append(np.arange(tags), 0)  # The edge counts as `O`.
     prefixes, types = np.where(ids > 0, 2 - ids % 2, 0), (ids + 1) // 2

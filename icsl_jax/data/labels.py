@@ -9,10 +9,17 @@ from itertools import takewhile
 import regex
 
 from icsl_jax.data.bio import OUTSIDE
-from icsl_jax.data.record import INTENT_SEPARATOR, Utterance, means_out_of_scope, split_intents
+from icsl_jax.data.record import (
+    INTENT_SEPARATOR,
+    Utterance,
+    means_out_of_scope,
+    slots_in,
+    split_intents,
+)
 
 NO_LABEL = -1
-"""A target that the loss skips: padding, a word's later pieces, or a label that is not known."""
+"""A target that the loss skips: padding, a word's later tokens, or a label that is not known."""
+_WORD_IN_NAME = regex.compile(r"\p{Lu}+(?!\p{Ll})|\p{Lu}?[\p{Ll}\p{Lo}\p{Lm}\p{M}]+")
 
 
 @dataclass(frozen=True)
@@ -31,11 +38,11 @@ class Labels:
         # `a#b` and `b#a` are one class, which takes the commoner spelling.
         names: dict[frozenset[str], str] = {}
         counts = Counter(utterance.intents for utterance in utterances if utterance.intent)
-        earlier = [split_intents(name) for name in kept.intents] if kept else []
-        for intents in [*earlier, *(intents for intents, _ in counts.most_common())]:
+        kept_intents = [split_intents(name) for name in kept.intents] if kept else []
+        for intents in [*kept_intents, *(intents for intents, _ in counts.most_common())]:
             for learnt in _classes(intents, intent_policy):
                 names.setdefault(frozenset(learnt), INTENT_SEPARATOR.join(learnt))
-        slots = {slot.kind for utterance in utterances for slot in utterance.slots or ()}
+        slots = {slot.kind for slot in slots_in(utterances)}
         slots.update(kept.slots if kept else ())
         sizes = [0, kept.most_intents if kept else 0, *(len(set(each)) for each in counts)]
         most = max(sizes) if intent_policy == "multi" else 0
@@ -81,7 +88,7 @@ class Labels:
     def unknown(self, utterances: Sequence[Utterance]) -> list[str]:
         """The intents and slot types in `utterances` that these labels lack."""
         intents = {u.intent for u in utterances if u.intent and not self.intent_ids(u)}
-        slots = {slot.kind for u in utterances for slot in u.slots or ()}.difference(self.slots)
+        slots = {slot.kind for slot in slots_in(utterances)}.difference(self.slots)
         return sorted(intents) + sorted(slots)
 
     @cached_property
@@ -100,16 +107,13 @@ def _classes(intents: tuple[str, ...], policy: str) -> list[tuple[str, ...]]:
     return [intents[:1] if policy == "first" else intents]
 
 
-_WORD = regex.compile(r"\p{Lu}+(?!\p{Ll})|\p{Lu}?[\p{Ll}\p{Lo}\p{Lm}\p{M}]+")
-
-
 def phrases(intents: Sequence[str]) -> dict[int, str]:
-    """By the intent's index, for those whose name has words of its own.
+    """Each intent's name as a phrase, such as "card arrival" for `card_arrival`, by its index.
 
-    Digits go, and so does a prefix that all share. `17` and `INT_03` are thus left with none.
+    Digits go, and so does a prefix that all share. `17` and `INT_03` thus have no phrase.
     """
     words = {
-        index: [word.lower() for word in _WORD.findall(name)]
+        index: [word.lower() for word in _WORD_IN_NAME.findall(name)]
         for index, name in enumerate(intents)
         if not means_out_of_scope(name)
     }

@@ -12,8 +12,8 @@ from typing import Any
 from icsl_jax.config.settings import TESTS, DataSettings, Settings, check_test_name
 from icsl_jax.data import rasa_sets, sources
 from icsl_jax.data.formats.document import Document
+from icsl_jax.data.formats.fields import SPLIT_NAMES
 from icsl_jax.data.formats.recognition import BY_SUFFIX
-from icsl_jax.data.formats.records import SPLIT_NAMES
 from icsl_jax.data.record import Utterance
 from icsl_jax.data.sources import Source
 from icsl_jax.data.splits import (
@@ -32,8 +32,8 @@ from icsl_jax.errors import UserError, list_names, raise_problems, suggest
 logger = logging.getLogger(__name__)
 Data = Source | Mapping[str, Any]
 """One source, or one for each split, with any further test sets by name under `tests`."""
-MUCH_MORE = 1.5
-"""Than `data.dev_share`. Rounding holds out that much where intents have few lines."""
+_DEV_WARNING_RATIO = 1.5
+"""To `data.dev_share`. Rounding holds out that much more where intents have few examples."""
 
 
 def load_splits(settings: DataSettings, seed: int = 0, data: Data | None = None) -> Splits:
@@ -42,7 +42,7 @@ def load_splits(settings: DataSettings, seed: int = 0, data: Data | None = None)
 
 def read_splits(settings: DataSettings, data: Data | None = None) -> Splits:
     """The splits as they are given. Data with only one is all train, whatever its name."""
-    given, named = _sort_out(data)
+    given, named = _given_sources(data)
     if "train" not in given and not settings.path and not settings.name:
         raise UserError(
             "The config names no data. Set data.name to a benchmark, or data.path to your own data."
@@ -94,7 +94,7 @@ def read_splits(settings: DataSettings, data: Data | None = None) -> Splits:
 
 def keys_for(data: Data | None) -> dict[str, str]:
     """The config keys that `data` replaces, so that a run names no file that it did not read."""
-    given, named = _sort_out(data)
+    given, named = _given_sources(data)
     keys = {"train": "data.path", "dev": "data.dev_path", "test": "data.test_path"}
     replaced = {keys[split]: source for split, source in given.items()}
     replaced |= {f"{TESTS}.{name}": source for name, source in named.items()}
@@ -102,7 +102,7 @@ def keys_for(data: Data | None) -> dict[str, str]:
     return paths | {"data.name": ""} if "train" in given else paths
 
 
-def _sort_out(data: Data | None) -> tuple[dict[str, Source], dict[str, Source]]:
+def _given_sources(data: Data | None) -> tuple[dict[str, Source], dict[str, Source]]:
     """The sources by split, and the further test sets by name."""
     if not isinstance(data, Mapping):
         return {} if data is None else {"train": data}, {}
@@ -166,10 +166,8 @@ def draw_splits(
     if not splits.dev and settings.dev_share:
         train, dev = hold_out(splits.train, settings.shots, settings.dev_share)
         message = f"The data has no dev set, so {len(dev)} utterances of train are held out."
-        if (
-            len(dev) > MUCH_MORE * settings.dev_share * len(splits.train)
-            and not settings.is_sampled
-        ):
+        is_large = len(dev) > _DEV_WARNING_RATIO * settings.dev_share * len(splits.train)
+        if is_large and not settings.is_sampled:
             logger.warning("%s To train on all of them, set data.dev_share=0.", message)
         else:
             logger.info("%s", message)

@@ -26,15 +26,15 @@ def pack(lengths: Sequence[int], width: int) -> Layout:
     return Layout(rows, width)
 
 
-def _best_fill(waiting: dict[int, list[int]], room: int) -> list[int]:
-    """The waiting lengths whose sum is nearest to `room` without passing it; long ones first."""
+def _best_fill(waiting: dict[int, list[int]], capacity: int) -> list[int]:
+    """The waiting lengths whose sum is nearest to `capacity` but not over it; long ones first."""
     # Subset sums as bit sets: bit n is set when some choice of the lengths tried so far sums to n.
     sums, tried = 1, []
     for length, indices in waiting.items():
-        for _ in range(min(len(indices), room // length)):
+        for _ in range(min(len(indices), capacity // length)):
             tried.append((length, sums))
-            sums = (sums | sums << length) & ((2 << room) - 1)
-        if sums >> room:
+            sums = (sums | sums << length) & ((2 << capacity) - 1)
+        if sums >> capacity:
             break
     remainder, chosen = sums.bit_length() - 1, []
     for length, earlier_sums in reversed(tried):

@@ -77,7 +77,7 @@ def make_plan(
     if batching != "pack":
         rows = math.ceil(max(map(len, dealt)) / shards) * shards
         return Plan(batching, lengths, dealt, {}, Shape(rows, int(lengths.max()), per_row=1))
-    usual, long = _set_apart([tuple(lengths[batch].tolist()) for batch in dealt], shards)
+    usual, long = _split_off_long([tuple(lengths[batch].tolist()) for batch in dealt], shards)
     packings = _cheapest_packing(usual, shards) | (_cheapest_packing(long, shards) if long else {})
     return Plan(batching, lengths, dealt, packings, packings[usual[0]][1])
 
@@ -86,22 +86,22 @@ def deal(lengths: Int[np.ndarray, " sequences"], batch_size: int) -> list[Indice
     """The fewest batches of at most `batch_size`, equal in count to within one and near in sum."""
     count = math.ceil(len(lengths) / batch_size)
     places = [len(lengths) // count + (batch < len(lengths) % count) for batch in range(count)]
-    room = [float(lengths.sum()) / count] * count
+    capacity = [float(lengths.sum()) / count] * count
     batches: list[list[int]] = [[] for _ in range(count)]
-    # The longest sequence left goes to the batch that has most room for each of its free places.
-    queue = sorted((-room[batch] / places[batch], batch) for batch in range(count))
+    # The longest sequence left goes to the batch with most capacity for each of its free places.
+    queue = sorted((-capacity[batch] / places[batch], batch) for batch in range(count))
     order = np.argsort(-lengths, kind="stable")
     for index, length in zip(order.tolist(), lengths[order].tolist(), strict=True):
         _, batch = heapq.heappop(queue)
         batches[batch].append(index)
-        room[batch] -= length
+        capacity[batch] -= length
         places[batch] -= 1
         if places[batch]:
-            heapq.heappush(queue, (-room[batch] / places[batch], batch))
+            heapq.heappush(queue, (-capacity[batch] / places[batch], batch))
     return [np.array(batch) for batch in batches]
 
 
-def _set_apart(batches: Sequence[Lengths], shards: int) -> tuple[list[Lengths], list[Lengths]]:
+def _split_off_long(batches: Sequence[Lengths], shards: int) -> tuple[list[Lengths], list[Lengths]]:
     """The usual batches, and any that are worth a wider shape of their own."""
     ordered = sorted(batches, key=max)
     totals, longest = list(map(sum, ordered)), list(map(max, ordered))

@@ -2,7 +2,7 @@
 
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from html import escape
 from typing import Any
@@ -56,12 +56,7 @@ class Slot:
         return cls(start, end, label, text[start:end], role=role, group=group, **more)
 
     def to_dict(self) -> dict[str, Any]:
-        record: dict[str, Any] = {
-            "start": self.start,
-            "end": self.end,
-            "label": self.label,
-            "value": self.value,
-        }
+        record = {key: getattr(self, key) for key in ("start", "end", "label", "value")}
         for key in ("canonical", "role", "group", "confidence"):
             if (value := getattr(self, key)) is not None:
                 record[key] = value
@@ -88,7 +83,7 @@ class Utterance:
     ranking: tuple[tuple[str, float], ...] | None = None
     """The likeliest intents with their confidences, when a prediction was asked for them."""
     in_scope_confidence: float | None = None
-    """The chance that the text fits one of the model's intents. `out_of_scope` follows from it."""
+    """The probability that the text fits one of the intents. `out_of_scope` follows from it."""
 
     @property
     def intents(self) -> tuple[str, ...]:
@@ -117,12 +112,9 @@ class Utterance:
     def to_dict(self) -> dict[str, Any]:
         """The record as it is written in JSON."""
         record: dict[str, Any] = {"text": self.text, "intent": self.intent}
-        if self.confidence is not None:
-            record["confidence"] = self.confidence
-        if self.in_scope_confidence is not None:
-            record["in_scope_confidence"] = self.in_scope_confidence
-        if self.out_of_scope is not None:
-            record["out_of_scope"] = self.out_of_scope
+        for key in ("confidence", "in_scope_confidence", "out_of_scope"):
+            if (value := getattr(self, key)) is not None:
+                record[key] = value
         if self.ranking is not None:
             record["ranking"] = [
                 {"intent": intent, "confidence": confidence} for intent, confidence in self.ranking
@@ -137,7 +129,9 @@ class Utterance:
         parts = [f"<b>{escape(self.intent or '-')}</b>"]
         if self.confidence is not None:
             parts.append(f" <small>{self.confidence:.2f}</small>")
-        parts.append(" <i>out of scope</i>" * bool(self.out_of_scope) + "&emsp;")
+        if self.out_of_scope:
+            parts.append(" <i>out of scope</i>")
+        parts.append("&emsp;")
         for text, slot in stretches(self):
             if slot is None:
                 parts.append(escape(text))
@@ -151,6 +145,10 @@ class Utterance:
         # The classes keep MathJax from reading two prices as a formula.
         opening = '<div class="tex2jax_ignore mathjax_ignore" style="line-height: 2">'
         return f"{opening}{''.join(parts)}</div>"
+
+
+def slots_in(utterances: Iterable[Utterance]) -> Iterator[Slot]:
+    return (slot for utterance in utterances for slot in utterance.slots or ())
 
 
 def stretches(utterance: Utterance) -> Iterator[tuple[str, Slot | None]]:

@@ -1,4 +1,7 @@
-"""The train, dev and test parts of a data set."""
+"""The train, dev and test parts of a data set, as its files give them or as drawn from train.
+
+A held-out dev set, a fold and a sample are each stratified by intent.
+"""
 
 import hashlib
 import logging
@@ -66,17 +69,16 @@ class Splits:
         return replace(self, train=train, dev=dev, test=test)
 
 
-def show_files(parts: Mapping[str, Sequence[Utterance]], root: Path) -> None:
-    """Say which files went to which split, unless `root` is the only one."""
-    if any(Path(file) != root for file in {u.file for part in parts.values() for u in part}):
-        for name in filter(parts.get, SPLITS):
-            logger.info("%s: %d from %s", name, len(parts[name]), name_files(parts[name], root))
+def content_hash(utterances: Sequence[Utterance]) -> str:
+    digest = hashlib.sha256()
+    for u in utterances:
+        slots = u.slots and [(s.start, s.end, s.kind, s.opens_inside) for s in u.slots]
+        digest.update(ascii((u.text, u.intent, slots, u.words)).encode())
+    return digest.hexdigest()
 
 
-def name_files(utterances: Sequence[Utterance], root: Path) -> str:
-    paths = [Path(file) for file in dict.fromkeys(u.file for u in utterances)]
-    names = [str(p.relative_to(root) if root in p.parents else p) for p in paths]
-    return list_names(names, MOST_FILES_NAMED) + " files" * (len(names) > MOST_FILES_NAMED)
+def _sha256(content: object) -> str:
+    return hashlib.sha256(ascii(content).encode()).hexdigest()
 
 
 def by_split(utterances: Sequence[Utterance]) -> dict[str, list[Utterance]]:
@@ -97,16 +99,18 @@ def one_split(utterances: list[Utterance], name: str, source: str) -> list[Utter
     return parts[name]
 
 
-def content_hash(utterances: Sequence[Utterance]) -> str:
-    digest = hashlib.sha256()
-    for u in utterances:
-        slots = u.slots and [(s.start, s.end, s.kind, s.opens_inside) for s in u.slots]
-        digest.update(ascii((u.text, u.intent, slots, u.words)).encode())
-    return digest.hexdigest()
+def show_files(parts: Mapping[str, Sequence[Utterance]], root: Path) -> None:
+    """Say which files went to which split, unless `root` is the only one."""
+    if any(Path(file) != root for file in {u.file for part in parts.values() for u in part}):
+        for name in filter(parts.get, SPLITS):
+            logger.info("%s: %d from %s", name, len(parts[name]), name_files(parts[name], root))
 
 
-def _sha256(content: object) -> str:
-    return hashlib.sha256(ascii(content).encode()).hexdigest()
+def name_files(utterances: Sequence[Utterance], root: Path) -> str:
+    paths = [Path(file) for file in dict.fromkeys(u.file for u in utterances)]
+    names = [str(p.relative_to(root) if root in p.parents else p) for p in paths]
+    listed = list_names(names, MOST_FILES_NAMED)
+    return f"{listed} files" if len(names) > MOST_FILES_NAMED else listed
 
 
 def hold_out(
@@ -117,7 +121,7 @@ def hold_out(
     for texts in _shuffled_by_intent(utterances, salt=b""):
         spare = len(texts) - max(1, min(shots, len(texts)))
         held |= set(texts[: min(int(len(texts) * share + 0.5), spare)])
-    return _part(utterances, held)
+    return _partition(utterances, held)
 
 
 def fold(
@@ -130,33 +134,28 @@ def fold(
             f"There is no fold {number} of {folds} in {len(texts)} different texts. Give from 2 to "
             f"{len(texts)} folds, and count them from 1."
         )
-    return _part(utterances, set(texts[number - 1 :: folds]))
+    return _partition(utterances, set(texts[number - 1 :: folds]))
 
 
 def sample(
     utterances: Sequence[Utterance], shots: int, fraction: float, seed: int
 ) -> list[Utterance]:
-    """`shots` lines of each intent, or else this share of them all, in the data's order.
+    """`shots` examples of each intent, or else this share of them all, in the data's order.
 
     Under one seed, a larger sample holds every smaller one.
     """
     strata = [frozenset(utterance.intents) for utterance in utterances]
     sizes, seen, ranks = Counter(strata), Counter[frozenset[str]](), {}
-    for line in sorted(range(len(strata)), key=lambda line: _digest(f"{seed} {line}".encode())):
-        ranks[line] = seen[strata[line]]
-        seen[strata[line]] += 1
+    for index in sorted(range(len(strata)), key=lambda index: _digest(f"{seed} {index}".encode())):
+        ranks[index] = seen[strata[index]]
+        seen[strata[index]] += 1
     if shots:
-        chosen = [line for line, rank in ranks.items() if rank < shots]
+        chosen = [index for index, rank in ranks.items() if rank < shots]
     else:
-        # Every intent's first line comes before any intent's second.
-        order = sorted(ranks, key=lambda line: ranks[line] / sizes[strata[line]])
+        # Every intent's first example comes before any intent's second.
+        order = sorted(ranks, key=lambda index: ranks[index] / sizes[strata[index]])
         chosen = order[: max(1, round(fraction * len(order)))]
-    return [utterances[line] for line in sorted(chosen)]
-
-
-def _digest(content: bytes) -> bytes:
-    """An order that no version of Python or NumPy can change."""
-    return hashlib.sha256(content).digest()
+    return [utterances[index] for index in sorted(chosen)]
 
 
 def _shuffled_by_intent(utterances: Sequence[Utterance], salt: bytes) -> list[list[str]]:
@@ -172,7 +171,12 @@ def _shuffled_by_intent(utterances: Sequence[Utterance], salt: bytes) -> list[li
     ]
 
 
-def _part(
+def _digest(content: bytes) -> bytes:
+    """An order that no version of Python or NumPy can change."""
+    return hashlib.sha256(content).digest()
+
+
+def _partition(
     utterances: Sequence[Utterance], held: set[str]
 ) -> tuple[list[Utterance], list[Utterance]]:
     return (

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from random import Random
 
-from icsl_jax.data.record import Slot, Utterance
+from icsl_jax.data.record import Slot, Utterance, slots_in
 
 SWAPPED_SHARE = 0.7
 LOOKUP_SHARE = 0.5
@@ -23,26 +23,23 @@ def with_swapped_copies(
     """
     yield from utterances
     found: dict[str, dict[str, None]] = defaultdict(dict)
-    for slot in (slot for utterance in utterances for slot in utterance.slots or ()):
+    for slot in slots_in(utterances):
         found[_value_type(slot)][slot.value] = None
-    values, chance = {kind: list(each) for kind, each in found.items()}, Random(0)
+    values, rng = {kind: list(each) for kind, each in found.items()}, Random(0)
 
     def draw(slot: Slot) -> str:
-        listed = (lookups or {}).get(slot.label)
-        is_listed = listed and chance.random() < LOOKUP_SHARE
-        return chance.choice(listed if listed and is_listed else values[_value_type(slot)])
+        if (listed := (lookups or {}).get(slot.label)) and rng.random() < LOOKUP_SHARE:
+            return rng.choice(listed)
+        return rng.choice(values[_value_type(slot)])
 
     for utterance in [*utterances] * copies:
         text, slots, done = "", [], 0
         for slot in utterance.slots or ():
-            is_swapped = chance.random() < SWAPPED_SHARE
+            is_swapped = rng.random() < SWAPPED_SHARE
             value = draw(slot) if is_swapped else slot.value
             text += utterance.text[done : slot.start] + value
-            slots.append(
-                replace(
-                    slot, start=len(text) - len(value), end=len(text), value=value, canonical=None
-                )
-            )
+            start = len(text) - len(value)
+            slots.append(replace(slot, start=start, end=len(text), value=value, canonical=None))
             done = slot.end
         text += utterance.text[done:]
         if text == utterance.text:
@@ -54,9 +51,11 @@ def with_swapped_copies(
 
 def match_lookups(tables: Lookups, train: Sequence[Utterance]) -> tuple[Lookups, list[str]]:
     """The tables' values by train's slot types, and the names of the tables that fit none."""
+    if not tables:
+        return {}, []
     matched: dict[str, dict[str, None]] = defaultdict(dict)
     labels: dict[str, set[str]] = defaultdict(set)
-    for slot in (slot for utterance in train if tables for slot in utterance.slots or ()):
+    for slot in slots_in(train):
         for name in (slot.label, _value_type(slot)):
             labels[name.casefold()].add(slot.label)
     for name, values in tables.items():

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from icsl_jax.data.record import Slot, Utterance, plain
+from icsl_jax.data.record import Slot, Utterance, plain, slots_in
 
 ANY_SLOT = ""
 Tables = Mapping[str, Mapping[str, str]]
@@ -18,7 +18,7 @@ class Synonyms:
     @classmethod
     def marked_in(cls, utterances: Iterable[Utterance]) -> "Synonyms":
         by_slot: dict[str, dict[str, str]] = {}
-        for slot in (slot for utterance in utterances for slot in utterance.slots or ()):
+        for slot in slots_in(utterances):
             if slot.canonical:
                 by_slot.setdefault(slot.label, {})[plain(slot.value)] = slot.canonical
         return cls(by_slot)

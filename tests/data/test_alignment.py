@@ -32,7 +32,7 @@ def split(words):
 
 
 @given(words=WORDS)
-def test_pieces_and_first_pieces_are_those_of_transformers(tokenizer, oracle, words):
+def test_ids_and_first_pieces_are_those_of_transformers(tokenizer, oracle, words):
     (window,) = Aligner(tokenizer, "spaces", 512).align(split(words)).windows
     expected = oracle(words, is_split_into_words=True)
     assert window.ids == expected["input_ids"]
@@ -40,7 +40,7 @@ def test_pieces_and_first_pieces_are_those_of_transformers(tokenizer, oracle, wo
 
 
 @given(words=WORDS, max_length=st.integers(4, 24))
-def test_windows_give_each_word_one_first_piece_and_cut_nothing(tokenizer, words, max_length):
+def test_windows_give_each_word_one_first_token_and_cut_nothing(tokenizer, words, max_length):
     (whole,) = Aligner(tokenizer, "spaces", 512).align(split(words)).windows
     windows = Aligner(tokenizer, "spaces", max_length).align(split(words)).windows
     assert [w.ids[first] for w in windows for first in w.first_pieces] == [
@@ -56,7 +56,7 @@ def test_windows_give_each_word_one_first_piece_and_cut_nothing(tokenizer, words
 
 @pytest.mark.parametrize("splitting", ["spaces", "characters"])
 @pytest.mark.parametrize("word", ["\u200b", "\ufffd"])
-def test_a_word_with_no_pieces_gets_the_unknown_one(tokenizer, splitting, word):
+def test_a_word_with_no_tokens_gets_the_unknown_one(tokenizer, splitting, word):
     (window,) = Aligner(tokenizer, splitting, 64).align(split(["fly", word, "Oslo"])).windows
     assert [VOCABULARY[window.ids[first]] for first in window.first_pieces] == [
         "fly",
@@ -67,10 +67,10 @@ def test_a_word_with_no_pieces_gets_the_unknown_one(tokenizer, splitting, word):
 
 def test_typed_special_tokens_are_ordinary_words(tokenizer):
     (window,) = Aligner(tokenizer, "spaces", 64).align(split(["[SEP]", "[PAD]"])).windows
-    assert "".join(VOCABULARY[piece] for piece in window.ids) == "[CLS][s##e##p][p##a##d][SEP]"
+    assert "".join(VOCABULARY[token] for token in window.ids) == "[CLS][s##e##p][p##a##d][SEP]"
 
 
-def test_tags_sit_on_first_pieces_and_unknown_labels_are_masked(tokenizer, caplog):
+def test_tags_sit_on_first_tokens_and_unknown_labels_are_masked(tokenizer, caplog):
     data = [marked("to [Köln Oslo](city)'s", "a"), Utterance("hello"), marked("[Os](city)lo", "a")]
     examples = labelled_examples(
         data, Aligner(tokenizer, "characters", 64), Labels.from_data(data, "joined")

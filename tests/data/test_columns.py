@@ -165,6 +165,16 @@ def test_what_the_csv_module_writes_is_read_unchanged(rows, separator):
     assert [row for _, row in cells.rows(stream.getvalue().splitlines(), separator, "", 1)] == rows
 
 
+@pytest.mark.parametrize("cell", ["=1+1", "-5", " =1+1", "\t@a", "\r\n+1", "\xa0-1"])
+def test_a_formula_is_guarded_even_after_white_space(cell):
+    assert cells.guarded(cell) == f"'{cell}"
+
+
+@given(st.text("a '=+@-\t", min_size=1).map(str.strip).filter(bool))
+def test_reading_takes_off_the_guard_and_no_other_apostrophe(cell):
+    assert cells.of_line(cells.guarded(cell), ",") == [cell]
+
+
 def test_a_markdown_link_is_text(write):
     text = "see [this](https://example.org/a_(b)) or [that](./b) in [Oslo](city)"
     (utterance,) = read(write("a.csv", f"text,intent\n{text},help\n"))

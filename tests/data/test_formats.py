@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from icsl_jax import Slot, UserError, Utterance, read
-from icsl_jax.data.formats import jsonl
 from icsl_jax.data.formats.document import Document
+from icsl_jax.data.formats.json_records import from_record
 from icsl_jax.data.formats.lines import LONGEST_LINE
 from icsl_jax.system import atomic
 from tests import tiny
@@ -29,7 +29,7 @@ SAVED_AS = {
 
 
 def parse(line, file, number):
-    return jsonl.from_record(json.loads(line), file, number, Document())
+    return from_record(json.loads(line), file, number, Document())
 
 
 def resave(path, change):

@@ -1,4 +1,8 @@
-"""Reading utterances from files and folders, in any format."""
+"""Reading utterances from files and folders, in any format.
+
+`recognition` names a file's format, that format's reader adds to a `Document`, and `plausibility`
+judges the result. Problems are collected, and raised together at the end.
+"""
 
 import logging
 import os
@@ -7,24 +11,18 @@ from pathlib import Path
 
 from icsl_jax.config.settings import FORMATS
 from icsl_jax.data.formats import (
-    bos_eos,
     conll,
     folder,
     in_memory,
     json_documents,
-    jsonl,
-    massive,
-    nemo,
+    json_records,
     plausibility,
-    rasa_markdown,
-    rasa_yaml,
+    rasa,
     table,
-    three_file,
-    word_tag,
+    tagged_lines,
 )
 from icsl_jax.data.formats.columns import Columns
 from icsl_jax.data.formats.document import EMPTY, Document, NotDataError
-from icsl_jax.data.formats.json_record import from_record
 from icsl_jax.data.formats.lines import LARGEST_FILE, check_size, first_line, is_blank, read_lines
 from icsl_jax.data.formats.recognition import ANY_JSON, recognise
 from icsl_jax.data.record import Utterance
@@ -36,17 +34,17 @@ _ADVICE = (
     f"Name its format with --format: {', '.join(FORMATS)}. Name a sheet's fields with --columns."
 )
 _READERS: dict[str, Callable[[Path, str, Document], None]] = {
-    "jsonl": jsonl.read,
-    "massive": massive.read,
-    "slurp": massive.read,
-    "rasa-yaml": rasa_yaml.read,
-    "rasa-md": rasa_markdown.read,
+    "jsonl": json_records.read_jsonl,
+    "massive": json_records.read_massive,
+    "slurp": json_records.read_massive,
+    "rasa-yaml": rasa.read_yaml,
+    "rasa-md": rasa.read_markdown,
     "csv": table.read,
     "conll": conll.read,
-    "word-tag": word_tag.read,
-    "bos-eos": bos_eos.read,
-    "three-file": three_file.read,
-    "nemo": nemo.read,
+    "word-tag": tagged_lines.read_word_tag,
+    "bos-eos": tagged_lines.read_bos_eos,
+    "three-file": tagged_lines.read_three_files,
+    "nemo": tagged_lines.read_nemo,
 }
 ColumnNames = str | Mapping[str, str | int] | None
 
@@ -75,7 +73,7 @@ def read_document(
         folder.read(
             path, format, lambda file, known: _read_one(file, encoding, known, document), document
         )
-    elif path.name in three_file.NAMES and three_file.recognises(path.parent):
+    elif path.name in tagged_lines.THREE_FILES and tagged_lines.has_three_files(path.parent):
         raise UserError(f"{path} is one of three files. Give their folder, {path.parent}.")
     else:
         _read_one(path, encoding, format, document)
@@ -98,7 +96,7 @@ def _checked(document: Document, source: Path | str) -> Document:
     if missing := document.columns.missing():
         held = f" What is not used: {document.name_unused()}." if document.unused else ""
         raise UserError(f"{source} has no column or key for {' and '.join(missing)}.{held}")
-    _warn(source, document)
+    _log_warnings(source, document)
     return document
 
 
@@ -118,9 +116,9 @@ def stream_texts(
 
 
 def _stream_records(path: Path, encoding: str, document: Document) -> Iterator[Utterance]:
-    for utterance in jsonl.each_line(path, encoding, document, from_record):
+    for utterance in json_records.each_line(path, encoding, document, json_records.from_record):
         raise_problems(document.problems)
-        document.remarks.clear()  # They are about labels, and would grow with the file.
+        document.warnings.clear()  # They are about labels, and would grow with the file.
         yield utterance
     raise_problems(document.problems)
 
@@ -144,7 +142,7 @@ def _read_one(path: Path, encoding: str, format: str | None, into: Document) -> 
         plausibility.check(into.utterances[utterances:], into)
 
 
-def _warn(source: Path | str, document: Document) -> None:
+def _log_warnings(source: Path | str, document: Document) -> None:
     if document.unused:
         logger.warning("Not used from %s: %s.", source, document.name_unused())
     marked = Synonyms.marked_in(document.utterances)
@@ -152,7 +150,7 @@ def _warn(source: Path | str, document: Document) -> None:
         if any(
             s.canonical not in (None, marked.canonical(s.label, s.value)) for s in u.slots or ()
         ):
-            document.remark("a value is marked as another further on, which is used", u.place)
-    for remark, places in document.remarks.items():
+            document.warn("a value is marked as another further on, which is used", u.place)
+    for warning, places in document.warnings.items():
         more = f" (and {len(places) - 1} more)" if places[1:] else ""
-        logger.warning("%s%s: %s.", places[0], more, remark)
+        logger.warning("%s%s: %s.", places[0], more, warning)

@@ -10,6 +10,7 @@ from icsl_jax.errors import UserError
 
 SEPARATORS = ",;\t|"
 _FORMULA = re.compile(r"'*[=+@-]")
+"""With any apostrophes of its own, so that reading takes off only the one that writing added."""
 
 
 def rows(
@@ -45,7 +46,8 @@ def of_line(line: str, separator: str) -> list[str]:
 
 def guarded(cell: str) -> str:
     """With the apostrophe that stops a spreadsheet from running it as a formula."""
-    return f"'{cell}" if _FORMULA.match(cell) else cell
+    is_formula = _FORMULA.match(cell) or cell.lstrip().startswith(("=", "+", "@", "-"))
+    return f"'{cell}" if is_formula else cell
 
 
 def _unguarded(cell: str) -> str:

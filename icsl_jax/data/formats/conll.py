@@ -6,41 +6,57 @@ or have more columns.
 """
 
 import re
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import chain, groupby, islice
+from itertools import chain, groupby, islice, pairwise
 from pathlib import Path
 
-from icsl_jax.data.formats import records
 from icsl_jax.data.formats.columns import Columns, usual
-from icsl_jax.data.formats.conll_layout import UNKNOWN, Layout, Row, find_layout
 from icsl_jax.data.formats.document import Document, NotDataError
+from icsl_jax.data.formats.fields import clean_split, from_words, is_tag
 from icsl_jax.data.formats.lines import first_line, read_lines
-from icsl_jax.data.formats.tags import from_words, is_tag
 
 SAMPLE = 500
 """The utterances by which the columns are told."""
+UNKNOWN = "_"
 _COMMENT = re.compile(r"#\s*([\w-]+)\s*[=:] ?(.*)")
 _USED_COMMENTS = ("text", "intent", "split")
+Row = list[str]
 
 
 @dataclass
 class Block:
+    """The lines of one utterance."""
+
     line: int
     comments: dict[str, str] = field(default_factory=dict)
     rows: dict[int, Row] = field(default_factory=dict)
     """By the number of their line."""
 
 
+@dataclass(frozen=True)
+class Layout:
+    """Which columns hold the words, the tags and the intent."""
+
+    width: int
+    word: int
+    tag: int
+    intent: int | None
+    unused: tuple[int, ...]
+    fit: float
+    """The share of rows that have this width, and a tag that is spelt as one."""
+
+
 def recognises(head: Iterable[str]) -> bool:
-    layout = _layout(list(_blocks(enumerate(head, 1))), Columns())
+    layout = _find_layout(list(_blocks(enumerate(head, 1))), Columns())
     return layout is not None and layout.fit > 0.5
 
 
 def read(path: Path, encoding: str, into: Document) -> None:
     file, blocks = str(path), _blocks(read_lines(path, encoding))
     sample = list(islice(blocks, SAMPLE))
-    if (layout := _layout(sample, into.columns)) is None:
+    if (layout := _find_layout(sample, into.columns)) is None:
         raise NotDataError(
             file,
             "has no column of words with one of tags",
@@ -49,13 +65,13 @@ def read(path: Path, encoding: str, into: Document) -> None:
             first_line(path, encoding),
         )
     into.columns.found |= into.columns.among([""] * layout.width).keys() - {"split"}
-    into.pass_over(f"the column {index + 1}" for index in layout.unused)
+    into.ignore(f"the column {index + 1}" for index in layout.unused)
     is_xsid = (layout.width, layout.intent) == (4, 2)
     if layout.intent is not None and not is_xsid and "intent" not in into.columns.named:
-        into.remark(f"column {layout.intent + 1} is taken for the intent", file)
+        into.warn(f"column {layout.intent + 1} is taken for the intent", file)
     before, intent_lines = len(into.utterances), []
     for block in chain(sample, blocks):
-        into.pass_over(
+        into.ignore(
             f"the comment {key}" if key else "comments"
             for key in block.comments
             if key not in _USED_COMMENTS
@@ -69,14 +85,47 @@ def read(path: Path, encoding: str, into: Document) -> None:
     for number, intent in intent_lines:
         if are_few or intent == "O" or re.match("[BI]-", intent):
             why = "the other blocks have no intent" if are_few else "it is spelt as a tag"
-            into.refuse(
+            into.reject(
                 f"{file}:{number}: {intent!r} stands alone, and is no intent, since {why}. Give "
                 "the line a word and a tag."
             )
 
 
-def _layout(blocks: list[Block], columns: Columns) -> Layout | None:
-    return find_layout([list(block.rows.values()) for block in blocks], columns)
+def _read_block(
+    block: Block, intent: str | None, layout: Layout, file: str, into: Document
+) -> None:
+    for number, cells in block.rows.items():
+        if len(cells) != layout.width:
+            into.reject(
+                f"{file}:{number} is neither a row of {layout.width} columns, as the others are, "
+                f"nor an intent between its words and a blank line: {' '.join(cells)[:60]!r}."
+            )
+            return
+    rows, comments = block.rows.values(), block.comments
+    with into.at(file, block.line):
+        text = comments["text"].strip() if "text" in comments else None
+        if not any(row[layout.word] for row in rows):
+            if text is not None:
+                raise ValueError("this text has no words under it. Remove the blank line after it")
+            return
+        intents = {intent, comments.get("intent", "").strip()}
+        intents |= {row[layout.intent] for row in rows} if layout.intent is not None else set()
+        if len(named := sorted(name for name in intents if name and name != UNKNOWN)) > 1:
+            raise ValueError(
+                f"the utterance has the intents {' and '.join(named)}. Put a blank line between "
+                "utterances, or join several intents with #"
+            )
+        tags = [row[layout.tag] for row in rows]
+        utterance = from_words(
+            [row[layout.word] for row in rows],
+            None if set(tags) == {UNKNOWN} else ["O" if tag == UNKNOWN else tag for tag in tags],
+            next(iter(named), None),
+            file,
+            block.line,
+            into,
+            text,
+        )
+        into.utterances.append(replace(utterance, split=clean_split(comments.get("split"))))
 
 
 def _blocks(lines: Iterable[tuple[int, str]]) -> Iterator[Block]:
@@ -86,10 +135,8 @@ def _blocks(lines: Iterable[tuple[int, str]]) -> Iterator[Block]:
         for number, line in group if is_filled else ():
             block, cells = block or Block(number), _cells(line)
             if _is_comment(line, cells, block):
-                comment = _COMMENT.match(line)
-                block.comments[comment[1].lower() if comment else ""] = (
-                    comment[2] if comment else ""
-                )
+                key, value = match.groups() if (match := _COMMENT.match(line)) else ("", "")
+                block.comments[key.lower()] = value
             elif cells[0] != "-DOCSTART-" and not (is_first and _is_header(cells)):
                 block.rows[number] = cells
             is_first = False
@@ -120,38 +167,53 @@ def _is_header(cells: Row) -> bool:
     return bool(usual("text", tuple(cells)) and usual("tags", tuple(cells)))
 
 
-def _read_block(
-    block: Block, intent: str | None, layout: Layout, file: str, into: Document
-) -> None:
-    for number, cells in block.rows.items():
-        if len(cells) != layout.width:
-            into.refuse(
-                f"{file}:{number} is neither a row of {layout.width} columns, as the others are, "
-                f"nor an intent between its words and a blank line: {' '.join(cells)[:60]!r}."
-            )
-            return
-    rows, comments = block.rows.values(), block.comments
-    with into.at(file, block.line):
-        text = comments["text"].strip() if "text" in comments else None
-        if not any(row[layout.word] for row in rows):
-            if text is not None:
-                raise ValueError("this text has no words under it. Remove the blank line after it")
-            return
-        intents = {intent, comments.get("intent", "").strip()}
-        intents |= {row[layout.intent] for row in rows} if layout.intent is not None else set()
-        if len(named := sorted(name for name in intents if name and name != UNKNOWN)) > 1:
-            raise ValueError(
-                f"the utterance has the intents {' and '.join(named)}. Put a blank line between "
-                "utterances, or join several intents with #"
-            )
-        tags = [row[layout.tag] for row in rows]
-        utterance = from_words(
-            [row[layout.word] for row in rows],
-            None if set(tags) == {UNKNOWN} else ["O" if tag == UNKNOWN else tag for tag in tags],
-            next(iter(named), None),
-            file,
-            block.line,
-            into,
-            text,
-        )
-        into.utterances.append(replace(utterance, split=records.clean_split(comments.get("split"))))
+def _find_layout(sample: Sequence[Block], columns: Columns) -> Layout | None:
+    """There is none unless one column holds tags and another words."""
+    widths = Counter(len(row) for block in sample for row in block.rows.values() if len(row) > 1)
+    if not widths:
+        return None
+    width = widths.most_common(1)[0][0]
+    blocks = [[row for row in block.rows.values() if len(row) == width] for block in sample]
+    cells = list(zip(*(row for block in blocks for row in block), strict=True))
+    named = columns.among([""] * width)
+    is_numbered = width > 2 and all(re.fullmatch(r"\d+([-.]\d+)?", cell) for cell in cells[0])
+    free = [i for i in range(1 if is_numbered else 0, width) if i not in named.values()]
+
+    shares = [_share_of_tags(column) for column in cells]
+    # Of several, as in CoNLL-2003's chunks and entities, the last is meant.
+    tag = named.get("tags", max(free, key=lambda i: (min(shares[i], 0.9), i), default=0))
+    has_ids = all(cell.isdecimal() or cell == UNKNOWN for cell in cells[tag])
+    word = named.get("text", next((i for i in free if i != tag), tag))
+    if word == tag or not (shares[tag] or has_ids or "tags" in named):
+        return None
+    is_xsid = is_numbered and width == 4
+    are_numbers = all(re.fullmatch(r"[\d.]+", cell) for cell in cells[word])
+    is_label_list = are_numbers and len(cells[word]) > 1 and not is_xsid
+    if is_label_list or 2 * sum(" " in cell for cell in cells[word]) > len(cells[word]):
+        return None
+
+    rest = [i for i in free if i not in (word, tag) and set(cells[i]) - {UNKNOWN, "-"}]
+    constant = [i for i in rest if _is_constant(blocks, i, is_numbered)]
+    if not is_xsid:  # Beyond xSID's layout, a number is a sentence's own.
+        constant = [i for i in constant if not any(map(str.isdecimal, cells[i]))]
+    intent = named.get("intent", constant[0] if len(constant) == 1 else None)
+    has_no_slots = is_xsid and set(cells[tag]) == {UNKNOWN}
+    fit = (1 if has_no_slots else shares[tag]) * len(cells[tag]) / widths.total()
+    return Layout(width, word, tag, intent, tuple(i for i in rest if i != intent), fit)
+
+
+def _share_of_tags(column: Sequence[str]) -> float:
+    """`0` and `_` count only beside real tags, since other columns are full of them."""
+    spelt = sum(map(is_tag, column))
+    return spelt and (spelt + sum(cell in ("0", UNKNOWN) for cell in column)) / len(column)
+
+
+def _is_constant(blocks: Sequence[Sequence[Row]], column: int, is_numbered: bool) -> bool:
+    """Whether a word's neighbour nearly always has the same, as with an intent."""
+    same = [
+        first[column] == second[column]
+        for block in blocks
+        for first, second in pairwise(block)
+        if not (is_numbered and second[0] == block[0][0])
+    ]
+    return sum(same) >= 0.9 * len(same)

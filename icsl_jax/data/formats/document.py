@@ -40,8 +40,8 @@ class Document:
     tags: dict[str, str] = field(default_factory=dict)
     """The tags of the file being read, with the first place that has each."""
     unused: dict[str, None] = field(default_factory=dict)
-    """The names of what was passed over, as an ordered set."""
-    remarks: dict[str, list[str]] = field(default_factory=dict)
+    """The names of what was ignored, as an ordered set."""
+    warnings: dict[str, list[str]] = field(default_factory=dict)
     """What may be a mistake, with the places that have it."""
     problems: list[str] = field(default_factory=list)
 
@@ -56,28 +56,28 @@ class Document:
     def add_synonym(self, value: str, canonical: str, place: str, slot: str = ANY_SLOT) -> None:
         table = self.slot_synonyms.setdefault(slot, {}) if slot else self.synonyms
         if table.get(plain(value), canonical) != canonical:
-            self.remark("a synonym stands for two values, and the later one is used", place)
+            self.warn("a synonym stands for two values, and the later one is used", place)
         table[plain(value)] = canonical
 
     def add_lookup(self, name: str, value: str) -> None:
         if value := " ".join(value.split()):
             self.lookups.setdefault(name.strip(), []).append(value)
 
-    def pass_over(self, names: Iterable[str]) -> None:
+    def ignore(self, names: Iterable[str]) -> None:
         self.unused |= dict.fromkeys(names)
 
-    def pass_over_keys(
+    def ignore_keys(
         self, keys: Iterable[str], used: Container[str | None], kind: str = "key"
     ) -> None:
-        self.pass_over(f'the {kind} "{key}"' for key in keys if key not in used)
+        self.ignore(f'the {kind} "{key}"' for key in keys if key not in used)
 
     def name_unused(self) -> str:
         return list_names(list(self.unused), _MOST_NAMES_LISTED)
 
-    def remark(self, what: str, place: str) -> None:
-        self.remarks.setdefault(what, []).append(place)
+    def warn(self, what: str, place: str) -> None:
+        self.warnings.setdefault(what, []).append(place)
 
-    def refuse(self, problem: str) -> None:
+    def reject(self, problem: str) -> None:
         """Note a problem and read on, so that the user can mend several at once."""
         if problem in self.problems[-MOST_PROBLEMS_LISTED:]:
             return
@@ -91,4 +91,4 @@ class Document:
         try:
             yield
         except ValueError as error:
-            self.refuse(f"{file}:{line}: {error}.")
+            self.reject(f"{file}:{line}: {error}.")

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from icsl_jax.data.formats.document import Document, NotDataError
-from icsl_jax.data.formats.json_record import from_record
+from icsl_jax.data.formats.json_records import from_record
 from icsl_jax.data.record import Slot, Utterance
 from icsl_jax.errors import UserError
 

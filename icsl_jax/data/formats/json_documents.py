@@ -1,28 +1,33 @@
-"""Which format a JSON document is in, and those of them that are plain lists."""
+"""Formats that are one JSON document, which are told apart by their keys.
+
+They are lists of records, CLINC150's lists of pairs, Snips' data sets and the `intents.json` of
+tutorials. Rasa's is recognised here, and read in `rasa.py`.
+"""
 
 import json
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from icsl_jax.data.formats import other_services, rasa_json, snips
+from icsl_jax.data.formats import rasa
 from icsl_jax.data.formats.columns import ADVICE, usual
 from icsl_jax.data.formats.document import Document, NotDataError
-from icsl_jax.data.formats.json_record import from_record
-from icsl_jax.data.formats.records import as_object, clean_intent, name
-from icsl_jax.data.formats.split_names import split_in_name
-from icsl_jax.data.formats.trees import JsonTree, read_json
-from icsl_jax.data.record import Utterance
+from icsl_jax.data.formats.fields import clean_intent, make_slot
+from icsl_jax.data.formats.folder import split_in_name
+from icsl_jax.data.formats.json_records import from_record
+from icsl_jax.data.formats.recognition import reject_other_services
+from icsl_jax.data.formats.trees import JsonTree, as_object, as_text, get_text, get_typed, read_json
+from icsl_jax.data.record import Slot, Utterance
 
 
 def read(path: Path, encoding: str, into: Document, format: str | None = None) -> None:
     tree = read_json(path, encoding)
-    if service := other_services.exporter_of(tree.root):
-        raise NotDataError(path, f"is {service}'s export, which is not read", other_services.ADVICE)
+    reject_other_services(path, tree.root)
     first = tree.root[0] if tree.root and isinstance(tree.root, list) else None
     if not format and _keys_of(first).keys() & {"intent_prediction", "predicted_entities"}:
-        # They lie in the project's results/, and are the test set's lines.
+        # They lie in the project's results/, and are the test set's examples.
         raise NotDataError(
             path, "lists the errors of `rasa test`", "To read it, give --format json."
         )
@@ -81,11 +86,6 @@ def _tutorial_keys(keys: dict[str, Any]) -> tuple[str, str] | None:
     return (title, texts) if title and texts else None
 
 
-def _record(item: Any, file: str, line: int, into: Document) -> Utterance:
-    is_rasa = {"text", "entities"} <= _keys_of(item).keys() and not into.columns.named
-    return (rasa_json.example if is_rasa else from_record)(item, file, line, into)
-
-
 def _read_records(tree: JsonTree, file: str, into: Document) -> None:
     listed = [tree.root] if isinstance(tree.root, dict) else tree.root
     for item, line in tree.items({"the file": listed}, "the file"):
@@ -99,7 +99,7 @@ def _read_clinc(tree: JsonTree, file: str, into: Document) -> None:
     for part in parts:
         split = split_in_name(part)
         if not split and len(parts) > 1:
-            into.remark("a list whose name is no split's is read as train", f'{file} ("{part}")')
+            into.warn("a list whose name is no split's is read as train", f'{file} ("{part}")')
         for item, line in tree.items(parts, part):
             with into.at(file, line):
                 if isinstance(item, list) and len(item) == 2 and not into.columns.named:
@@ -110,32 +110,75 @@ def _read_clinc(tree: JsonTree, file: str, into: Document) -> None:
                 into.utterances.append(replace(found, split=found.split or split))
 
 
+def _record(item: Any, file: str, line: int, into: Document) -> Utterance:
+    is_rasa = {"text", "entities"} <= _keys_of(item).keys() and not into.columns.named
+    return (rasa.json_example if is_rasa else from_record)(item, file, line, into)
+
+
 def _read_tutorial(tree: JsonTree, file: str, into: Document) -> None:
     """The `intents.json` of chatbot tutorials: each intent has a tag, patterns and responses."""
     root = as_object(tree.root, "the file")
-    into.pass_over_keys(root, ("intents",))
+    into.ignore_keys(root, ("intents",))
     for item, line in tree.items(root, "intents"):
         with into.at(file, line):
             keys = as_object(item, "an intent")
             title, listed = _tutorial_keys(keys) or ("tag", "patterns")
-            into.pass_over_keys(keys, (title, listed))
-            intent = clean_intent(name(keys, title, required=True))
+            into.ignore_keys(keys, (title, listed))
+            intent = clean_intent(get_text(keys, title, required=True))
             patterns = tree.items(keys, listed) if keys.get(listed) else ()
-            texts = [
-                (name({"pattern": each}, "pattern", required=True), at) for each, at in patterns
-            ]
+            texts = [(as_text(each, "pattern"), at) for each, at in patterns]
             found = [
                 Utterance(text, intent, file=file, line=at) for text, at in texts if text.strip()
             ]
             if not found or len(found) < len(texts):
-                into.pass_over([f"the blank patterns of {intent}"])
+                into.ignore([f"the blank patterns of {intent}"])
             into.utterances += found
+
+
+def _read_snips(tree: JsonTree, file: str, into: Document) -> None:
+    """Snips NLU's data sets, and its benchmark's files, which hold only lists of examples."""
+    root = as_object(tree.root, "the file")
+    by_intent = tree.root
+    entities: dict[str, Any] = {}
+    if isinstance(root.get("intents"), dict):
+        by_intent = {
+            intent: as_object(content, f"the intent {intent}").get("utterances")
+            for intent, content in root["intents"].items()
+        }
+        entities = get_typed(root, "entities", dict, "an object") or {}
+        into.ignore_keys(root, ("intents", "entities"))
+    slots_of: dict[str, set[str]] = defaultdict(set)
+    for intent in by_intent:
+        for item, line in tree.items(by_intent, intent):
+            with into.at(file, line):
+                text, slots = _snips_example(item, slots_of)
+                title = clean_intent(as_text(intent, "intent"))
+                into.utterances.append(Utterance(text, title, slots, file=file, line=line))
+    for title, content in entities.items():
+        entity = as_object(content, "an entity")
+        if entity.get("use_synonyms", True):
+            for slot in sorted(slots_of.get(title, [title])):
+                rasa.read_synonyms(tree, entity, "data", file, into, slot)
+        if entity:
+            into.ignore(["entities' lists of values and matching options"])
+
+
+def _snips_example(example: Any, slots_of: dict[str, set[str]]) -> tuple[str, tuple[Slot, ...]]:
+    """An example's text and slots. `slots_of` gains the slot types that each entity fills."""
+    chunks = get_typed(as_object(example, "an example"), "data", list, "a list", required=True)
+    text, spans = "", []
+    for chunk in (as_object(chunk, "a piece of text") for chunk in chunks):
+        start, text = len(text), text + get_text(chunk, "text", required=True)
+        if label := get_text(chunk, "slot_name") or get_text(chunk, "entity"):
+            spans.append((start, len(text), label))
+            slots_of[get_text(chunk, "entity")].add(label.strip())
+    return text, tuple(make_slot(text, *span) for span in spans)
 
 
 _READERS: dict[str, Callable[[JsonTree, str, Document], None]] = {
     "json": _read_records,
-    "rasa-json": rasa_json.read,
-    "snips": snips.read,
+    "rasa-json": rasa.read_json,
+    "snips": _read_snips,
     "clinc": _read_clinc,
     "intents-json": _read_tutorial,
 }

@@ -12,7 +12,7 @@ from typing import Any, BinaryIO
 from icsl_jax.errors import UserError
 
 LONGEST_LINE = 1_000_000
-"""Characters. A longer line is a file of another kind, and is refused before it fills memory."""
+"""Characters. A longer line is a file of another kind, and is rejected before it fills memory."""
 LARGEST_FILE = 2 * 10**9
 """Bytes, for data that is held in memory."""
 LARGEST_DOCUMENT = 200 * 10**6
@@ -51,7 +51,7 @@ def read_head(path: Path, encoding: str) -> list[str]:
 
 
 def first_line(path: Path, encoding: str) -> str:
-    """What a refusal shows of a file. A pipe's start is gone by then."""
+    """What an error shows of a file. A pipe's start is gone by then."""
     return next(filter(str.strip, read_head(path, encoding) if path.is_file() else []), "")
 
 
@@ -92,8 +92,9 @@ def decode_lines(
                 )
             if byte := _UNDECODED.search(line):
                 before = line[max(byte.start() - 20, 0) : byte.start()]
-                seen = f"the byte 0x{ord(byte[0]) % 256:02X}" + f" after {before!r}" * bool(before)
-                raise _not_text(name, number, f"{seen} shows", encoding)
+                after = f" after {before!r}" if before else ""
+                sign = f"the byte 0x{ord(byte[0]) % 256:02X}{after} shows"
+                raise _not_text(name, number, sign, encoding)
             yield number, line
     except UnicodeError:  # UTF-16 and UTF-32 refuse a file without their mark as a whole.
         raise _not_text(name, 1, "the first bytes show", encoding) from None

@@ -9,12 +9,11 @@ import re
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from icsl_jax.data.formats import records
 from icsl_jax.data.formats.document import Document
-from icsl_jax.data.formats.records import name
-from icsl_jax.data.record import Slot, Utterance
+from icsl_jax.data.formats.fields import in_order, make_slot
+from icsl_jax.data.formats.trees import as_object, get_text
+from icsl_jax.data.record import Slot
 
-UNUSED_ITEMS = {"regex": "regexes"}
 _LINK = r"\(\s*(?:\w+://|mailto:|www\.|\.{0,2}/|#)"
 # No part may hold its own opening bracket, which keeps the search linear.
 _MARK = re.compile(
@@ -27,22 +26,8 @@ _SURELY_LABEL_FIRST = re.compile(r"\[[^\W\d][\w./-]*\s:\s[^\[\]]+\](?![({])")
 _ENTITY_KEYS = {"entity", "role", "group", "value", "start", "end"}
 
 
-def add_example(kind: str, title: str, example: str, file: str, line: int, into: Document) -> None:
-    """One example of an intent, a synonym or a lookup table, in Rasa's YAML or Markdown."""
-    if kind == "lookup":
-        into.add_lookup(title, example)
-        return
-    if kind == "synonym":
-        into.add_synonym(example, title.strip(), f"{file}:{line}")
-        return
-    text, slots = parse(example, f"{file}:{line}", into)
-    into.utterances.append(Utterance(text, rasa_intent(title, into), slots, file=file, line=line))
-
-
-def rasa_intent(title: str | None, into: Document) -> str | None:
-    if intent := records.clean_intent(title):
-        into.rasa_intents.add(intent)
-    return intent
+def has_markup(text: str) -> bool:
+    return "[" in text and bool(_MARK.search(text) or _SURELY_LABEL_FIRST.search(text))
 
 
 def parse_either(marked: str, place: str, into: Document) -> tuple[str, tuple[Slot, ...]]:
@@ -52,10 +37,6 @@ def parse_either(marked: str, place: str, into: Document) -> tuple[str, tuple[Sl
     return parse(marked, place, into)
 
 
-def has_markup(text: str) -> bool:
-    return "[" in text and bool(_MARK.search(text) or _SURELY_LABEL_FIRST.search(text))
-
-
 def parse(marked: str, place: str, into: Document) -> tuple[str, tuple[Slot, ...]]:
     """The text without Rasa's markup, and its slots. A Markdown link is text."""
     parts, marks = _unmarked(marked, _MARK, lambda match: match[1])
@@ -63,7 +44,7 @@ def parse(marked: str, place: str, into: Document) -> tuple[str, tuple[Slot, ...
     if any(_BROKEN.search(part) for part in parts[::2]):
         raise ValueError(f"the markup in {marked[:80]!r} is not whole. Write it as [value](slot)")
     if any(_SPACED.search(part) for part in parts[::2]):
-        into.remark("a space after ] makes `[value] (slot)` plain text, not a slot", place)
+        into.warn("a space after ] makes `[value] (slot)` plain text, not a slot", place)
     text = "".join(parts)
     return text, entity_slots(text, spans, place, into)
 
@@ -72,8 +53,8 @@ def parse_label_first(marked: str) -> tuple[str, tuple[Slot, ...]]:
     """The text without MASSIVE's markup, and its slots."""
     parts, marks = _unmarked(marked, _LABEL_FIRST, lambda match: match[2].strip())
     text = "".join(parts)
-    slots = (records.make_slot(text, start, end, match[1]) for start, end, match in marks)
-    return text, records.in_order(slots)
+    slots = (make_slot(text, start, end, match[1]) for start, end, match in marks)
+    return text, in_order(slots)
 
 
 def entity_slots(
@@ -82,21 +63,21 @@ def entity_slots(
     """The slots that Rasa's entity objects describe, each given with its start and end."""
     slots: dict[tuple[int, int], Slot] = {}
     for start, end, content in entities:
-        entity = records.as_object(content, "an entity")
-        into.pass_over_keys(entity, _ENTITY_KEYS, "entity key")
-        value = name(entity, "value")
-        slot = records.make_slot(
+        entity = as_object(content, "an entity")
+        into.ignore_keys(entity, _ENTITY_KEYS, "entity key")
+        value = get_text(entity, "value")
+        slot = make_slot(
             text,
             start,
             end,
-            name(entity, "entity", required=True),
-            role=name(entity, "role") or None,
-            group=name(entity, "group") or None,
+            get_text(entity, "entity", required=True),
+            role=get_text(entity, "role") or None,
+            group=get_text(entity, "group") or None,
             canonical=value if value and value.strip() != text[start:end].strip() else None,
         )
         if slots.setdefault((slot.start, slot.end), slot).kind != slot.kind:
-            into.remark("a value has several labels, and keeps only its first", place)
-    return records.in_order(slots.values())
+            into.warn("a value has several labels, and keeps only its first", place)
+    return in_order(slots.values())
 
 
 def _unmarked(

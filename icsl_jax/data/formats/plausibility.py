@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from icsl_jax.data.bio import OUTSIDE
 from icsl_jax.data.formats.columns import ADVICE
 from icsl_jax.data.formats.document import Document
-from icsl_jax.data.formats.tags import is_tag
+from icsl_jax.data.formats.fields import is_tag
 from icsl_jax.data.record import Utterance
 
 SAMPLE = 2000
@@ -13,16 +13,16 @@ MOST_BARE_TYPES_WITHOUT_O = 10
 
 
 def check(utterances: Sequence[Utterance], into: Document) -> None:
-    """Refuse one file's utterances if they cannot be what the file meant."""
+    """Reject one file's utterances if they cannot be what the file meant."""
     if not utterances:
         return
     bare = sorted(tag for tag in into.tags if not is_tag(tag))
     if sign := next(_signs(utterances[:SAMPLE], list(into.tags), bare), None):
-        into.refuse(f"{utterances[0].place}: {sign}.")
+        into.reject(f"{utterances[0].place}: {sign}.")
     if len(bare) < len(into.tags.keys() - {OUTSIDE}):
         for tag in bare:
             what = "a tag with no B- or I-, where others have one, is read as a slot type"
-            into.remark(what, f"{into.tags[tag]} ({tag})")
+            into.warn(what, f"{into.tags[tag]} ({tag})")
 
 
 def _signs(
@@ -71,4 +71,5 @@ def _are_tags(words: Sequence[str]) -> bool:
 
 
 def _some(names: Sequence[str]) -> str:
-    return ", ".join(repr(name[:30]) for name in names[:4]) + " and more" * (len(names) > 4)
+    shown = ", ".join(repr(name[:30]) for name in names[:4])
+    return f"{shown} and more" if len(names) > 4 else shown

@@ -1,19 +1,13 @@
-"""Which format a file is in, by its ending and then its first lines."""
+"""Which format a file is in, by its ending and then its first lines.
+
+Some that are not read are known too, so that the message can name them and say what to do.
+"""
 
 import re
 from pathlib import Path
+from typing import Any
 
-from icsl_jax.data.formats import (
-    bos_eos,
-    conll,
-    massive,
-    nemo,
-    other_services,
-    rasa_markdown,
-    table,
-    three_file,
-    word_tag,
-)
+from icsl_jax.data.formats import conll, json_records, rasa, table, tagged_lines
 from icsl_jax.data.formats.columns import Columns
 from icsl_jax.data.formats.document import NotDataError
 from icsl_jax.data.formats.lines import LARGEST_DOCUMENT, check_size, read_head
@@ -27,6 +21,9 @@ BY_SUFFIX = {
     **dict.fromkeys((".jsonl", ".ndjson"), "jsonl"),
     ".json": ANY_JSON,
 }
+_EXPORT_ADVICE = (
+    "Write its examples into a sheet with the columns text and intent, or as Rasa YAML."
+)
 NOT_READ = {
     **dict.fromkeys(
         (".xlsx", ".xls", ".ods", ".numbers"),
@@ -40,15 +37,24 @@ NOT_READ = {
         (".parquet", ".arrow", ".feather", ".pkl", ".pickle"),
         ("is not text", "Save it as JSON Lines or CSV, and give that file."),
     ),
-    ".lu": ("is LUIS's export, which is not read", other_services.ADVICE),
+    ".lu": ("is LUIS's export, which is not read", _EXPORT_ADVICE),
 }
-"""Endings that are known only so that a refusal can lead somewhere."""
+"""By ending: the reason, and the advice."""
+_EXPORT_KEYS = {
+    "LUIS": [{"luis_schema_version"}, {"projectFileVersion", "assets"}],
+    "Alexa": [{"interactionModel"}, {"languageModel"}, {"name", "samples"}],
+    "Dialogflow": [
+        *({key} for key in ("supportedLanguages", "userSays", "trainingPhrases", "isEnum")),
+        {"responses", "contexts"},
+        {"data", "isTemplate"},
+    ],
+}
 
 
 def recognise(path: Path, encoding: str, columns: Columns) -> str | None:
     """The format of a file, or of a folder of three files."""
     if path.is_dir():
-        return "three-file" if three_file.recognises(path) else None
+        return "three-file" if tagged_lines.has_three_files(path) else None
     suffix = path.suffix.lower()
     if suffix in NOT_READ:
         raise NotDataError(path, *NOT_READ[suffix])
@@ -57,7 +63,7 @@ def recognise(path: Path, encoding: str, columns: Columns) -> str | None:
         return named  # Looking into a pipe would use up its start.
     if suffix == ".md":
         return _markdown(path, encoding)
-    if nemo.recognises(path):
+    if tagged_lines.is_nemo(path):
         return "nemo"
     if named == ANY_JSON:
         check_size(path, LARGEST_DOCUMENT)
@@ -65,20 +71,16 @@ def recognise(path: Path, encoding: str, columns: Columns) -> str | None:
     head = [line for line in lines if line.strip()]
     if named not in ("csv", "conll") and (found := _json(head, named, columns)):
         return found
-    if bos_eos.recognises(head):
+    if tagged_lines.is_bos_eos(head):
         return "bos-eos"
-    if word_tag.recognises(head) and not (named == "csv" and table.recognises(head, columns)):
+    if tagged_lines.is_word_tag(head) and not (named == "csv" and table.recognises(head, columns)):
         return "word-tag"
     if named == "conll":
         return named
     if not named and any(re.match(r"nlu:\s*$|- intent:", line) for line in head):
         return "rasa-yaml"
-    if (
-        not named
-        and head
-        and head[0].lstrip().startswith(("#", "<!--"))
-        and rasa_markdown.recognises(path, encoding)
-    ):
+    opens_as_markdown = head and head[0].lstrip().startswith(("#", "<!--"))
+    if not named and opens_as_markdown and rasa.is_markdown(path, encoding):
         return "rasa-md"
     # Positions fit any rows, and so say nothing of the format.
     has_titles = any(isinstance(title, str) for title in columns.named.values())
@@ -91,14 +93,14 @@ def recognise(path: Path, encoding: str, columns: Columns) -> str | None:
 
 def _markdown(path: Path, encoding: str) -> str | None:
     try:
-        return "rasa-md" if rasa_markdown.recognises(path, encoding) else None
-    except UserError as error:  # A folder is not refused for its notes.
+        return "rasa-md" if rasa.is_markdown(path, encoding) else None
+    except UserError as error:  # A folder is not rejected for its notes.
         raise NotDataError(path, "cannot be read", str(error)) from None
 
 
 def _json(head: list[str], named: str | None, columns: Columns) -> str | None:
     first = head[0].strip() if head else ""
-    is_marked = any(f'"{key}"' in first.lower() for key in massive.MARKED_KEYS)
+    is_marked = any(f'"{key}"' in first.lower() for key in json_records.MARKED_KEYS)
     are_records = re.match(r'\{\s*"', first) and (
         all(line.lstrip().startswith("{") for line in head[1:3])
         if head[1:]
@@ -107,3 +109,13 @@ def _json(head: list[str], named: str | None, columns: Columns) -> str | None:
     if named == "jsonl" or are_records:
         return "massive" if is_marked and "text" not in columns.named else "jsonl"
     return ANY_JSON if named or re.match(r'[\[{]\s*$|\{\s*"|\[\s*\{', first) else None
+
+
+def reject_other_services(path: Path, root: Any) -> None:
+    """A JSON export is known by its own keys, or by those of its first item."""
+    items = root.get("intents") if isinstance(root, dict) else root
+    for part in (root, items[0] if items and isinstance(items, list) else None):
+        for service, signs in _EXPORT_KEYS.items():
+            if isinstance(part, dict) and any(sign <= part.keys() for sign in signs):
+                reason = f"is {service}'s export, which is not read"
+                raise NotDataError(path, reason, _EXPORT_ADVICE)

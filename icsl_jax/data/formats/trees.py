@@ -1,19 +1,19 @@
-"""JSON and YAML documents, within limits, with the line on which each part starts."""
+"""JSON and YAML documents, within limits, with each part's line and checks of its type."""
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from icsl_jax.data.formats.lines import LARGEST_DOCUMENT, LONGEST_LINE, read_text
-from icsl_jax.data.formats.records import typed
 from icsl_jax.errors import UserError
 
 DEEPEST = 50
 MOST_FROM_ALIASES = 1_000_000
 """Characters that a YAML file's aliases may stand for in all. Each value counts at least 10."""
+HALF_CHARACTER = "a \\u escape is half of a character. Write the character whole"
 
 _STRING_OR_BRACKET = re.compile(r'"[^"\\]*+(?:\\.[^"\\]*+)*+"?|[\[\]{}\n]')
 # libyaml ends a line at these three. Noncharacters stand in for them while it reads.
@@ -25,25 +25,13 @@ _SHOW = {hidden: shown for shown, hidden in _HIDE.items()}
 class JsonTree:
     root: Any
     lines: dict[int, int]
-
-    def line(self, part: Any, container: Any = None) -> int:
-        """Where an object or list opens. Any other part gives its container's line."""
-        return self.lines.get(id(part)) or self.lines.get(id(container), 1)
+    """Where each object and list opens, by its `id`."""
 
     def items(self, holder: dict[str, Any], key: str) -> Iterator[tuple[Any, int]]:
-        """The list under this key, if there is one, with each item's line."""
-        items = typed(holder, key, list, "a list") or []
-        return ((item, self.line(item, items)) for item in items)
-
-
-@dataclass(slots=True)
-class Node:
-    """A part of a YAML document. Every scalar is the text that was typed: `no` is not false."""
-
-    value: "str | list[Node] | dict[str, Node]"
-    line: int
-    style: str = ""
-    size: int = 10
+        """The list under this key, if there is one, with each item's line, or else the list's."""
+        items = get_typed(holder, key, list, "a list") or []
+        line = self.lines.get(id(items), 1)
+        return ((item, self.lines.get(id(item), line)) for item in items)
 
 
 def read_json(path: Path, encoding: str) -> JsonTree:
@@ -89,6 +77,62 @@ def _containers(part: Any) -> Iterator[Any]:
         yield part
         for inner in part.values() if isinstance(part, dict) else part:
             yield from _containers(inner)
+
+
+def as_object(content: Any, what: str) -> dict[str, Any]:
+    """A JSON object, whose keys may be typed in any case."""
+    if not isinstance(content, dict):
+        raise ValueError(f"{what} must be a JSON object, in braces")
+    return {key.strip().lower(): value for key, value in content.items()}
+
+
+def get_typed(
+    record: Mapping[str, Any], key: str, kind: Any, described: str, required: bool = False
+) -> Any:
+    value = record.get(key)
+    if value is None and required:
+        raise ValueError(f'"{key}" is missing; the keys here are {", ".join(record) or "none"}')
+    is_wrong = not isinstance(value, kind) or (isinstance(value, bool) and kind is not bool)
+    if value is not None and is_wrong:
+        raise ValueError(f'"{key}" must be {described}, not {json.dumps(value)[:40]}')
+    if isinstance(value, str) and not value.isascii() and re.search("[\ud800-\udfff]", value):
+        # JSON can spell a lone surrogate, which no tokenizer or file takes.
+        raise ValueError(HALF_CHARACTER)
+    return value
+
+
+def get_text(record: Mapping[str, Any], key: str, required: bool = False) -> Any:
+    """A label or value as text, even where it was written as a number or as `true`."""
+    if isinstance(record.get(key), int | float):
+        return json.dumps(record[key])
+    return get_typed(record, key, str, "text", required)
+
+
+def as_text(value: Any, what: str) -> str:
+    """`get_text` for a value that has no key, such as an item of a list."""
+    return get_text({what: value}, what, required=True)
+
+
+def get_offset(record: Mapping[str, Any], key: str) -> int:
+    # Data frames and spreadsheets write 7 as 7.0 or "7".
+    if whole := re.fullmatch(r"(\d+)(\.0*)?", str(record.get(key)).strip()):
+        return int(whole[1])
+    return get_typed(record, key, int, "a whole number", required=True)
+
+
+@dataclass(slots=True)
+class Node:
+    """A part of a YAML document. Every scalar is the text that was typed: `no` is not false."""
+
+    value: "str | list[Node] | dict[str, Node]"
+    line: int
+    style: str = ""
+    size: int = 10
+
+    @property
+    def text_line(self) -> int:
+        """A block's text starts on the line after its `|`."""
+        return self.line + 1 if self.style == "|" else self.line
 
 
 def read_yaml(path: Path, encoding: str) -> list[Node]:
