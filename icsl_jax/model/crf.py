@@ -18,7 +18,7 @@ def negative_log_likelihood(
     tags: Int[np.ndarray, "rows width"],
     segments: Int[np.ndarray, "rows width"],
 ) -> Float[Array, ""]:
-    """Summed over sequences. A chain runs over one segment's labelled pieces alone."""
+    """Summed over sequences. A chain runs over one segment's labelled tokens alone."""
     rows, width, edge = scores.shape
     is_word = tags != NO_LABEL
     linked = (segments[:, :, None] == segments[:, None, :]) & is_word[:, None, :]

@@ -16,7 +16,7 @@ class Encoded(NamedTuple):
     pooled: Float[Array, "rows per_row pooled"]
     """A vector for each utterance, as `model.pooling` says."""
     states: Float[Array, "rows width features"]
-    """A vector for each piece: the last layer's output."""
+    """A vector for each token: the last layer's output."""
     layers: tuple[Float[Array, "rows width hidden"], ...]
     """The transformer's input, and then each of its layers' output."""
 
@@ -38,7 +38,7 @@ def _unit(x: Array, axis: int) -> Array:
 
 
 class Heads(nn.Module):
-    """Dropout and a dense layer for the intent, and the same for each piece's tag."""
+    """Dropout and a dense layer for the intent, and the same for each token's tag."""
 
     num_intents: int
     num_tags: int

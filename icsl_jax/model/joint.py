@@ -1,10 +1,13 @@
-"""The whole network: word embeddings, the backbone, and the heads for intents and slots."""
+"""The whole network: how it runs, and what parameters it has and starts from.
+
+`apply` takes word embeddings through the backbone to the heads for intents and slots.
+"""
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
-from typing import Any, cast
+from typing import Any
 
 import flax.linen as nn
 import jax
@@ -18,11 +21,16 @@ from icsl_jax.config.method_file import MethodFile
 from icsl_jax.config.settings import Settings
 from icsl_jax.data.batch import Batch
 from icsl_jax.data.examples import SPELT_BYTES
-from icsl_jax.model.backbone import Backbone
-from icsl_jax.model.dense import INITIAL_DEVIATION
+from icsl_jax.model import pooling
+from icsl_jax.model.dense import INITIAL_DEVIATION, Dense
+from icsl_jax.model.encoders.transformer import Encoder
 from icsl_jax.model.heads import Encoded, Heads
-from icsl_jax.model.pooling import mean_by_utterance
+from icsl_jax.model.recurrent import IntentGating, MixedBlstm
 from icsl_jax.model.spec import TRANSITIONS, WORD_EMBEDDINGS, NetworkSpec, Params, Shapes
+
+_ZERO, _BLANK = np.zeros((1, 1), np.int32), np.zeros((1, 1, SPELT_BYTES), np.uint8)
+_ONE_TOKEN = Batch(_ZERO, _ZERO + 1, _ZERO, _ZERO, _ZERO, spellings=_BLANK)
+"""The smallest batch, on which modules are traced for their parameters."""
 
 
 class Output(struct.PyTreeNode):
@@ -45,10 +53,6 @@ class JointModel:
     """A function, since `jit` hashes the model and a researcher's module may not be hashable."""
 
     @property
-    def backbone(self) -> Backbone:
-        return Backbone(self.spec, self.dropout, self.bfloat16, self.remat)
-
-    @property
     def heads(self) -> nn.Module:
         if self.own_heads:
             return self.own_heads()
@@ -68,11 +72,11 @@ def apply(
     dropout_key: Array | None = None,
     words: Float[Array, "rows width hidden"] | None = None,
 ) -> Output:
-    """Run the model, with dropout if there is a key. `words` replace the pieces' embeddings."""
+    """Run the model, with dropout if there is a key. `words` replace the tokens' embeddings."""
     batch = jax.tree.map(jnp.asarray, batch)
     if words is None:
         words = jnp.take(params[WORD_EMBEDDINGS], batch.ids, axis=0)
-    encoded = cast(Encoded, _call(model.backbone, params, dropout_key, words, batch))
+    encoded = _call(Backbone(model), params, dropout_key, words, batch)
     intents, tags = apply_heads(model, params, encoded, batch, dropout_key)
     is_multi = model.spec.labels.is_multi
     return Output(
@@ -82,6 +86,36 @@ def apply(
         encoded,
         is_multi,
     )
+
+
+class Backbone(nn.Module):
+    """All below the heads: the encoder and its pooling, or a recurrent baseline."""
+
+    model: JointModel
+
+    @nn.compact
+    def __call__(self, words: Float[Array, "rows width hidden"], batch: Any) -> Encoded:
+        model, spec = self.model, self.model.spec
+        encoder = partial(Encoder, spec.architecture, bfloat16=model.bfloat16, remat=model.remat)
+        x, layers = words.reshape(-1, words.shape[-1]), []
+        if spec.system == "intent_gating":
+            gating = IntentGating(spec.architecture, model.dropout, name="encoder")
+            pooled, states = gating(x, batch)
+        elif spec.system == "frozen_blstm":
+            layers = encoder(dropout=0.0, name="encoder")(x, batch.segments)
+            pooled, states = MixedBlstm(model.dropout, name="recurrent")(layers, batch)
+        else:
+            layers = encoder(dropout=model.dropout, name="encoder")(x, batch.segments)
+            states = layers[-1]
+            if spec.pooling == "mean":
+                pooled = pooling.mean(states, batch)
+            else:
+                firsts = pooling.at_columns(states, batch.starts)
+                pooled = jnp.tanh(Dense(states.shape[-1], name="pooler")(firsts))
+        return jax.tree.map(
+            lambda flat: flat.reshape(len(words), -1, flat.shape[-1]),
+            Encoded(pooled, states, tuple(layers)),
+        )
 
 
 def apply_heads(
@@ -99,65 +133,14 @@ def apply_heads(
 def scope_features(
     spec: NetworkSpec, encoded: Encoded, batch: Batch
 ) -> Float[Array, "rows per_row features"]:
+    """The vector whose distance from train says whether an utterance is in scope."""
     top = encoded.layers[-spec.scope_layers :] or (encoded.states,)
-    return mean_by_utterance(jnp.stack(top).mean(0, jnp.float32), batch)
+    return pooling.mean_by_utterance(jnp.stack(top).mean(0, jnp.float32), batch)
 
 
 def _call(module: nn.Module, params: Params, dropout_key: Array | None, *inputs: Any) -> Any:
     rngs = {} if dropout_key is None else {"dropout": dropout_key}
     return module.apply({"params": unflatten_dict(params, sep=".")}, *inputs, rngs=rngs)
-
-
-def param_shapes(model: JointModel) -> Shapes:
-    spec = model.spec
-    heads = jax.eval_shape(lambda: init_heads(model, jax.random.key(0))).get("params", {})
-    return {
-        WORD_EMBEDDINGS: (spec.architecture.vocab_size, spec.architecture.word_size),
-        **_trace_backbone(spec)[1],
-        **{name: array.shape for name, array in flatten_dict(heads, sep=".").items()},
-        **({TRANSITIONS: (spec.num_tags + 1,) * 2} if spec.has_transitions else {}),
-    }
-
-
-def init_heads(model: JointModel, key: Array) -> dict[str, Any]:
-    """The heads' variables, as their own Flax initialisers start them."""
-    batch = jax.tree.map(jnp.asarray, _one_piece())
-    return dict(model.heads.init(key, blank_encoded(model.spec, batch), batch))
-
-
-def blank_encoded(spec: NetworkSpec, batch: Batch) -> Encoded:
-    """Zeros in the shapes that the backbone would give for this batch."""
-    pooled, states, layers = _trace_backbone(spec)[0]
-    pieces = batch.ids.shape
-    return Encoded(
-        jnp.zeros((*batch.starts.shape, pooled.shape[-1])),
-        jnp.zeros((*pieces, states.shape[-1])),
-        tuple(jnp.zeros((*pieces, each.shape[-1])) for each in layers[:1] * (spec.num_layers + 1)),
-    )
-
-
-@lru_cache(maxsize=16)
-def _trace_backbone(spec: NetworkSpec) -> tuple[Encoded, Shapes]:
-    # Layers are alike, and tracing one is much quicker than tracing them all.
-    one_layer = replace(spec, architecture=replace(spec.architecture, num_hidden_layers=1))
-    words = np.zeros((1, 1, spec.architecture.word_size), np.float32)
-    encoded, variables = jax.eval_shape(
-        lambda *inputs: Backbone(one_layer).init_with_output(jax.random.key(0), *inputs),
-        words,
-        _one_piece(),
-    )
-    return encoded, {
-        name.replace("layer_0", f"layer_{layer}"): array.shape
-        for name, array in flatten_dict(variables["params"], sep=".").items()
-        for layer in range(spec.num_layers)
-    }
-
-
-def _one_piece() -> Batch:
-    zero = np.zeros((1, 1), np.int32)
-    return Batch(
-        zero, zero + 1, zero, zero, zero, spellings=np.zeros((1, 1, SPELT_BYTES), np.uint8)
-    )
 
 
 def with_new_params(
@@ -185,3 +168,45 @@ def new_param(
     inputs = shape[-1] if name.endswith(".embedding") else math.prod(shape[:-1])
     deviation = inputs**-0.5 if by_fan_in else INITIAL_DEVIATION
     return random.standard_normal(shape, np.float32) * np.float32(deviation)
+
+
+def param_shapes(model: JointModel) -> Shapes:
+    spec = model.spec
+    heads = jax.eval_shape(lambda: init_heads(model, jax.random.key(0))).get("params", {})
+    return {
+        WORD_EMBEDDINGS: (spec.architecture.vocab_size, spec.architecture.word_size),
+        **_trace_backbone(spec)[1],
+        **{name: array.shape for name, array in flatten_dict(heads, sep=".").items()},
+        **({TRANSITIONS: (spec.num_tags + 1,) * 2} if spec.has_transitions else {}),
+    }
+
+
+def init_heads(model: JointModel, key: Array) -> dict[str, Any]:
+    """The heads' variables, as their own Flax initialisers start them."""
+    batch = jax.tree.map(jnp.asarray, _ONE_TOKEN)
+    return dict(model.heads.init(key, blank_encoded(model.spec, batch), batch))
+
+
+def blank_encoded(spec: NetworkSpec, batch: Batch) -> Encoded:
+    """Zeros in the shapes that the backbone would give for this batch."""
+    pooled, states, layers = _trace_backbone(spec)[0]
+    tokens = batch.ids.shape
+    return Encoded(
+        jnp.zeros((*batch.starts.shape, pooled.shape[-1])),
+        jnp.zeros((*tokens, states.shape[-1])),
+        tuple(jnp.zeros((*tokens, each.shape[-1])) for each in layers[:1] * (spec.num_layers + 1)),
+    )
+
+
+@lru_cache(maxsize=16)
+def _trace_backbone(spec: NetworkSpec) -> tuple[Encoded, Shapes]:
+    # Layers are alike, and tracing one is much quicker than tracing them all.
+    one_layer = replace(spec, architecture=replace(spec.architecture, num_hidden_layers=1))
+    words = np.zeros((1, 1, spec.architecture.word_size), np.float32)
+    init = Backbone(JointModel(one_layer)).init_with_output
+    encoded, variables = jax.eval_shape(lambda *x: init(jax.random.key(0), *x), words, _ONE_TOKEN)
+    return encoded, {
+        name.replace("layer_0", f"layer_{layer}"): array.shape
+        for name, array in flatten_dict(variables["params"], sep=".").items()
+        for layer in range(spec.num_layers)
+    }

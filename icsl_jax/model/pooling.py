@@ -1,4 +1,4 @@
-"""Between the pieces of packed rows and their utterances, without mixing neighbours."""
+"""Between the tokens of packed rows and their utterances, without mixing neighbours."""
 
 import flax.linen as nn
 import jax.numpy as jnp
@@ -6,12 +6,12 @@ from jaxtyping import Array, Bool, Float, Int
 
 from icsl_jax.data.batch import Batch
 
-Pieces = Float[Array, "rows*width features"]
+Tokens = Float[Array, "rows*width features"]
 Sequences = Float[Array, "rows*per_row features"]
 
 
 def make_attention_mask(segments: Int[Array, "rows width"]) -> Bool[Array, "rows width width"]:
-    """Whether two pieces are of one sequence. Padding goes with padding, so no row is empty."""
+    """Whether two tokens are of one sequence. Padding goes with padding, so no row is empty."""
     return segments[:, :, None] == segments[:, None, :]
 
 
@@ -20,23 +20,23 @@ def members(batch: Batch) -> Bool[Array, "rows per_row width"]:
     return jnp.equal(batch.segments[:, None, :], numbers[None, :, None])
 
 
-def at_columns(states: Pieces, columns: Int[Array, "rows per_row"]) -> Sequences:
+def at_columns(states: Tokens, columns: Int[Array, "rows per_row"]) -> Sequences:
     by_row = states.reshape(len(columns), -1, states.shape[-1])
     return jnp.take_along_axis(by_row, columns[..., None], 1).reshape(-1, states.shape[-1])
 
 
-def mean(states: Pieces, batch: Batch) -> Sequences:
+def mean(states: Tokens, batch: Batch) -> Sequences:
     mask = members(batch)
     return _weighted(mask / jnp.maximum(mask.sum(-1, keepdims=True), 1), states)
 
 
-def by_attention(states: Pieces, scores: Float[Array, "rows*width 1"], batch: Batch) -> Sequences:
-    # Finite, since a place that holds no sequence has no piece to attend to.
+def by_attention(states: Tokens, scores: Float[Array, "rows*width 1"], batch: Batch) -> Sequences:
+    # Finite, since a place that holds no sequence has no token to attend to.
     masked = jnp.where(members(batch), scores.reshape(len(batch.ids), 1, -1), -1e30)
     return _weighted(nn.softmax(masked), states)
 
 
-def _weighted(weights: Float[Array, "rows per_row width"], states: Pieces) -> Sequences:
+def _weighted(weights: Float[Array, "rows per_row width"], states: Tokens) -> Sequences:
     by_row = states.reshape(len(weights), -1, states.shape[-1])
     return jnp.matmul(weights, by_row, precision="highest").reshape(-1, states.shape[-1])
 
@@ -44,7 +44,7 @@ def _weighted(weights: Float[Array, "rows per_row width"], states: Pieces) -> Se
 def sum_by_utterance(
     x: Float[Array, "rows width *features"], batch: Batch
 ) -> Float[Array, "rows per_row *features"]:
-    """The sum over each utterance's pieces, without padding. An empty place gets 0."""
+    """The sum over each utterance's tokens, without padding. An empty place gets 0."""
     weights = members(batch).astype(jnp.float32)
     return jnp.einsum("ruw,rw...->ru...", weights, x, precision="highest")
 
@@ -52,13 +52,13 @@ def sum_by_utterance(
 def mean_by_utterance(
     x: Float[Array, "rows width *features"], batch: Batch
 ) -> Float[Array, "rows per_row *features"]:
-    """The mean over each utterance's pieces, without padding. An empty place gets 0."""
+    """The mean over each utterance's tokens, without padding. An empty place gets 0."""
     return sum_by_utterance(x, batch) / jnp.maximum(sum_by_utterance(jnp.ones_like(x), batch), 1)
 
 
 def to_pieces(
     x: Float[Array, "rows per_row *features"], batch: Batch
 ) -> Float[Array, "rows width *features"]:
-    """For each piece, its own utterance's value. Padding gets 0."""
+    """For each token, its own utterance's value. Padding gets 0."""
     weights = members(batch).astype(jnp.float32)
     return jnp.einsum("ruw,ru...->rw...", weights, x, precision="highest")

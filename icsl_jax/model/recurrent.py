@@ -12,7 +12,7 @@ from icsl_jax.model import pooling
 from icsl_jax.model.dense import Dense, bert_init
 from icsl_jax.model.dropout import draw_seeds, dropout
 from icsl_jax.model.encoders.layer import attend, split_heads
-from icsl_jax.model.pooling import Pieces, Sequences
+from icsl_jax.model.pooling import Sequences, Tokens
 from icsl_jax.model.spec import Architecture
 
 GATING_UNITS, BLSTM_UNITS = 128, 200
@@ -25,14 +25,13 @@ class Blstm(nn.Module):
     units: int
 
     @nn.compact
-    def __call__(self, x: Pieces, segments: Int[Array, "rows width"]) -> Pieces:
+    def __call__(self, x: Tokens, segments: Int[Array, "rows width"]) -> Tokens:
         rows, width = segments.shape
         kernel = self.param("kernel", bert_init, (self.units, 8 * self.units))
         kernels = kernel.reshape(self.units, 2, -1).swapaxes(0, 1)
         # Time first, then direction. The second direction runs over the reversed row.
-        ahead, back = jnp.unstack(
-            Dense(8 * self.units, name="inputs")(x).reshape(rows, width, 2, -1), axis=2
-        )
+        projected = Dense(8 * self.units, name="inputs")(x)
+        ahead, back = jnp.unstack(projected.reshape(rows, width, 2, -1), axis=2)
         inputs = jnp.stack([ahead, back[:, ::-1]]).transpose(2, 0, 1, 3)
         numbers = jnp.stack([segments, segments[:, ::-1]]).transpose(2, 0, 1)
         goes_on = (numbers == jnp.roll(numbers, 1, axis=0))[..., None]
@@ -58,11 +57,11 @@ class IntentGating(nn.Module):
     dropout: float
 
     @nn.compact
-    def __call__(self, words: Pieces, batch: Any) -> tuple[Sequences, Pieces]:
+    def __call__(self, words: Tokens, batch: Any) -> tuple[Sequences, Tokens]:
         size, seeds = self.architecture, draw_seeds(self, 2)
         attention_mask = pooling.make_attention_mask(batch.segments)
 
-        def self_attention(x: Pieces, name: str) -> Pieces:
+        def self_attention(x: Tokens, name: str) -> Tokens:
             qkv = Dense(3 * GATING_UNITS, name=name)(x)
             heads = split_heads(qkv, len(attention_mask), size)
             return attend(heads, attention_mask, drop=lambda weights: weights)
@@ -77,9 +76,8 @@ class IntentGating(nn.Module):
         x = dropout(jnp.concatenate([words, spelt], -1), self.dropout, seeds[0])
 
         x = jnp.concatenate([x, self_attention(x, "word_attention")], -1)
-        states = dropout(
-            Blstm(GATING_UNITS, name="blstm")(x, batch.segments), self.dropout, seeds[1]
-        )
+        x = Blstm(GATING_UNITS, name="blstm")(x, batch.segments)
+        states = dropout(x, self.dropout, seeds[1])
         keys = jnp.tanh(Dense(GATING_UNITS, name="intent_keys")(states))
         intent = pooling.by_attention(states, Dense(1, name="intent_query")(keys), batch)
 
@@ -95,20 +93,17 @@ class MixedBlstm(nn.Module):
     dropout: float
 
     @nn.compact
-    def __call__(self, layers: list[Pieces], batch: Any) -> tuple[Sequences, Pieces]:
+    def __call__(self, layers: list[Tokens], batch: Any) -> tuple[Sequences, Tokens]:
         seeds = draw_seeds(self, 2)
         names = ["embeddings", *(f"layer_{i}" for i in range(len(layers) - 1))]
         mix = [self.param(f"{name}_bias", nn.initializers.zeros, (1,)) for name in names]
-        mixed = jnp.einsum(
-            "l,lpf->pf", nn.softmax(jnp.concatenate(mix)), jnp.stack(layers), precision="highest"
-        )
-        x = dropout(
-            self.param("scale", nn.initializers.ones, (1, 1)) * mixed, self.dropout, seeds[0]
-        )
+        weights = nn.softmax(jnp.concatenate(mix))
+        mixed = jnp.einsum("l,lpf->pf", weights, jnp.stack(layers), precision="highest")
+        scale = self.param("scale", nn.initializers.ones, (1, 1))
+        x = dropout(scale * mixed, self.dropout, seeds[0])
 
-        shared = dropout(
-            Blstm(BLSTM_UNITS, name="shared")(x, batch.segments), self.dropout, seeds[1]
-        )
+        x = Blstm(BLSTM_UNITS, name="shared")(x, batch.segments)
+        shared = dropout(x, self.dropout, seeds[1])
         ahead, back = jnp.split(Blstm(BLSTM_UNITS, name="intent")(shared, batch.segments), 2, -1)
         lasts = batch.starts + jnp.maximum(pooling.members(batch).sum(-1) - 1, 0)
         ends = [pooling.at_columns(ahead, lasts), pooling.at_columns(back, batch.starts)]

@@ -27,13 +27,13 @@ def every_path(scores, transitions):
 @settings(max_examples=40)
 @given(st.integers(0, 10_000))
 def test_the_likelihood_of_packed_rows_with_holes(seed):
-    chance = np.random.default_rng(seed)
+    rng = np.random.default_rng(seed)
     scores, transitions = (
-        3 * chance.normal(size=(3, 7, TAGS)),
-        3 * chance.normal(size=(TAGS + 1, TAGS + 1)),
+        3 * rng.normal(size=(3, 7, TAGS)),
+        3 * rng.normal(size=(TAGS + 1, TAGS + 1)),
     )
     segments = np.array([[1, 1, 1, 1, 2, 3, 3], [1, 1, 2, 2, 2, 0, 0], [0] * 7])
-    tags = np.where(segments > 0, chance.integers(-1, TAGS, segments.shape), -1)
+    tags = np.where(segments > 0, rng.integers(-1, TAGS, segments.shape), -1)
     expected = 0
     for row, segment in product(range(3), (1, 2, 3)):
         if (words := (segments[row] == segment) & (tags[row] >= 0)).any():
@@ -47,10 +47,10 @@ def test_the_likelihood_of_packed_rows_with_holes(seed):
 
 @given(st.integers(1, 5), st.integers(0, 10_000))
 def test_the_best_valid_path_and_the_marginals(words, seed):
-    chance = np.random.default_rng(seed)
+    rng = np.random.default_rng(seed)
     scores, transitions = (
-        chance.normal(size=(words, TAGS)),
-        2 * chance.normal(size=(TAGS + 1, TAGS + 1)),
+        rng.normal(size=(words, TAGS)),
+        2 * rng.normal(size=(TAGS + 1, TAGS + 1)),
     )
     paths = every_path(scores, transitions)
     valid = [path for path in paths if (0, 2) not in pairwise([0, *path])]

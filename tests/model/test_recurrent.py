@@ -12,10 +12,10 @@ from tests import commands, tiny
 
 
 def test_the_packed_blstm_agrees_with_pytorch_on_each_sequence():
-    chance, units = np.random.default_rng(0), 3
+    rng, units = np.random.default_rng(0), 3
     segments = np.array([[1, 1, 1, 2, 3, 3], [1, 1, 1, 1, 0, 0]])
     x, inputs, bias, kernel = (
-        chance.normal(size=shape).astype(np.float32)
+        rng.normal(size=shape).astype(np.float32)
         for shape in ((12, 4), (4, 24), (24,), (units, 24))
     )
     params = {"kernel": kernel, "inputs": {"kernel": inputs, "bias": bias}}

@@ -20,7 +20,6 @@ _DEFAULTS = {
     "position_biased_input": True,
     "share_att_key": False,
     "norm_rel_ebd": "none",
-    "conv_kernel_size": 0,
 }
 _V3 = {
     "relative_attention": True,

@@ -62,9 +62,8 @@ def _period(config: bert.Config) -> int:
 
 
 def _theta(config: bert.Config, kind: str, older_key: str) -> float:
-    rope = ((config.get("rope_parameters") or {}).get(kind) or {}) | (
-        config.get("rope_scaling") or {}
-    )
+    by_kind = config.get("rope_parameters") or {}
+    rope = (by_kind.get(kind) or {}) | (config.get("rope_scaling") or {})
     bert.require("rope_type", rope.get("rope_type", rope.get("type", "default")), ["default"])
     return float(rope.get("rope_theta") or config[older_key] or config["global_rope_theta"])
 

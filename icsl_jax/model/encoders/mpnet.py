@@ -1,4 +1,4 @@
-"""MPNet: RoBERTa, with a learnt bias on attention for the distance between two pieces."""
+"""MPNet: RoBERTa, with a learnt bias on attention for the distance between two tokens."""
 
 from dataclasses import replace
 

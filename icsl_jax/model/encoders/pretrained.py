@@ -50,11 +50,7 @@ class Pretrained:
     folder: Path
     architecture: Architecture
     config: dict[str, Any]
-
-    @property
-    def model_type(self) -> str:
-        # Early checkpoints do not say that they are BERT.
-        return self.config.get("model_type", "bert")
+    model_type: str
 
     @property
     def family(self) -> bert.Family:
@@ -63,10 +59,7 @@ class Pretrained:
     def sha256(self) -> str:
         """One hash over the weights, config and tokenizer."""
         files = [path for pattern in _FILES for path in sorted(self.folder.glob(pattern))]
-        return files_sha256(list(dict.fromkeys([*files, *self.weight_files()])))
-
-    def weight_files(self) -> list[Path]:
-        return _weight_files(self.folder)
+        return files_sha256(list(dict.fromkeys([*files, *weight_files(self.folder)])))
 
     def vocabularies(self) -> list[str]:
         return [name for name in _VOCABULARIES if (self.folder / name).is_file()]
@@ -82,9 +75,9 @@ def find_encoder(name: str, download: bool = True) -> Pretrained:
         raise UserError(f"{name} is a trained model, not an encoder. Give it as --start-from.")
     # Read first, so that another architecture is refused by its name whatever else is missing.
     encoder = _read_config(folder) if (folder / _CONFIG).is_file() else None
-    _check_files(name, _files_in(folder))
+    _check_files(name, [path.name for path in folder.glob("*") if path.is_file()])
     assert encoder
-    if missing := [path.name for path in encoder.weight_files() if not path.is_file()]:
+    if missing := [path.name for path in weight_files(folder) if not path.is_file()]:
         raise UserError(f"The encoder {name} lacks {missing[0]}. Fetch it again.")
     return encoder
 
@@ -110,14 +103,11 @@ def _read_hub_config(name: str, download: bool) -> None:
         _read_config(folder)
 
 
-def _files_in(folder: Path) -> list[str]:
-    return [path.name for path in folder.glob("*") if path.is_file()]
-
-
 def _is_whole(folder: Path) -> bool:
-    files, weights = _files_in(folder), _weight_files(folder)
-    has_text = _CONFIG in files and any(name in files for name in _VOCABULARIES)
-    return has_text and bool(weights) and all(path.is_file() for path in weights)
+    """Whether a folder in the Hub's cache needs nothing more."""
+    has_vocabulary = any((folder / name).is_file() for name in _VOCABULARIES)
+    weights = weight_files(folder)
+    return has_vocabulary and bool(weights) and all(map(Path.is_file, [folder / _CONFIG, *weights]))
 
 
 def _check_files(name: str, files: Collection[str]) -> None:
@@ -140,7 +130,7 @@ def _check_files(name: str, files: Collection[str]) -> None:
         )
 
 
-def _weight_files(folder: Path) -> list[Path]:
+def weight_files(folder: Path) -> list[Path]:
     """As `transformers` chooses: the one file, or else the shards that the index names."""
     if (folder / _WHOLE).is_file():
         return [folder / _WHOLE]
@@ -165,7 +155,7 @@ def _read_config(folder: Path) -> Pretrained:
         bert.require("hidden_act", architecture.hidden_act, ACTIVATION_NAMES)
     except UserError as error:
         raise UserError(f"{folder / _CONFIG}: {error}") from None
-    return Pretrained(folder, architecture, config)
+    return Pretrained(folder, architecture, config, kind)
 
 
 def _read_json(path: Path) -> dict[str, Any]:

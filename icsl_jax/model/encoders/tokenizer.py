@@ -65,5 +65,5 @@ def _as_saved(encoder: Pretrained) -> Tokenizer:
 def _loses_capitals(tokenizer: Tokenizer) -> bool:
     if not tokenizer.normalizer or "A" in tokenizer.normalizer.normalize_str("A"):
         return False
-    pieces = tokenizer.get_vocab()
-    return sum(piece[:1].isupper() for piece in pieces) > 0.05 * len(pieces)
+    vocabulary = tokenizer.get_vocab()
+    return sum(token[:1].isupper() for token in vocabulary) > 0.05 * len(vocabulary)

@@ -1,18 +1,22 @@
-"""The encoder over packed rows. Segment ids are the one source of attention masks and positions."""
+"""The encoder over packed rows: its embeddings, what its layers know of positions, and their stack.
+
+Segment ids are the one source of attention masks and positions. An utterance's tokens lie side by
+side, so in a packed row their distance is that of their columns.
+"""
 
 from functools import partial
+from typing import Any
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int
+import numpy as np
+from jaxtyping import Array, Bool, Int
 
 from icsl_jax.model.dense import Dense, bert_init
 from icsl_jax.model.dropout import draw_seeds, dropout
-from icsl_jax.model.encoders import layer, rotary_layer
-from icsl_jax.model.encoders.layer import Pieces
-from icsl_jax.model.encoders.relative import distance_bias, distance_embeddings
-from icsl_jax.model.pooling import make_attention_mask
+from icsl_jax.model.encoders import deberta, layer, mpnet
+from icsl_jax.model.pooling import Tokens, make_attention_mask
 from icsl_jax.model.spec import Architecture
 
 
@@ -23,10 +27,8 @@ class Encoder(nn.Module):
     remat: bool = False
 
     @nn.compact
-    def __call__(
-        self, words: Float[Array, "rows*width hidden"], segments: Int[Array, "rows width"]
-    ) -> list[Float[Array, "rows*width hidden"]]:
-        """From the pieces' word embeddings: the first layer's input, then each layer's output."""
+    def __call__(self, words: Tokens, segments: Int[Array, "rows width"]) -> list[Tokens]:
+        """From the tokens' word embeddings: the first layer's input, then each layer's output."""
         size = self.architecture
         seeds = draw_seeds(self, 3 * size.num_hidden_layers + 1)
         attention_mask = make_attention_mask(segments)
@@ -37,28 +39,30 @@ class Encoder(nn.Module):
             x = Dense(size.hidden_size, name="project")(x)
 
         is_rotary = size.family == "modernbert"
-        kind = rotary_layer if is_rotary else layer
-        plain = partial(kind.apply_layer, size, self.dropout)
-        apply = jax.checkpoint(plain) if self.remat else plain
-        params = [
-            self.param(f"layer_{i}", kind.init_layer, size) for i in range(size.num_hidden_layers)
-        ]
-        own_seeds = [seeds[3 * i : 3 * i + 3] for i in range(len(params))]
+        apply: Any = layer.apply_rotary_layer if is_rotary else layer.apply_layer
+        apply = partial(apply, size, self.dropout)
+        if self.remat:
+            apply = jax.checkpoint(apply)
+        numbers = range(size.num_hidden_layers)
+        params = [self.param(f"layer_{i}", layer.init_layer, size) for i in numbers]
         inputs = x.astype(jnp.bfloat16) if self.bfloat16 else x
         if is_rotary:
-            states, reaches = [x], rotary_layer.reaches(size, attention_mask, positions)
-            for own, reach, its_seeds in zip(params, reaches, own_seeds, strict=True):
-                x, inputs = apply(own, x, inputs, reach, its_seeds)
+            everywhere, nearby = self._rotary(attention_mask, positions)
+            states = [x]
+            for i in numbers:
+                rotary = nearby if i % size.global_attn_every_n_layers else everywhere
+                x, inputs = apply(params[i], x, inputs, rotary, seeds[3 * i : 3 * i + 3])
                 states.append(x)
             states[-1] = inputs
         else:
             states, relative = [inputs], self._relative(segments.shape[1])
-            for own, its_seeds in zip(params, own_seeds, strict=True):
-                states.append(apply(own, states[-1], attention_mask, its_seeds, **relative))
+            for i in numbers:
+                own_seeds = seeds[3 * i : 3 * i + 3]
+                states.append(apply(params[i], states[-1], attention_mask, own_seeds, **relative))
         return [state.astype(jnp.float32) for state in states]
 
     @nn.nowrap
-    def _embed(self, words: Pieces, positions: Int[Array, "rows width"]) -> Pieces:
+    def _embed(self, words: Tokens, positions: Int[Array, "rows width"]) -> Tokens:
         size, x = self.architecture, words
         embed = partial(nn.Embed, features=size.word_size, embedding_init=bert_init)
         if size.type_vocab_size:
@@ -70,16 +74,34 @@ class Encoder(nn.Module):
 
     @nn.nowrap
     def _relative(self, width: int) -> dict[str, Array]:
-        """What every layer of this family is told of the distances in a row."""
-        size, embed = (
-            self.architecture,
-            partial(nn.Embed, embedding_init=bert_init, name="relative"),
-        )
+        """What every layer of MPNet or DeBERTa is told of the distances in a row."""
+        size = self.architecture
+        embed = partial(nn.Embed, embedding_init=bert_init, name="relative")
         if size.family == "mpnet":
-            table = embed(size.position_buckets, size.num_attention_heads).embedding
-            return {"bias": distance_bias(table, width)}
+            heads = size.num_attention_heads
+            table = embed(size.position_buckets, heads).embedding
+            by_distance = table[mpnet.buckets(np.arange(1 - width, width + 1))].T
+            by_query = jnp.broadcast_to(by_distance[None, :, None], (1, heads, width, 2 * width))
+            return {"bias": layer.by_pair(by_query)}
         if size.family == "deberta":
             table = embed(2 * size.position_buckets, size.hidden_size).embedding
             norm = nn.LayerNorm(size.layer_norm_eps, name="relative_norm")
-            return {"distances": norm(distance_embeddings(table, width, size))}
+            return {"distances": norm(table[deberta.buckets(np.arange(-width, width + 1), size)])}
         return {}
+
+    @nn.nowrap
+    def _rotary(
+        self, attention_mask: Bool[Array, "rows width width"], positions: Int[Array, "rows width"]
+    ) -> tuple[layer.Rotary, layer.Rotary]:
+        """For ModernBERT's global layers, and for its local ones."""
+        size, columns = self.architecture, np.arange(positions.shape[1])
+        depth = size.hidden_size // size.num_attention_heads
+
+        def rotary(mask: Array, theta: float) -> layer.Rotary:
+            frequencies = (theta ** -(np.arange(0, depth, 2) / depth)).astype(np.float32)
+            angles = positions[:, None, :, None] * frequencies[None, None, None]
+            return layer.Rotary(mask, jnp.cos(angles), jnp.sin(angles))
+
+        is_near = np.abs(columns[:, None] - columns[None]) <= size.local_attention // 2
+        everywhere = rotary(attention_mask, size.global_rope_theta)
+        return everywhere, rotary(attention_mask & is_near[None], size.local_rope_theta)

@@ -10,7 +10,7 @@ from safetensors import SafetensorError
 from safetensors.numpy import load_file
 
 from icsl_jax.errors import UserError, raise_problems
-from icsl_jax.model.encoders.pretrained import Pretrained
+from icsl_jax.model.encoders.pretrained import Pretrained, weight_files
 from icsl_jax.model.spec import Params, Shapes
 
 logger = logging.getLogger(__name__)
@@ -37,7 +37,7 @@ _LAYER_MODULES = {
 
 def pretrained_params(encoder: Pretrained, shapes: Shapes) -> Params:
     """Those of the parameters in `shapes` that the checkpoint provides."""
-    files = encoder.weight_files()
+    files = weight_files(encoder.folder)
     tensors = encoder.family.as_bert(_read_tensors(files), encoder.config)
     provided: tuple[str, ...] = ("encoder.", "pooler.")
     if "pooler.kernel" in shapes and not any(name.startswith("pooler.") for name in tensors):
@@ -49,25 +49,20 @@ def pretrained_params(encoder: Pretrained, shapes: Shapes) -> Params:
         if not name.startswith(provided):
             continue
         sources = source_names(name)
-        expected = (*shape[:-1], shape[-1] // len(sources))
         is_kernel = name.endswith(".kernel")  # PyTorch stores these as outputs by inputs.
-        parts = []
+        ours = (*shape[:-1], shape[-1] // len(sources))
+        wanted, parts = ours[::-1] if is_kernel else ours, []
         for source in sources:
-            if source not in tensors:
+            if (part := tensors.pop(source, None)) is None:
                 problems.append(f"{files[0]} lacks the tensor {source}. Fetch the encoder again.")
-            elif (part := tensors.pop(source)).shape != (
-                wanted := expected[::-1] if is_kernel else expected
-            ):
-                problems.append(
-                    f"{files[0]}: {source} has shape {part.shape}, but config.json implies "
-                    f"{wanted}."
-                )
+            elif part.shape != wanted:
+                implied = f"but config.json implies {wanted}"
+                problems.append(f"{files[0]}: {source} has shape {part.shape}, {implied}.")
             else:
                 parts.append(part.T if is_kernel else part)
         if len(parts) == len(sources):
-            params[name] = np.concatenate(
-                parts, axis=-1, out=np.empty(shape, np.float32), casting="unsafe"
-            )
+            out = np.empty(shape, np.float32)
+            params[name] = np.concatenate(parts, axis=-1, out=out, casting="unsafe")
     raise_problems(problems)
     return params
 
