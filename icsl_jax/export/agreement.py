@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from statistics import median
 
 import numpy as np
+from scipy.special import expit
 
 from icsl_jax.data.record import Utterance
 from icsl_jax.inference.predictor import Predictor
@@ -34,7 +35,7 @@ class Agreement:
 def compare(source: Predictor, export: Predictor, gold: Sequence[Utterance]) -> Agreement:
     ours, theirs, same, gap = [], [], 0, 0.0
     sums = np.zeros((2, 4))
-    to_chances = [_sigmoid if source.spec.labels.is_multi else np.exp, np.exp]
+    to_probabilities = [expit if source.spec.labels.is_multi else np.exp, np.exp]
     for (utterance, a), (_, b) in zip(source.forward(gold), export.forward(gold), strict=True):
         ours.append(source.decode(utterance, a))
         theirs.append(export.decode(utterance, b))
@@ -45,7 +46,7 @@ def compare(source: Predictor, export: Predictor, gold: Sequence[Utterance]) -> 
             in_scope = source.spec.calibration.of_distance
             gap = float(np.max([gap, abs(in_scope(a.distance) - in_scope(b.distance))]))
         for head, (x, y) in enumerate([(a.intents, b.intents), (a.tags, b.tags)]):
-            p, q = to_chances[head](x), to_chances[head](y)
+            p, q = to_probabilities[head](x), to_probabilities[head](y)
             gap, is_sure = float(np.max([gap, np.abs(p - q).max()])), p > _SURE
             # Variance ignores a shift of all classes alike, as a softmax does.
             error, spread = (y - x).var(-1).sum(), x.var(-1).sum()
@@ -61,10 +62,6 @@ def compare(source: Predictor, export: Predictor, gold: Sequence[Utterance]) -> 
         (compute_scores(gold, ours), compute_scores(gold, theirs)),
         (_latency(source, texts), _latency(export, texts)),
     )
-
-
-def _sigmoid(log_odds: np.ndarray) -> np.ndarray:
-    return 0.5 + np.tanh(log_odds / 2) / 2
 
 
 def answer(prediction: Utterance) -> object:

@@ -1,14 +1,16 @@
 """The transformer and the built-in heads in standard ONNX operators, on packed rows."""
 
+import itertools
 import math
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
-from onnx import ModelProto, TensorProto, helper
+from jaxtyping import Float, Int8
+from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
 
 from icsl_jax import __version__
 from icsl_jax.errors import UserError
-from icsl_jax.export.builder import Builder
 from icsl_jax.model.encoders import mpnet
 from icsl_jax.model.spec import (
     COSINE_SCALE,
@@ -20,6 +22,8 @@ from icsl_jax.model.spec import (
 )
 
 OPSET, IR_VERSION = 17, 8
+_KERNEL_LEVELS = 64
+"""Not 127: without VNNI, x86 adds pairs of 8-bit products in 16 bits, which would overflow."""
 
 
 def make_graph(
@@ -30,7 +34,7 @@ def make_graph(
         raise _unsupported(f"the system {spec.system} with the slot head {spec.slot_head}")
     if spec.architecture.family not in ("bert", "mpnet"):
         raise _unsupported(f"the layers of {FAMILIES[spec.architecture.family]}")
-    build = Builder(params, int8)
+    build = _Builder(params, int8)
     layers = _encoder(build, spec.architecture)
     states = layers[-1]
     intents = _intent_head(build, _pooled(build, states, spec.pooling), spec.intent_head)
@@ -42,10 +46,7 @@ def make_graph(
 
     whole, real = TensorProto.INT32, TensorProto.FLOAT
     inputs = [("ids", "width"), ("segments", "width"), ("starts", "per_row")]
-    outputs = [
-        ("intents", "per_row", spec.num_intents),
-        ("tags", "width", spec.num_tags),
-    ]
+    outputs = [("intents", "per_row", spec.num_intents), ("tags", "width", spec.num_tags)]
     if features:
         total = _pooled(build, build.op("Sum", *layers[-spec.scope_layers :]), "mean")
         build.op("Div", total, float(spec.scope_layers), output="features")
@@ -66,13 +67,76 @@ def make_graph(
     )
 
 
-def _encoder(build: Builder, size: Architecture) -> list[str]:
+class _Builder:
+    """A graph under construction, with the layers whose weights may be 8-bit.
+
+    A value is its name in the graph. Arrays and numbers given to `op` become constants.
+    """
+
+    def __init__(self, params: Mapping[str, np.ndarray], int8: bool) -> None:
+        self._params, self._int8 = params, int8
+        self.unused = set(params)
+        self.nodes: list[NodeProto] = []
+        self.constants: list[TensorProto] = []
+        self._names = (f"v{number}" for number in itertools.count())
+
+    def op(self, kind: str, *inputs: Any, output: str | None = None, **attributes: Any) -> str:
+        names = [each if isinstance(each, str) else self._constant(each) for each in inputs]
+        output = output or next(self._names)
+        self.nodes.append(helper.make_node(kind, names, [output], **attributes))
+        return output
+
+    def param(self, name: str) -> np.ndarray:
+        self.unused.discard(name)
+        return self._params[name]
+
+    def floats(self, x: str) -> str:
+        return self.op("Cast", x, to=TensorProto.FLOAT)
+
+    def norm(self, x: str, name: str, epsilon: float) -> str:
+        weights = self.param(f"{name}.scale"), self.param(f"{name}.bias")
+        return self.op("LayerNormalization", x, *weights, epsilon=epsilon)
+
+    def embed(self, ids: str, name: str) -> str:
+        table = self.param(f"{name}.embedding")
+        if not self._int8:
+            return self.op("Gather", table, ids)
+        levels, steps = _quantized(table, axis=1, levels=127)
+        rounded = self.floats(self.op("Gather", levels, ids))
+        return self.op("Mul", rounded, self.op("Gather", steps, ids))
+
+    def dense(self, x: str, name: str) -> str:
+        kernel, bias = self.param(f"{name}.kernel"), self.param(f"{name}.bias")
+        if not (self._int8 and name.startswith("encoder.")):
+            return self.op("Add", self.op("MatMul", x, kernel), bias)
+        # Each token has its own scale. ONNX's dynamic quantizer has one for the whole batch, which
+        # would make an answer depend on the other texts in it.
+        scale = self.op("Add", self.op("ReduceMax", self.op("Abs", x), axes=[-1]), 1e-12)
+        zero = np.uint8(128)
+        rounded = self.op("QuantizeLinear", self.op("Div", x, scale), 1 / 127, zero)
+        levels, steps = _quantized(kernel, axis=0, levels=_KERNEL_LEVELS)
+        product = self.floats(self.op("MatMulInteger", rounded, levels, zero))
+        return self.op("Add", self.op("Mul", self.op("Mul", product, steps[0] / 127), scale), bias)
+
+    def _constant(self, value: Any) -> str:
+        array = np.asarray(value, np.float32 if isinstance(value, float) else None)
+        self.constants.append(numpy_helper.from_array(array, next(self._names)))
+        return self.constants[-1].name
+
+
+def _quantized(
+    weights: Float[np.ndarray, "a b"], axis: int, levels: int
+) -> tuple[Int8[np.ndarray, "a b"], Float[np.ndarray, "_ _"]]:
+    steps = np.abs(weights).max(axis, keepdims=True).clip(1e-12) / np.float32(levels)
+    return np.rint(weights / steps).astype(np.int8), steps
+
+
+def _encoder(build: _Builder, size: Architecture) -> list[str]:
     """Each layer's output."""
     op, epsilon = build.op, size.layer_norm_eps
     attention_mask = op("Equal", op("Unsqueeze", "segments", [2]), op("Unsqueeze", "segments", [1]))
-    before = op(
-        "ReduceSum", op("Trilu", build.floats(attention_mask), -1, upper=0), [2], keepdims=0
-    )
+    is_before = op("Trilu", build.floats(attention_mask), -1, upper=0)
+    before = op("ReduceSum", is_before, [2], keepdims=0)
     positions = op("Cast", before, to=TensorProto.INT32)
     mask = op("Unsqueeze", op("Where", attention_mask, 0.0, -1e30), [1])
     if size.family == "mpnet":
@@ -90,23 +154,22 @@ def _encoder(build: Builder, size: Architecture) -> list[str]:
         x = op("Add", build.dense(attended, f"{name}.attention_out"), x)
         x = build.norm(x, f"{name}.attention_norm", epsilon)
         wide = _activate(build, build.dense(x, f"{name}.expand"), size.hidden_act)
-        x = build.norm(
-            op("Add", build.dense(wide, f"{name}.contract"), x), f"{name}.output_norm", epsilon
-        )
+        x = op("Add", build.dense(wide, f"{name}.contract"), x)
+        x = build.norm(x, f"{name}.output_norm", epsilon)
         layers.append(x)
     return layers
 
 
-def _distance_bias(build: Builder, positions: str) -> str:
-    op, reach = build.op, mpnet.FARTHEST
-    table = build.param("encoder.relative.embedding")[mpnet.buckets(np.arange(-reach, reach + 1))]
+def _distance_bias(build: _Builder, positions: str) -> str:
+    op, limit = build.op, mpnet.FARTHEST
+    table = build.param("encoder.relative.embedding")[mpnet.buckets(np.arange(-limit, limit + 1))]
     distances = op("Sub", op("Unsqueeze", positions, [1]), op("Unsqueeze", positions, [2]))
-    rows = op("Clip", op("Add", distances, float(reach)), 0.0, 2.0 * reach)
+    rows = op("Clip", op("Add", distances, float(limit)), 0.0, 2.0 * limit)
     bias = op("Gather", table, op("Cast", rows, to=TensorProto.INT32))
     return op("Transpose", bias, perm=[0, 3, 1, 2])
 
 
-def _attend(build: Builder, qkv: str, mask: str, size: Architecture) -> str:
+def _attend(build: _Builder, qkv: str, mask: str, size: Architecture) -> str:
     op, heads = build.op, size.num_attention_heads
     depth = size.hidden_size // heads
     # A 0 in a shape keeps that axis as it is.
@@ -117,7 +180,7 @@ def _attend(build: Builder, qkv: str, mask: str, size: Architecture) -> str:
     return op("Reshape", op("Transpose", attended, perm=[0, 2, 1, 3]), [0, 0, size.hidden_size])
 
 
-def _activate(build: Builder, x: str, name: str) -> str:
+def _activate(build: _Builder, x: str, name: str) -> str:
     op = build.op
     if name == "relu":
         return op("Relu", x)
@@ -125,15 +188,15 @@ def _activate(build: Builder, x: str, name: str) -> str:
         return op("Mul", x, op("Sigmoid", x))
     if name == "gelu":
         curve = op("Erf", op("Div", x, math.sqrt(2)))
-    elif name not in ("gelu_new", "gelu_pytorch_tanh"):
-        raise _unsupported(f"the activation {name}")
-    else:
+    elif name in ("gelu_new", "gelu_pytorch_tanh"):
         cubic = op("Add", x, op("Mul", op("Pow", x, 3.0), 0.044715))
         curve = op("Tanh", op("Mul", cubic, math.sqrt(2 / math.pi)))
+    else:
+        raise _unsupported(f"the activation {name}")
     return op("Mul", op("Mul", x, op("Add", curve, 1.0)), 0.5)
 
 
-def _pooled(build: Builder, states: str, pooling: str) -> str:
+def _pooled(build: _Builder, states: str, pooling: str) -> str:
     op = build.op
     starts = op("Cast", "starts", to=TensorProto.INT64)
     if pooling == "first":
@@ -146,7 +209,7 @@ def _pooled(build: Builder, states: str, pooling: str) -> str:
     return op("Div", op("MatMul", members, states), op("ReduceSum", members, [2]))
 
 
-def _intent_head(build: Builder, pooled: str, kind: str) -> str:
+def _intent_head(build: _Builder, pooled: str, kind: str) -> str:
     if kind == "linear":
         return build.dense(pooled, "intent_head")
     if kind != "cosine":
