@@ -1,1 +1,1 @@
-"""The HTTP API and its page. Nothing here imports JAX."""
+"""The HTTP API and its page. Nothing here imports JAX. docs/shipping.md states its limits."""

@@ -5,6 +5,7 @@ in its turn. The long lane runs one call of the network, so even a single text g
 """
 
 import asyncio
+import logging
 from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -14,12 +15,13 @@ from operator import attrgetter
 from icsl_jax.data.record import Utterance
 from icsl_jax.inference.decoding import Options
 from icsl_jax.inference.predictor import Predictor
-from icsl_jax.serve import limits
 
+logger = logging.getLogger(__name__)
 BATCH_CHARACTERS = 4_000
 """How much text is packed together. A longer text is a batch of its own."""
 SHORT_REQUEST = 500
 """Characters."""
+MOST_WAITING_REQUESTS, MOST_WAITING_CHARACTERS = 512, 2_000_000
 
 
 class BusyError(Exception):
@@ -50,10 +52,10 @@ class _Batch:
 
     def run(self, whole: bool) -> bool:
         """One call of the network, or all, on the model's thread. True once it has finished."""
-        for reads in self._steps:
-            if reads is not None:
-                for owner, read in zip(self._owners, reads, strict=True):
-                    owner.predictions.append(self._predictor.decode(*read, owner.options))
+        for outputs in self._steps:
+            if outputs is not None:
+                for owner, output in zip(self._owners, outputs, strict=True):
+                    owner.predictions.append(self._predictor.decode(*output, owner.options))
             elif not whole:
                 return False
         return True
@@ -84,36 +86,33 @@ class Batcher:
         self._predictor = predictor
         self._model_thread = ThreadPoolExecutor(1)
         self._short, self._long = _Lane(), _Lane()
-        self._requests = self._characters = 0
+        self._waiting: set[_Request] = set()
         self._worker: asyncio.Task[None] | None = None
         self.is_warm = False
 
     async def warm_up(self) -> None:
         await asyncio.wrap_future(self._model_thread.submit(self._predictor.warm_up))
         self.is_warm = True
+        logger.info("Ready.")
 
     async def predict(self, texts: Sequence[str], options: Options) -> list[Utterance]:
         """Cancelling this drops what is left of its work, and frees its place in the queue."""
         if not texts:
             return []
         size = sum(map(_size, texts))
-        if (
-            self._requests >= limits.MOST_WAITING_REQUESTS
-            or self._characters + size > limits.MOST_WAITING_CHARACTERS
-        ):
+        is_full = len(self._waiting) >= MOST_WAITING_REQUESTS
+        if is_full or size + sum(each.size for each in self._waiting) > MOST_WAITING_CHARACTERS:
             raise BusyError
         request = _Request(deque(texts), size, options, asyncio.get_running_loop().create_future())
         lane = self._short if size <= SHORT_REQUEST else self._long
         lane.queue.append(request)
-        self._requests += 1
-        self._characters += size
+        self._waiting.add(request)
         if self._worker is None or self._worker.done():
             self._worker = asyncio.create_task(self._work())
         try:
             return await request.answered
         finally:
-            self._requests -= 1
-            self._characters -= size
+            self._waiting.remove(request)
 
     async def _work(self) -> None:
         while any(lane.queue or lane.batch for lane in (self._short, self._long)):

@@ -9,8 +9,11 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from icsl_jax.serve import limits, rasa, shapes
+from icsl_jax.serve import rasa, schemas
 
+LARGEST_BODY = 1_000_000
+"""Bytes."""
+SECONDS_FOR_BODY = 30
 OPEN_ROUTES = ("/", "/health", "/openapi.json")
 _NO_TOKEN = "Send the header `Authorization: Bearer TOKEN`."
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
@@ -36,13 +39,13 @@ class Gate:
             if not is_admitted and path != rasa.ROUTE:
                 outcome = refusal(path, 401, _NO_TOKEN)
             elif (body := await _body(request)) is None:
-                outcome = refusal(path, 413, f"The body is over {limits.LARGEST_BODY:,} bytes.")
+                outcome = refusal(path, 413, f"The body is over {LARGEST_BODY:,} bytes.")
             elif not (is_admitted or self._accepts(_tokens_in_body(body))):
                 outcome = refusal(path, 401, _NO_TOKEN)
             else:
                 return await self.app(_as_json(scope), _replaying(body, receive), send)
         except TimeoutError:
-            outcome = refusal(path, 408, f"The body took over {limits.SECONDS_FOR_BODY} s.")
+            outcome = refusal(path, 408, f"The body took over {SECONDS_FOR_BODY} s.")
         except ClientDisconnect:
             return None
         return await outcome(scope, receive, send)
@@ -64,7 +67,7 @@ def _tokens_in_head(request: Request) -> list[bytes]:
 def _tokens_in_body(body: bytes) -> list[bytes]:
     """Where Rasa's `nlu:` client puts it."""
     try:
-        token = shapes.RasaToken.model_validate_json(body).token
+        token = schemas.RasaToken.model_validate_json(body).token
     except ValidationError:
         return []
     # The client reads it from YAML, where a token of digits is a number.
@@ -73,13 +76,13 @@ def _tokens_in_body(body: bytes) -> list[bytes]:
 
 async def _body(request: Request) -> bytes | None:
     """`None` as soon as it is known to be too large."""
-    if int(request.headers.get("content-length", 0)) > limits.LARGEST_BODY:
+    if int(request.headers.get("content-length", 0)) > LARGEST_BODY:
         return None
     body = bytearray()
-    async with asyncio.timeout(limits.SECONDS_FOR_BODY):
+    async with asyncio.timeout(SECONDS_FOR_BODY):
         async for chunk in request.stream():
             body += chunk
-            if len(body) > limits.LARGEST_BODY:
+            if len(body) > LARGEST_BODY:
                 return None
     return bytes(body)
 

@@ -1,7 +1,11 @@
-"""Replies in the shape of Rasa's HTTP API."""
+"""Replies in the shape of Rasa's HTTP API: to a prediction, a button's payload and an error."""
 
+import json
+import re
 from collections import defaultdict
 from typing import Any
+
+from pydantic_core import from_json
 
 from icsl_jax import __version__
 from icsl_jax.data.labels import Labels
@@ -15,7 +19,8 @@ FALLBACK = "nlu_fallback"
 """What Rasa puts first when it is not sure enough of any intent."""
 Confidences = dict[str, float]
 """By each intent's whole name as Rasa spells it, with the likeliest first."""
-_REASONS = {400: "BadRequest", 401: "NotAuthenticated", 503: "ServiceUnavailable"}
+_REASONS = {401: "NotAuthenticated", 503: "ServiceUnavailable"}
+_PAYLOAD = re.compile(r"/([^@{]+)(?:@([0-9.]+))?(\{.+\})?")
 
 
 def top_k(labels: Labels) -> int:
@@ -41,17 +46,6 @@ def parse_result(prediction: Utterance, spec: ModelSpec) -> dict[str, Any]:
         if intent["name"] in retrieved:
             intent["full_retrieval_intent_name"] = next(iter(retrieved[intent["name"]]))
     return result
-
-
-def error(status: int, message: str) -> dict[str, Any]:
-    reason = _REASONS.get(status, "BadRequest")
-    return {
-        "version": __version__,
-        "status": "failure",
-        "reason": reason,
-        "message": message,
-        "code": status,
-    }
 
 
 def _confidences(prediction: Utterance, labels: Labels) -> Confidences:
@@ -138,3 +132,50 @@ def _entity(slot: Slot) -> dict[str, Any]:
     if entity["value"] != slot.value:
         entity["processors"] = ["EntitySynonymMapper"]
     return entity
+
+
+def parse_payload(text: str) -> dict[str, Any] | None:
+    """The reply to a button's payload, such as `/inform@0.9{"city": "Oslo"}`, if the text is one.
+
+    It bypasses the model. Rasa checks its names only against a domain. A Rasa server with an NLU
+    model has none, and neither has this one, so an intent that only buttons send gets through.
+    """
+    text = text.strip()
+    if not (match := _PAYLOAD.match(text)):
+        return None
+    name, confidence, entities = match.groups()
+    intent = {"name": name.strip(), "confidence": _payload_confidence(confidence or "1")}
+    start, end = match.span(3)
+    source = {"start": start, "end": end, "extractor": "RegexMessageHandler"}
+    return {
+        "text": text,
+        "intent": intent,
+        "entities": [
+            {"entity": entity, "value": value, **source}
+            for entity, values in _payload_entities(entities or "{}").items()
+            for value in (values if isinstance(values, list) else [values])
+        ],
+        "intent_ranking": [intent],
+    }
+
+
+def _payload_confidence(digits: str) -> float:
+    try:
+        return min(float(digits), 1.0)
+    except ValueError:
+        return 0.0
+
+
+def _payload_entities(source: str) -> dict[str, Any]:
+    """As in Rasa, bad JSON costs a payload its entities and not its intent."""
+    try:
+        entities: dict[str, Any] = from_json(source)
+        json.dumps(entities, allow_nan=False)  # A reply cannot hold NaN or infinity.
+    except ValueError:
+        return {}
+    return entities
+
+
+def error(status: int, message: str) -> dict[str, Any]:
+    failure = {"status": "failure", "reason": _REASONS.get(status, "BadRequest")}
+    return {"version": __version__, **failure, "message": message, "code": status}

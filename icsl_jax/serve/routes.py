@@ -1,9 +1,13 @@
-"""The FastAPI application."""
+"""The FastAPI application: its routes, and the page at `/`."""
 
 import asyncio
+import base64
+import hashlib
 import logging
-from collections.abc import AsyncIterator, Coroutine, Sequence
+import re
+from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
 from contextlib import asynccontextmanager
+from importlib.resources import files
 from typing import Any
 
 from fastapi import FastAPI, Request
@@ -16,7 +20,7 @@ from icsl_jax.data.record import Utterance
 from icsl_jax.errors import UserError
 from icsl_jax.inference.decoding import Options
 from icsl_jax.inference.predictor import Predictor
-from icsl_jax.serve import page, payloads, rasa, shapes
+from icsl_jax.serve import rasa, schemas
 from icsl_jax.serve.batcher import Batcher, BusyError
 from icsl_jax.serve.gate import Gate, refusal
 from icsl_jax.system import atomic
@@ -30,20 +34,20 @@ _REFUSALS = {
     422: "The body is not of this shape, has too many or too long texts, or an unknown intent.",
     503: "The queue is full. Try again.",
 }
+_LINKS = {
+    "style": r'<link rel="stylesheet" href="(.+)">',
+    "script": r'<script src="(.+)"></script>',
+}
 
 
 def make_app(predictor: Predictor, token: str | None = None, log_texts: bool = False) -> FastAPI:
     batcher, labels = Batcher(predictor), predictor.spec.labels
-    html, policy = page.build()
+    html, policy = _page()
     for_rasa = Options(rasa.top_k(labels))
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        async def warm_up() -> None:
-            await batcher.warm_up()
-            logger.info("Ready.")
-
-        warming = asyncio.create_task(warm_up())
+        warming = asyncio.create_task(batcher.warm_up())
         yield
         warming.cancel()
 
@@ -58,62 +62,56 @@ def make_app(predictor: Predictor, token: str | None = None, log_texts: bool = F
     )
     security: dict[str, Any] = {"security": [{"bearer": []}]} if token else {}
 
+    def post(route: str, reply: Any, error: type) -> Callable[[Any], Any]:
+        refusals: Any = {code: {"model": error, "description": s} for code, s in _REFUSALS.items()}
+        return app.post(route, response_model=reply, responses=refusals, openapi_extra=security)
+
     async def answer(request: Request, texts: Sequence[str], options: Options) -> list[Utterance]:
         predictions = await _while_connected(request, batcher.predict(texts, options))
-        for prediction in predictions if log_texts else ():
-            logger.info("%s", atomic.json_line(prediction.to_dict()))
+        if log_texts:
+            for prediction in predictions:
+                logger.info("%s", atomic.json_line(prediction.to_dict()))
         return predictions
 
-    @app.post(
-        "/predict",
-        response_model=shapes.Record | list[shapes.Record],
-        responses=_documented(shapes.Refusal),
-        openapi_extra=security,
-    )
-    async def predict(body: shapes.OneText | shapes.ManyTexts, request: Request) -> Response:
+    @post("/predict", schemas.Record | list[schemas.Record], schemas.Refusal)
+    async def predict(body: schemas.OneText | schemas.ManyTexts, request: Request) -> Response:
         """One record for `text`, or a list of them for `texts`."""
         try:
             options = Options.checked(labels, body.top_k, body.threshold, body.intents)
         except UserError as error:
             return refusal(request.url.path, 422, str(error))
-        if isinstance(body, shapes.OneText):
+        if isinstance(body, schemas.OneText):
             return JSONResponse((await answer(request, [body.text], options))[0].to_dict())
         predictions = await answer(request, body.texts, options)
         return JSONResponse([each.to_dict() for each in predictions])
 
-    @app.post(
-        rasa.ROUTE,
-        response_model=shapes.RasaResult,
-        responses=_documented(shapes.RasaError),
-        openapi_extra=security,
-    )
-    async def parse(body: shapes.RasaMessage, request: Request) -> Response:
+    @post(rasa.ROUTE, schemas.RasaResult, schemas.RasaError)
+    async def parse(body: schemas.RasaMessage, request: Request) -> Response:
         """The same in Rasa's shape."""
         if "emulation_mode" in request.query_params:
             return refusal(rasa.ROUTE, 400, "emulation_mode is not supported.")
-        if unpacked := payloads.unpack(body.text):
-            return JSONResponse(unpacked)
+        if reply := rasa.parse_payload(body.text):
+            return JSONResponse(reply)
         (prediction,) = await answer(request, [body.text], for_rasa)
         return JSONResponse(rasa.parse_result(prediction, predictor.spec))
 
-    @app.get("/labels", responses={401: {"model": shapes.Refusal}}, openapi_extra=security)
-    async def known_labels() -> shapes.Labels:
+    @app.get("/labels", responses={401: {"model": schemas.Refusal}}, openapi_extra=security)
+    async def known_labels() -> schemas.Labels:
         """The intents and slot types that the model can give."""
-        return shapes.Labels(intents=list(labels.intents), slots=list(labels.slots))
+        return schemas.Labels(intents=list(labels.intents), slots=list(labels.slots))
 
-    @app.get("/health", responses={503: {"model": shapes.Health, "description": "Warming up."}})
-    async def health(response: Response) -> shapes.Health:
+    @app.get("/health", responses={503: {"model": schemas.Health, "description": "Warming up."}})
+    async def health(response: Response) -> schemas.Health:
         response.status_code = 200 if batcher.is_warm else 503
-        return shapes.Health(status="ready" if batcher.is_warm else "warming up")
+        return schemas.Health(status="ready" if batcher.is_warm else "warming up")
 
     @app.get("/", include_in_schema=False)
     async def try_it() -> Response:
         return HTMLResponse(html, headers={"Content-Security-Policy": policy})
 
     if token:
-        app.openapi()["components"]["securitySchemes"] = {
-            "bearer": {"type": "http", "scheme": "bearer"}
-        }
+        bearer = {"type": "http", "scheme": "bearer"}
+        app.openapi()["components"]["securitySchemes"] = {"bearer": bearer}
     return app
 
 
@@ -133,10 +131,6 @@ async def _while_connected(
         leaving.cancel()
 
 
-def _documented(model: type) -> dict[int | str, dict[str, Any]]:
-    return {status: {"model": model, "description": text} for status, text in _REFUSALS.items()}
-
-
 async def _explain(request: Request, error: RequestValidationError) -> Response:
     """FastAPI's own reply quotes the input, which may be large or not encodable."""
     problems = error.errors()
@@ -144,10 +138,23 @@ async def _explain(request: Request, error: RequestValidationError) -> Response:
         meant = "ManyTexts" if "texts" in error.body else "OneText"
         problems = [each for each in problems if meant in each["loc"]] or problems
     first = problems[0]
-    place = ".".join(
-        str(part)[:40] for part in first["loc"] if part not in ("OneText", "ManyTexts")
-    )
-    status = 400 if request.url.path == rasa.ROUTE else 422
-    return refusal(
-        request.url.path, status, f'{place}: {first["msg"]}. Send JSON such as {{"text": "hello"}}.'
-    )
+    place = [str(part)[:40] for part in first["loc"] if part not in ("OneText", "ManyTexts")]
+    message = f'{".".join(place)}: {first["msg"]}. Send JSON such as {{"text": "hello"}}.'
+    return refusal(request.url.path, 400 if request.url.path == rasa.ROUTE else 422, message)
+
+
+def _page() -> tuple[str, str]:
+    """The page as one document, and a policy that allows only its own parts and this server."""
+    folder = files(__package__)
+    page = (folder / "page.html").read_text("utf-8")
+    policy = ["default-src 'none'", "connect-src 'self'", "img-src data:", "form-action 'none'"]
+    for tag, link in _LINKS.items():
+        sources = {m[0]: (folder / m[1]).read_text("utf-8") for m in re.finditer(link, page)}
+        for element, source in sources.items():
+            page = page.replace(element, f"<{tag}>{source}</{tag}>")
+        policy.append(" ".join([f"{tag}-src", *map(_hash, sources.values())]))
+    return page, "; ".join(policy)
+
+
+def _hash(source: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()}'"

@@ -7,16 +7,16 @@ import pytest
 
 import icsl_jax
 from icsl_jax.inference.decoding import Options
-from icsl_jax.serve import limits
 from icsl_jax.serve.batcher import BATCH_CHARACTERS, Batcher, BusyError
 from icsl_jax.serve.routes import make_app
+from icsl_jax.serve.schemas import LONGEST_TEXT, MOST_TEXTS
 from tests.serve.held import held_model, until
 
-LONGEST = ("fly to Oslo at noon " * limits.LONGEST_TEXT)[: limits.LONGEST_TEXT]
+LONGEST = ("fly to Oslo at noon " * LONGEST_TEXT)[:LONGEST_TEXT]
 LARGE = {
     "one long text": [[LONGEST]],
     "four long texts": [[LONGEST] * 4],
-    "a thousand texts": [["fly to Oslo at noon"] * limits.MOST_TEXTS],
+    "a thousand texts": [["fly to Oslo at noon"] * MOST_TEXTS],
     "many requests": [[LONGEST]] * 12,
 }
 
@@ -104,7 +104,7 @@ def test_cancelled_requests_lose_their_work_and_free_their_room(exported, reques
         assert runner.calls[1:] == [1]
 
     room = sum(len(text) + 1 for texts in requests for text in texts)
-    monkeypatch.setattr(limits, "MOST_WAITING_CHARACTERS", room)
+    monkeypatch.setattr("icsl_jax.serve.batcher.MOST_WAITING_CHARACTERS", room)
     model, runner = held_model(exported)
     asyncio.run(scenario())
 
@@ -154,6 +154,6 @@ def test_health_waits_for_the_warm_up_and_a_full_queue_is_503(exported, monkeypa
             assert {reply.status_code for reply in await asyncio.gather(*asking)} == {200, 503}
             assert (await client.get("/health")).status_code == 200
 
-    monkeypatch.setattr(limits, "MOST_WAITING_REQUESTS", 2)
+    monkeypatch.setattr("icsl_jax.serve.batcher.MOST_WAITING_REQUESTS", 2)
     model, runner = held_model(exported)
     asyncio.run(scenario())

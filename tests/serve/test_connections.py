@@ -8,13 +8,13 @@ from contextlib import asynccontextmanager
 
 import pytest
 
-from icsl_jax.serve import limits
+from icsl_jax.serve.gate import SECONDS_FOR_BODY
 from icsl_jax.serve.routes import make_app
+from icsl_jax.serve.server import SECONDS_OF_SILENCE as SILENCE
 from icsl_jax.serve.server import listen, make_server
 from tests.serve.held import held_model, until
 
 HEALTH = b"GET /health HTTP/1.1\r\nHost: x\r\n\r\n"
-SILENCE = limits.SECONDS_OF_SILENCE
 
 
 def post(route, **body):
@@ -149,7 +149,7 @@ def test_a_trickle_does_not_keep_a_connection_open(run, before):
 def test_half_a_body_gets_408(run):
     async def scenario(client, _):
         await client.send(post("/predict", text="hello")[:-1])
-        await client.wait(limits.SECONDS_FOR_BODY + SILENCE)
+        await client.wait(SECONDS_FOR_BODY + SILENCE)
         assert (await client.receive(b"}")).startswith(b"HTTP/1.1 408")
         assert not client.is_held
 

@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 
 import icsl_jax
 from icsl_jax.data.record import means_out_of_scope
-from icsl_jax.serve import limits
+from icsl_jax.serve.schemas import LONGEST_TEXT
 from tests import commands, tiny
 from tests.serve.browsing import (
     answer_with,
@@ -212,7 +212,7 @@ def test_a_failing_server_is_explained_and_tried_again(page, fail, message):
 
 
 def test_a_text_over_the_limit_and_a_wrong_token_are_named(page):
-    page.get_by_label("Utterance").fill("a" * (limits.LONGEST_TEXT + 1))
+    page.get_by_label("Utterance").fill("a" * (LONGEST_TEXT + 1))
     expect(page.locator("#problem")).to_have_text("This text is too long for the server.")
     page.reload()
     page.get_by_label("Utterance").fill("fly to San Jose")

@@ -1,7 +1,5 @@
 """The page never loses a user's corrections in silence."""
 
-import json
-
 import pytest
 from playwright.sync_api import expect
 
@@ -174,26 +172,3 @@ def test_without_storage_the_page_warns_and_still_downloads(visit, script, tmp_p
         page.close(run_before_unload=True)
     assert leaving.value.type == "beforeunload"
     leaving.value.accept()
-
-
-def test_what_the_first_release_stored_opens(page, tmp_path):
-    correct(page, "hello Bo", "today")
-    keep(page)
-    released = [
-        tiny.marked("🙂 hello [Ana](name)\n", "introduce"),
-        tiny.marked("hello"),
-        tiny.marked("hello Bo", "before"),
-    ]
-    stored = json.dumps([each.to_dict() for each in released])
-    page.evaluate("stored => sessionStorage.setItem('kept', stored)", stored)
-    reload(page)
-    expect(page.locator("#drafts b")).to_have_text(["before"])
-    button(page, "Download corrections.jsonl").click()
-    records = download(page, tmp_path, "Download only the kept")
-    assert records == [*released[:2], tiny.marked("hello Bo", "today")]
-    reopen(page, "🙂 hello Ana")
-    assert shown(page) == ANA
-
-    button(page, "Remove hello").click()
-    reload(page)
-    expect(page.locator("#kept b")).to_have_text(["today", "introduce"])

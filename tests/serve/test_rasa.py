@@ -10,7 +10,8 @@ import icsl_jax
 from icsl_jax import Slot, Utterance
 from icsl_jax.confidence.calibration import Calibration
 from icsl_jax.data.labels import Labels
-from icsl_jax.serve import limits, rasa
+from icsl_jax.serve import rasa
+from icsl_jax.serve.gate import LARGEST_BODY
 from icsl_jax.serve.routes import make_app
 
 
@@ -55,7 +56,7 @@ def pairs(ranking, key="name"):
         ("sesame", '["sesame"]', 401),
         ("sesame", "[" * 100_000, 401),
         ("sesame", b"\xff", 401),
-        ("sesame", " " * (limits.LARGEST_BODY + 1), 413),
+        ("sesame", " " * (LARGEST_BODY + 1), 413),
     ],
     ids=range(11),
 )

@@ -10,7 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import icsl_jax
-from icsl_jax.serve import limits
+from icsl_jax.serve.gate import LARGEST_BODY
+from icsl_jax.serve.schemas import LONGEST_TEXT, MOST_TEXTS
 from icsl_jax.serve.server import warn_if_exposed
 from tests import commands, tiny
 
@@ -65,10 +66,10 @@ def test_rasas_clients_get_rasas_shape(client):
 @pytest.mark.parametrize(
     ("body", "status"),
     [
-        (b" " * (limits.LARGEST_BODY + 1), 413),
-        (iter([b" " * limits.LARGEST_BODY] * 2), 413),
-        (json.dumps({"texts": ["a"] * (limits.MOST_TEXTS + 1)}), 422),
-        (json.dumps({"text": "a" * (limits.LONGEST_TEXT + 1)}), 422),
+        (b" " * (LARGEST_BODY + 1), 413),
+        (iter([b" " * LARGEST_BODY] * 2), 413),
+        (json.dumps({"texts": ["a"] * (MOST_TEXTS + 1)}), 422),
+        (json.dumps({"text": "a" * (LONGEST_TEXT + 1)}), 422),
         ('{"text": "a", "texts": ["b"]}', 422),
         ('{"text": "\\ud800"}', 422),
         ('{"texts": ["\\ud800"]}', 422),

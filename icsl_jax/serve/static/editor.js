@@ -110,8 +110,8 @@ function showEditor() {
 
 function showAnswer(answer, isSlow) {
   const verdict = answer?.out_of_scope ? "Out of scope: it fits no known intent well enough." : "In scope.";
-  const chance = answer?.in_scope_confidence == null ? "" : ` In-scope confidence: ${percent(answer.in_scope_confidence)}.`;
-  redraw($("scope"), answer ? verdict + chance : isSlow ? "Waiting for the server…" : "");
+  const confidence = answer?.in_scope_confidence == null ? "" : ` In-scope confidence: ${percent(answer.in_scope_confidence)}.`;
+  redraw($("scope"), answer ? verdict + confidence : isSlow ? "Waiting for the server…" : "");
   $("scope").className = answer?.out_of_scope ? "warn" : "faint";
   const ranking = answer?.ranking ?? [];
   redraw($("ranking"), ranking, () => ranking.map(({ intent, confidence }) => {

@@ -1,4 +1,4 @@
-// The pieces that the page is drawn from. Users' text only ever becomes text nodes and properties.
+// The elements that the page is drawn from. Users' text only ever becomes text nodes and properties.
 "use strict";
 
 const $ = (id) => document.getElementById(id);

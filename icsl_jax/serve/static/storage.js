@@ -13,7 +13,6 @@ class Store {
     addEventListener("storage", refresh);
     addEventListener("pageshow", refresh); // A page that Back restores has missed other tabs' events.
     this.#load();
-    this.#adoptFirstRelease();
   }
 
   get kept() { return this.#sorted().filter((entry) => entry.isKept); }
@@ -55,19 +54,6 @@ class Store {
         this.#unsaved.delete(key);
       });
     }
-  }
-
-  /** Its page held a list of records in each tab. One that contradicts a kept example becomes a draft. */
-  #adoptFirstRelease() {
-    const examples = attempt(() => JSON.parse(sessionStorage.getItem("kept")).map(fromRecord)) ?? [];
-    const left = examples.filter((example, time) => {
-      const entry = [true, false].map((isKept) => ({ ...example, isKept, time })).find((each) => {
-        return sameLabels(each, this.#entries.get(Store.#key(each)) ?? each);
-      });
-      if (entry) this.change({ add: [entry] });
-      return !entry || this.#unsaved.has(Store.#key(entry));
-    });
-    if (examples.length) attempt(() => sessionStorage.setItem("kept", JSON.stringify(left.map(toRecord))));
   }
 }
 

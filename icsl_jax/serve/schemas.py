@@ -4,19 +4,22 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from icsl_jax.serve import limits
-
-Text = Annotated[str, Field(max_length=limits.LONGEST_TEXT, examples=["fly to San Jose"])]
+MOST_TEXTS = 1_000
+MOST_RANKED = 1_000
+MOST_ALLOWED = 10_000
+LONGEST_TEXT = 10_000
+"""Characters."""
+Text = Annotated[str, Field(max_length=LONGEST_TEXT, examples=["fly to San Jose"])]
 
 
 class _Request(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True)
-    top_k: int = Field(0, ge=0, le=limits.MOST_RANKED, description="Also rank this many intents.")
+    top_k: int = Field(0, ge=0, le=MOST_RANKED, description="Also rank this many intents.")
     threshold: float | None = Field(
         None, ge=0, le=1, description="The least `in_scope_confidence` to accept.", examples=[None]
     )
     intents: list[str] | None = Field(
-        None, max_length=limits.MOST_ALLOWED, description="Allow only these.", examples=[None]
+        None, max_length=MOST_ALLOWED, description="Allow only these.", examples=[None]
     )
 
 
@@ -25,7 +28,7 @@ class OneText(_Request):
 
 
 class ManyTexts(_Request):
-    texts: list[Text] = Field(max_length=limits.MOST_TEXTS)
+    texts: list[Text] = Field(max_length=MOST_TEXTS)
 
 
 class Slot(BaseModel):
