@@ -1,6 +1,6 @@
 """What a system got wrong, by label and by kind. Spans are those that the scores count.
 
-A line that is turned away is judged as such, whatever the best guess at its intent.
+An example that is rejected is judged as such, whatever the best guess at its intent.
 """
 
 from collections import Counter, defaultdict
@@ -13,18 +13,11 @@ from icsl_jax.metrics.reliability import Judged, Sweep, judged, sweep
 from icsl_jax.metrics.scores import tagged_words
 
 OUT_OF_SCOPE = "out of scope"
-"""Stands for every name of that intent, and for being turned away."""
-WRONG_INTENT, TURNED_AWAY, NOT_TURNED_AWAY = INTENT_KINDS = (
-    "wrong intent",
-    "turned away",
-    "not turned away",
-)
-MISSED, SPURIOUS, WRONG_TYPE, WRONG_BOUNDARY = SLOT_KINDS = (
-    "missed",
-    "spurious",
-    "wrong type",
-    "wrong boundary",
-)
+"""Stands for every name of that intent, and for being rejected."""
+INTENT_KINDS = ("wrong intent", "rejected", "not rejected")
+SLOT_KINDS = ("missed", "spurious", "wrong type", "wrong boundary")
+WRONG_INTENT, REJECTED, NOT_REJECTED = INTENT_KINDS
+MISSED, SPURIOUS, WRONG_TYPE, WRONG_BOUNDARY = SLOT_KINDS
 
 
 @dataclass
@@ -92,17 +85,16 @@ def analyse(
                 found.intent_confusions[true, guess] += 1
                 kinds.append(_intent_kind(true, guess))
             elif true == OUT_OF_SCOPE:
-                continue  # Nothing acts on the slots of a line that is turned away.
+                continue  # Nothing acts on the slots of a rejected example.
         if g.slots is not None:
             words, *tags = tagged_words(g, p)
             trues, guesses = (
                 [replace(s, opens_inside=False) for s in slots_from_tags(g.text, words, side)]
                 for side in tags
             )
-            slots = _count(
-                found.slots,
-                *([s.label for s in side] for side in (trues, guesses, set(trues) & set(guesses))),
-            )
+            rights = set(trues) & set(guesses)
+            labels = ([slot.label for slot in side] for side in (trues, guesses, rights))
+            slots = _count(found.slots, *labels)
             for kind, slot, other in _outcomes(trues, guesses):
                 found.slot_outcomes[kind, plain(slot.value) in seen_values] += 1
                 if kind == WRONG_TYPE:
@@ -116,8 +108,8 @@ def analyse(
 
 def _intent_kind(true: str, guess: str) -> str:
     if guess == OUT_OF_SCOPE:
-        return TURNED_AWAY
-    return NOT_TURNED_AWAY if true == OUT_OF_SCOPE else WRONG_INTENT
+        return REJECTED
+    return NOT_REJECTED if true == OUT_OF_SCOPE else WRONG_INTENT
 
 
 def _outcomes(trues: Sequence[Slot], guesses: Sequence[Slot]) -> Iterator[tuple[str, Slot, Slot]]:

@@ -41,10 +41,9 @@ def paired_difference(runs_a: Sequence[Tally], runs_b: Sequence[Tally]) -> Diffe
     variance, parts = by_utterance, [(by_utterance, utterances - 1)]
     for system, other in ((a, b), (b, a)):
         if (seeds := len(system)) > 1:
-            by_seed = system.mean(axis=1).var(ddof=1)
-            residuals = (
-                system - system.mean(axis=0)[None] - system.mean(axis=1)[:, None] + system.mean()
-            )
+            seed_means = system.mean(axis=1)
+            by_seed = seed_means.var(ddof=1)
+            residuals = system - system.mean(axis=0)[None] - seed_means[:, None] + system.mean()
             noise = (residuals**2).sum() / ((seeds - 1) * (utterances - 1)) / utterances
             # A system with one run is taken to vary with the seed as much as the other does.
             weight = 1 / seeds + (len(other) == 1)
@@ -64,12 +63,11 @@ def paired_difference(runs_a: Sequence[Tally], runs_b: Sequence[Tally]) -> Diffe
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
-    """The p-values of a family of tests, corrected so that any false finding has their chance."""
+    """A family of tests' p-values, corrected to bound the probability of a false finding."""
     corrected, highest = [0.0] * len(p_values), 0.0
     for rank, index in enumerate(np.argsort(p_values)):
-        highest = corrected[index] = min(
-            1.0, max(highest, (len(p_values) - rank) * p_values[index])
-        )
+        highest = max(highest, (len(p_values) - rank) * p_values[index])
+        corrected[index] = min(1.0, highest)
     return corrected
 
 

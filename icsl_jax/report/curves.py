@@ -14,6 +14,11 @@ from icsl_jax.metrics.reliability import Judged, Sweep, bins
 WIDTH, HEIGHT = 400, 180
 MOST_POINTS = 150
 _HEADS = ("intent", "slot")
+_SCORES = {
+    "intent_accuracy": "intent (same set)",
+    "slot_f1": "slot F1",
+    "sentence_accuracy": "sentence",
+}
 Series = list[tuple[float, float]]
 Mark = tuple[float, str]
 """A place on an axis, and its label."""
@@ -38,16 +43,12 @@ def learning_curves(log: Sequence[Mapping[str, Any]], kept_epoch: int) -> list[C
     epochs = [line for line in log if line.get("dev")]
 
     def on_dev(name: str) -> Series:
-        return [
-            (line["last_step"], line["dev"][name])
-            for line in epochs
-            if line["dev"][name] is not None
-        ]
+        points = [(line["last_step"], line["dev"][name]) for line in epochs]
+        return [(step, value) for step, value in points if value is not None]
 
     def on_train(name: str) -> Series:
-        groups = np.array_split(
-            [(line["step"], line[name]) for line in steps], min(MOST_POINTS, len(steps))
-        )
+        points = [(line["step"], line[name]) for line in steps]
+        groups = np.array_split(points, min(MOST_POINTS, len(steps)))
         return [tuple(group.mean(axis=0).tolist()) for group in groups]
 
     def logarithms(series: Series) -> Series:
@@ -56,42 +57,28 @@ def learning_curves(log: Sequence[Mapping[str, Any]], kept_epoch: int) -> list[C
     terms = [name.removesuffix("_loss") for name in steps[0] if name.endswith("_loss")]
     losses = {f"train {h}": logarithms(on_train(f"{h}_loss")) for h in _HEADS if h in terms}
     losses |= {f"dev {head}": logarithms(on_dev(f"{head}_loss")) for head in _HEADS}
-    # A method's term has its own chart, since it may be of any size and sign.
-    own_terms = [
-        by_step(f"The term {term} by step", {term: on_train(f"{term}_loss")}, finest=-6)
-        for term in terms
-        if term not in _HEADS
-    ]
-    names = {
-        "intent (same set)": "intent_accuracy",
-        "slot F1": "slot_f1",
-        "sentence": "sentence_accuracy",
-    }
-    scores = {
-        title: [(step, 100 * value) for step, value in on_dev(name)]
-        for title, name in names.items()
-    }
-    charts = [
-        by_step("Loss by step", losses, logarithmic=True),
-        by_step("Dev scores by step", scores),
-        *own_terms,
-    ]
+    scores = {title: [(x, 100 * y) for x, y in on_dev(name)] for name, title in _SCORES.items()}
+    charts = [by_step("Loss by step", losses, logarithmic=True)]
+    charts.append(by_step("Dev scores by step", scores))
+    for term in terms:
+        if term not in _HEADS:  # A method's term may be of any size and sign, so it is drawn apart.
+            line = {term: on_train(f"{term}_loss")}
+            charts.append(by_step(f"The term {term} by step", line, finest=-6))
     return [chart for chart in charts if chart]
 
 
 def reliability_diagram(answers: Sequence[Judged]) -> Chart | None:
     if not answers:
         return None
-    lines = {
-        "in-scope lines": [(100 * each.confidence, 100 * each.accuracy) for each in bins(answers)],
-        "perfect calibration": [(0.0, 0.0), (100.0, 100.0)],
-    }
+    points = [(100 * each.confidence, 100 * each.accuracy) for each in bins(answers)]
+    lines = {"in-scope examples": points, "perfect calibration": [(0.0, 0.0), (100.0, 100.0)]}
     return _chart("Reliability: intent accuracy by confidence, in percent", lines, 100)
 
 
 def coverage_chart(sweep: Sweep) -> Chart | None:
     points = [(100 * share, 100 * right) for share, right in sweep.curve]
-    lines = {"surest lines first": points[:: -1 - len(points) // MOST_POINTS][::-1]}
+    stride = 1 + len(points) // MOST_POINTS  # Counted from the end, so that the last point stays.
+    lines = {"most confident first": points[::-stride][::-1]}
     marker = (100 * sweep.own.share_kept, "the model's threshold")
     return _chart("Intent accuracy by coverage, in percent", lines, 100, marker)
 
@@ -126,9 +113,5 @@ def _chart(
 
 def _round_unit(extent: float, finest: int = 0) -> float:
     """The least of 1, 2, 5, 10, ... times `10 ** finest` that cuts `extent` into at most six."""
-    return next(
-        unit
-        for power in itertools.count(finest)
-        for digit in (1, 2, 5)
-        if (unit := digit * 10**power) * 6 >= extent
-    )
+    units = (digit * 10**power for power in itertools.count(finest) for digit in (1, 2, 5))
+    return next(unit for unit in units if unit * 6 >= extent)

@@ -32,10 +32,10 @@ def test_it_is_scikit_learns_on_the_lines_that_have_an_intent(pairs):
 
 
 def test_its_tally_varies_as_the_score_does_over_resampled_lines():
-    chance = np.random.default_rng(0)
-    gold = chance.choice(5, 1000, p=[0.6, 0.2, 0.1, 0.05, 0.05])
-    predicted = np.where(chance.random(1000) < 0.8, gold, chance.choice(5, 1000))
+    rng = np.random.default_rng(0)
+    gold = rng.choice(5, 1000, p=[0.6, 0.2, 0.1, 0.05, 0.05])
+    predicted = np.where(rng.random(1000) < 0.8, gold, rng.choice(5, 1000))
     tally = macro_f1_tally(*([[str(each)] for each in side] for side in (gold, predicted)))
-    samples = chance.choice(1000, (400, 1000))
+    samples = rng.choice(1000, (400, 1000))
     resampled = [f1_score(gold[lines], predicted[lines], average="macro") for lines in samples]
     assert tally[:, 0].std() / 1000**0.5 == pytest.approx(np.std(resampled), rel=0.1)

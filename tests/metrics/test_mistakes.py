@@ -24,8 +24,8 @@ def test_each_kind_of_slot_error_is_counted_by_whether_train_has_its_value():
     assert [len(mistake.kinds) for mistake in found.mistakes] == [4, 1]
 
 
-def test_a_good_request_turned_away_is_an_error_and_a_line_rightly_turned_away_is_not():
-    lines = [
+def test_a_good_request_rejected_is_an_error_and_an_example_rightly_rejected_is_not():
+    examples = [
         ("a", "a", True),
         ("a", "nlu_fallback", None),
         ("oos", "a", False),
@@ -33,16 +33,18 @@ def test_a_good_request_turned_away_is_an_error_and_a_line_rightly_turned_away_i
         ("oos", "a", True),
         ("Out_of_scope", "oos", None),
     ]
-    gold = [marked("at noon", true) for true, _, _ in lines]
-    predicted = [replace(marked("at noon", guess), out_of_scope=flag) for _, guess, flag in lines]
+    gold = [marked("at noon", true) for true, _, _ in examples]
+    predicted = [
+        replace(marked("at noon", guess), out_of_scope=flag) for _, guess, flag in examples
+    ]
     predicted[4] = replace(predicted[4], slots=marked("at [noon](t)").slots)
     # A flag in the gold, as in a file of corrected predictions, does not count.
     gold[0] = replace(gold[0], out_of_scope=True)
     found = analyse(gold, predicted, set())
     assert [mistake.kinds for mistake in found.mistakes] == [
-        ["turned away"],
-        ["turned away"],
-        ["not turned away"],
+        ["rejected"],
+        ["rejected"],
+        ["not rejected"],
         ["wrong intent"],
     ]
     assert found.intents == {

@@ -8,25 +8,25 @@ from icsl_jax.metrics.paired import holm, margin_over_seeds, paired_difference
 UTTERANCES = 700
 
 
-def simulate(chance, seeds, seed_spread, system_spread, advantage=0.0):
+def simulate(rng, seeds, seed_spread, system_spread, advantage=0.0):
     """Two systems' tallies of a score like F1. With no advantage they are equal in truth.
 
     Utterances differ in difficulty, each system has its own hard ones, and seeds differ in skill.
     """
-    spans = chance.integers(1, 5, UTTERANCES)
-    ease = chance.normal(3, 1.5, UTTERANCES)
+    spans = rng.integers(1, 5, UTTERANCES)
+    ease = rng.normal(3, 1.5, UTTERANCES)
     systems = []
     for count, shift in zip(seeds, (0, advantage), strict=True):
-        own = ease + shift + chance.normal(0, system_spread, UTTERANCES)
-        right = chance.binomial(spans, expit(own + chance.normal(0, seed_spread, (count, 1))))
-        spurious = chance.binomial(1, 0.03, right.shape)
+        own = ease + shift + rng.normal(0, system_spread, UTTERANCES)
+        right = rng.binomial(spans, expit(own + rng.normal(0, seed_spread, (count, 1))))
+        spurious = rng.binomial(1, 0.03, right.shape)
         systems.append(np.stack([2 * right, 2 * spans + spurious], axis=-1))
     return systems
 
 
 def false_findings(*scenario):
-    chance = np.random.default_rng(0)
-    found = [paired_difference(*simulate(chance, *scenario)) for _ in range(1000)]
+    rng = np.random.default_rng(0)
+    found = [paired_difference(*simulate(rng, *scenario)) for _ in range(1000)]
     assert all((each.p < 0.05) == (not each.low <= 0 <= each.high) for each in found)
     return np.mean([each.p < 0.05 for each in found])
 
@@ -54,9 +54,9 @@ def test_seeds_of_equal_skill_make_the_test_cautious(system_spread):
 
 
 def test_a_real_difference_is_found():
-    chance = np.random.default_rng(0)
+    rng = np.random.default_rng(0)
     found = [
-        paired_difference(*simulate(chance, (3, 3), 0.05, 0.5, advantage=0.5)) for _ in range(100)
+        paired_difference(*simulate(rng, (3, 3), 0.05, 0.5, advantage=0.5)) for _ in range(100)
     ]
     assert np.mean([each.low > 0 for each in found]) > 0.9
 

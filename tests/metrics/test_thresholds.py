@@ -5,7 +5,7 @@ from icsl_jax.metrics.reliability import OperatingPoint, sweep
 
 
 def test_a_sweep_by_hand():
-    true, guesses, chances = zip(
+    true, guesses, confidences = zip(
         ("a", "a", 0.96),
         ("a#b", "b#a", 0.65),
         ("a", "b", 0.7),
@@ -19,8 +19,8 @@ def test_a_sweep_by_hand():
         strict=True,
     )
     predicted = [
-        Utterance("x", guess, in_scope_confidence=chance)
-        for guess, chance in zip(guesses, chances, strict=True)
+        Utterance("x", guess, in_scope_confidence=confidence)
+        for guess, confidence in zip(guesses, confidences, strict=True)
     ]
     found = sweep([Utterance("x", intent) for intent in true], predicted, 0.65)
     assert found.own == OperatingPoint(0.65, 4 / 9, 2 / 4, 2 / 6, 2 / 3, errors=5)
@@ -30,9 +30,9 @@ def test_a_sweep_by_hand():
     assert found.curve[3] == pytest.approx((4 / 9, 2 / 4))
 
 
-def test_a_round_threshold_is_listed_once_and_lines_without_intents_have_no_sweep():
-    lines = [Utterance("x", "a", in_scope_confidence=0.5)]
-    found = sweep(lines, lines, 0.0)
+def test_a_round_threshold_is_listed_once_and_examples_without_intents_have_no_sweep():
+    examples = [Utterance("x", "a", in_scope_confidence=0.5)]
+    found = sweep(examples, examples, 0.0)
     assert found.points.count(found.own) == 1
     assert found.own.out_of_scope_recall is None
-    assert sweep([Utterance("x")], lines, 0.0) is None
+    assert sweep([Utterance("x")], examples, 0.0) is None

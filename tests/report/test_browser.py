@@ -29,20 +29,20 @@ def page(browser):
 
 @pytest.fixture(scope="module")
 def run(config, tmp_path_factory):
-    """A run with out-of-scope lines in dev and test, and errors of each kind that they bring.
+    """A run with out-of-scope examples in dev and test, and errors of each kind that they bring.
 
     It learns sets of intents, where the threshold does not apply to the confidence that is shown.
     """
-    folder, chance = tmp_path_factory.mktemp("scoped"), random.Random(0)
+    folder, rng = tmp_path_factory.mktemp("scoped"), random.Random(0)
     known = tiny.utterances(90)
     with_sets = [replace(each, intent="alarm#weather") for each in known[5:7]]
     tiny.write_records(folder / "train.jsonl", known + with_sets)
     words = [word for each in known for word in each.text.split()]
     for seed, split in enumerate(("dev", "test"), 1):
-        jumbled = [" ".join(chance.sample(words, 3)) for _ in range(50)]
-        lines = [marked(text, "oos") for text in jumbled[:30]]
-        lines += [marked(text, "greet") for text in jumbled[30:]]
-        tiny.write_records(folder / f"{split}.jsonl", tiny.utterances(30, seed) + lines)
+        jumbled = [" ".join(rng.sample(words, 3)) for _ in range(50)]
+        examples = [marked(text, "oos") for text in jumbled[:30]]
+        examples += [marked(text, "greet") for text in jumbled[30:]]
+        tiny.write_records(folder / f"{split}.jsonl", tiny.utterances(30, seed) + examples)
     changes = {"data.intent_policy": "multi", "data.out_of_scope_share": 0.3, "train.epochs": 10}
     icsl_jax.train(config | changes | {"data.path": str(folder)}, folder / "run")
     return folder / "run"
@@ -65,7 +65,7 @@ def choose(section, table, label):
 
 
 @pytest.mark.parametrize("split", ["dev", "test"])
-def test_the_page_agrees_with_what_the_saved_model_turns_away(page, run, split):
+def test_the_page_agrees_with_what_the_saved_model_rejects(page, run, split):
     gold = list(icsl_jax.read(run / f"gold/{split}.jsonl"))
     model = icsl_jax.load(run / "model")
     pairs = list(zip(gold, model.predict(gold), strict=True))
@@ -104,9 +104,9 @@ def test_the_page_agrees_with_what_the_saved_model_turns_away(page, run, split):
     ]
     assert shown(section) == errors
     expect(section.locator("h2")).to_contain_text(f"{len(errors)} of {len(gold)}")
-    section.get_by_label("Kind of error").select_option("not turned away")
+    section.get_by_label("Kind of error").select_option("not rejected")
     assert shown(section) == missed
-    section.get_by_label("Kind of error").select_option("turned away")
+    section.get_by_label("Kind of error").select_option("rejected")
     assert shown(section) == [g.text for g, _ in lost]
     expect(section.locator("li:visible .side:last-child .intent")).to_have_text(
         [f"out of scope best guess {p.intent} {p.confidence:.4f}" for _, p in lost]
@@ -133,7 +133,7 @@ def test_the_filter_survives_back_and_a_reload(page, run):
     section = page.locator("#test")
     everything = shown(section)
     section.get_by_role("searchbox").fill("TO")
-    section.get_by_label("Kind of error").select_option("not turned away")
+    section.get_by_label("Kind of error").select_option("not rejected")
     searched = shown(section)
     choose(section, "Intents", "greet")
     chosen = shown(section)
@@ -157,7 +157,7 @@ def test_the_filter_survives_back_and_a_reload(page, run):
 
 def test_a_label_shows_exactly_its_errors_even_past_the_first_shown(page, render, monkeypatch):
     monkeypatch.setattr(pages, "MOST_MISTAKES_SHOWN", 2)
-    lines = [
+    examples = [
         ("what time", "time_zone", "what time", "other"),
         ("[noon](time) [Oslo](city)", "time", "[noon](time) Oslo", "time"),
         ("[today](time.day)", "other", "today", "other"),
@@ -166,7 +166,7 @@ def test_a_label_shows_exactly_its_errors_even_past_the_first_shown(page, render
         ("given", "other", "given", "time"),
         ("again", "time", "again", "time_zone"),
     ]
-    gold, predicted = ([marked(*line[at : at + 2]) for line in lines] for at in (0, 2))
+    gold, predicted = ([marked(*each[at : at + 2]) for each in examples] for at in (0, 2))
     page.goto(render(gold, predicted).as_uri())
     expect(page.locator("output")).to_have_text("The first 2 of 7 shown")
     page.get_by_role("searchbox").fill("Zone what")
@@ -218,7 +218,7 @@ def test_tables_sort_numbers_as_numbers_by_keyboard(page, render):
 
 
 def test_a_studys_page_sorts_and_fits_a_phone(page, tmp_path):
-    results = json.loads((commands.ROOT / "experiments/atis_ablation/results.json").read_text())
+    results = json.loads((commands.ROOT / "experiments/search/results.json").read_text())
     results["variants"]["base"]["unfinished_seeds"] = [9]
     write_outputs(tmp_path, tmp_path / "report.html", results)
     page.goto((tmp_path / "report.html").as_uri())
