@@ -16,12 +16,13 @@ from tests import commands, tiny
 
 OLD, NEW = "a" * 40, "b" * 40
 REVISIONS = {"main": NEW, NEW: NEW, "v1": OLD, "refs/pr/3": OLD, OLD: OLD}
+NO_WAITS = "import time; time.sleep = lambda seconds: None"  # The client waits between its tries.
+ICSL = "import runpy; runpy.run_module('icsl_jax', run_name='__main__')"
 ASK = """
-import json, sys, time
+import json, sys
 from icsl_jax import UserError
 from icsl_jax.model.encoders import pretrained
 
-time.sleep = lambda seconds: None  # The client waits between its tries.
 answers = {}
 for question in sys.argv[1:]:
     function, name = question.split()
@@ -94,18 +95,18 @@ def hub(tmp_path_factory):
     threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
     address = f"127.0.0.1:{server.server_port}"
 
-    def python(*arguments, is_proxy=False):
+    def python(code, *arguments, is_proxy=False):
         env = {k: v for k, v in os.environ.items() if not re.search("^HF_|_proxy$", k, re.I)}
         env |= {"HF_HOME": str(tmp_path_factory.mktemp("home")), "HF_HUB_DISABLE_TELEMETRY": "1"}
         env["HF_HUB_DISABLE_PROGRESS_BARS"] = "1"
         env["HF_ENDPOINT"] = f"{'https' if is_proxy else 'http'}://{address}"
         if is_proxy:
             env["HTTPS_PROXY"] = f"http://{address}"
-        command = [sys.executable, *arguments]
+        command = [sys.executable, "-c", f"{NO_WAITS}\n{code}", *arguments]
         return subprocess.run(command, env=env, cwd=commands.ROOT, capture_output=True, text=True)
 
     def ask(*questions):
-        done = python("-c", ASK, *questions)
+        done = python(ASK, *questions)
         assert done.returncode == 0, done.stderr
         return list(json.loads(done.stdout).values())
 
@@ -134,7 +135,7 @@ def test_each_failure_has_its_own_message(hub):
     ("is_proxy", "cause"), [(False, "could not be"), (True, "proxy answered 407")]
 )
 def test_a_command_whose_download_fails_prints_one_message(hub, is_proxy, cause):
-    done = hub[2]("-m", "icsl_jax", "predict", "test/cut", "hello", is_proxy=is_proxy)
+    done = hub[2](ICSL, "predict", "test/cut", "hello", is_proxy=is_proxy)
     (message,) = done.stderr.splitlines()
     assert (done.returncode, cause in message) == (2, True)
 

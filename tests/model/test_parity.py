@@ -23,6 +23,7 @@ from tests.networks import initial_params, model_of, write_family
 
 LENGTHS = [9, 3, 14, 1, 7]
 TEXTS = ["Fly from Boston to San Jose at 5:30pm.", "hi", "Is it going to rain in Köln on Tuesday?"]
+compiled_apply = jax.jit(apply, static_argnums=0)
 
 
 def lay_out(sequences, layout_of):
@@ -30,11 +31,8 @@ def lay_out(sequences, layout_of):
     tags = np.where(np.arange(len(ids)) % 3, ids % 5, -1)
     examples = Examples(ids, tags, np.array(lengths), np.arange(len(lengths)) % 3)
     layout = layout_of(lengths, max(32, *lengths))
-    return (
-        examples,
-        layout,
-        assemble(examples, range(len(lengths)), layout, len(layout.rows) + 1, 5),
-    )
+    # Both layouts get one shape, with an empty row, so that they share a compiled program.
+    return examples, layout, assemble(examples, range(len(lengths)), layout, len(lengths) + 1, 5)
 
 
 def random_sequences():
@@ -46,7 +44,7 @@ def assert_layers_agree(encoder, sequences, layout_of):
     params = initial_params(model, encoder, 0)
     _, layout, batch = lay_out(sequences, layout_of)
 
-    encoded = jax.jit(lambda params: apply(model, params, batch).encoded)(params)
+    encoded = compiled_apply(model, params, batch).encoded
     ours, pooled = encoded.layers, np.asarray(encoded.pooled)
 
     oracle = AutoModel.from_pretrained(encoder.folder).eval()
@@ -87,7 +85,7 @@ def test_every_layer_of_a_tiny_encoder_agrees(tmp_path, layout_of, config):
 @pytest.mark.parametrize("model_type", tiny.FAMILIES)
 def test_every_layer_of_the_other_families_agrees(tmp_path, model_type, layout_of):
     write_family(tmp_path, model_type)
-    # RoBERTa gives no position to piece 1, its padding, which no text is ever turned into.
+    # RoBERTa gives no position to token 1, its padding, which no text is ever turned into.
     sequences = [np.maximum(sequence, 2) for sequence in random_sequences()]
     assert_layers_agree(find_encoder(str(tmp_path)), sequences, layout_of)
 
@@ -123,9 +121,10 @@ def test_every_layer_of_a_real_encoder_agrees(from_hub, name, layout_of):
     (window,) = Aligner(tokenizer, "spaces", 64).align(Utterance(plain)).windows
     theirs = AutoTokenizer.from_pretrained(encoder.folder, add_prefix_space=True)
     # ModernBERT's tokenizer ignores that option.
-    assert window.ids == theirs(" " * (encoder.model_type == "modernbert") + plain)["input_ids"]
+    spaced = f" {plain}" if encoder.model_type == "modernbert" else plain
+    assert window.ids == theirs(spaced)["input_ids"]
     # The long one passes MPNet's farthest bucket and ModernBERT's local attention.
-    texts = [*TEXTS, *[TEXTS[0] * 12] * (name in LARGE_IN_BOTH_LAYOUTS)]
+    texts = [*TEXTS, TEXTS[0] * 12] if name in LARGE_IN_BOTH_LAYOUTS else TEXTS
     assert_layers_agree(
         encoder, [np.array(tokenizer.encode(text).ids) for text in texts], layout_of
     )

@@ -40,18 +40,18 @@ def test_the_packed_blstm_agrees_with_pytorch_on_each_sequence():
     ("system", "head"), [("intent_gating", "softmax"), ("frozen_blstm", "crf")]
 )
 def test_a_baseline_learns_and_predicts_but_is_not_exported(icsl, config, tmp_path, system, head):
-    changes = {"model.system": system, "model.slot_head": head, "train.epochs": 8}
+    changes = {"model.system": system, "model.slot_head": head}
+    changes |= {"train.epochs": 5, "train.learning_rate": 5e-3}
     # An LSTM's loops take several times as long without LLVM's optimisations.
     arguments = commands.train_arguments(config | changes, tmp_path / "run")
-    commands.finish(commands.start(arguments, env={"XLA_FLAGS": ""}))
+    optimised = {"XLA_FLAGS": "--xla_backend_optimization_level=1"}
+    commands.finish(commands.start(arguments, env=optimised))
     metrics = json.loads((tmp_path / "run/metrics.json").read_text())
     assert metrics["test"]["slot_f1"] > 0.7
     assert metrics["test"]["intent_accuracy"] > 0.9
 
-    model, texts = (
-        icsl_jax.load(tmp_path / "run"),
-        ["fly to Unseenville", "hello", "Oslo's weather"],
-    )
+    model = icsl_jax.load(tmp_path / "run")
+    texts = ["fly to Unseenville", "hello", "Oslo's weather"]
     together = [log_probs for _, log_probs in model.forward(map(icsl_jax.Utterance, texts))]
     for text, packed in zip(texts, together, strict=True):
         ((_, alone),) = model.forward([icsl_jax.Utterance(text)])

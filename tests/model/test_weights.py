@@ -1,8 +1,6 @@
 import json
 import shlex
 import string
-import subprocess
-import sys
 
 import ml_dtypes
 import numpy as np
@@ -26,6 +24,10 @@ QUERY = "encoder.layer.1.attention.self.query.weight"
 def load(folder, seed=0):
     encoder = find_encoder(str(folder))
     return initial_params(model_of(encoder.architecture), encoder, seed)
+
+
+def tokens(folder, text):
+    return load_tokenizer(find_encoder(str(folder))).encode(text).tokens
 
 
 def differing(params, others, tolerance=0.0):
@@ -106,18 +108,16 @@ def test_the_way_forward_from_pickled_weights_works(tmp_path, monkeypatch):
             hard_vocab_limit=False,
             minloglevel=2,
             **{"pad_id": 0, "bos_id": 1, "eos_id": 2, "unk_id": 3},
-            **{
-                "pad_piece": "[PAD]",
-                "bos_piece": "[CLS]",
-                "eos_piece": "[SEP]",
-                "unk_piece": "[UNK]",
-            },
+            **{"pad_piece": "[PAD]", "unk_piece": "[UNK]"},
+            **{"bos_piece": "[CLS]", "eos_piece": "[SEP]"},
         )
     with pytest.raises(UserError, match="never read") as refusal:
         load(folder)
-    python, *arguments = shlex.split(str(refusal.value).splitlines()[-1])
-    assert python == "python"
-    subprocess.run([sys.executable, *arguments], check=True)
+    python, flag, code, *arguments = shlex.split(str(refusal.value).splitlines()[-1])
+    assert (python, flag) == ("python", "-c")
+    # In this process, which has imported PyTorch and `transformers` already.
+    monkeypatch.setattr("sys.argv", [flag, *arguments])
+    exec(code, {})
     converted = tmp_path / "my $model-safetensors"
     assert f"give ./{converted.name} as" in str(refusal.value)
     assert not differing(load(converted), expected)
@@ -152,18 +152,14 @@ CASED = [*tiny.VOCABULARY[:-20], "Oslo", *string.ascii_uppercase[:19]]
 
 
 @pytest.mark.parametrize(
-    ("options", "piece"),
+    ("options", "token"),
     [(None, "Oslo"), ({"model_max_length": 96}, "Oslo"), ({"do_lower_case": True}, "oslo")],
 )
-def test_a_tokenizer_keeps_its_own_case_unless_its_config_says_otherwise(tmp_path, options, piece):
+def test_a_tokenizer_keeps_its_own_case_unless_its_config_says_otherwise(tmp_path, options, token):
     tiny.write_tokenizer(tiny.write_encoder(tmp_path), CASED, lowercase=False)
     if options:
         (tmp_path / "tokenizer_config.json").write_text(json.dumps(options))
-    assert load_tokenizer(find_encoder(str(tmp_path))).encode("Oslo").tokens == [
-        "[CLS]",
-        piece,
-        "[SEP]",
-    ]
+    assert tokens(tmp_path, "Oslo") == ["[CLS]", token, "[SEP]"]
 
 
 def test_a_bare_cased_vocabulary_is_not_lower_cased_in_silence(tmp_path, encoder, caplog):
@@ -184,11 +180,7 @@ def test_another_architecture_is_refused_by_name(tmp_path, key, value):
 
 def test_an_early_checkpoint_that_names_no_model_type_is_bert(tmp_path):
     (tiny.write_encoder(tmp_path) / "config.json").write_text(json.dumps(tiny.SIZES))
-    assert load_tokenizer(find_encoder(str(tmp_path))).encode("Fly").tokens == [
-        "[CLS]",
-        "fly",
-        "[SEP]",
-    ]
+    assert tokens(tmp_path, "Fly") == ["[CLS]", "fly", "[SEP]"]
 
 
 def test_only_an_unreachable_hub_makes_a_test_skip(from_hub, tmp_path, monkeypatch):

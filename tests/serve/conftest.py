@@ -5,7 +5,7 @@ import pytest
 from tests import commands
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def address(exported):
     with commands.serving(exported, env={"ICSL_TOKEN": "sesame"}) as (_, client):
         yield str(client.base_url)
