@@ -11,7 +11,7 @@ from icsl_jax.config.settings import Settings, make_settings
 from icsl_jax.errors import UserError, suggest
 from icsl_jax.metrics.scores import TITLES
 from icsl_jax.storage.run_folder import RunFolder
-from icsl_jax.study.crossing import Row, make_rows
+from icsl_jax.study.grid import Row, make_rows
 
 HEADLINE = ("intent_accuracy", "slot_f1", "sentence_accuracy")
 _KINDS = {str: "text", list: "a list", dict: "a table", list | dict: "a list or a table"}

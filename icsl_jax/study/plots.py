@@ -10,7 +10,6 @@ from matplotlib.figure import Figure
 
 from icsl_jax.errors import printable
 from icsl_jax.metrics.scores import TITLES
-from icsl_jax.study.crossing import BASE
 from icsl_jax.study.results import Results
 from icsl_jax.study.summary import Summary, footnotes, place_titles, seed_scores, shown
 
@@ -40,7 +39,7 @@ def intervals(results: Results) -> bytes:
         panel.errorbar(100 * each.mean, row, xerr=arms, fmt="o", color=_COLOURS[0], capsize=3)
         seeds = [100 * value for value in seed_scores(variant, each.split, each.score)]
         panel.plot(seeds, [row] * len(seeds), "|", color=_COLOURS[1], zorder=3)
-        if each.variant == variant.get("base", BASE):
+        if each.variant == variant["base"]:
             panel.axvline(100 * each.mean, color="grey", linestyle=":")
     for (place, names), across in zip(rows.items(), panels, strict=True):
         for score, panel in zip(scores, across, strict=True):
@@ -62,7 +61,7 @@ def curves(results: Results) -> bytes | None:
     if not by_panel:
         return None
 
-    def lines_of(summary: Summary) -> float:
+    def train_size(summary: Summary) -> float:
         runs = results["variants"][summary.variant]["runs"]
         return fmean(run["train"]["utterances"] for run in runs)
 
@@ -78,30 +77,27 @@ def curves(results: Results) -> bytes | None:
         panel = figure.add_subplot(len(sets), len(scores), number, xscale="log")
         ticks: dict[str, float] = {}
         for system, points in lines.items():
-            points, (colour, marker) = sorted(points, key=lines_of), styles[system]
+            points, (colour, marker) = sorted(points, key=train_size), styles[system]
             drawn[system] = panel.errorbar(
-                list(map(lines_of, points)),
+                list(map(train_size, points)),
                 [100 * each.mean for each in points],
                 [100 * (each.deviation or 0) for each in points],
                 color=colour,
                 marker=marker,
                 capsize=3,
             )
-            ticks |= {each.size: lines_of(each) for each in points}
-        panel.set_xticks(
-            list(ticks.values()), [f"{s}\n{n:,.0f}" for s, n in ticks.items()], fontsize=9
-        )
+            ticks |= {each.size: train_size(each) for each in points}
+        labels = [f"{name}\n{examples:,.0f}" for name, examples in ticks.items()]
+        panel.set_xticks(list(ticks.values()), labels, fontsize=9)
         panel.set_xticks([], minor=True)
-        panel.set_title(
-            printable(f"{data}, {split}: {TITLES[score]}"), fontsize=10, parse_math=False
-        )
+        title = printable(f"{data}, {split}: {TITLES[score]}")
+        panel.set_title(title, fontsize=10, parse_math=False)
         panel.grid(alpha=0.3)
     names = [printable(system) for system in drawn]
     for text in figure.legend(drawn.values(), names, loc="outside upper center", ncols=4).texts:
         text.set_parse_math(False)
-    return _png(
-        figure, "by the size of the sample, and its lines; mean ± deviation over seeds", results
-    )
+    caption = "by the size of the sample, and its examples; mean ± deviation over seeds"
+    return _png(figure, caption, results)
 
 
 def _png(figure: Figure, caption: str, results: Results) -> bytes:

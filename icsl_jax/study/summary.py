@@ -1,6 +1,6 @@
 """A study's results as means over seeds, for each set of utterances that was scored."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from statistics import fmean, stdev
 
@@ -9,7 +9,6 @@ from icsl_jax.metrics.paired import margin_over_seeds
 from icsl_jax.metrics.scores import TITLES
 from icsl_jax.storage.provenance import all_sources, mixes_sources
 from icsl_jax.storage.run_folder import scores_on
-from icsl_jax.study.crossing import BASE
 from icsl_jax.study.design import HEADLINE
 from icsl_jax.study.results import Results
 
@@ -52,44 +51,38 @@ class Summary:
 
     @property
     def marks(self) -> str:
-        return MIXED * self.mixed_sources + OTHER_THAN_BASE * self.other_source_than_base
+        mixed = MIXED if self.mixed_sources else ""
+        return mixed + OTHER_THAN_BASE if self.other_source_than_base else mixed
 
     @property
     def row_name(self) -> str:
         return " ".join([printable(self.system), *self.marks])
 
 
-def seed_scores(variant: Results, split: str, score: str) -> list[float]:
-    """Each seed's score, or none where the variant has no such score to compare."""
-    values = [(scores_on(run, split) or {}).get(score) for run in variant["runs"]]
-    is_joint = variant["config"]["model"]["task"] == "joint"
-    if score == "sentence_accuracy" and not is_joint:
-        return []
-    return [] if None in values else values  # type: ignore[return-value]
-
-
-def summarise(results: Results) -> list[Summary]:
-    """By place, then by score, then by variant."""
-    found = [each for score in TITLES for each in _summaries(results, score)]
-    variants = results["variants"].values()
+def summarise(results: Results, scores: Iterable[str] = TITLES) -> list[Summary]:
+    """By place, then in the order of `scores`, then by variant."""
     places = [
-        (variant.get("data", ""), variant.get("size", ""), split)
-        for variant in variants
+        (variant["data"], variant["size"], split)
+        for variant in results["variants"].values()
         for split in _comparisons(results, variant)
     ]
+    found = [each for score in scores for each in _summaries(results, score)]
     order = {place: rank for rank, place in enumerate(dict.fromkeys(places))}
     return sorted(found, key=lambda each: order[each.place])
 
 
 def shown(results: Results) -> list[Summary]:
-    """Those of the study's `scores`, in that order, or else the usual ones."""
-    everything = summarise(results)
-    places = {place: rank for rank, place in enumerate(dict.fromkeys(s.place for s in everything))}
-    scores = list(results.get("scores", HEADLINE))
-    if not any(each.score in scores for each in everything):
-        scores = list(HEADLINE)
-    chosen = [each for each in everything if each.score in scores]
-    return sorted(chosen, key=lambda each: (places[each.place], scores.index(each.score)))
+    """Those of the study's `scores` or, if its data gives none of them, of the usual ones."""
+    return summarise(results, results["scores"]) or summarise(results, HEADLINE)
+
+
+def seed_scores(variant: Results, split: str, score: str) -> list[float]:
+    """Each seed's score, or none where the variant has no such score to compare."""
+    if score == "sentence_accuracy" and variant["config"]["model"]["task"] != "joint":
+        return []
+    scored = [scores_on(run, split) for run in variant["runs"]]
+    values = [scores[score] if scores else None for scores in scored]
+    return [] if None in values else values  # type: ignore[return-value]
 
 
 def place_titles(summaries: list[Summary]) -> dict[tuple[str, str, str], str]:
@@ -121,25 +114,22 @@ def winners(results: Results, score: str) -> dict[str, str]:
 
 
 def _comparisons(results: Results, variant: Results) -> dict[str, Results]:
-    return {results["split"]: variant["against_base"], **variant.get("against_base_on_tests", {})}
+    return {results["split"]: variant["against_base"], **variant["against_base_on_tests"]}
 
 
 def _summaries(results: Results, score: str) -> Iterator[Summary]:
     for name, variant in results["variants"].items():
-        runs, base = variant["runs"], results["variants"][variant.get("base", BASE)]
+        runs, base = variant["runs"], results["variants"][variant["base"]]
+        has_other_source = all_sources(runs) != all_sources(base["runs"])
         for split, against in _comparisons(results, variant).items():
             if not (values := seed_scores(variant, split, score)):
                 continue
             mean, deviation, low, high = fmean(values), None, None, None
             if len(values) > 1:
-                margin = margin_over_seeds(values)
+                deviation, margin = stdev(values), margin_over_seeds(values)
                 # With few seeds the margin can reach past what a score can be.
-                deviation, low, high = (
-                    stdev(values),
-                    max(mean - margin, 0.0),
-                    min(mean + margin, 1.0),
-                )
-            test = against.get(score, {})
+                low, high = max(mean - margin, 0.0), min(mean + margin, 1.0)
+            test = against.get(score, {})  # A base is compared with nothing.
             yield Summary(
                 *(name, score, len(values), mean, deviation, low, high),
                 difference=test.get("difference"),
@@ -149,10 +139,9 @@ def _summaries(results: Results, score: str) -> Iterator[Summary]:
                 p_holm=test.get("p_holm"),
                 train_seconds=fmean(run["train"]["seconds"] for run in runs),
                 mixed_sources=mixes_sources(runs),
-                other_source_than_base=bool(against)
-                and all_sources(runs) != all_sources(base["runs"]),
-                system=variant.get("system", name),
-                data=variant.get("data", ""),
-                size=variant.get("size", ""),
+                other_source_than_base=bool(against) and has_other_source,
+                system=variant["system"],
+                data=variant["data"],
+                size=variant["size"],
                 split=split,
             )

@@ -1,10 +1,18 @@
-"""A study's results as tables: for reading, in Markdown or LaTeX, and for further work, in CSV."""
+"""A study's results as tables: one for each score, and the one wide table of a paper.
+
+Both are written in Markdown and in LaTeX. For further work, every score is written in CSV.
+"""
 
 import csv
 import io
 import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import astuple, fields
+from typing import NamedTuple
 
+from icsl_jax.data.formats.cells import guarded
+from icsl_jax.errors import printable
 from icsl_jax.metrics.scores import TITLES, percent
 from icsl_jax.study.results import Results
 from icsl_jax.study.summary import (
@@ -13,48 +21,67 @@ from icsl_jax.study.summary import (
     Summary,
     footnotes,
     place_titles,
+    seed_scores,
     shown,
     summarise,
 )
 
-Table = list[list[str]]
+SIGNIFICANT_BELOW = 0.05
+SIGNATURE = "Written by icsl study."
+_SHORT_TITLES = TITLES | {"intent_accuracy": "intent", "sentence_accuracy": "sentence"}
+_LATEX = str.maketrans(
+    {character: f"\\{character}" for character in "&%$#_{}"}
+    | {character: f"${character}$" for character in "<>|"}
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+    | {"±": r"$\pm$", MIXED: r"$\dagger$", OTHER_THAN_BASE: r"$\ddagger$", "[": "{[}"}
+)
 
 
-def headline_tables(results: Results) -> dict[str, Table]:
+class Entry(NamedTuple):
+    """A cell of the paper's table."""
+
+    text: str = "-"
+    is_best: bool = False
+    marks: str = ""
+
+
+class PaperTable(NamedTuple):
+    columns: list[tuple[str, str]]
+    """Each one's data set and score."""
+    rows: dict[str, list[Entry]]
+    caption: str
+    notes: list[str]
+
+
+def headline_tables(results: Results) -> dict[str, list[list[str]]]:
     """A table for each score on each data set, by its title. A table's first row is its header."""
-    tables: dict[str, Table] = {}
-    header = [
-        "variant",
-        "seeds",
-        "mean ± deviation",
-        "95% interval",
-        "against base",
-        "p (Holm)",
-        "training",
-    ]
+    tables: dict[str, list[list[str]]] = {}
     summaries = shown(results)
     places = place_titles(summaries)
     for each in summaries:
-        place = f", {places[each.place]}" * (places[each.place] not in ("", "test"))
-        tables.setdefault(f"{TITLES[each.score]} on {results['split']}{place}", [header]).append(
-            [
-                each.row_name,
-                str(each.seeds),
-                mean_and_deviation(each),
-                "" if each.low is None else f"{percent(each.low)} to {percent(each.high)}",
-                ""
-                if each.difference is None
-                else signed(each.difference, each.difference_low, each.difference_high),
-                "" if each.p_holm is None else p_value(each.p_holm),
-                f"{each.train_seconds:,.0f} s",
-            ]
-        )
+        title = f"{TITLES[each.score]} on {results['split']}"
+        if places[each.place] not in ("", "test"):
+            title += f", {places[each.place]}"
+        row = _headline_row(each)
+        tables.setdefault(title, [list(row)]).append(list(row.values()))
     return tables
 
 
-def mean_and_deviation(summary: Summary) -> str:
-    deviation = "" if summary.deviation is None else f" ± {percent(summary.deviation)}"
-    return percent(summary.mean) + deviation
+def _headline_row(each: Summary) -> dict[str, str]:
+    change, low, high = each.difference, each.difference_low, each.difference_high
+    return {
+        "variant": each.row_name,
+        "seeds": str(each.seeds),
+        "mean ± deviation": _mean(each),
+        "95% interval": "" if each.low is None else f"{percent(each.low)} to {percent(each.high)}",
+        "against base": "" if change is None else signed(change, low, high),
+        "p (Holm)": "" if each.p_holm is None else p_value(each.p_holm),
+        "training": f"{each.train_seconds:,.0f} s",
+    }
+
+
+def _mean(each: Summary) -> str:
+    return percent(each.mean) + ("" if each.deviation is None else f" ± {percent(each.deviation)}")
 
 
 def signed(difference: float, low: float | None, high: float | None) -> str:
@@ -65,62 +92,134 @@ def p_value(p: float) -> str:
     return "<0.001" if p < 0.001 else f"{p:.3f}"
 
 
+def paper_table(results: Results) -> PaperTable:
+    """Systems down, and each data set's scores across."""
+    summaries = shown(results)
+    titles, columns = place_titles(summaries), defaultdict(list)
+    for each in summaries:
+        columns[each.place, each.score].append(each)
+    # On data without slots, sentence accuracy only repeats intent accuracy.
+    for place, score in list(columns):
+        repeats = score == "sentence_accuracy" and (place, "intent_accuracy") in columns
+        if repeats and _lacks_slots(results, columns[place, score]):
+            del columns[place, score]
+    entries = [_entries(column) for column in columns.values()]
+    systems = (variant["system"] for variant in results["variants"].values())
+    return PaperTable(
+        [(titles[place] or printable(place[0]), _SHORT_TITLES[score]) for place, score in columns],
+        {printable(name): [each.get(name, Entry()) for each in entries] for name in systems},
+        _caption(results, summaries),
+        [note.replace("This row", "This entry") for note in footnotes(results)],
+    )
+
+
+def _lacks_slots(results: Results, column: list[Summary]) -> bool:
+    return not any(seed_scores(results["variants"][s.variant], s.split, "slot_f1") for s in column)
+
+
+def _entries(column: list[Summary]) -> dict[str, Entry]:
+    best, entries = max(round(each.mean, 4) for each in column), {}
+    for each in column:
+        is_best = len(column) > 1 and round(each.mean, 4) == best  # Means that print alike tie.
+        star = "*" if each.p_holm is not None and each.p_holm < SIGNIFICANT_BELOW else ""
+        entries[each.system] = Entry(_mean(each), is_best, star + each.marks)
+    return entries
+
+
+def _caption(results: Results, summaries: list[Summary]) -> str:
+    counts = sorted({each.seeds for each in summaries})
+    seeds = " to ".join(map(str, dict.fromkeys(counts[:1] + counts[-1:])))
+    spread = "from one seed" if counts == [1] else f"as mean ± deviation over {seeds} seeds"
+    sentences = [f"Scores on {results['split']} in percent, {spread}."]
+    if any(each.score == "intent_accuracy" for each in summaries):
+        sentences.append("An intent is right if its set of intents is the gold's.")
+    if any(each.p_holm is not None for each in summaries):
+        sentences.append(
+            f"The best is in bold. A star marks a difference from the column's first system at p < "
+            f"{SIGNIFICANT_BELOW}, by a paired test with Holm's correction."
+        )
+    return " ".join(sentences)
+
+
 def markdown(results: Results) -> str:
-    notes = "".join(f"\n{note}\n" for note in footnotes(results))
+    notes = footnotes(results)
     return "\n".join(
-        f"{title[0].upper()}{escape_markdown(title[1:])}:\n\n{markdown_table(table)}{notes}"
+        f"{title[0].upper()}{_markdown_cell(title[1:])}:\n\n{markdown_table(table, notes)}"
         for title, table in headline_tables(results).items()
     )
 
 
-def markdown_table(table: Table) -> str:
-    header, *rows = ([escape_markdown(cell) for cell in row] for row in table)
-    return "".join(f"| {' | '.join(row)} |\n" for row in (header, ["---"] * len(header), *rows))
+def paper_markdown(table: PaperTable) -> str:
+    header = ["system", *(f"{data}: {score}" for data, score in table.columns)]
+    rows: list[Sequence[str | Entry]] = [header]
+    rows += [(name, *row) for name, row in table.rows.items()]
+    return f"<!-- {SIGNATURE} -->\n\n" + markdown_table(rows, [table.caption, *table.notes], "---:")
 
 
-def escape_markdown(text: str) -> str:
-    return re.sub(r"([\\|*<`\[])", r"\\\1", text)
+def markdown_table(
+    table: Sequence[Sequence[str | Entry]], notes: Sequence[str] = (), align: str = "---"
+) -> str:
+    """The first row is the header. `align` is for the columns after the first."""
+    header, *rows = ([_markdown_cell(cell) for cell in row] for row in table)
+    rule = ["---", *[align] * (len(header) - 1)]
+    lines = "".join(f"| {' | '.join(row)} |\n" for row in (header, rule, *rows))
+    return lines + "".join(f"\n{note}\n" for note in notes)
 
 
-_LATEX = str.maketrans(
-    {character: f"\\{character}" for character in "&%$#_{}"}
-    | {
-        "\\": r"\textbackslash{}",
-        "~": r"\textasciitilde{}",
-        "^": r"\textasciicircum{}",
-        "±": r"$\pm$",
-        MIXED: r"$\dagger$",
-        OTHER_THAN_BASE: r"$\ddagger$",
-        "<": "$<$",
-        ">": "$>$",
-        "|": "$|$",
-        "[": "{[}",
-    }
-)
-
-
-def escape_latex(text: str) -> str:
-    return text.translate(_LATEX)
+def _markdown_cell(cell: str | Entry) -> str:
+    if isinstance(cell, str):
+        return re.sub(r"([\\|*<`\[])", r"\\\1", cell)
+    return (f"**{cell.text}**" if cell.is_best else cell.text) + _markdown_cell(cell.marks)
 
 
 def latex(results: Results) -> str:
-    """Tables for the booktabs and graphicx packages. Unscaled, they would overrun a page."""
+    """Unscaled, these tables would overrun a page."""
     lines = []
-    notes = [rf"\par{{\footnotesize {escape_latex(note)}}}" for note in footnotes(results)]
+    notes = [rf"\par{{\footnotesize {_latex_cell(note)}}}" for note in footnotes(results)]
     for title, table in headline_tables(results).items():
-        header, *rows = (" & ".join(map(escape_latex, row)) + r" \\" for row in table)
-        lines += [r"\begin{table}", r"\centering", rf"\caption{{{escape_latex(title)}}}"]
-        lines += [
-            r"\resizebox{\linewidth}{!}{%",
-            r"\begin{tabular}{lrrrrrr}",
-            r"\toprule",
-            header,
-            r"\midrule",
-            *rows,
-            r"\bottomrule",
-        ]
-        lines += [r"\end{tabular}}", *notes, r"\end{table}", ""]
+        header, *rows = (_latex_row(*map(_latex_cell, row)) for row in table)
+        lines += [r"\begin{table}", r"\centering", rf"\caption{{{_latex_cell(title)}}}"]
+        lines += [*_tabular(r"\linewidth", "lrrrrrr", [header], rows), *notes, r"\end{table}", ""]
     return "\n".join(lines)
+
+
+def paper_latex(table: PaperTable) -> str:
+    """It shrinks to the page, but never grows."""
+    groups, rules, first = [], "", 2
+    for data, span in Counter(data for data, _ in table.columns).items():
+        groups.append(rf"\multicolumn{{{span}}}{{c}}{{{_latex_cell(data)}}}")
+        rules += rf"\cmidrule(lr){{{first}-{first + span - 1}}}"
+        first += span
+    scores = [_latex_cell(score) for _, score in table.columns]
+    header = [_latex_row("", *groups), rules, _latex_row("system", *scores)]
+    # The braces keep a name's leading star from the line break before it.
+    rows = [
+        _latex_row(f"{{{_latex_cell(name)}}}", *map(_latex_cell, row))
+        for name, row in table.rows.items()
+    ]
+    width = r"\ifdim\width>\linewidth\linewidth\else\width\fi"
+    lines = [f"% {SIGNATURE}", r"\begin{table*}", r"\centering"]
+    lines += _tabular(width, "l" * (1 + len(scores)), header, rows)
+    caption = _latex_cell(" ".join([table.caption, *table.notes]))
+    return "\n".join([*lines, rf"\caption{{{caption}}}", r"\end{table*}", ""])
+
+
+def _tabular(width: str, columns: str, header: list[str], rows: list[str]) -> list[str]:
+    """A table's lines, for the booktabs and graphicx packages."""
+    opening = [rf"\resizebox{{{width}}}{{!}}{{%", rf"\begin{{tabular}}{{{columns}}}"]
+    return [*opening, r"\toprule", *header, r"\midrule", *rows, r"\bottomrule", r"\end{tabular}}"]
+
+
+def _latex_row(*cells: str) -> str:
+    return " & ".join(cells) + r" \\"
+
+
+def _latex_cell(cell: str | Entry) -> str:
+    if isinstance(cell, str):
+        return cell.translate(_LATEX)
+    text = _latex_cell(cell.text)
+    marks = rf"\textsuperscript{{{_latex_cell(cell.marks)}}}" if cell.marks else ""
+    return (rf"\textbf{{{text}}}" if cell.is_best else text) + marks
 
 
 def comma_separated(results: Results) -> str:
@@ -129,11 +228,5 @@ def comma_separated(results: Results) -> str:
     writer = csv.writer(stream, lineterminator="\n")
     writer.writerow(field.name for field in fields(Summary))
     for summary in summarise(results):
-        writer.writerow(map(_as_text, astuple(summary)))
+        writer.writerow(guarded(x) if isinstance(x, str) else x for x in astuple(summary))
     return stream.getvalue()
-
-
-def _as_text(cell: object) -> object:
-    """A spreadsheet would run a name that starts like a formula."""
-    is_formula = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
-    return f"'{cell}" if is_formula else cell

@@ -13,7 +13,7 @@ def rows(path):
     return [cell.row for cell in read_study(path, None).cells]
 
 
-def test_a_grid_crosses_with_variants_and_keeps_the_folders_that_it_had(write):
+def test_a_grid_crosses_with_variants_and_each_row_has_its_folder(write):
     found = rows(write(f"{CRF}[grid]\ntrain.epochs = [1, 3]"))
     assert [(r.folder, r.settings.model.slot_head, r.settings.train.epochs) for r in found] == [
         ("base", "softmax", 8),

@@ -1,4 +1,4 @@
-"""Crossing a study's data sets, variants and grid into rows, each of which has a config."""
+"""A study's rows: each variant at each point of the grid, on each data set, with its config."""
 
 import itertools
 import math
@@ -16,16 +16,10 @@ from icsl_jax.errors import UserError
 
 BASE = "base"
 MOST_CELLS = 10_000
-SIZE_KEYS = ("data.shots", "data.fraction")
+_SIZE_KEYS = ("data.shots", "data.fraction")
 _TRAIN_KEYS = ("data.name", "data.path")
-_DATA_KEYS = (
-    *_TRAIN_KEYS,
-    "data.dev_path",
-    "data.test_path",
-    "data.folds",
-    "data.fold",
-    *SIZE_KEYS,
-)
+_SPLIT_KEYS = ("data.dev_path", "data.test_path", "data.folds", "data.fold")
+_DATA_KEYS = (*_TRAIN_KEYS, *_SPLIT_KEYS, *_SIZE_KEYS)
 """In a grid, each value of these is a data set with its own base."""
 Changes = dict[str, Any]
 
@@ -58,8 +52,8 @@ def make_rows(content: Mapping[str, Any], path: Path) -> list[Row]:
         raise UserError(
             f"it has more than {MOST_CELLS:,} cells, which is the limit. Make the grid smaller."
         )
-    crossing = _Crossing(content, path, variants, grid)
-    rows = [row for title, changes in data_sets.items() for row in crossing.rows(title, changes)]
+    builder = _RowBuilder(content, path, variants, grid)
+    rows = [row for title, changes in data_sets.items() for row in builder.rows(title, changes)]
     folders, places = set(), set()
     for row in rows:
         if not all(row.folder.split("/")) or row.folder in folders:
@@ -93,11 +87,8 @@ def _data_sets(content: Mapping[str, Any]) -> dict[str, Changes]:
         return {"": {}}
     if isinstance(listed, list) and all(isinstance(each, str) for each in listed):
         listed = dict(zip(_shortened(listed), listed, strict=True))
-    if (
-        not listed
-        or not isinstance(listed, dict)
-        or listed.keys() & {"name", "path", "shots", "fraction"}
-    ):
+    data_keys = {"name", "path", "shots", "fraction"}
+    if not listed or not isinstance(listed, dict) or listed.keys() & data_keys:
         raise UserError(
             'data lists data sets, as in data = ["atis", "snips"], or has a table for each, such '
             "as [data.atis]. A key such as data.name goes under [settings]."
@@ -113,7 +104,13 @@ def _data_sets(content: Mapping[str, Any]) -> dict[str, Changes]:
     return found
 
 
-class _Crossing:
+class _RowBuilder:
+    """Makes the rows of one data set after another.
+
+    A row's settings are its config, then the `shared` changes of the study and its data set, and
+    then its `own`: those of its variant and its point. A point has one value for each grid key.
+    """
+
     def __init__(
         self, content: Mapping[str, Any], path: Path, variants: Mapping[str, Changes], grid: Changes
     ) -> None:
@@ -128,31 +125,28 @@ class _Crossing:
             config = read_config(self._beside((shared | changes)["config"]), {})
             shared = dict.fromkeys(_source(config)) | shared | dict.fromkeys(_TRAIN_KEYS)
         shared = shared | changes
-        own = self._resolve(BASE, shared, {})[0]
+        plain = self._resolve(BASE, shared, {})[0]
         # With the scored split fixed, other train sets can be compared as systems are.
-        is_fixed = getattr(own.data, f"{self._split}_path")
-        data_keys = [
-            k for k in self._grid if k in _DATA_KEYS and not (is_fixed and k in _TRAIN_KEYS)
-        ]
-        other_points = self._points([key for key in self._grid if key not in data_keys])
-        keeps_own = not data_keys or (
-            not title and (own.data.name or own.data.path) and not self._grid.keys() & SIZE_KEYS
-        )
-        unchanged: list[Changes] = [{}] if keeps_own else []
-        for data_point in unchanged + self._points(data_keys):
+        is_fixed = getattr(plain.data, f"{self._split}_path")
+        moves_base = set(_DATA_KEYS) - set(_TRAIN_KEYS if is_fixed else ())
+        data_points = self._points([key for key in self._grid if key in moves_base])
+        points = self._points([key for key in self._grid if key not in moves_base])
+        has_data = not title and (plain.data.name or plain.data.path)
+        keeps_plain = not data_points or (has_data and not self._grid.keys() & _SIZE_KEYS)
+        for data_point in [{}, *data_points] if keeps_plain else data_points:
             base = self._resolve(self._name(BASE, data_point), shared, data_point)[0]
-            if data_point and keeps_own and len(self._variants) > 1 and base == own:
+            if data_point and keeps_plain and len(self._variants) > 1 and base == plain:
                 continue
             # A variant's own config must not bring other data with it.
             source = _source(base) if title or data_point.keys() & _TRAIN_KEYS else {}
-            for variant, own_changes in self._variants.items():
-                if clash := own_changes.keys() & {*data_point, *(_TRAIN_KEYS if source else ())}:
+            for variant, own in self._variants.items():
+                if clash := own.keys() & {*data_point, *(_TRAIN_KEYS if source else ())}:
                     raise UserError(
                         f"the variant {variant} sets {min(clash)}, which the data sets or the grid "
                         "decide. Leave it out."
                     )
-                layers = shared | source, own_changes | data_point
-                for point in self._points_for(variant, layers, other_points):
+                layers = shared | source, own | data_point
+                for point in self._points_for(variant, *layers, points):
                     yield self._row(title, base, variant, data_point, point, layers)
 
     def _points(self, keys: Sequence[str]) -> list[Changes]:
@@ -160,16 +154,16 @@ class _Crossing:
         return [dict(zip(keys, values, strict=True)) for values in products]
 
     def _points_for(
-        self, variant: str, layers: tuple[Changes, Changes], points: list[Changes]
+        self, variant: str, shared: Changes, own: Changes, points: list[Changes]
     ) -> list[Changes]:
         """No change, and then each point, less the keys of a method that this variant lacks."""
         kept: list[Changes] = [{}]
         for point in points:
-            if own := list(filter(is_method_key, point)):
-                rest = {key: value for key, value in point.items() if key not in own}
-                declared = flatten(asdict(self._resolve(variant, layers[0], layers[1] | rest)[0]))
+            rest = {key: value for key, value in point.items() if not is_method_key(key)}
+            if has_method_keys := len(rest) < len(point):
+                declared = flatten(asdict(self._resolve(variant, shared, own | rest)[0]))
                 point = {key: point[key] for key in point if key in rest or key in declared}
-            if not own or point not in kept:
+            if not has_method_keys or point not in kept:
                 kept.append(point)
         return kept
 
@@ -182,26 +176,25 @@ class _Crossing:
         point: Changes,
         layers: tuple[Changes, Changes],
     ) -> Row:
-        name, prefix = self._name(variant, data_point | point), f"{title}: " * bool(title)
+        name, prefix = self._name(variant, data_point | point), f"{title}: " if title else ""
         labels = {key: self._label(key, value) for key, value in (data_point | point).items()}
-        system = [variant] * (variant != BASE) + [labels[key] for key in point]
-        data = [title] * bool(title) + [labels[key] for key in data_point if key not in SIZE_KEYS]
-        if not title and not data_point.keys() & _TRAIN_KEYS:
-            data.insert(0, PurePath(base.data.title).name or base.data.title)
+        data = [labels[key] for key in data_point if key not in _SIZE_KEYS]
+        if title or not data_point.keys() & _TRAIN_KEYS:
+            data.insert(0, title or PurePath(base.data.title).name or base.data.title)
         return Row(
             prefix + name,
             "/".join(map(_folder_name, [title, name] if title else [name])),
-            " ".join(system) or self._base_name,
+            _joined(variant, [labels[key] for key in point]) or self._base_name,
             prefix + self._name(BASE, data_point),
             ", ".join(label.removeprefix("name=").removeprefix("path=") for label in data),
-            " ".join(labels[key] for key in data_point if key in SIZE_KEYS),
+            " ".join(labels[key] for key in data_point if key in _SIZE_KEYS),
             *self._resolve(prefix + name, layers[0], layers[1] | point),
         )
 
     def _name(self, variant: str, point: Changes) -> str:
-        """It gives the folder, so it must stay as it is from release to release."""
+        """It gives the folder in which a study looks for its runs, so it must not change."""
         values = [f"{key.rpartition('.')[2]}={point[key]}" for key in self._grid if key in point]
-        return " ".join([variant] * (variant != BASE) + values) or BASE
+        return _joined(variant, values) or BASE
 
     def _label(self, key: str, value: Any) -> str:
         if key == "data.shots":
@@ -237,6 +230,10 @@ class _Crossing:
 def _source(settings: Settings) -> Changes:
     keys = flatten(asdict(settings))
     return {key: keys[key] for key in keys if key in SOURCE_KEYS or key.startswith(TESTS)}
+
+
+def _joined(variant: str, values: list[str]) -> str:
+    return " ".join(values if variant == BASE else [variant, *values])
 
 
 def _folder_name(name: str) -> str:
