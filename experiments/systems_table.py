@@ -9,8 +9,8 @@ from statistics import fmean
 
 from icsl_jax.metrics.scores import percent
 from icsl_jax.storage.provenance import mixes_sources
-from icsl_jax.study.crossing import BASE
 from icsl_jax.study.design import HEADLINE
+from icsl_jax.study.grid import BASE
 from icsl_jax.study.results import Results
 from icsl_jax.study.summary import MIXED, NOTES, seed_scores
 from icsl_jax.study.tables import markdown_table

@@ -10,7 +10,7 @@ from icsl_jax.metrics.scores import TITLES
 from icsl_jax.report.pages import write_page
 from icsl_jax.storage.manifest import PAGE, is_foreign, is_ours, refuse_foreign
 from icsl_jax.storage.run_folder import ANOTHER_WORKDIR, RunFolder, scores_on
-from icsl_jax.study import paper_table, tables
+from icsl_jax.study import tables
 from icsl_jax.study.results import Results
 from icsl_jax.study.summary import footnotes
 from icsl_jax.system import atomic
@@ -22,8 +22,8 @@ _SIGNATURES = {
     "table.md": rb"\A[^\n]* on (dev|test)[^\n]*:\s*\| variant \| seeds \| mean ",
     "table.tex": rb"\A\\begin\{table\}.* on (dev|test)[,}].*\\toprule\s*variant & seeds & mean ",
     "table.csv": rb"\Avariant,score,seeds,mean,deviation,low,high,difference,",
-    "paper_table.md": rb"\A<!-- " + paper_table.SIGNATURE.encode(),
-    "paper_table.tex": rb"\A% " + paper_table.SIGNATURE.encode(),
+    "paper_table.md": rb"\A<!-- " + tables.SIGNATURE.encode(),
+    "paper_table.tex": rb"\A% " + tables.SIGNATURE.encode(),
     "plot.png": _PLOT,
 }
 _CURVE = "curve.png"
@@ -60,7 +60,7 @@ def write_outputs(folder: Path, report: Path | None, results: Results) -> None:
     from icsl_jax.study import plots  # It needs an extra, which a dry run does without.
 
     wide, plot, curve = (
-        paper_table.paper_table(results),
+        tables.paper_table(results),
         plots.intervals(results),
         plots.curves(results),
     )
@@ -70,8 +70,8 @@ def write_outputs(folder: Path, report: Path | None, results: Results) -> None:
         "table.md": tables.markdown(results),
         "table.tex": tables.latex(results),
         "table.csv": tables.comma_separated(results),
-        "paper_table.md": paper_table.markdown(wide),
-        "paper_table.tex": paper_table.latex(wide),
+        "paper_table.md": tables.paper_markdown(wide),
+        "paper_table.tex": tables.paper_latex(wide),
     }.items():
         atomic.write_text(folder / name, text)
     atomic.write_bytes(folder / "plot.png", plot)

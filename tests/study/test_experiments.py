@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import icsl_jax
-from icsl_jax.study import paper_table
+from icsl_jax.study import tables
 from tests import tiny
 
 pytestmark = pytest.mark.usefixtures("in_this_process", "icsl")
@@ -127,14 +127,14 @@ def test_the_paper_table_marks_the_best_and_the_significant():
         "[b]": variant([0.8, 1.0], p=0.051),
         "failed": variant([]),
     }
-    table = paper_table.paper_table({"split": "test", "variants": variants})
-    assert paper_table.markdown(table).splitlines()[4:8] == [
+    table = tables.paper_table({"split": "test", "variants": variants})
+    assert tables.paper_markdown(table).splitlines()[4:8] == [
         "| base | 60.00 ± 14.14 |",
         r"| \*a | **90.00 ± 0.00**\* |",
         r"| \[b] | **90.00 ± 14.14** |",
         "| failed | - |",
     ]
-    latex = paper_table.latex(table)
+    latex = tables.paper_latex(table)
     assert r"\multicolumn{1}{c}{ATIS\_1}" in latex
     assert r"{*a} & \textbf{90.00 $\pm$ 0.00}\textsuperscript{*} \\" in latex
     assert "over 2 seeds" in latex

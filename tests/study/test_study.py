@@ -14,7 +14,7 @@ from experiments import systems_table
 from icsl_jax import UserError
 from icsl_jax.metrics.scores import TITLES
 from icsl_jax.storage.identity import recipe
-from icsl_jax.study import paper_table, tables
+from icsl_jax.study import tables
 from icsl_jax.study.design import read_study
 from icsl_jax.study.outputs import check_outputs
 from icsl_jax.study.summary import summarise
@@ -250,7 +250,7 @@ def test_the_projects_studies_agree_with_their_results_and_the_docs(path):
     assert ran == [(recipe(asdict(c.settings)), c.method and c.method.sha256) for c in study.cells]
     assert stored.with_name("table.md").read_text("utf-8") == tables.markdown(results)
     if "scores" in results:
-        wide = paper_table.markdown(paper_table.paper_table(results))
+        wide = tables.paper_markdown(tables.paper_table(results))
         assert stored.with_name("paper_table.md").read_text("utf-8") == wide
         assert f"(../experiments/{path.stem}/paper_table.md)" in docs
     elif results["split"] == "dev":
