@@ -87,10 +87,16 @@ def upgrade_study_results(results: Mapping[str, Any]) -> Json:
         missing = {"system": name, "data": "", "size": "", "base": "base"}
         variants[name] = {**missing, "against_base_on_tests": {}, **variant} | {
             "config": upgrade_settings(variant["config"]),
-            "runs": [{"sources": [f"commit {run['commit']}"], **run} for run in variant["runs"]],
+            "runs": list(map(_upgrade_study_run, variant["runs"])),
         }
     scores = ["intent_accuracy", "slot_f1", "sentence_accuracy"]
     return {**results, "scores": results.get("scores", scores), "variants": variants}
+
+
+def _upgrade_study_run(run: Json) -> Json:
+    later = dict.fromkeys(("intent_f1", "slot_f1_overlap"))
+    scores = {split: later | run[split] for split in ("dev", "test") if run.get(split)}
+    return {"sources": [f"commit {run['commit']}"], **run, **scores}
 
 
 def given_keys(config: Mapping[str, Any], given: Mapping[str, Any], splits: Splits) -> set[str]:

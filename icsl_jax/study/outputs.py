@@ -11,7 +11,7 @@ from icsl_jax.report.pages import render
 from icsl_jax.storage import migrations
 from icsl_jax.storage.manifest import Manifest, refuse_foreign
 from icsl_jax.storage.run_folder import ANOTHER_WORKDIR, RunFolder, scores_on
-from icsl_jax.study import paper_table, tables
+from icsl_jax.study import tables
 from icsl_jax.study.results import Results
 from icsl_jax.study.summary import footnotes
 from icsl_jax.system import atomic
@@ -53,7 +53,7 @@ def write_outputs(folder: Path, report: Path | None, results: Results) -> None:
     from icsl_jax.study import plots  # It needs an extra, which a dry run does without.
 
     wide, plot, curve = (
-        paper_table.paper_table(results),
+        tables.paper_table(results),
         plots.intervals(results),
         plots.curves(results),
     )
@@ -63,8 +63,8 @@ def write_outputs(folder: Path, report: Path | None, results: Results) -> None:
         "table.md": tables.markdown(results),
         "table.tex": tables.latex(results),
         "table.csv": tables.comma_separated(results),
-        "paper_table.md": paper_table.markdown(wide),
-        "paper_table.tex": paper_table.latex(wide),
+        "paper_table.md": tables.paper_markdown(wide),
+        "paper_table.tex": tables.paper_latex(wide),
     }
     contents = {folder / name: text.encode() for name, text in texts.items()}
     contents[folder / "plot.png"] = plot

@@ -13,9 +13,9 @@ from icsl_jax import UserError
 from icsl_jax.metrics.scores import TITLES
 from icsl_jax.storage.identity import recipe
 from icsl_jax.storage.manifest import MANIFEST
-from icsl_jax.study import paper_table, tables
+from icsl_jax.study import tables
 from icsl_jax.study.design import read_study
-from icsl_jax.study.outputs import check_outputs
+from icsl_jax.study.outputs import check_outputs, read_results
 from icsl_jax.study.summary import summarise
 from tests import commands, tiny
 
@@ -240,7 +240,7 @@ def test_the_projects_studies_agree_with_their_results(path):
     if path.stem == "demo":
         assert study.cells and not stored.exists()
         return
-    results = json.loads(stored.read_text("utf-8"))
+    results = read_results(stored)
     ran = [
         (recipe(v["config"] | {"seed": run["seed"]}), run["hashes"].get("method"))
         for v in results["variants"].values()
@@ -249,6 +249,6 @@ def test_the_projects_studies_agree_with_their_results(path):
     assert ran == [(recipe(asdict(c.settings)), c.method and c.method.sha256) for c in study.cells]
     (table,) = stored.parent.glob("*table.md")
     if table.name == "paper_table.md":
-        assert table.read_text("utf-8") == paper_table.markdown(paper_table.paper_table(results))
+        assert table.read_text("utf-8") == tables.paper_markdown(tables.paper_table(results))
     else:
         assert table.read_text("utf-8") == tables.markdown(results)
