@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from icsl_jax.cli import app, process
+from icsl_jax.cli import app
 
 ASSUMED_STEP_SECONDS = 0.003
 IS_FIRST_RELEASE = find_spec("icsl_jax.training.devices") is not None
@@ -126,6 +126,6 @@ def _finish(**found: float) -> None:
 
 
 if __name__ == "__main__":
-    process.restart_with_tuned_malloc(True)
+    app.restart_with_tuned_malloc(True)
     probe = {each.__name__: each for each in (host, epoch_end, compiling, decoding)}[sys.argv[1]]
     probe(sys.argv[3:])

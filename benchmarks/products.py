@@ -12,7 +12,7 @@ Shapes = list[tuple[int, int, int]]
 
 
 def in_jax(shapes: Shapes, precision: str) -> Callable[[], object]:
-    from icsl_jax.cli.process import restart_with_tuned_malloc
+    from icsl_jax.cli.app import restart_with_tuned_malloc
 
     restart_with_tuned_malloc(is_training=True)
     import jax

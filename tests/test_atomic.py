@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from icsl_jax import UserError
-from icsl_jax.system import atomic, scratch
+from icsl_jax.system import atomic
 from tests import commands
 
 OLD, NEW = dict.fromkeys("abc", "old"), dict.fromkeys("bcd", "new")
@@ -116,11 +116,11 @@ def test_a_kill_at_any_step_loses_nothing_and_is_cleared_up(out, tmp_path, monke
         write_folder(out, NEW)
     if request.node.callspec.id in ("plain", "link") and sys.platform == "linux":
         assert all(held(copy / "out") in (OLD, NEW) for copy in copies)
-    monkeypatch.setattr(scratch, "_LONGEST_PAUSE", -1)
+    monkeypatch.setattr(atomic, "_LONGEST_PAUSE", -1)
     found = []
     for copy in copies:
         assert len(set(held(copy / "out").values())) <= 1
-        assert scratch.contents(copy / "out") == held(copy / "out").keys()
+        assert atomic.contents(copy / "out") == held(copy / "out").keys()
         found.append(held(copy / "out"))
         atomic.write_text(copy / "other", "")
         assert not litter(copy)

@@ -3,7 +3,7 @@ import subprocess
 import sys
 import zipfile
 
-from icsl_jax.storage.provenance import SOURCE
+from icsl_jax.storage.identity import SOURCE
 from tests.commands import ROOT
 
 
@@ -21,7 +21,7 @@ def test_the_wheel_holds_the_configs_and_the_demo(tmp_path):
         assert (tmp_path / "site/icsl_jax" / name).is_file()
 
     use = (
-        "from icsl_jax.storage.provenance import SOURCE; import icsl_jax.method;"
+        "from icsl_jax.storage.identity import SOURCE; import icsl_jax.method;"
         f"assert SOURCE == {SOURCE!r};"
         "from icsl_jax.config import files as config, settings; from icsl_jax.data import loading;"
         "data = settings.make_settings(config.load_config('demo')).data;"

@@ -1,7 +1,9 @@
-"""The `icsl` command: how it starts and ends. Each verb is imported only when it is run."""
+"""The `icsl` command: how its process starts and ends. A verb is imported only when it is run."""
 
 import argparse
+import hashlib
 import io
+import logging
 import os
 import signal
 import sys
@@ -10,13 +12,22 @@ from importlib import import_module
 from pathlib import Path
 from typing import NoReturn
 
+from platformdirs import user_cache_path
+
 from icsl_jax.cli.flags import parse
 from icsl_jax.cli.terminal import Escaping, escape_tracebacks, show_messages
 from icsl_jax.errors import UserError, printable_json, printable_lines
+from icsl_jax.system import hardware
 
-_MODULES = {"distil": "train", "serve": "predict", "compare": "study"}
-_MODULES |= {"check": "data", "convert": "data", "evaluate": "scoring", "score": "scoring"}
+_MODULES = {"distil": "train", "compare": "study", "check": "data", "convert": "data"}
+_MODULES |= dict.fromkeys(("serve", "evaluate", "score"), "predict")
 """Where a verb is, if not in a module of its name."""
+CACHE_BYTES = 2 * 2**30
+MOST_CORES_FOR_ONE_HEAP = 8
+"""Threads that share a heap share its lock."""
+_HUGE_PAGES = {"hugetlb": 1}
+# One heap that never shrinks by itself. Cached small chunks would stop freed blocks from merging.
+_ONE_HEAP = {"arena_max": 1, "mmap_max": 0, "trim_threshold": 2**40, "tcache_count": 0, "mxfast": 0}
 
 
 def main(*verb: str) -> NoReturn:
@@ -27,13 +38,11 @@ def main(*verb: str) -> NoReturn:
     # The Hub's client would report each of its tries before our one message.
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
     if options.verb in ("train", "distil", "predict", "evaluate", "export", "serve"):
-        from icsl_jax.cli import process
-
         is_training = options.verb in ("train", "distil")
         # An export runs without XLA, so a restart would only cost it time.
         if not Path(getattr(options, "model", ""), "model.onnx").is_file():
-            process.restart_with_tuned_malloc(is_training)
-        process.configure_libraries(is_training)
+            restart_with_tuned_malloc(is_training)
+        configure_libraries(is_training)
     if options.verb == "study":
         # Ending as on Ctrl-C lets it cancel its cells. A script's background job would
         # otherwise ignore SIGINT.
@@ -76,3 +85,48 @@ def _leave(status: int) -> NoReturn:
         sys.stderr.flush()
         os._exit(status)
     sys.exit(status)
+
+
+def restart_with_tuned_malloc(is_training: bool) -> None:
+    """XLA frees its scratch memory after each step, and getting it back from the kernel is slow.
+
+    glibc reads its settings only as a process starts, so this one replaces itself.
+    """
+    given = os.environ.get("GLIBC_TUNABLES", "")
+    if sys.platform != "linux" or "glibc.malloc." in given:
+        return
+    is_small = hardware.usable_cores() <= MOST_CORES_FOR_ONE_HEAP
+    wants_one_heap = is_training and is_small and not hardware.nvidia_gpus()
+    settings = _HUGE_PAGES | (_ONE_HEAP if wants_one_heap else {})
+    tunables = [given, *(f"glibc.malloc.{name}={value}" for name, value in settings.items())]
+    os.execve(
+        sys.executable,
+        [sys.executable, *sys.orig_argv[1:]],
+        os.environ | {"GLIBC_TUNABLES": ":".join(filter(None, tunables))},
+    )
+
+
+def configure_libraries(is_training: bool) -> None:
+    """Turn the compilation cache on and `transformers`' chatter off, before either is imported.
+
+    A command may do so, but not the library. What the user has set in the environment stands.
+    """
+    # Machines can share a home folder, and code compiled for one CPU may not run on another.
+    cpu = hashlib.sha256(" ".join(hardware.cpu_features()).encode()).hexdigest()[:8]
+    defaults = {
+        "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
+        "TRANSFORMERS_VERBOSITY": "error",
+    }
+    if is_training:
+        # When a checkpoint fails, which gets our message, Orbax's tasks each log a traceback too.
+        logging.getLogger("asyncio").setLevel(logging.CRITICAL)
+    else:
+        # JAX would reserve 75% of every GPU, where a model needs a gigabyte or two.
+        defaults["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
+    # A cache of the user's gets no limit: JAX cannot evict entries that were written without one.
+    if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
+        defaults["JAX_COMPILATION_CACHE_DIR"] = str(user_cache_path("icsl_jax") / "compiled" / cpu)
+        # A size limit also turns on the lock that lets several runs share the cache.
+        defaults["JAX_COMPILATION_CACHE_MAX_SIZE"] = str(CACHE_BYTES)
+    for name, value in defaults.items():
+        os.environ.setdefault(name, value)

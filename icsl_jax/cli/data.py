@@ -14,7 +14,7 @@ from icsl_jax.data.loading import read_splits
 from icsl_jax.data.sources import read_source
 from icsl_jax.data.splits import by_split, one_split, show_files
 from icsl_jax.errors import UserError, printable
-from icsl_jax.system.scratch import contents
+from icsl_jax.system.atomic import contents
 
 logger = logging.getLogger(__name__)
 MOST_LISTED = 20

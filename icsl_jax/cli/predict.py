@@ -1,4 +1,4 @@
-"""`icsl predict` and `icsl serve`."""
+"""The verbs that predict or score predictions: `predict`, `serve`, `evaluate` and `score`."""
 
 import argparse
 import io
@@ -8,17 +8,20 @@ import sys
 import threading
 from collections.abc import Iterable, Iterator
 
-from icsl_jax.cli.output import print_prediction
+from icsl_jax.cli.output import print_prediction, print_result
 from icsl_jax.data import sources
 from icsl_jax.data.formats.lines import decode_lines
 from icsl_jax.data.record import Utterance
 from icsl_jax.errors import UserError, require_extra
 from icsl_jax.inference.loading import load
 from icsl_jax.inference.predictor import Predictor
+from icsl_jax.metrics.evaluation import evaluate, score
 from icsl_jax.system import atomic
 
 TOKEN_VARIABLE = "ICSL_TOKEN"
 _MOST_LINES_WAITING = 2048
+_READING = ("split", "encoding", "format", "columns")
+_LOADING = ("precision", "batch_size", "trust_code", "threshold")
 
 
 def run_predict(options: argparse.Namespace) -> None:
@@ -80,5 +83,14 @@ def run_serve(options: argparse.Namespace) -> None:
 
 
 def _load(options: argparse.Namespace) -> Predictor:
-    names = ("precision", "batch_size", "trust_code", "threshold")
-    return load(options.model, **{name: getattr(options, name) for name in names})
+    return load(options.model, **{name: getattr(options, name) for name in _LOADING})
+
+
+def run_evaluate(options: argparse.Namespace) -> None:
+    given = {name: getattr(options, name) for name in (*_READING, *_LOADING)}
+    print_result(evaluate(options.model, options.data, **given), options.json)
+
+
+def run_score(options: argparse.Namespace) -> None:
+    given = {name: getattr(options, name) for name in _READING}
+    print_result(score(options.gold, options.predicted, **given), options.json)

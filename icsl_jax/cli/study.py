@@ -6,7 +6,7 @@ import json
 from icsl_jax.cli.output import print_table
 from icsl_jax.errors import raise_problems
 from icsl_jax.metrics.scores import TITLES, percent
-from icsl_jax.storage.provenance import mixes_sources
+from icsl_jax.storage.identity import mixes_sources
 from icsl_jax.study.comparison import as_json, default_split, differences, read_sides
 from icsl_jax.study.results import Results
 from icsl_jax.study.run import execute_study

@@ -13,15 +13,15 @@ import threading
 from pathlib import Path
 from queue import SimpleQueue
 
-from icsl_jax.cli import app, flags, process, terminal
+from icsl_jax.cli import app, flags, terminal
 from icsl_jax.config.method_file import forget_methods
 
 _PR_SET_PDEATHSIG = 1
 
 
 def main() -> None:
-    process.restart_with_tuned_malloc(is_training=True)
-    process.configure_libraries(is_training=True)
+    app.restart_with_tuned_malloc(is_training=True)
+    app.configure_libraries(is_training=True)
     terminal.escape_tracebacks()
     if sys.platform == "linux":
         # `_listen` cannot run while a long call, such as a method's, holds the interpreter's lock.

@@ -12,7 +12,6 @@ from dataclasses import replace
 from itertools import groupby, pairwise
 from pathlib import Path
 
-from icsl_jax.data import rasa_sets
 from icsl_jax.data.bio import tags_from_slots
 from icsl_jax.data.formats import cells, conll, markup, rasa, table
 from icsl_jax.data.formats.document import Document
@@ -21,7 +20,7 @@ from icsl_jax.data.record import Slot, Utterance, plain, slots_in, stretches
 from icsl_jax.data.words import BETWEEN_SPACES
 from icsl_jax.errors import UserError, raise_problems
 from icsl_jax.system import atomic
-from icsl_jax.system.scratch import contents
+from icsl_jax.system.atomic import contents
 
 Losses = dict[str, list[str]]
 """What was not kept, with the places that had it."""
@@ -46,7 +45,7 @@ _LINE_BREAK = re.compile("[\n\r\v\f\x1c-\x1e\x85\u2028\u2029]")
 def convert(document: Document, out: Path) -> Losses:
     """Write the format that `out` ends in. Nothing is written if a span or intent would be lost."""
     format = _format_of(out)
-    utterances = rasa_sets.with_sets(document.with_canonicals(), document.rasa_intents)
+    utterances = rasa.with_sets(document.with_canonicals(), document.rasa_intents)
     if len({utterance.split for utterance in utterances}) == 1:
         utterances = [replace(utterance, split=None) for utterance in utterances]
     losses: Losses = defaultdict(list)
@@ -155,7 +154,7 @@ def _differences(before: Utterance, after: Utterance) -> Iterator[str]:
 def _content(utterance: Utterance) -> object:
     """What no conversion may change: the text, intent and spans, apart from spacing."""
     spans = [(slot.label, "".join(slot.value.split())) for slot in utterance.slots or ()]
-    return "".join(utterance.text.split()), rasa_sets.as_name(utterance).intent, spans
+    return "".join(utterance.text.split()), rasa.as_name(utterance).intent, spans
 
 
 def _write_sheet(utterances: Sequence[Utterance], path: Path, separator: str) -> None:
@@ -181,7 +180,7 @@ def write_rasa_yaml(
     by_canonical = defaultdict(list)
     for value, canonical in synonyms.items():
         by_canonical[canonical].append(value)
-    runs = groupby(utterances, lambda u: rasa_sets.as_name(u).intent or "")
+    runs = groupby(utterances, lambda u: rasa.as_name(u).intent or "")
     items = [("intent", intent, [_with_markup(u) for u in run]) for intent, run in runs]
     items += [("synonym", canonical, values) for canonical, values in by_canonical.items()]
     items += [("lookup", name, values) for name, values in lookups.items()]

@@ -1,11 +1,10 @@
-"""What a model learns from: tokenized sequences with their targets, and the targets' bigrams."""
+"""Tokenized sequences with their targets, in flat arrays."""
 
 import logging
 from array import array
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import pairwise
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -19,9 +18,6 @@ from icsl_jax.data.words import Splitting, inside_words, split_words
 logger = logging.getLogger(__name__)
 SPELT_BYTES = 20
 """How much of each word the character CNN of `intent_gating` reads."""
-_BIGRAM_WEIGHT = 0.75
-"""Under 1, since the network has seen a word's neighbours too."""
-_PRIOR_PAIRS = 2.0
 
 
 @dataclass(frozen=True)
@@ -114,33 +110,3 @@ def tag_paths(
     """The tag ids of each utterance whose slots are known."""
     paths = (word_targets(u, split_words(u, splitting), labels) for u in utterances)
     return (path for path in paths if NO_LABEL not in path)
-
-
-def transition_scores(
-    paths: Iterable[Sequence[int]], tags: int
-) -> Float[np.ndarray, "tags+1 tags+1"]:
-    """Which tag follows which in train, as scores for the decoder.
-
-    A CRF learns these by gradient, but on a few hundred examples it has no need of them and so
-    never does. A score is the log of how much commoner the pair is than if tags were independent.
-    A rare pair leans on all pairs of its kind, such as `B-` to the `B-` of another type. The last
-    row and column are the utterance's edge.
-    """
-    pairs = [pair for path in paths for pair in pairwise([tags, *path, tags])]
-    seen = np.zeros((tags + 1, tags + 1))
-    np.add.at(seen, tuple(np.array(pairs, int).reshape(-1, 2).T), 1)
-    arrivals = seen.sum(axis=0) + 0.5
-    expected = np.outer(seen.sum(axis=1).clip(0.5), arrivals / arrivals.sum())
-    kinds = _pair_kinds(tags)
-    by_kind = [np.bincount(kinds.ravel(), each.ravel()) + 0.3 for each in (seen, expected)]
-    usual = (by_kind[0] / by_kind[1])[kinds]
-    ratios = (seen + _PRIOR_PAIRS) / (expected + _PRIOR_PAIRS / usual)
-    return (_BIGRAM_WEIGHT * np.log(ratios)).astype(np.float32)
-
-
-def _pair_kinds(tags: int) -> Int[np.ndarray, "tags+1 tags+1"]:
-    """A number for each pair's two prefixes, and for whether its types are the same."""
-    ids = np.append(np.arange(tags), 0)  # The edge counts as `O`.
-    prefixes, types = np.where(ids > 0, 2 - ids % 2, 0), (ids + 1) // 2
-    kinds: np.ndarray = 6 * prefixes[:, None] + 2 * prefixes + (types[:, None] == types)
-    return kinds

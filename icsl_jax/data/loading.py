@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from icsl_jax.config.settings import TESTS, DataSettings, Settings, check_test_name
-from icsl_jax.data import rasa_sets, sources
+from icsl_jax.data import sources
+from icsl_jax.data.formats import rasa
 from icsl_jax.data.formats.document import Document
 from icsl_jax.data.formats.fields import SPLIT_NAMES
 from icsl_jax.data.formats.recognition import BY_SUFFIX
@@ -81,7 +82,7 @@ def read_splits(settings: DataSettings, data: Data | None = None) -> Splits:
         tests[name] = read_apart(other, "test", f'data["tests"]["{name}"]').utterances
     if settings.intent_policy == "multi":
         parts, tests = (
-            {name: rasa_sets.with_sets(part, rasa_intents) for name, part in each.items()}
+            {name: rasa.with_sets(part, rasa_intents) for name, part in each.items()}
             for each in (parts, tests)
         )
     train, dev, test = (parts.get(name, []) for name in SPLITS)

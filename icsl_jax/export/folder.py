@@ -18,8 +18,8 @@ from icsl_jax.storage import migrations, model_folder
 from icsl_jax.storage.manifest import MANIFEST, Manifest
 from icsl_jax.storage.model_folder import CARD, DESCRIPTION, GRAPH, SCOPE, TOKENIZER
 from icsl_jax.system import atomic
+from icsl_jax.system.atomic import contents
 from icsl_jax.system.checksums import file_crc32
-from icsl_jax.system.scratch import contents
 
 LARGEST_FLOAT_GAP = 1e-3
 LARGEST_INT8_ERROR = 0.5

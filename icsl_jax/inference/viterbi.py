@@ -1,7 +1,10 @@
-"""The best valid sequence of tags, under a softmax head or a CRF.
+"""The best valid sequence of tags, under a softmax head, a CRF or train's own bigrams of tags.
 
 Tag ids are those of `Labels`: 0 is `O`, each odd one a `B-`, and the one after that its `I-`.
 """
+
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -9,6 +12,9 @@ from jaxtyping import Float, Int
 TagScores = Float[np.ndarray, "words tags"]
 Path = Int[np.ndarray, " words"]
 _MANY_TAGS, _LEADERS = 200, 16
+_BIGRAM_WEIGHT = 0.75
+"""Under 1, since the network has seen a word's neighbours too."""
+_PRIOR_PAIRS = 2.0
 
 
 def best_valid_path(scores: TagScores) -> Path:
@@ -101,3 +107,33 @@ class Viterbi:
 
         around = sweep(emitted, self._weights) * sweep(emitted[::-1], self._weights.T)[::-1]
         return scores + np.log(around / (around * emitted).sum(axis=1, keepdims=True))
+
+
+def transition_scores(
+    paths: Iterable[Sequence[int]], tags: int
+) -> Float[np.ndarray, "tags+1 tags+1"]:
+    """Which tag follows which in train, as scores for the decoder.
+
+    A CRF learns these by gradient, but on a few hundred examples it has no need of them and so
+    never does. A score is the log of how much commoner the pair is than if tags were independent.
+    A rare pair leans on all pairs of its kind, such as `B-` to the `B-` of another type. The last
+    row and column are the utterance's edge.
+    """
+    pairs = [pair for path in paths for pair in pairwise([tags, *path, tags])]
+    seen = np.zeros((tags + 1, tags + 1))
+    np.add.at(seen, tuple(np.array(pairs, int).reshape(-1, 2).T), 1)
+    arrivals = seen.sum(axis=0) + 0.5
+    expected = np.outer(seen.sum(axis=1).clip(0.5), arrivals / arrivals.sum())
+    kinds = _pair_kinds(tags)
+    by_kind = [np.bincount(kinds.ravel(), each.ravel()) + 0.3 for each in (seen, expected)]
+    usual = (by_kind[0] / by_kind[1])[kinds]
+    ratios = (seen + _PRIOR_PAIRS) / (expected + _PRIOR_PAIRS / usual)
+    return (_BIGRAM_WEIGHT * np.log(ratios)).astype(np.float32)
+
+
+def _pair_kinds(tags: int) -> Int[np.ndarray, "tags+1 tags+1"]:
+    """A number for each pair's two prefixes, and for whether its types are the same."""
+    ids = np.append(np.arange(tags), 0)  # The edge counts as `O`.
+    prefixes, types = np.where(ids > 0, 2 - ids % 2, 0), (ids + 1) // 2
+    kinds: np.ndarray = 6 * prefixes[:, None] + 2 * prefixes + (types[:, None] == types)
+    return kinds

@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from icsl_jax.data import rasa_sets
 from icsl_jax.data.examples import word_targets
-from icsl_jax.data.formats import ColumnNames
+from icsl_jax.data.formats import ColumnNames, rasa
 from icsl_jax.data.labels import NO_LABEL, Labels
 from icsl_jax.data.record import Utterance, means_out_of_scope
 from icsl_jax.data.sources import Source, read, read_source, title_of
@@ -52,7 +51,7 @@ def evaluate(
             "`icsl predict`."
         )
     predictor = model if isinstance(model, Predictor) else load(model, **loading)
-    gold = rasa_sets.respelt(gold, predictor.spec.labels.intent_ids)
+    gold = rasa.respelt(gold, predictor.spec.labels.intent_ids)
     warn_of_unknown_labels(predictor.spec.labels, gold)
     return score_model(predictor, gold)[0]
 
@@ -75,7 +74,7 @@ def score(
         true = one_split(true, split, title_of(gold, "gold"))
     guessed = read_source(predicted, encoding, title="predicted").with_canonicals()
     given = {frozenset(utterance.intents) for utterance in guessed}
-    true = rasa_sets.respelt(true, lambda utterance: frozenset(utterance.intents) in given)
+    true = rasa.respelt(true, lambda utterance: frozenset(utterance.intents) in given)
     return compute_scores(true, guessed)
 
 

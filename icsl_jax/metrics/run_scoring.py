@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from itertools import compress
 from typing import Any
 
-from icsl_jax.data.formats import read
 from icsl_jax.data.record import Utterance
+from icsl_jax.data.sources import read
 from icsl_jax.data.splits import Splits, content_hash
 from icsl_jax.inference.predictor import Predictor
 from icsl_jax.metrics.evaluation import Scored, score_model, warn_of_unknown_labels

@@ -69,11 +69,11 @@ def tallies(gold: Sequence[Utterance], predicted: Sequence[Utterance]) -> dict[s
             counts["intent_accuracy"] = int(is_right[0]), 1
             counts["intent_accuracy_first"] = int(true[:1] == guess[:1]), 1
             counts["intent_accuracy_any"] = int(bool(guess) and guess[0] in true), 1
-            turned_away = bool(p.out_of_scope) or means_out_of_scope(p.intent)
+            is_rejected = bool(p.out_of_scope) or means_out_of_scope(p.intent)
             if means_out_of_scope(g.intent):
-                counts["out_of_scope_recall"] = int(turned_away), 1
+                counts["out_of_scope_recall"] = int(is_rejected), 1
             else:
-                counts["in_scope_accuracy"] = int(is_right[0] and not turned_away), 1
+                counts["in_scope_accuracy"] = int(is_right[0] and not is_rejected), 1
         if g.slots is not None:
             _, true_tags, guessed_tags = tagged_words(g, p)
             is_right.append(true_tags == guessed_tags)

@@ -1,12 +1,15 @@
-"""The HTML reports. Jinja escapes everything, so users' text stays text."""
+"""The HTML reports and the model card. Jinja escapes the HTML, so users' text stays text."""
 
+import json
+import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from icsl_jax.config.settings import flatten
+from icsl_jax.config.settings import Settings, flatten
 from icsl_jax.data.record import Slot, Utterance, means_out_of_scope, stretches
 from icsl_jax.metrics.mistakes import (
     INTENT_KINDS,
@@ -17,7 +20,9 @@ from icsl_jax.metrics.mistakes import (
     intent_label,
 )
 from icsl_jax.metrics.scores import ALL_TITLES, percent
+from icsl_jax.model.spec import ModelSpec
 from icsl_jax.report.curves import coverage_chart, learning_curves, reliability_diagram
+from icsl_jax.system import hub
 
 MOST_MISTAKES_SHOWN = 500
 """At first, since a browser is slow to lay out more. The page holds, and filters, them all."""
@@ -96,3 +101,46 @@ def _tags(mistake: Mistake) -> list[str]:
         *(f"intent:{label}" for label in mistake.intents),
         *(f"slot:{label}" for label in mistake.slots),
     ]
+
+
+def model_card(
+    settings: Settings, spec: ModelSpec, utterances: int, metrics: Mapping[str, Any]
+) -> str:
+    """In the Hub's Markdown. It is published, so it names no folder and quotes no utterance."""
+    start, teacher = settings.model.starting_point, settings.distil.teacher
+    is_on_hub = "/" in start and hub.is_hub_id(start) and not Path(start).exists()
+    labels, data = spec.labels, settings.data
+    splits = [split for split in ("dev", "test") if metrics[split]]
+    return render(
+        "card.md",
+        base_model=json.dumps(hub.split_revision(start)[0]) if is_on_hub else None,
+        start=_code(start if is_on_hub else Path(start).name),
+        teacher=teacher and _listed([Path(each).name for each in teacher.split(",")]),
+        data=_code(Path(data.path).resolve().name if data.path else data.title),
+        method=settings.method.path and _code(Path(settings.method.path).name),
+        own_heads=spec.own_heads,
+        settings=settings,
+        utterances=utterances,
+        epoch=metrics["train"]["best_epoch"],
+        policy=labels.intent_policy,
+        intents=_listed(labels.intents),
+        slots=_listed(labels.slots),
+        splits=splits,
+        counts=[metrics[split]["n"] for split in splits],
+        scores={
+            title: [percent(metrics[split].get(key)) for split in splits]
+            for key, title in ALL_TITLES.items()
+            if any(metrics[split].get(key) is not None for split in splits)
+        },
+    )
+
+
+def _listed(names: Sequence[str]) -> str:
+    return ", ".join(map(_code, names)) or "none"
+
+
+def _code(text: str) -> str:
+    """A code span, in which Markdown and HTML are plain text."""
+    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
+    gap = " " if len(fence) > 1 else ""
+    return f"{fence}{gap}{' '.join(text.split())}{gap}{fence}"

@@ -1,14 +1,19 @@
-"""What tells one run from another, and whether a folder holds a given run."""
+"""What tells one run from another: its settings, its inputs and the code that trained it."""
 
 import hashlib
 import json
 import logging
+import platform
 import re
-from collections.abc import Mapping
+import shutil
+import subprocess
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, fields
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from icsl_jax import __version__
 from icsl_jax.config.method_file import MethodFile
 from icsl_jax.config.settings import KEYS, TESTS, ModelSettings, Settings, flatten
 from icsl_jax.data.loading import read_unlabelled
@@ -18,9 +23,14 @@ from icsl_jax.model.encoders.pretrained import find_encoder
 from icsl_jax.storage import model_folder
 from icsl_jax.storage.run_folder import RunFolder, find_model, find_models
 from icsl_jax.system.checksums import files_sha256
+from icsl_jax.system.hardware import cpu_name
 
 logger = logging.getLogger(__name__)
-RUNS = Path("runs")
+RUNS, _PACKAGE = Path("runs"), Path(__file__).parents[1]
+_LIBRARIES = (
+    *("jax", "jaxlib", "flax", "optax", "orbax-checkpoint"),
+    *("transformers", "tokenizers", "numpy"),
+)
 _NOT_PART_OF_THE_RECIPE = (
     # These fit a run to its machine, as the number of devices does.
     "train.checkpoint_every",
@@ -143,3 +153,51 @@ def check_belongs_to(
         listed = "".join(f"  {difference}\n" for difference in found)
         raise UserError(f"{folder.path} holds a different run:\n{listed}{advice}")
     folder.check_can_write(settings.train, with_method="method" in hashes)
+
+
+def provenance() -> dict[str, Any]:
+    return {"commit": commit(), "sources": [SOURCE], "versions": versions(), "cpu": cpu_name()}
+
+
+def versions() -> dict[str, str]:
+    ours = {"icsl_jax": __version__, "python": platform.python_version()}
+    return ours | {name: version(name) for name in _LIBRARIES}
+
+
+def commit() -> str | None:
+    """The checkout's commit, with `-dirty` if it was edited. `None` in an installed package."""
+    checkout = _PACKAGE.parent
+    if not ((checkout / ".git").exists() and shutil.which("git")):
+        return None
+    describe = ["git", "describe", "--always", "--dirty", "--abbrev=12", "--exclude=*"]
+    return (
+        subprocess.run(describe, cwd=checkout, capture_output=True, text=True).stdout.strip()
+        or None
+    )
+
+
+def all_sources(runs: Sequence[Mapping[str, Any]]) -> set[str]:
+    return {source for run in runs for source in run["sources"]}
+
+
+def mixes_sources(runs: Sequence[Mapping[str, Any]]) -> bool:
+    """Whether more than one version of the package, or of a method file, trained these runs."""
+    return len(all_sources(runs)) > 1 or len({run["hashes"].get("method") for run in runs}) > 1
+
+
+def is_current(config: Mapping[str, Any]) -> bool:
+    return config["sources"] == [SOURCE]
+
+
+def _hash_source() -> str:
+    digest = hashlib.sha256()
+    for name in sorted(path.relative_to(_PACKAGE).as_posix() for path in _PACKAGE.rglob("*.py")):
+        # A wheel has the configs inside the package, and a run's settings are recorded anyway.
+        # An editor's lock file, such as .#loss.py, is no module.
+        if not name.startswith("configs/") and Path(name).stem.isidentifier():
+            digest.update(name.encode() + b"\0" + (_PACKAGE / name).read_bytes())
+    return digest.hexdigest()[:16]
+
+
+SOURCE = _hash_source()
+"""A hash of the package's Python files. It is taken on import, as later edits do not run."""

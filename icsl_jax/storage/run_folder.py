@@ -17,7 +17,7 @@ from icsl_jax.storage import migrations, model_folder
 from icsl_jax.storage.log import own_events
 from icsl_jax.storage.manifest import Manifest, refuse_foreign
 from icsl_jax.system import atomic, hub
-from icsl_jax.system.scratch import contents
+from icsl_jax.system.atomic import contents
 
 FORMAT_VERSION = 4
 ANOTHER_WORKDIR = "choose another --workdir"

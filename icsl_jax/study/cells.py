@@ -11,7 +11,7 @@ from icsl_jax.data.loading import draw_splits, read_splits
 from icsl_jax.data.splits import Splits
 from icsl_jax.errors import UserError, raise_problems, suggest
 from icsl_jax.model.encoders.pretrained import check_encoder
-from icsl_jax.storage import identity, provenance
+from icsl_jax.storage import identity
 from icsl_jax.storage.run_folder import find_model, unscored
 from icsl_jax.study.design import Cell, Study
 
@@ -121,7 +121,7 @@ def check_cells(study: Study, cell_data: CellData, rerun: Collection[str] = ()) 
         advice = f"To train every cell that differs afresh, add: {flags}"
         identity.check_belongs_to(cell.run, cell.settings, hashes, advice)
 
-    if stale := [cell for cell in kept if not provenance.is_current(cell.run.read_config())]:
+    if stale := [cell for cell in kept if not identity.is_current(cell.run.read_config())]:
         logger.warning(
             "The source of icsl_jax has changed since %d of the cells were trained. To train "
             "them afresh, add: %s",

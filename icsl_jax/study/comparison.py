@@ -7,11 +7,11 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from icsl_jax.data.formats import read
+from icsl_jax.data.sources import read
 from icsl_jax.errors import UserError
 from icsl_jax.metrics.paired import Difference, paired_difference
 from icsl_jax.metrics.scores import TITLES, Tally, tallies
-from icsl_jax.storage.provenance import mixes_sources
+from icsl_jax.storage.identity import mixes_sources
 from icsl_jax.storage.run_folder import RunFolder, scored_splits, scores_on
 
 logger = logging.getLogger(__name__)

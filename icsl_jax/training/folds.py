@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from icsl_jax.data.formats import read
+from icsl_jax.data.sources import read
 from icsl_jax.errors import UserError
 from icsl_jax.metrics.scores import compute_scores
 from icsl_jax.report.progress import OnProgress

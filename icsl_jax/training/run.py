@@ -22,17 +22,16 @@ from icsl_jax.metrics.evaluation import Scored, score_results
 from icsl_jax.metrics.run_scoring import SplitScorer
 from icsl_jax.metrics.scores import Scores
 from icsl_jax.model.spec import ModelSpec
-from icsl_jax.report.card import model_card
-from icsl_jax.report.pages import run_report
+from icsl_jax.report.pages import model_card, run_report
 from icsl_jax.report.progress import OnProgress
-from icsl_jax.storage import identity, model_folder, provenance
+from icsl_jax.storage import identity, model_folder
 from icsl_jax.storage.checkpoints import BestWeights, Checkpoints
 from icsl_jax.storage.log import Log, Record, read_log
 from icsl_jax.storage.model_folder import CARD, DESCRIPTION
 from icsl_jax.storage.run_folder import ANOTHER_WORKDIR, scored_splits, scores_on, unscored
 from icsl_jax.system import atomic, hardware
+from icsl_jax.system.atomic import contents
 from icsl_jax.system.clock import PHASES, OrderedExecutor
-from icsl_jax.system.scratch import contents
 from icsl_jax.training import callbacks, hosts
 from icsl_jax.training.loop import Loop
 from icsl_jax.training.resolve import ResolvedConfig
@@ -118,17 +117,17 @@ class Run:
             atomic.remove(folder.manifest.path)
             folder.manifest.record(dict.fromkeys([folder.config, folder.log]))
         if not self._checkpoints.latest_step():
-            stored |= provenance.describe() | {
+            stored |= identity.provenance() | {
                 "devices": [device.device_kind for device in jax.devices()],
                 "precision": setup.precision,
                 "hashes": setup.hashes,
             }
-        elif provenance.SOURCE not in stored["sources"]:
+        elif identity.SOURCE not in stored["sources"]:
             logger.warning(
                 "The source of icsl_jax has changed since this run began, so its result will mix "
                 "the two. To train with this source alone, choose another --workdir."
             )
-            stored["sources"].append(provenance.SOURCE)
+            stored["sources"].append(identity.SOURCE)
         directory = os.path.relpath(config.directory, folder.path.resolve())
         own = config.origin | {"directory": directory} | asdict(config.stored_settings)
         atomic.write_json(folder.config, own | stored | own)  # `own` comes first, and wins.
@@ -179,7 +178,7 @@ class Run:
         folder = self._folder
         if hosts.is_lead():
             logger.info("The run in %s has already finished.", folder.path)
-            if not provenance.is_current(folder.read_config()):
+            if not identity.is_current(folder.read_config()):
                 logger.warning(
                     "The source of icsl_jax has changed since it was trained, so these scores are "
                     "from other code. To train with this source, choose another --workdir."

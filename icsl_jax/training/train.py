@@ -8,10 +8,11 @@ from typing import Any
 
 import jax
 
-from icsl_jax.data.examples import labelled_examples, tag_paths, transition_scores
+from icsl_jax.data.examples import labelled_examples, tag_paths
 from icsl_jax.data.loading import Data
 from icsl_jax.data.plan import make_plan
 from icsl_jax.data.swapping import with_swapped_copies
+from icsl_jax.inference.viterbi import transition_scores
 from icsl_jax.model.dense import uses_bfloat16
 from icsl_jax.model.joint import make_model
 from icsl_jax.model.spec import TRANSITIONS

@@ -1,8 +1,8 @@
 import numpy as np
 
 import icsl_jax
-from icsl_jax.data.examples import tag_paths, transition_scores
-from icsl_jax.inference.viterbi import Viterbi, best_valid_path
+from icsl_jax.data.examples import tag_paths
+from icsl_jax.inference.viterbi import Viterbi, best_valid_path, transition_scores
 from tests import commands, tiny
 
 OUT, B_A, I_A, B_B, I_B, B_C, I_C, EDGE = range(8)

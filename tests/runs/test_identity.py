@@ -10,7 +10,7 @@ from safetensors.numpy import load_file, save_file
 
 import icsl_jax
 from icsl_jax import UserError
-from icsl_jax.storage import provenance
+from icsl_jax.storage import identity
 from tests import commands
 
 
@@ -42,7 +42,7 @@ def test_a_finished_run_is_read_without_its_encoder(config, encoder, tmp_path, c
 def test_a_run_records_each_source_whose_steps_it_holds(config, tmp_path, monkeypatch, caplog):
     config = config | {"train.checkpoint_every": 5}
     for source, last, expected in (("a", 3, ["a"]), ("b", 7, ["b"]), ("c", 9, ["b", "c"])):
-        monkeypatch.setattr(provenance, "SOURCE", source)
+        monkeypatch.setattr(identity, "SOURCE", source)
         with pytest.raises(KeyboardInterrupt):
             icsl_jax.train(config, tmp_path, on_progress=commands.stop_after(last))
         assert json.loads((tmp_path / "config.json").read_text())["sources"] == expected
@@ -51,11 +51,11 @@ def test_a_run_records_each_source_whose_steps_it_holds(config, tmp_path, monkey
 
 def test_the_sources_hash_follows_the_code_and_not_its_place(tmp_path):
     def hashed():
-        program = "from icsl_jax.storage.provenance import SOURCE; print(SOURCE, end='')"
+        program = "from icsl_jax.storage.identity import SOURCE; print(SOURCE, end='')"
         return subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True)
 
     package = shutil.copytree(commands.ROOT / "icsl_jax", tmp_path / "icsl_jax")
-    assert hashed() == provenance.SOURCE
+    assert hashed() == identity.SOURCE
     with (package / "training/loss.py").open("a") as stream:
         stream.write("EDITED = True\n")
-    assert hashed() != provenance.SOURCE
+    assert hashed() != identity.SOURCE

@@ -8,6 +8,8 @@ from pathlib import Path
 import pytest
 
 import icsl_jax
+from icsl_jax.metrics.scores import TITLES
+from icsl_jax.storage.migrations import upgrade_study_results
 from icsl_jax.study import tables
 from tests import tiny
 
@@ -113,11 +115,13 @@ def test_a_dry_run_refuses_an_unsupported_encoder(icsl, write, tmp_path):
 
 def test_the_paper_table_marks_the_best_and_the_significant():
     def variant(scores, p=None):
-        shared = {"train": {"seconds": 1}, "sources": ["a"], "hashes": {}}
+        shared = {"train": {"seconds": 1}, "commit": "a", "hashes": {}}
         return {
             "data": "ATIS_1",
             "config": {"model": {"task": "joint"}},
-            "runs": [{"test": {"slot_f1": each}, **shared} for each in scores],
+            "runs": [
+                {"test": dict.fromkeys(TITLES) | {"slot_f1": each}, **shared} for each in scores
+            ],
             "against_base": {"slot_f1": {"p": 0.001, "p_holm": p}} if p else {},
         }
 
@@ -127,7 +131,7 @@ def test_the_paper_table_marks_the_best_and_the_significant():
         "[b]": variant([0.8, 1.0], p=0.051),
         "failed": variant([]),
     }
-    table = tables.paper_table({"split": "test", "variants": variants})
+    table = tables.paper_table(upgrade_study_results({"split": "test", "variants": variants}))
     assert tables.paper_markdown(table).splitlines()[4:8] == [
         "| base | 60.00 ± 14.14 |",
         r"| \*a | **90.00 ± 0.00**\* |",

@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from icsl_jax.storage import provenance
+from icsl_jax.storage import identity
 from tests import commands
 
 
@@ -36,7 +36,7 @@ def test_changed_code_is_refused_or_marked_until_it_is_rerun(icsl, study, tmp_pa
     cell = tmp_path / "runs/s/my_idea/seed-0"
     assert json.loads((cell / "config.json").read_text())["method"]["decay"] == 0.5
 
-    monkeypatch.setattr(provenance, "SOURCE", "edited")
+    monkeypatch.setattr(identity, "SOURCE", "edited")
     shutil.rmtree(cell.with_name("seed-1"))
     out, err = study()
     assert "since 3 of the cells were trained" in err

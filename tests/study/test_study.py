@@ -13,6 +13,7 @@ from icsl_jax import UserError
 from icsl_jax.metrics.scores import TITLES
 from icsl_jax.storage.identity import recipe
 from icsl_jax.storage.manifest import MANIFEST
+from icsl_jax.storage.migrations import upgrade_study_results
 from icsl_jax.study import tables
 from icsl_jax.study.design import read_study
 from icsl_jax.study.outputs import check_outputs, read_results
@@ -188,13 +189,15 @@ def test_an_interval_stays_within_what_a_score_can_be():
         {
             "dev": dict.fromkeys(TITLES) | {"intent_accuracy": intent, "slot_f1": slots},
             "train": {"seconds": 1},
-            "sources": ["a"],
+            "commit": "a",
             "hashes": {},
         }
         for intent, slots in seeds
     ]
     variant = {"runs": runs, "config": {"model": {"task": "joint"}}, "against_base": {}}
-    intent, slots = summarise({"split": "dev", "variants": {"base": variant}})
+    intent, slots = summarise(
+        upgrade_study_results({"split": "dev", "variants": {"base": variant}})
+    )
     margin = 0.12706  # Student's t with one degree of freedom, times a standard error of 0.01.
     assert (intent.low, intent.high) == pytest.approx((0.98 - margin, 1), abs=1e-5)
     assert (slots.low, slots.high) == pytest.approx((0, 0.02 + margin), abs=1e-5)

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from icsl_jax.cli import process
+from icsl_jax.cli import app
 from icsl_jax.training import hosts
 from tests.commands import ROOT
 
@@ -79,5 +79,5 @@ def test_gpus_are_counted_by_the_driver(tmp_path, status, env, found):
 )
 def test_only_training_reserves_gpu_memory(monkeypatch, is_training, given, expected):
     monkeypatch.setattr(os, "environ", dict(given))
-    process.configure_libraries(is_training)
+    app.configure_libraries(is_training)
     assert os.environ.get("XLA_PYTHON_CLIENT_PREALLOCATE") == expected

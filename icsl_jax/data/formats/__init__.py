@@ -1,11 +1,10 @@
 """Reading utterances from files and folders, in any format.
 
-`recognition` names a file's format, that format's reader adds to a `Document`, and `plausibility`
-judges the result. Problems are collected, and raised together at the end.
+`recognition` names a file's format, that format's reader adds to a `Document`, and `recognition`
+then judges the result. Problems are collected, and raised together at the end.
 """
 
 import logging
-import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 
@@ -16,7 +15,6 @@ from icsl_jax.data.formats import (
     in_memory,
     json_documents,
     json_records,
-    plausibility,
     rasa,
     table,
     tagged_lines,
@@ -24,7 +22,7 @@ from icsl_jax.data.formats import (
 from icsl_jax.data.formats.columns import Columns
 from icsl_jax.data.formats.document import EMPTY, Document, NotDataError
 from icsl_jax.data.formats.lines import LARGEST_FILE, check_size, first_line, is_blank, read_lines
-from icsl_jax.data.formats.recognition import ANY_JSON, recognise
+from icsl_jax.data.formats.recognition import ANY_JSON, check_plausible, recognise
 from icsl_jax.data.record import Utterance
 from icsl_jax.data.synonyms import Synonyms
 from icsl_jax.errors import UserError, raise_problems, suggest
@@ -47,17 +45,6 @@ _READERS: dict[str, Callable[[Path, str, Document], None]] = {
     "nemo": tagged_lines.read_nemo,
 }
 ColumnNames = str | Mapping[str, str | int] | None
-
-
-def read(
-    path: str | os.PathLike[str],
-    encoding: str = "utf-8",
-    *,
-    format: str | None = None,
-    columns: ColumnNames = None,
-) -> list[Utterance]:
-    """Every utterance of a file, or of the files in a folder, in order."""
-    return read_document(Path(path), encoding, format, columns).with_canonicals()
 
 
 def read_document(
@@ -84,7 +71,7 @@ def read_records(records: object, title: str, columns: ColumnNames = None) -> Do
     document = Document(Columns.parse(columns))
     in_memory.read(records, title, document)
     if not document.problems:
-        plausibility.check(document.utterances, document)
+        check_plausible(document.utterances, document)
     return _checked(document, title)
 
 
@@ -111,7 +98,7 @@ def stream_texts(
     if found == "jsonl" and not path.is_dir():
         return _stream_records(path, encoding, document)
     if found not in (None, "text") or path.is_dir() or (columns and not found):
-        return read(path, encoding, format=format, columns=columns)
+        return read_document(path, encoding, format, columns).with_canonicals()
     return (Utterance(line) for _, line in read_lines(path, encoding))
 
 
@@ -139,7 +126,7 @@ def _read_one(path: Path, encoding: str, format: str | None, into: Document) -> 
     else:
         json_documents.read(path, encoding, into, None if format == ANY_JSON else format)
     if len(into.problems) == problems:
-        plausibility.check(into.utterances[utterances:], into)
+        check_plausible(into.utterances[utterances:], into)
 
 
 def _log_warnings(source: Path | str, document: Document) -> None:

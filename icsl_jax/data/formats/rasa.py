@@ -2,10 +2,13 @@
 
 Each holds intents with their examples, synonyms and lookup tables. YAML and Markdown mark slots
 in the text, and JSON gives their offsets.
+
+Rasa spells a set of intents `a+b`, but learns it as one name unless told to split it, and its
+stories use that name. So it stays as typed, and becomes `a#b` only where sets are learnt.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -23,7 +26,7 @@ from icsl_jax.data.formats.trees import (
     get_text,
     get_typed,
 )
-from icsl_jax.data.record import Utterance, plain
+from icsl_jax.data.record import INTENT_SEPARATOR, Utterance, plain
 from icsl_jax.data.synonyms import ANY_SLOT
 from icsl_jax.data.words import is_inside_word
 from icsl_jax.errors import UserError
@@ -35,6 +38,8 @@ _ESCAPE = re.compile(r"\\\\|\\u([0-9a-fA-F]{4})|\\U(000[0-9a-fA-F]{5})")
 _HEADING = re.compile(r"#{2,}\s*(intent|synonym|regex|lookup)\s*:\s*(\S.*)", re.IGNORECASE)
 _EXAMPLE_KEYS = ("common_examples", "intent_examples", "entity_examples")
 _FARTHEST_SHIFT = 100
+_PLUS = re.compile(r"(?<=[^\s+])\+(?=[^\W_])")
+"""Only between two names, so that `c++` is one."""
 
 
 def read_yaml(path: Path, encoding: str, into: Document) -> None:
@@ -295,3 +300,26 @@ def _with_offsets(
 
 def _cuts_word(text: str, start: int, end: int) -> bool:
     return is_inside_word(text, start) or is_inside_word(text, end)
+
+
+def as_set(utterance: Utterance) -> Utterance:
+    intent = utterance.intent
+    return replace(utterance, intent=_PLUS.sub(INTENT_SEPARATOR, intent)) if intent else utterance
+
+
+def as_name(utterance: Utterance) -> Utterance:
+    return replace(utterance, intent="+".join(utterance.intents) or None)
+
+
+def with_sets(utterances: Iterable[Utterance], names: Collection[str]) -> list[Utterance]:
+    """With those intents made sets that are among `names`."""
+    joined = {name for name in names if _PLUS.search(name)}
+    return [as_set(u) if u.intent in joined else u for u in utterances]
+
+
+def respelt(gold: Iterable[Utterance], is_known: Callable[[Utterance], object]) -> list[Utterance]:
+    """With each set in the spelling that a system knows, if it knows one of the two."""
+    return [
+        u if not u.intent or is_known(u) else next(filter(is_known, (as_set(u), as_name(u))), u)
+        for u in gold
+    ]

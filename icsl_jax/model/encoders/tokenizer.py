@@ -25,7 +25,7 @@ def load_tokenizer(
         ) from None
     if tokenizer.get_vocab_size() > encoder.architecture.vocab_size:
         raise UserError(
-            f"The tokenizer in {encoder.folder} has {tokenizer.get_vocab_size()} pieces, but the "
+            f"The tokenizer in {encoder.folder} has {tokenizer.get_vocab_size()} tokens, but the "
             f"encoder has {encoder.architecture.vocab_size}. Use the tokenizer that the encoder "
             "was trained with."
         )
@@ -34,7 +34,7 @@ def load_tokenizer(
         tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=True)
     if not lowercase and _loses_capitals(tokenizer):
         logger.warning(
-            "The tokenizer in %s lower-cases text, though its pieces have capitals. If the encoder "
+            "The tokenizer in %s lower-cases text, though its tokens have capitals. If the encoder "
             'is cased, put {"do_lower_case": false} in its tokenizer_config.json.',
             encoder.folder,
         )
