@@ -1,7 +1,7 @@
 """What a train command asks for: the keys that it sets, and what a stored run adds to them."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -66,17 +66,22 @@ class Command:
             keys | self.keys, stored.get("given", sorted(keys)), directory, located, copy
         )
 
-    def candidates(self, subfolder: str) -> Iterator[tuple[RunFolder, Keys]]:
-        """The runs in default folders that agree with these keys, each with its config.json."""
-        asked = make_settings(self.keys)
+    def candidates(self, subfolder: str, splits: Splits) -> list[tuple[RunFolder, Keys, Keys]]:
+        """The runs in default folders that agree with these keys, the likeliest first.
+
+        Each comes with its config.json and the keys that are left to it.
+        """
+        asked, found = make_settings(self.keys), []
         values = flatten(asdict(asked))
         fixed = {key: values[key] for key in identity.RECIPE_KEYS & self.keys.keys()}
         for workdir in identity.default_workdirs(asked):
-            run, stored = RunFolder(workdir / subfolder), None
+            run = RunFolder(workdir / subfolder)
             with suppress(UserError):  # A damaged run may not be this command's.
                 stored = run.read_config() if run.exists() else None
-            if stored and fixed.items() <= identity.settings_of(stored).items():
-                yield run, stored
+                if stored and fixed.items() <= identity.settings_of(stored).items():
+                    found.append((run, stored, self.left_to(stored, splits)))
+        # One whose command set more keys may match too, where it set them to the present defaults.
+        return sorted(found, key=lambda each: -len(each[2]))
 
     def left_to(self, stored: Mapping[str, Any], splits: Splits) -> Keys:
         """A run's values for the keys that this command leaves out, as did the run's own."""

@@ -82,12 +82,11 @@ def resolve_config(
                 run = RunFolder(Path(workdir, subfolder))
                 stored = run.read_config() if run.exists() else None
                 return str(run.path), stored, command.left_to(stored, splits) if stored else {}
-            for run, stored in command.candidates(subfolder):
+            for run, stored, kept in command.candidates(subfolder, splits):
                 with suppress(UserError):  # That run's settings need not suit this data.
-                    found = str(run.path), stored, command.left_to(stored, splits)
-                    asked = resolve(QUIET, *found)
+                    asked = resolve(QUIET, str(run.path), stored, kept)
                     if not identity.differences(run, asked.stored_settings, asked.hashes):
-                        return found
+                        return str(run.path), stored, kept
             return None
 
         path, stored, kept = hosts.json_from_lead(find_run) or (subfolder, None, {})

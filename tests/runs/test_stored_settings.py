@@ -77,12 +77,14 @@ def test_a_folder_that_cannot_resume_alone_says_why(icsl, project):
 @pytest.mark.parametrize("workdir", [None, "mine"])
 def test_a_changed_default_leaves_a_run_as_it_began(project, exact_run, monkeypatch, workdir):
     stop(project, workdir)
+    (run,) = Path().glob("mine" if workdir else "runs/*")
+    # Another command's run, which has the coming default and sorts first.
+    stop(project | {"train.weight_decay": 0.5}, "runs/data-0000000000")
     choose = auto_settings.choose
     monkeypatch.setattr(
         auto_settings, "choose", lambda *given: choose(*given) | {"train.weight_decay": 0.5}
     )
     icsl_jax.train(project, workdir)
-    (run,) = Path().glob("mine" if workdir else "runs/*")
     assert commands.results(run) == commands.results(exact_run)
     stop(project | {"seed": 1}, "new")
     assert RunFolder(Path("new")).read_config()["train"]["weight_decay"] == 0.5

@@ -1,4 +1,3 @@
-import json
 import sys
 from contextlib import redirect_stdout
 
@@ -29,7 +28,7 @@ def write(config, tmp_path, monkeypatch):
     """Writes s.toml in a new current folder, with the tiny config as its own."""
     monkeypatch.chdir(tmp_path)
     (tmp_path / "tiny.py").write_text(
-        f"def get_config():\n    return {json.dumps(config | {'train.epochs': 8})}"
+        f"def get_config():\n    return {config | {'train.epochs': 8}!r}"
     )
 
     def write_study(body, seeds=(0,)):
