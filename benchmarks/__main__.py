@@ -7,7 +7,7 @@ from pathlib import Path
 
 import jax
 
-from benchmarks import exports, release, sections, serving
+from benchmarks import exports, sections, serving
 from benchmarks.bench import Bench
 from icsl_jax import UserError
 
@@ -23,11 +23,6 @@ SECTIONS = {
     "profile": sections.step_profile,
     "predict": sections.predicting,
     "scale": sections.scale,
-    "host-time": release.host_time,
-    "epoch-end": release.epoch_end,
-    "compile": release.compiling,
-    "decode": release.decoding,
-    "study": release.study,
     "export": exports.exports,
     "scope": exports.scope_cost,
     "process": exports.whole_process,
