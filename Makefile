@@ -5,21 +5,31 @@ BIN = $(VENV)/bin
 # Containers often set this, and each process of the tests would then compile JAX's source anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: quickstart test test-quick lint gpu-compile gpu-check
+.PHONY: quickstart test test-slow test-all test-quick lint gpu-compile gpu-check
 
 quickstart: $(VENV)/.installed
 	$(BIN)/icsl train --config demo --workdir runs/demo
 	$(BIN)/icsl predict runs/demo "fly to San Jose" "Book a Thai place for 4 at 7:30pm." "Is it cold in Köln tomorrow?"
 
+PYTEST = $(BIN)/python -m pytest -n 2 --dist worksteal
+
 test: $(VENV)/.installed-test
-	$(BIN)/python -m pytest -n 2 --dist worksteal
+	$(PYTEST) -m "not slow and not large"
+
+# The notebook, the benchmarks' rehearsals, and more cases of what `test` checks.
+test-slow: $(VENV)/.installed-test
+	$(PYTEST) -m "slow and not large"
+
+# Both in one session, so that they share their compiled programs.
+test-all: $(VENV)/.installed-test
+	$(PYTEST)
 
 # The oracles, the readers, the released fixtures and the runs that they need, in under 3 minutes.
 QUICK = tests/data tests/metrics tests/model tests/released tests/report tests/inference \
 	tests/test_atomic.py tests/test_bio.py tests/test_config.py tests/test_labels.py \
 	tests/training/test_optimizer.py tests/training/test_tag_parts.py
 test-quick: $(VENV)/.installed-test
-	$(BIN)/python -m pytest -n 2 --dist worksteal $(QUICK) \
+	$(PYTEST) $(QUICK) -m "not slow and not large" \
 		-k "not real_encoder and not baseline and not four_devices"
 
 lint: $(VENV)/.installed-lint

@@ -40,11 +40,11 @@ def atis_or_demo() -> str:
 def write_encoder(folder: Path, size: Architecture, train: Sequence[Utterance]) -> Path:
     """Random weights, and a vocabulary of the usual size that starts with the data's words."""
     folder.mkdir(parents=True)
-    chance, tensors = np.random.default_rng(0), {}
+    rng, tensors = np.random.default_rng(0), {}
     for name, shape in param_shapes(JointModel(NetworkSpec(size, Labels((), ())))).items():
         if not is_head(name):
             sources = source_names(name)
-            parts = np.split(new_param(name, shape, chance), len(sources), axis=-1)
+            parts = np.split(new_param(name, shape, rng), len(sources), axis=-1)
             for source, part in zip(sources, parts, strict=True):
                 tensors[source] = np.ascontiguousarray(part.T if name.endswith("kernel") else part)
     save_file(tensors, folder / "model.safetensors", {"format": "pt"})

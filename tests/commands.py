@@ -23,9 +23,15 @@ def train_arguments(config, workdir):
 
 
 def start(arguments, devices=1, env=None, **options):
+    return start_python(["-m", "icsl_jax", *arguments], devices, env, **options)
+
+
+def start_python(arguments, devices=1, env=None, **options):
+    """Without PyTorch and pandas, which users need not have and which are slow to import."""
     path = os.pathsep.join(map(str, [ROOT, ROOT / "tests/without_torch"]))
-    env = os.environ | {"JAX_NUM_CPU_DEVICES": str(devices), "PYTHONPATH": path} | (env or {})
-    command = [sys.executable, "-m", "icsl_jax", *map(str, arguments)]
+    usual = {"JAX_NUM_CPU_DEVICES": str(devices), "PYTHONPATH": path, "ALSO_HIDDEN": "pandas"}
+    env = os.environ | usual | (env or {})
+    command = [sys.executable, *map(str, arguments)]
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     return subprocess.Popen(command, env=env, encoding="utf-8", **pipes | options)
 

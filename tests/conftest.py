@@ -1,6 +1,8 @@
+import gc
 import logging
 import os
 import shutil
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
@@ -10,10 +12,17 @@ from tests import tiny
 
 # One device in this process, whatever the machine has. Tests of more start their own processes.
 os.environ["JAX_PLATFORMS"] = "cpu"
-# Tiny models spend their time compiling, and a third of that goes on LLVM's tuning of machine code.
-os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0"
+# Tiny models spend their time compiling, and most of that goes on making their machine code fast.
+os.environ["XLA_FLAGS"] = (
+    "--xla_backend_optimization_level=0 --xla_llvm_disable_expensive_passes=true "
+    "--xla_cpu_parallel_codegen_split_count=1"
+)
+if version("jaxlib").startswith("0.10."):  # An XLA that lacks a flag ends the process.
+    os.environ["XLA_FLAGS"] += " --xla_cpu_use_fusion_emitters=false"
 # The workers keep every core busy, and PyTorch's threads would spin while they wait for each other.
 os.environ["OMP_NUM_THREADS"] = "1"
+# Lowering would put a Python stack on each operation.
+os.environ["JAX_TRACEBACK_IN_LOCATIONS_LIMIT"] = "0"
 os.environ["JAX_NUMPY_RANK_PROMOTION"] = "raise"
 os.environ["TRANSFORMERS_VERBOSITY"] = "error"
 
@@ -23,15 +32,22 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=100
 )
 settings.load_profile("seeded")
+# Importing and tracing make millions of objects that live on, which each collection would visit.
+gc.set_threshold(100_000)
 
 
 @pytest.fixture(scope="session", autouse=True)
-def _private_cache(tmp_path_factory):
-    """Tests share compiled steps with each other, and leave the user's cache alone."""
+def _shared_cache(tmp_path_factory, worker_id):
+    """All workers and their processes share compiled programs, and leave the user's cache alone.
+
+    It needs no lock: JAX warns of an entry that is half written, and compiles that program itself.
+    """
     import jax
 
-    cache = str(tmp_path_factory.mktemp("compiled"))
+    own = tmp_path_factory.getbasetemp()
+    cache = str((own if worker_id == "master" else own.parent) / "compiled")
     os.environ["JAX_COMPILATION_CACHE_DIR"] = cache
+    os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
     jax.config.update("jax_compilation_cache_dir", cache)
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
 
@@ -50,8 +66,11 @@ def data(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def config(encoder, data):
+def config(data, tmp_path_factory):
     """Twelve steps an epoch on the tiny encoder."""
+    encoder = tiny.write_encoder(tmp_path_factory.mktemp("encoder"))
+    # With this file a process need not import `transformers`.
+    tiny.write_tokenizer(encoder)
     return {
         "data.path": str(data),
         "data.max_length": 96,
@@ -144,6 +163,29 @@ def exact_run(exact_config, tmp_path_factory):
 
     folder = tmp_path_factory.mktemp("exact")
     icsl_jax.train(exact_config, folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def one_layer(tmp_path_factory):
+    """An encoder for tests that trace and compile programs of their own, which takes less time."""
+    folder = tiny.write_encoder(tmp_path_factory.mktemp("one_layer"), num_hidden_layers=1)
+    tiny.write_tokenizer(folder)
+    return str(folder)
+
+
+@pytest.fixture(scope="session")
+def shallow_config(exact_config, one_layer):
+    return exact_config | {"model.encoder": one_layer}
+
+
+@pytest.fixture(scope="session")
+def shallow_run(shallow_config, tmp_path_factory):
+    """As `exact_run`, with one layer."""
+    import icsl_jax
+
+    folder = tmp_path_factory.mktemp("shallow")
+    icsl_jax.train(shallow_config, folder)
     return folder
 
 

@@ -15,6 +15,7 @@ def _optimised(monkeypatch):
     monkeypatch.delenv("XLA_FLAGS")
 
 
+@pytest.mark.slow
 def test_the_benchmark_command_times_every_contender():
     command = [sys.executable, "-m", "benchmarks", "--encoder=tiny", "--data=demo", "--windows=1"]
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
@@ -24,6 +25,7 @@ def test_the_benchmark_command_times_every_contender():
     assert all(float(row[1].replace(",", "")) > 0 for row in rows)
 
 
+@pytest.mark.slow
 def test_the_gpu_check_rehearses_on_a_cpu_and_outlives_a_contender_that_fails(tmp_path):
     command = [sys.executable, "-m", "benchmarks.gpu_check", "--out", tmp_path / "found.json"]
     no_compiler = {"CXX": "/nothing", "TORCHINDUCTOR_CACHE_DIR": str(tmp_path)}

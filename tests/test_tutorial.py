@@ -20,6 +20,7 @@ def shown(notebook, kind="text/plain"):
     return "\n".join(each.get("text") or each.get("data", {}).get(kind, "") for each in outputs)
 
 
+@pytest.mark.slow
 def test_it_runs_on_the_demo_data(notebook, encoder, tmp_path, monkeypatch):
     changes = {
         'DATA = "atis"': 'DATA = "demo"',

@@ -132,11 +132,11 @@ def marked(markup, intent=None):
 
 
 def utterances(count, seed=0):
-    chance = random.Random(seed)
+    rng = random.Random(seed)
     values = {"CITY": CITIES, "TIME": TIMES}
     chosen = (PATTERNS[index % len(PATTERNS)] for index in range(count))
     return [
-        marked(re.sub("CITY|TIME", lambda match: chance.choice(values[match[0]]), pattern), intent)
+        marked(re.sub("CITY|TIME", lambda match: rng.choice(values[match[0]]), pattern), intent)
         for intent, pattern in chosen
     ]
 
@@ -179,9 +179,9 @@ def encoder_tensors(deviation=0.05):
     }
     for name, shape in modules.items():
         shapes |= {f"{name}.weight": shape, f"{name}.bias": shape[:1]}
-    chance = np.random.default_rng(0)
+    rng = np.random.default_rng(0)
     return {
-        name: chance.normal(name.endswith("LayerNorm.weight"), deviation, shape).astype(np.float32)
+        name: rng.normal(name.endswith("LayerNorm.weight"), deviation, shape).astype(np.float32)
         for name, shape in shapes.items()
     }
 

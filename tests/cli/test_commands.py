@@ -3,8 +3,6 @@ import json
 import os
 import pty
 import socket
-import subprocess
-import sys
 
 import pytest
 
@@ -32,31 +30,22 @@ def test_train_prints_scores_and_progress_apart_and_reprints_a_finished_run(icsl
     assert icsl(*arguments) == (out, f"The run in {tmp_path} has already finished.\n")
 
 
-def test_main_draws_a_bar_on_a_terminal(config, tmp_path):
+def test_main_draws_a_bar_on_a_terminal(config, encoder, tmp_path):
     ours, theirs = pty.openpty()
-    command = [
-        sys.executable,
-        "-m",
-        "icsl_jax.main",
-        "--config",
-        "configs/demo.py",
-        "--workdir",
-        tmp_path,
-        *commands.flags(config),
-    ]
-    process = subprocess.Popen(
-        command,
+    # This encoder's tokenizer is built by `transformers`, which must do without PyTorch.
+    flags = commands.flags(config | {"model.encoder": encoder})
+    process = commands.start_python(
+        ["-m", "icsl_jax.main", "--config", "configs/demo.py", "--workdir", tmp_path, *flags],
+        env={"TERM": "xterm", "PYTHONUTF8": "1"},
         cwd=commands.ROOT,
-        stdout=subprocess.PIPE,
         stderr=theirs,
-        env=os.environ | {"TERM": "xterm", "PYTHONUTF8": "1"},
     )
     os.close(theirs)
     shown = b""
     with os.fdopen(ours, "rb", buffering=0) as terminal, contextlib.suppress(OSError):
         while chunk := terminal.read(4096):
             shown += chunk
-    assert b"slot F1" in commands.finish(process)[0]
+    assert "slot F1" in commands.finish(process)[0]
     assert all(part in shown.decode() for part in ("━", "pieces/s", "left", "epoch 2: loss"))
 
 

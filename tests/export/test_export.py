@@ -32,12 +32,10 @@ def test_the_graph_agrees_with_the_network_in_each_variation(index, activation):
     spec = NetworkSpec(
         size, Labels(("a", "b"), ("c",)), "softmax", ["first", "mean"][index % 2], "bert"
     )
-    chance, model = np.random.default_rng(0), JointModel(spec)
-    params = {
-        n: chance.normal(0, 0.4, s).astype(np.float32) for n, s in param_shapes(model).items()
-    }
+    rng, model = np.random.default_rng(0), JointModel(spec)
+    params = {n: rng.normal(0, 0.4, s).astype(np.float32) for n, s in param_shapes(model).items()}
     segments = np.array([[1, 1, 2, 2, 2, 0], [1, 2, 2, 2, 2, 2]], np.int32)
-    ids, starts = chance.integers(0, 50, (2, 6), np.int32), np.array([[0, 2], [0, 1]], np.int32)
+    ids, starts = rng.integers(0, 50, (2, 6), np.int32), np.array([[0, 2], [0, 1]], np.int32)
     expected = apply(model, params, Batch(ids, segments, ids, starts, starts))
     for int8, tolerance in ((False, 1e-4), (True, 0.15)):
         graph = make_graph(spec, params, int8)

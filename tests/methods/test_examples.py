@@ -4,6 +4,7 @@ import ast
 import json
 import re
 import shutil
+from functools import cache
 
 import numpy as np
 import pytest
@@ -18,6 +19,11 @@ METHODS = commands.ROOT / "experiments/methods"
 NAMES = sorted(path.stem for path in METHODS.glob("*.py"))
 
 
+@pytest.fixture(scope="module")
+def base(config, one_layer):
+    return config | {"model.encoder": one_layer}
+
+
 @pytest.mark.parametrize("name", NAMES)
 def test_an_example_is_short_and_uses_only_public_names(name):
     source = (METHODS / f"{name}.py").read_text()
@@ -27,23 +33,42 @@ def test_an_example_is_short_and_uses_only_public_names(name):
     assert {alias.name for alias in ours[0].names} <= set(icsl_jax.method.__all__)
 
 
+@pytest.fixture(scope="module")
+def on_one_device(shallow_config, tmp_path_factory):
+    """Gives an example's config and its run, which is trained when it is first asked for."""
+
+    @cache
+    def train(name):
+        config = shallow_config | {"method.path": METHODS / f"{name}.py"}
+        folder = tmp_path_factory.mktemp(name)
+        icsl_jax.train(config, folder)
+        return config, folder
+
+    return train
+
+
 @pytest.mark.parametrize("name", NAMES)
-def test_an_example_gives_the_same_updates_on_one_and_three_devices(
-    exact_config, exact_run, tmp_path, name
-):
-    config = exact_config | {"method.path": METHODS / f"{name}.py"}
-    icsl_jax.train(config, tmp_path / "one")
-    commands.finish(commands.start(commands.train_arguments(config, tmp_path / "three"), 3))
-    assert json.loads((tmp_path / "three/metrics.json").read_text())["train"]["devices"] == 3
-    commands.assert_same_training(tmp_path / "three", tmp_path / "one")
+def test_an_example_trains_and_changes_the_updates(on_one_device, shallow_run, name):
+    losses = commands.losses(on_one_device(name)[1])
+    assert losses[-1] < losses[0]
     # Without dropout R-Drop's two passes agree, and it is the built-in recipe.
-    is_plain = np.allclose(commands.losses(tmp_path / "one"), commands.losses(exact_run), rtol=1e-4)
-    assert is_plain == (name == "rdrop")
+    assert np.allclose(losses, commands.losses(shallow_run), rtol=1e-4) == (name == "rdrop")
 
 
-def test_a_term_is_logged_drawn_and_resumed_and_the_model_is_ordinary(icsl, config, tmp_path):
+@pytest.mark.parametrize(
+    "name",
+    [pytest.param(name, marks=() if name == "slot_gated" else pytest.mark.slow) for name in NAMES],
+)
+def test_an_example_gives_the_same_updates_on_one_and_three_devices(on_one_device, tmp_path, name):
+    config, one = on_one_device(name)
+    commands.finish(commands.start(commands.train_arguments(config, tmp_path), 3))
+    assert json.loads((tmp_path / "metrics.json").read_text())["train"]["devices"] == 3
+    commands.assert_same_training(tmp_path, one)
+
+
+def test_a_term_is_logged_drawn_and_resumed_and_the_model_is_ordinary(icsl, base, tmp_path):
     path = shutil.copy(METHODS / "rdrop.py", tmp_path / "mine.py")
-    config = config | {"method.path": path, "method.alpha": "2", "train.checkpoint_every": 5}
+    config = base | {"method.path": path, "method.alpha": "2", "train.checkpoint_every": 5}
     run, resumed = tmp_path / "run", tmp_path / "resumed"
     icsl(*commands.train_arguments(config, run))
     assert json.loads((run / "config.json").read_text())["method"]["alpha"] == 2.0
@@ -71,10 +96,10 @@ def test_a_term_is_logged_drawn_and_resumed_and_the_model_is_ordinary(icsl, conf
 
 
 @pytest.fixture(scope="module")
-def gated(config, tmp_path_factory):
+def gated(base, tmp_path_factory):
     folder = tmp_path_factory.mktemp("gated")
     changes = {"method.path": METHODS / "slot_gated.py", "model.slot_head": "crf"}
-    icsl_jax.train(config | changes | {"train.epochs": 25}, folder)
+    icsl_jax.train(base | changes | {"train.epochs": 25}, folder)
     return folder
 
 
@@ -87,7 +112,7 @@ def test_a_model_with_its_own_heads_needs_trust_and_is_not_exported(icsl, gated,
     assert scores["slot_f1"] > 0.9
     assert np.abs(load_file(copy / "model.safetensors")["gate.kernel"]).max() > 0.01
     assert "slot_gated.py" in icsl("export", copy, tmp_path / "out", status=2)[1]
-    # The first release refuses a later version, where it would have answered with stock heads.
+    # A reader that knows nothing of a method's heads must refuse it, and not use stock heads.
     assert json.loads((copy / "icsl.json").read_text())["format_version"] == 3
 
     (copy / "method.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
@@ -97,16 +122,16 @@ def test_a_model_with_its_own_heads_needs_trust_and_is_not_exported(icsl, gated,
     assert not (tmp_path / "ran").exists()
 
 
-def test_a_model_with_its_own_heads_teaches_an_ordinary_one(config, gated, tmp_path):
-    config = config | {"distil.teacher": gated, "train.swapped_copies": 0, "train.max_steps": 1}
+def test_a_model_with_its_own_heads_teaches_an_ordinary_one(base, gated, tmp_path):
+    config = base | {"distil.teacher": gated, "train.swapped_copies": 0, "train.max_steps": 1}
     with pytest.raises(UserError, match="trust_code"):
         icsl_jax.train(config, tmp_path)
     icsl_jax.train(config, tmp_path, trust_code=True)
     assert icsl_jax.load(tmp_path).predict("hello").intent
 
 
-def test_a_warm_start_keeps_own_heads_only_under_the_same_file(config, gated, tmp_path, caplog):
-    config = config | {"model.start_from": gated, "train.learning_rate": 0, "train.max_steps": 1}
+def test_a_warm_start_keeps_own_heads_only_under_the_same_file(base, gated, tmp_path, caplog):
+    config = base | {"model.start_from": gated, "train.learning_rate": 0, "train.max_steps": 1}
     icsl_jax.train(config | {"method.path": gated / "method.py"}, tmp_path / "same")
     assert "start anew" not in caplog.text
     icsl_jax.train(config, tmp_path / "plain")
@@ -120,7 +145,7 @@ def test_a_warm_start_keeps_own_heads_only_under_the_same_file(config, gated, tm
     assert kept == {"encoder", "pooler"}
 
 
-def test_a_schedule_and_an_optimiser_with_a_state_of_its_own_are_used(config, tmp_path):
+def test_a_schedule_and_an_optimiser_with_a_state_of_its_own_are_used(base, tmp_path):
     (tmp_path / "mine.py").write_text(
         "import jax, optax\n"
         "def make_schedule(config, steps):\n"
@@ -133,7 +158,7 @@ def test_a_schedule_and_an_optimiser_with_a_state_of_its_own_are_used(config, tm
         "    return optax.GradientTransformation(lambda params: start, update)\n"
     )
     icsl_jax.train(
-        config | {"method.path": tmp_path / "mine.py", "train.max_steps": 2}, tmp_path / "a"
+        base | {"method.path": tmp_path / "mine.py", "train.max_steps": 2}, tmp_path / "a"
     )
     log = commands.read_json_lines(tmp_path / "a/log.jsonl")
     assert [line["learning_rate"] for line in log[:2]] == [0.5, 0.25]
@@ -141,8 +166,8 @@ def test_a_schedule_and_an_optimiser_with_a_state_of_its_own_are_used(config, tm
     np.testing.assert_allclose(bias, 0.25 * (0.5 + 0.25))
 
 
-def test_the_page_on_extending_lists_every_public_name_and_its_method_works(config, tmp_path):
+def test_the_page_on_extending_lists_every_public_name_and_its_method_works(base, tmp_path):
     page = (commands.ROOT / "docs/extending.md").read_text("utf-8")
     assert [name for name in icsl_jax.method.__all__ if f"`{name}" not in page] == []
     (tmp_path / "mine.py").write_text(re.findall(r"(?s)```python\n(.*?)```", page)[0])
-    icsl_jax.method.check(tmp_path / "mine.py", config)
+    icsl_jax.method.check(tmp_path / "mine.py", base)

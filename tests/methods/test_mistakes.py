@@ -8,7 +8,6 @@ import pytest
 import icsl_jax
 from icsl_jax import UserError, load_config
 from icsl_jax.method import check
-from tests import tiny
 
 IMPORTS = "import flax.linen as nn, jax, jax.numpy as jnp, optax; from icsl_jax.method import *\n"
 KEYS = "def get_config(): return {'alpha': 1.0, 'passes': 2, 'on': False, 'kind': 'a'}\n"
@@ -31,9 +30,8 @@ def loss(forward, params, batch, key, config):
 
 
 @pytest.fixture(scope="module")
-def config(config, tmp_path_factory):
-    encoder = tiny.write_encoder(tmp_path_factory.mktemp("one_layer"), num_hidden_layers=1)
-    return config | {"model.encoder": encoder}
+def config(config, one_layer):
+    return config | {"model.encoder": one_layer}
 
 
 @pytest.fixture

@@ -70,7 +70,7 @@ def test_each_gpu_gets_its_share_of_workers_and_each_worker_many_cells(
     assert places == {f"1{suffix}": sharing, f"3{suffix}": sharing}
 
 
-def test_cells_that_share_a_process_equal_lone_runs(config, tmp_path):
+def test_cells_that_share_a_process_equal_lone_runs(icsl, config, tmp_path):
     (tmp_path / "stateful.py").write_text(STATEFUL_METHOD)
     variants = (
         f'[variants.method]\nmethod.path = "{tmp_path}/stateful.py"\n'
@@ -79,16 +79,18 @@ def test_cells_that_share_a_process_equal_lone_runs(config, tmp_path):
     path = write_study(tmp_path, config, [0, 1], variants)
     path.write_text(f'split = "test"\n{path.read_text()}')
     commands.finish(commands.start(["study", path, "--workdir", tmp_path / "runs"]))
-    for number, (variant, keys) in enumerate(
-        {
-            "method": {"method.path": tmp_path / "stateful.py"},
-            "other": {"train.weight_decay": 0.5, "train.epochs": 1, "train.learning_rate": 1e-3},
-        }.items()
-    ):
-        lone = tmp_path / f"lone-{number}"
-        arguments = commands.train_arguments(config | keys | {"seed": 1}, lone)
-        commands.finish(commands.start([*arguments, "--config", "demo"]))
-        assert commands.results(tmp_path / f"runs/{variant}/seed-1") == commands.results(lone)
+
+    def lone(variant, keys):
+        arguments = commands.train_arguments(config | keys | {"seed": 1}, tmp_path / variant)
+        return [*arguments, "--config", "demo"]
+
+    # The method would spoil this process too.
+    commands.finish(commands.start(lone("method", {"method.path": tmp_path / "stateful.py"})))
+    other = {"train.weight_decay": 0.5, "train.epochs": 1, "train.learning_rate": 1e-3}
+    icsl(*lone("other", other))
+    for variant in ("method", "other"):
+        cell = tmp_path / f"runs/{variant}/seed-1"
+        assert commands.results(cell) == commands.results(tmp_path / variant)
 
 
 def test_a_cell_ends_with_its_study_even_if_that_is_killed(config, tmp_path):

@@ -1,11 +1,10 @@
 """Real processes, with CPU devices standing in for GPUs."""
 
 import json
+import os
 import re
 import signal
 import socket
-import subprocess
-import sys
 
 import pytest
 
@@ -40,33 +39,34 @@ def start_hosts():
         process.kill()
 
 
-def test_three_devices_match_one_with_a_single_reduction(exact_config, exact_run, tmp_path):
+def test_three_devices_match_one_with_a_single_reduction(shallow_config, shallow_run, tmp_path):
+    # In place of the tests' own flags, so this step is compiled as a user's is.
     dump = {
         "XLA_FLAGS": f"--xla_dump_to={tmp_path / 'dump'}",
         "JAX_ENABLE_COMPILATION_CACHE": "false",
     }
     commands.finish(
-        commands.start(commands.train_arguments(exact_config, tmp_path / "run"), 3, dump)
+        commands.start(commands.train_arguments(shallow_config, tmp_path / "run"), 3, dump)
     )
-    commands.assert_same_training(tmp_path / "run", exact_run)
+    commands.assert_same_training(tmp_path / "run", shallow_run)
     assert devices_of(tmp_path / "run") == 3
     programs = [path.read_text() for path in tmp_path.glob("dump/*cpu_after_optimizations.txt")]
     assert sum(len(re.findall(r" all-reduce(?:-start)?\(", program)) for program in programs) == 1
 
 
-def test_a_run_saved_on_four_devices_resumes_on_two(exact_config, exact_run, tmp_path):
-    arguments = commands.train_arguments(exact_config | {"train.checkpoint_every": 5}, tmp_path)
+def test_a_run_saved_on_four_devices_resumes_on_two(shallow_config, shallow_run, tmp_path):
+    arguments = commands.train_arguments(shallow_config | {"train.checkpoint_every": 5}, tmp_path)
     process = commands.start(arguments, devices=4)
     commands.wait_until(lambda: commands.logged_lines(tmp_path) > 6, process)
     process.kill()
     commands.finish(process, -signal.SIGKILL)
     _, err = commands.finish(commands.start(arguments, devices=2))
     assert "Resuming after step" in err
-    commands.assert_same_training(tmp_path, exact_run)
+    commands.assert_same_training(tmp_path, shallow_run)
 
 
-def test_two_hosts_match_one_and_outlive_a_kill(exact_config, exact_run, tmp_path, start_hosts):
-    config = exact_config | {"train.checkpoint_every": 5}
+def test_two_hosts_match_one_and_outlive_a_kill(shallow_config, shallow_run, tmp_path, start_hosts):
+    config = shallow_config | {"train.checkpoint_every": 5}
     arguments = [commands.train_arguments(config, tmp_path / name) for name in ("lead", "other")]
     for victim, lines in ((1, 6), (0, 13)):
         hosts = start_hosts(*arguments, devices=2)
@@ -83,12 +83,12 @@ def test_two_hosts_match_one_and_outlive_a_kill(exact_config, exact_run, tmp_pat
     assert "slot F1" not in other_out
     assert not (tmp_path / "other").exists()
     assert devices_of(tmp_path / "lead") == 4
-    commands.assert_same_training(tmp_path / "lead", exact_run)
+    commands.assert_same_training(tmp_path / "lead", shallow_run)
 
 
-def test_two_hosts_run_a_method_and_stop_early_together(exact_config, tmp_path, start_hosts):
+def test_two_hosts_run_a_method_and_stop_early_together(shallow_config, tmp_path, start_hosts):
     # Nothing is learnt at this rate, so the second epoch only equals the first.
-    config = exact_config | {"train.epochs": 9, "train.patience": 1, "train.learning_rate": 0}
+    config = shallow_config | {"train.epochs": 9, "train.patience": 1, "train.learning_rate": 0}
     config["method.path"] = commands.ROOT / "experiments/methods/rdrop.py"
     for host in start_hosts(*[commands.train_arguments(config, tmp_path / "two")] * 2):
         commands.finish(host)
@@ -97,9 +97,9 @@ def test_two_hosts_run_a_method_and_stop_early_together(exact_config, tmp_path, 
 
 
 def test_two_hosts_start_the_cosine_head_and_fit_the_scope_as_one_does(
-    exact_config, tmp_path, start_hosts
+    shallow_config, tmp_path, start_hosts
 ):
-    config = exact_config | {"model.intent_head": "cosine", "train.intent_names": True}
+    config = shallow_config | {"model.intent_head": "cosine", "train.intent_names": True}
     config["model.slot_head"] = "bigram"
     for host in start_hosts(*[commands.train_arguments(config, tmp_path / "two")] * 2):
         commands.finish(host)
@@ -121,10 +121,11 @@ icsl_jax.train(json.loads(config), workdir, on_log=lambda line: line.get("step")
 """
 
 
-def test_on_log_stops_two_hosts_at_the_epochs_end(exact_config, tmp_path):
-    command = [sys.executable, "-c", STOPPING_HOST, json.dumps(exact_config), tmp_path]
-    address, pipes = free_address(), {"stderr": subprocess.PIPE, "cwd": commands.ROOT}
-    hosts = [subprocess.Popen([*command, address, index], **pipes) for index in "01"]
+def test_on_log_stops_two_hosts_at_the_epochs_end(shallow_config, tmp_path):
+    arguments = ["-c", STOPPING_HOST, json.dumps(shallow_config), tmp_path, free_address()]
+    # As docs/devices.md asks. The command sets it too, so the two share their compiled programs.
+    env = {"XLA_FLAGS": f"--xla_gpu_shard_autotuning=false {os.environ['XLA_FLAGS']}"}
+    hosts = [commands.start_python([*arguments, index], env=env) for index in "01"]
     try:
         for host in hosts:
             commands.finish(host)
@@ -160,12 +161,16 @@ LAUNCHERS = {
 }
 
 
-@pytest.mark.parametrize("launcher", LAUNCHERS)
+@pytest.mark.parametrize("launcher", ["slurm", pytest.param("open mpi", marks=pytest.mark.slow)])
 def test_hosts_find_each_other_from_a_launchers_environment(
-    exact_config, exact_run, tmp_path, launcher
+    shallow_config, shallow_run, tmp_path, launcher
 ):
-    arguments = [*commands.train_arguments(exact_config, tmp_path), "--coordinator", free_address()]
+    arguments = [
+        *commands.train_arguments(shallow_config, tmp_path),
+        "--coordinator",
+        free_address(),
+    ]
     for host in [commands.start(arguments, env=LAUNCHERS[launcher](rank)) for rank in "01"]:
         commands.finish(host)
     assert devices_of(tmp_path) == 2
-    commands.assert_same_training(tmp_path, exact_run)
+    commands.assert_same_training(tmp_path, shallow_run)
