@@ -24,7 +24,7 @@ def test_train_prints_scores_and_progress_apart_and_reprints_a_finished_run(icsl
     assert "intent accuracy (first)" in out
     assert "train: 90 from train.jsonl\ndev: 20 from dev.jsonl\ntest: 37 from test.jsonl\n" in err
     assert "step 24/24  loss" in err
-    assert "pieces/s" in err
+    assert "tokens/s" in err
     assert "\x1b" not in out + err
     assert json.loads((tmp_path / "config.json").read_text())["seed"] == 3
     assert icsl(*arguments) == (out, f"The run in {tmp_path} has already finished.\n")
@@ -46,7 +46,7 @@ def test_main_draws_a_bar_on_a_terminal(config, encoder, tmp_path):
         while chunk := terminal.read(4096):
             shown += chunk
     assert "slot F1" in commands.finish(process)[0]
-    assert all(part in shown.decode() for part in ("━", "pieces/s", "left", "epoch 2: loss"))
+    assert all(part in shown.decode() for part in ("━", "tokens/s", "left", "epoch 2: loss"))
 
 
 def test_predict_marks_spans_and_keeps_text_as_text(icsl, trained):
