@@ -82,16 +82,16 @@ def train(options: argparse.Namespace) -> None:
     model = JointBert(options.encoder, len(intent_ids), len(tag_ids)).to(DEVICE).train()
     optimizer = torch.optim.AdamW(model.parameters(), options.rate, fused=not options.usual)
     forward = torch.compile(model, dynamic=True) if options.compile else model
-    chance, size, waiting = random.Random(0), options.batch_size, None
+    rng, size, waiting = random.Random(0), options.batch_size, None
     with options.log.open("w", buffering=1) as log:
         while True:
             if options.usual:
-                chance.shuffle(examples)
+                rng.shuffle(examples)
                 batches = [examples[at : at + size] for at in range(0, len(examples), size)]
             else:
-                batches = [chance.sample(examples, size) for _ in range(WINDOW)]
+                batches = [rng.sample(examples, size) for _ in range(WINDOW)]
                 ordered = sorted(itertools.chain(*batches), key=lambda example: len(example[0]))
-                batches = chance.sample(
+                batches = rng.sample(
                     [ordered[i * size : (i + 1) * size] for i in range(WINDOW)], WINDOW
                 )
             for batch in batches:

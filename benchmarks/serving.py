@@ -155,10 +155,10 @@ def _serving(folder: Path) -> Iterator[tuple[int, int]]:
 
 def _client(port: int, expected: Mapping[str, object], until: float, load: Load) -> None:
     """A reply is wrong unless it has this request's text, and the labels that it gets alone."""
-    texts, chance = list(expected), Random()
+    texts, rng = list(expected), Random()
     with closing(HTTPConnection("127.0.0.1", port, timeout=60)) as connection:
         while (began := time.perf_counter()) < until:
-            text = chance.choice(texts)
+            text = rng.choice(texts)
             connection.request("POST", "/predict", json.dumps({"text": text}).encode())
             reply = connection.getresponse()
             record = json.loads(reply.read())

@@ -84,7 +84,7 @@ def test_later_synonyms_replace_a_models_own():
     assert [merged.canonical("city", value) for value in ("LA", "SF")] == ["Lagos", "San Francisco"]
 
 
-def test_synonyms_name_a_run_as_in_the_first_release_unless_types_matter(write):
+def test_the_stored_hash_of_synonyms_is_stable_and_tells_their_types_apart(write):
     def hashes(*examples):
         return read_splits(
             DataSettings(path=str(write("a.yml", nlu(*examples, more=NEW_YORK))))

@@ -30,10 +30,10 @@ def test_the_path_is_the_best_valid_one_by_brute_force(words, seed):
 
 @given(st.integers(1, 4), st.integers(0, 1000), st.sampled_from([0.1, 1, 10]))
 def test_a_crf_with_few_tags_agrees_with_brute_force(words, seed, sureness):
-    chance, edge = np.random.default_rng(seed), len(LABELS.tags)
+    rng, edge = np.random.default_rng(seed), len(LABELS.tags)
     scores, moves = (
-        sureness * chance.normal(size=(words, edge)),
-        chance.normal(size=(edge + 1,) * 2),
+        sureness * rng.normal(size=(words, edge)),
+        rng.normal(size=(edge + 1,) * 2),
     )
     paths = filter(is_valid, product(range(edge), repeat=words))
     assert tuple(Viterbi(moves).best_valid_path(scores)) == max(
@@ -46,9 +46,9 @@ def test_a_crf_with_few_tags_agrees_with_brute_force(words, seed, sureness):
 
 @given(st.integers(1, 6), st.integers(0, 1000), *[st.sampled_from([0.1, 1, 10])] * 2)
 def test_a_large_crf_agrees_with_the_plain_recurrences(words, seed, sureness, spread):
-    chance, tags = np.random.default_rng(seed), np.arange(211)
-    scores = sureness * chance.normal(size=(words, len(tags)))
-    moves = spread * chance.normal(size=(len(tags) + 1,) * 2)
+    rng, tags = np.random.default_rng(seed), np.arange(211)
+    scores = sureness * rng.normal(size=(words, len(tags)))
+    moves = spread * rng.normal(size=(len(tags) + 1,) * 2)
     first, between, last = moves[-1, :-1], moves[:-1, :-1], moves[:-1, -1]
     is_inside = (tags > 0) & (tags % 2 == 0)
     valid = np.where(is_inside & ~np.isin(tags - tags[:, None], (0, 1)), -np.inf, between)

@@ -30,9 +30,9 @@ def test_it_gives_the_mean_of_its_members_probabilities(trained, rival):
         if not text:
             assert together == alone[0]
             continue
-        for intent, chance in together.ranking:
+        for intent, probability in together.ranking:
             mean = np.mean([dict(each.ranking)[intent] for each in alone])
-            assert chance == pytest.approx(mean, abs=2e-4)
+            assert probability == pytest.approx(mean, abs=2e-4)
         low, high = sorted(each.in_scope_confidence for each in alone)
         assert low - 1e-4 <= together.in_scope_confidence <= high + 1e-4
         a, b, tags = (np.exp(log_probs.tags) for _, log_probs in reads)

@@ -69,9 +69,9 @@ def test_a_mistaken_option_is_named(exported, asked, message):
 
 def test_a_threshold_comes_from_the_call_or_else_from_load(icsl, exported, data):
     texts = ["fly to Oslo", "hello", "jjjjjj", "cold 42 noon from"]
-    chances = [each.in_scope_confidence for each in icsl_jax.load(exported).predict(texts)]
-    middle = sorted(chances)[2]
-    expected = [chance < middle for chance in chances]
+    probabilities = [each.in_scope_confidence for each in icsl_jax.load(exported).predict(texts)]
+    middle = sorted(probabilities)[2]
+    expected = [probability < middle for probability in probabilities]
     assert any(expected)
     model = icsl_jax.load(exported, threshold=middle)
     assert [each.out_of_scope for each in model.predict(texts)] == expected

@@ -132,6 +132,7 @@ def test_a_model_with_its_own_heads_teaches_an_ordinary_one(base, gated, tmp_pat
 
 def test_a_warm_start_keeps_own_heads_only_under_the_same_file(base, gated, tmp_path, caplog):
     config = base | {"model.start_from": gated, "train.learning_rate": 0, "train.max_steps": 1}
+    del config["model.slot_head"]  # It is inherited.
     icsl_jax.train(config | {"method.path": gated / "method.py"}, tmp_path / "same")
     assert "start anew" not in caplog.text
     icsl_jax.train(config, tmp_path / "plain")

@@ -14,23 +14,23 @@ from icsl_jax.metrics.scores import compute_scores
 def chances_of_sets(scores, most):
     """By brute force. Single intents are sets of one."""
     intents, sizes = (scores[:-most], softmax(scores[-most:])) if most else (scores, [1])
-    chances = {}
-    for size, chance in enumerate(sizes, 1):
+    probabilities = {}
+    for size, probability in enumerate(sizes, 1):
         sets = list(combinations(range(len(intents)), size))
         within = softmax([intents[list(each)].sum() for each in sets])
-        chances |= dict(zip(map(frozenset, sets), chance * within, strict=True))
-    return chances
+        probabilities |= dict(zip(map(frozenset, sets), probability * within, strict=True))
+    return probabilities
 
 
 @pytest.mark.parametrize("most", [0, 3])
 def test_the_temperature_undoes_a_known_overconfidence(most):
-    chance = np.random.default_rng(0)
-    true, is_right = chance.normal(0, 3, (800, 4 + most)), []
+    rng = np.random.default_rng(0)
+    true, is_right = rng.normal(0, 3, (800, 4 + most)), []
     for row in true:
         choice = choose(row, 1, most)
         expected = chances_of_sets(row, most)[frozenset(choice.chosen)]
         assert choice.confidence == pytest.approx(expected)
-        is_right.append(chance.random() < expected)
+        is_right.append(rng.random() < expected)
     fitted = fit_temperature(list(2.5 * true), np.array(is_right), most)
     assert fitted == pytest.approx(2.5, rel=0.15)
 
@@ -47,8 +47,8 @@ def test_a_small_dev_set_with_no_errors_does_not_make_the_model_certain():
 
 
 def test_the_threshold_is_the_best_by_brute_force():
-    chance = np.random.default_rng(0)
-    right, outside = chance.beta(8, 1, 300), chance.beta(2, 2, 50)
+    rng = np.random.default_rng(0)
+    right, outside = rng.beta(8, 1, 300), rng.beta(2, 2, 50)
 
     def accuracy(threshold):
         return 0.8 * (right >= threshold).sum() / 320 + 0.2 * (outside < threshold).mean()
@@ -69,7 +69,7 @@ def test_calibration_error_and_coverage_by_hand():
     assert accuracy_by_coverage(answers) == [(0.5, 0.5), (0.75, 2 / 3), (1, 0.5)]
 
 
-def test_a_right_intent_that_is_turned_away_is_not_right_in_scope():
+def test_a_right_intent_that_is_rejected_is_not_right_in_scope():
     gold = [Utterance("x", intent) for intent in ("a", "a", "oos", "Out_of_scope", "oos")]
     guesses = [("a", False), ("a", True), ("a", True), ("oos", None), ("a", False)]
     scores = compute_scores(

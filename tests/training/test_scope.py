@@ -21,8 +21,8 @@ NONSENSE = ["jjjjjj", "qq zz xx vv", "7 8 9 + 4 = 2", "bkg dfh"]
 
 
 def gaussians(count, seed):
-    chance, groups = np.random.default_rng(seed), np.arange(count) % 3
-    noise = chance.normal(0, np.linspace(0.2, 1, 12), (count, 12))
+    rng, groups = np.random.default_rng(seed), np.arange(count) % 3
+    noise = rng.normal(0, np.linspace(0.2, 1, 12), (count, 12))
     return np.c_[30 + 4 * np.eye(12)[groups] + noise, np.ones(count)], groups
 
 
@@ -47,8 +47,8 @@ def test_each_distance_is_taken_alone():
 
 
 def test_short_texts_are_allowed_to_stray_as_far_as_trains_do():
-    chance, pieces = np.random.default_rng(0), np.arange(2000) % 20 + 3
-    states = chance.normal(0, pieces[:, None] ** -0.2, (2000, 12))
+    rng, pieces = np.random.default_rng(0), np.arange(2000) % 20 + 3
+    states = rng.normal(0, pieces[:, None] ** -0.2, (2000, 12))
     features = np.array(list(map(with_length, states, pieces)))
     scope = Scope.fit(features, np.zeros(2000, int))
     distances = scope.distances(features)
@@ -72,8 +72,8 @@ def test_lines_that_are_left_out_lie_as_far_as_new_ones():
 
 
 def test_with_examples_the_confidence_is_the_chance_by_bayes():
-    chance, is_outside = np.random.default_rng(0), np.arange(8000) % 2 == 0
-    distances = chance.normal(4 + is_outside, 0.5)
+    rng, is_outside = np.random.default_rng(0), np.arange(8000) % 2 == 0
+    distances = rng.normal(4 + is_outside, 0.5)
     fitted = fit_scope_confidence(Calibration(), distances, is_outside, 0.2)
     for distance in (4.0, 4.5, 5.0):
         exact = expit(np.log(4) + (4.5 - distance) / 0.25)
@@ -90,16 +90,16 @@ def test_without_examples_a_few_in_a_hundred_fall_under_a_half(copies):
 
 @pytest.mark.parametrize("outside", [0, 40])
 def test_a_kind_of_line_that_dev_lacks_is_kept_unless_examples_say_otherwise(outside):
-    chance = np.random.default_rng(0)
-    train = np.r_[chance.normal(4, 0.1, 80), np.full(20, 5.0)]
-    dev = chance.normal([4] * 40 + [5] * outside, 0.1)
+    rng = np.random.default_rng(0)
+    train = np.r_[rng.normal(4, 0.1, 80), np.full(20, 5.0)]
+    dev = rng.normal([4] * 40 + [5] * outside, 0.1)
     fitted = fit_scope_confidence(Calibration(), dev, dev > 4.5, 0.1, train_radius(train))
     assert (fitted.of_distance(5.0) > 0.5) == (not outside)
     assert fitted.of_distance(5.5) < 0.5
 
 
 @pytest.mark.parametrize("model", ["trained", "exported"])
-def test_nonsense_is_turned_away_and_the_datas_kind_is_kept(request, model):
+def test_nonsense_is_rejected_and_the_datas_kind_is_kept(request, model):
     model = icsl_jax.load(request.getfixturevalue(model))
     assert all(each.out_of_scope for each in model.predict(NONSENSE))
     assert np.mean([each.out_of_scope for each in model.predict(tiny.utterances(100, 7))]) < 0.2

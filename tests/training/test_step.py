@@ -23,12 +23,12 @@ from tests import tiny
 from tests.networks import model_of
 
 MODEL = model_of(Architecture(**tiny.SIZES | {"num_hidden_layers": 1}))
-CHANCE = np.random.default_rng(0)
-WHOLE = {name: 10 * new_param(name, shape, CHANCE) for name, shape in param_shapes(MODEL).items()}
+RNG = np.random.default_rng(0)
+WHOLE = {name: 10 * new_param(name, shape, RNG) for name, shape in param_shapes(MODEL).items()}
 LENGTHS = [30, 2, 7]
 EXAMPLES = Examples(
-    CHANCE.integers(0, 50, 39),
-    CHANCE.integers(-1, 5, 39),
+    RNG.integers(0, 50, 39),
+    RNG.integers(-1, 5, 39),
     np.array(LENGTHS),
     np.array([0, 2, -1]),
 )

@@ -23,8 +23,8 @@ def test_tags_share_more_the_more_alike_their_names():
 
 def test_the_updates_are_those_of_a_head_with_weights_for_each_part():
     has_part = (PARTS[..., None] == np.arange(PARTS.size)).any(1).astype(np.float32)
-    chance = np.random.default_rng(0)
-    inputs, targets = chance.normal(size=(20, 4)), chance.integers(len(TAGS), size=20)
+    rng = np.random.default_rng(0)
+    inputs, targets = rng.normal(size=(20, 4)), rng.integers(len(TAGS), size=20)
 
     def loss(kernel):
         return optax.softmax_cross_entropy_with_integer_labels(inputs @ kernel, targets).mean()
