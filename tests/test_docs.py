@@ -6,6 +6,7 @@ from statistics import fmean
 
 import pytest
 
+from experiments import systems_table
 from tests.commands import ROOT
 
 EXPERIMENTS = ROOT / "experiments"
@@ -68,6 +69,15 @@ def test_the_headline_scores_are_the_stored_ones(benchmark):
     )
     assert f"intent {intent}, slot F1 {slots}, sentence {sentence}" in prose(ROOT / "README.md")
     assert f"{intent}, {slots}, {sentence}" in prose(ROOT / "docs/results.md")
+
+
+@pytest.mark.parametrize("benchmark", ["atis", "snips"])
+def test_the_systems_scores_are_the_stored_ones(benchmark):
+    page = prose(ROOT / "docs/results.md")
+    rows = [line.split(" | ") for line in systems_table.table(benchmark).splitlines()[2:]]
+    joint = [f"{row[2]}, {row[4]}, {row[5]}" for row in rows if row[1:] and "-" not in row]
+    assert len(joint) == 5
+    assert [scores for scores in joint if scores not in page] == []
 
 
 @pytest.mark.parametrize(
