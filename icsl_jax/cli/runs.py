@@ -9,14 +9,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from icsl_jax.cli.output import print_table
-from icsl_jax.errors import UserError
+from icsl_jax.errors import UserError, printable
 from icsl_jax.metrics.scores import percent
 from icsl_jax.storage.identity import settings_of
 from icsl_jax.storage.run_folder import RunFolder
 
 logger = logging.getLogger(__name__)
-_SCORES = {"intent_accuracy": "intent", "slot_f1": "slot F1", "sentence_accuracy": "sentence"}
+_SCORES = ("intent_accuracy", "slot_f1", "sentence_accuracy")
 
 
 def run_runs(options: argparse.Namespace) -> None:
@@ -70,17 +69,19 @@ def _size(folder: Path) -> int:
 
 
 def _print(runs: list[dict[str, Any]]) -> None:
+    """A line for each run, however long. Fitting a table to the terminal would break the paths."""
     splits = [split for split in ("dev", "test") if any(run[split] for run in runs)]
-    columns = [(split, score) for split in splits for score in _SCORES]
-    rows = [
-        [
-            run["path"],
-            run["state"],
-            *(percent((run[split] or {}).get(score)) for split, score in columns),
-            f"{run['bytes'] / 1e6:,.1f}",
-            " ".join(f"{key}={value}" for key, value in run["settings"].items()),
-        ]
-        for run in runs
-    ]
-    titles = (f"{split} {_SCORES[score]}" for split, score in columns)
-    print_table([["run", "state", *titles, "MB", "keys that differ"], *rows])
+    rows = [["run", "state", *splits, f"{'MB':>7}", "keys that differ"]]
+    for run in runs:
+        scores = (
+            " ".join(f"{percent((run[split] or {}).get(score)):>6}" for score in _SCORES)
+            for split in splits
+        )
+        keys = " ".join(f"{key}={value}" for key, value in run["settings"].items())
+        size = f"{run['bytes'] / 1e6:7,.1f}"
+        rows.append([printable(run["path"]), run["state"], *scores, size, printable(keys)])
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        print("  ".join(map(str.ljust, row, widths)).rstrip())
+    if splits:
+        print("The scores are intent accuracy, slot F1 and sentence accuracy.")

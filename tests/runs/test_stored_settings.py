@@ -124,6 +124,7 @@ def test_runs_lists_states_scores_sizes_and_differing_keys(icsl, project, exact_
     assert runs["all/half"]["settings"] == differing | {"train.checkpoint_every": 5}
     table = icsl("runs", "all")[0]
     assert f"{100 * metrics['test']['slot_f1']:.2f}" in table
-    assert "seed=1 data.path=data" in table
+    (line,) = (line for line in table.splitlines() if line.startswith("all/half "))
+    assert "unfinished" in line and "seed=1 data.path=data" in line
     assert "no runs" in icsl("runs", "data")[0]
     assert "not a folder" in icsl("runs", "nothing", status=2)[1]

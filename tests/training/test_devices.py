@@ -77,6 +77,8 @@ def test_two_hosts_match_one_and_outlive_a_kill(shallow_config, shallow_run, tmp
         hosts[1 - victim].communicate(timeout=120)
         assert hosts[1 - victim].returncode != 0
 
+    # The lead tells the other host, which has no folder, what the stored settings are.
+    arguments = [["train", "--workdir", tmp_path / name] for name in ("lead", "other")]
     (lead_out, lead_err), (other_out, _) = map(commands.finish, start_hosts(*arguments, devices=2))
     assert "Resuming after step" in lead_err
     assert "slot F1" in lead_out
