@@ -5,7 +5,7 @@ BIN = $(VENV)/bin
 # Containers often set this, and each process of the tests would then compile JAX's source anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: quickstart test test-slow test-all test-quick lint gpu-compile gpu-check
+.PHONY: quickstart test test-slow test-quick lint gpu-compile gpu-check
 
 quickstart: $(VENV)/.installed
 	$(BIN)/icsl train --config demo --workdir runs/demo
@@ -16,13 +16,9 @@ PYTEST = $(BIN)/python -m pytest -n 2 --dist worksteal
 test: $(VENV)/.installed-test
 	$(PYTEST) -m "not slow and not large"
 
-# The notebook, the benchmarks' rehearsals, and more cases of what `test` checks.
+# The notebook, the benchmarks' rehearsals, the recurrent baselines and most runs on several hosts.
 test-slow: $(VENV)/.installed-test
 	$(PYTEST) -m "slow and not large"
-
-# Both in one session, so that they share their compiled programs.
-test-all: $(VENV)/.installed-test
-	$(PYTEST)
 
 # The oracles, the readers, the released fixtures and the runs that they need, in under 3 minutes.
 QUICK = tests/data tests/metrics tests/model tests/released tests/report tests/inference \

@@ -36,6 +36,7 @@ def test_the_packed_blstm_agrees_with_pytorch_on_each_sequence():
         np.testing.assert_allclose(np.asarray(ours)[row, own], expected.detach(), atol=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("system", "head"), [("intent_gating", "softmax"), ("frozen_blstm", "crf")]
 )

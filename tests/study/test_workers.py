@@ -70,6 +70,7 @@ def test_each_gpu_gets_its_share_of_workers_and_each_worker_many_cells(
     assert places == {f"1{suffix}": sharing, f"3{suffix}": sharing}
 
 
+@pytest.mark.slow
 def test_cells_that_share_a_process_equal_lone_runs(icsl, config, tmp_path):
     (tmp_path / "stateful.py").write_text(STATEFUL_METHOD)
     variants = (

@@ -65,6 +65,7 @@ def test_a_run_saved_on_four_devices_resumes_on_two(shallow_config, shallow_run,
     commands.assert_same_training(tmp_path, shallow_run)
 
 
+@pytest.mark.slow
 def test_two_hosts_match_one_and_outlive_a_kill(shallow_config, shallow_run, tmp_path, start_hosts):
     config = shallow_config | {"train.checkpoint_every": 5}
     arguments = [commands.train_arguments(config, tmp_path / name) for name in ("lead", "other")]
@@ -88,6 +89,7 @@ def test_two_hosts_match_one_and_outlive_a_kill(shallow_config, shallow_run, tmp
     commands.assert_same_training(tmp_path / "lead", shallow_run)
 
 
+@pytest.mark.slow
 def test_two_hosts_run_a_method_and_stop_early_together(shallow_config, tmp_path, start_hosts):
     # Nothing is learnt at this rate, so the second epoch only equals the first.
     config = shallow_config | {"train.epochs": 9, "train.patience": 1, "train.learning_rate": 0}
@@ -98,6 +100,7 @@ def test_two_hosts_run_a_method_and_stop_early_together(shallow_config, tmp_path
     commands.assert_same_training(tmp_path / "two", tmp_path / "one")
 
 
+@pytest.mark.slow
 def test_two_hosts_start_the_cosine_head_and_fit_the_scope_as_one_does(
     shallow_config, tmp_path, start_hosts
 ):
@@ -123,6 +126,7 @@ icsl_jax.train(json.loads(config), workdir, on_log=lambda line: line.get("step")
 """
 
 
+@pytest.mark.slow
 def test_on_log_stops_two_hosts_at_the_epochs_end(shallow_config, tmp_path):
     arguments = ["-c", STOPPING_HOST, json.dumps(shallow_config), tmp_path, free_address()]
     # As docs/devices.md asks. The command sets it too, so the two share their compiled programs.
