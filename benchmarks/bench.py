@@ -26,9 +26,14 @@ _FIXED = [
     f"--config.{setting}"
     for setting in (
         "model.pooling=first",
+        "model.intent_head=linear",
+        "model.slot_head=softmax",
+        "train.intent_names=false",
         "train.batch_size=32",
         "train.epochs=8",
         "train.learning_rate=5e-5",
+        "train.head_rate_factor=20",
+        "train.keep=best",
     )
 ]
 _PROBE = """

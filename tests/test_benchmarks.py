@@ -5,7 +5,11 @@ import sys
 
 import pytest
 
+from benchmarks import bench
 from benchmarks.launches import count_launches
+from icsl_jax.config.settings import DataSettings
+from icsl_jax.data.loading import load_splits
+from icsl_jax.training.auto_settings import choose
 from tests.commands import ROOT
 
 
@@ -39,6 +43,12 @@ def test_the_gpu_check_rehearses_on_a_cpu_and_outlives_a_contender_that_fails(tm
     ratio = ours["pieces_per_second"] / eager["pieces_per_second"]
     assert ours["times_eager"] == pytest.approx(ratio, abs=0.01)
     assert list(compiled) == ["error"]
+
+
+def test_nothing_in_a_race_is_chosen_to_suit_the_data(encoder):
+    fixed = dict(flag.removeprefix("--config.").split("=") for flag in bench._FIXED)
+    splits = load_splits(DataSettings(name="demo"))
+    assert choose(fixed | {"model.encoder": str(encoder)}, splits) == {}
 
 
 def test_launches_are_counted_through_loops_and_not_inside_fusions():
