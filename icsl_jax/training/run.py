@@ -206,8 +206,9 @@ class Run:
             folder.manifest.check([folder.report, *records], advice)
             # The only code in this folder is the method file that the run has been checked against.
             predictor = load(folder.path, trust_code=True)
-            is_card_ours = card.is_file() and card.read_bytes() == self._card(
-                predictor.spec, metrics
+            is_card_ours = card.is_file() and (
+                folder.manifest.is_unedited(card)
+                or card.read_bytes() == self._card(predictor.spec, metrics)
             )
             scorer = SplitScorer(folder, predictor, splits, settings.model.task)
             for name in scored_splits(metrics):

@@ -146,6 +146,15 @@ def test_a_finished_run_takes_a_new_test_set_and_keeps_a_copy_of_its_report(icsl
     assert "finished/replaced/report.html" in err
 
 
+@pytest.mark.parametrize("commit", [FORMAT_3])
+def test_an_unedited_card_gets_the_scores_of_a_test_set_that_is_scored_later(icsl):
+    """With no manifest, it is known only by being what card.md renders."""
+    run = Path("cells/base/seed-0")
+    assert "| test |" not in (run / "model/README.md").read_text("utf-8")
+    icsl("train", "--workdir", run, "--config.train.score_test=true")
+    assert "| test |" in (run / "model/README.md").read_text("utf-8")
+
+
 def test_an_earlier_run_gets_a_value_for_every_key():
     """A new key needs its literal in the migrations: the value that those runs trained with."""
     config = migrations.upgrade_run(json.loads(Path("finished/config.json").read_text()))

@@ -48,9 +48,9 @@ def test_adding_a_set_replaces_no_file_of_the_users(exact_config, run, name):
     assert (run / name).read_text() == "mine"
 
 
-@pytest.mark.parametrize("edits_card", [False, True])
+@pytest.mark.parametrize("card_is", ["untouched", "edited", "worded by another version"])
 def test_test_can_be_left_unscored_and_scored_later(
-    icsl, exact_config, exact_run, tmp_path, edits_card
+    icsl, exact_config, exact_run, tmp_path, card_is
 ):
     unscored = exact_config | {
         "train.score_test": False,
@@ -61,13 +61,15 @@ def test_test_can_be_left_unscored_and_scored_later(
     assert [path.name for path in tmp_path.glob("*/*.jsonl")] == ["dev.jsonl"] * 2
     assert "Errors on test" not in (tmp_path / "report.html").read_text()
     card = tmp_path / "model/README.md"
-    if edits_card:
+    if card_is == "edited":
         card.write_text("mine")
+    elif card_is != "untouched":
+        RunFolder(tmp_path).manifest.write({card: b"in other words"}, "")
 
     metrics = icsl_jax.train(exact_config, tmp_path)
     expected = json.loads((exact_run / "metrics.json").read_text())
     assert metrics | {"train": None} == expected | {"train": None}
     assert commands.results(tmp_path) == commands.results(exact_run)
     assert card.read_text() == (
-        "mine" if edits_card else (exact_run / "model/README.md").read_text()
+        "mine" if card_is == "edited" else (exact_run / "model/README.md").read_text()
     )
