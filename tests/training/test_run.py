@@ -1,11 +1,11 @@
 import gzip
 import json
 import shutil
-from pathlib import Path
 
 import jax
 import numpy as np
 import pytest
+from jax.experimental.compilation_cache import compilation_cache
 from safetensors.numpy import load_file
 
 import icsl_jax
@@ -126,9 +126,21 @@ def test_the_step_compiles_a_fixed_number_of_times(config, tmp_path, compilation
     assert len(compilations) <= most + 3
 
 
-def test_another_seed_or_rate_finds_its_step_in_the_cache(config, tmp_path):
+@pytest.fixture
+def own_cache(tmp_path):
+    """Other workers write to the shared one at any moment."""
+    shared = jax.config.jax_compilation_cache_dir
+    compilation_cache.set_cache_dir(str(tmp_path / "compiled"))
+    compilation_cache.reset_cache()
+    jax.clear_caches()
+    yield tmp_path / "compiled"
+    compilation_cache.set_cache_dir(shared)
+    compilation_cache.reset_cache()
+
+
+def test_another_seed_or_rate_finds_its_step_in_the_cache(config, own_cache, tmp_path):
     def cached():
-        return set(Path(jax.config.jax_compilation_cache_dir).glob("*-cache"))
+        return set(own_cache.glob("*-cache"))
 
     icsl_jax.train(config, tmp_path / "first")
     before = cached()
