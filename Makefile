@@ -26,7 +26,7 @@ QUICK = tests/data tests/metrics tests/model tests/released tests/report tests/i
 	tests/training/test_optimizer.py tests/training/test_tag_parts.py
 test-quick: $(VENV)/.installed-test
 	$(PYTEST) $(QUICK) -m "not slow and not large" \
-		-k "not real_encoder and not baseline and not four_devices"
+		-k "not real_encoder and not four_devices"
 
 lint: $(VENV)/.installed-lint
 	$(BIN)/ruff check .

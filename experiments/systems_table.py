@@ -6,9 +6,8 @@ python experiments/systems_table.py
 from pathlib import Path
 from statistics import fmean
 
-from icsl_jax.metrics.scores import percent
+from icsl_jax.metrics.scores import HEADLINE, percent
 from icsl_jax.storage.identity import mixes_sources
-from icsl_jax.study.design import HEADLINE
 from icsl_jax.study.grid import BASE
 from icsl_jax.study.outputs import read_results
 from icsl_jax.study.results import Results

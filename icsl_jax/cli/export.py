@@ -10,7 +10,7 @@ from icsl_jax.data.record import Utterance
 from icsl_jax.data.sources import read
 from icsl_jax.data.splits import one_split
 from icsl_jax.errors import require_extra
-from icsl_jax.metrics.scores import TITLES, percent
+from icsl_jax.metrics.scores import HEADLINE, TITLES, percent
 from icsl_jax.storage import model_folder
 from icsl_jax.storage.run_folder import RunFolder, find_model
 
@@ -30,7 +30,7 @@ def run_export(options: argparse.Namespace) -> None:
     ]
     scores = [
         [TITLES[key], *(percent(each[key]) for each in found.scores)]
-        for key in ("intent_accuracy", "slot_f1", "sentence_accuracy")
+        for key in HEADLINE
         if found.scores[0][key] is not None
     ]
     print_table(

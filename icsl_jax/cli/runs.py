@@ -10,12 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from icsl_jax.errors import UserError, printable
-from icsl_jax.metrics.scores import percent
+from icsl_jax.metrics.scores import HEADLINE, percent
 from icsl_jax.storage.identity import settings_of
 from icsl_jax.storage.run_folder import RunFolder
 
 logger = logging.getLogger(__name__)
-_SCORES = ("intent_accuracy", "slot_f1", "sentence_accuracy")
 
 
 def run_runs(options: argparse.Namespace) -> None:
@@ -74,7 +73,7 @@ def _print(runs: list[dict[str, Any]]) -> None:
     rows = [["run", "state", *splits, f"{'MB':>7}", "keys that differ"]]
     for run in runs:
         scores = (
-            " ".join(f"{percent((run[split] or {}).get(score)):>6}" for score in _SCORES)
+            " ".join(f"{percent((run[split] or {}).get(score)):>6}" for score in HEADLINE)
             for split in splits
         )
         keys = " ".join(f"{key}={value}" for key, value in run["settings"].items())

@@ -30,6 +30,7 @@ TITLES = {
 }
 """The scores that have a tally for each utterance, and so can be compared in pairs."""
 ALL_TITLES = TITLES | {"calibration_error": "calibration error"}
+HEADLINE = ("intent_accuracy", "slot_f1", "sentence_accuracy")
 Scores = dict[str, float | None]
 """Fractions, and `n`. A score with nothing to count is `None`."""
 Tally = Float[np.ndarray, "utterances 2"]

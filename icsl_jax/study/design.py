@@ -9,11 +9,10 @@ from typing import Any
 from icsl_jax.config.method_file import MethodFile
 from icsl_jax.config.settings import Settings, make_settings
 from icsl_jax.errors import UserError, suggest
-from icsl_jax.metrics.scores import TITLES
+from icsl_jax.metrics.scores import HEADLINE, TITLES
 from icsl_jax.storage.run_folder import RunFolder
 from icsl_jax.study.grid import Row, make_rows
 
-HEADLINE = ("intent_accuracy", "slot_f1", "sentence_accuracy")
 _KINDS = {str: "text", list: "a list", dict: "a table", list | dict: "a list or a table"}
 _KEYS: dict[str, Any] = {
     "description": str,

@@ -6,10 +6,9 @@ from statistics import fmean, stdev
 
 from icsl_jax.errors import printable
 from icsl_jax.metrics.paired import margin_over_seeds
-from icsl_jax.metrics.scores import TITLES
+from icsl_jax.metrics.scores import HEADLINE, TITLES
 from icsl_jax.storage.identity import all_sources, mixes_sources
 from icsl_jax.storage.run_folder import scores_on
-from icsl_jax.study.design import HEADLINE
 from icsl_jax.study.results import Results
 
 MIXED, OTHER_THAN_BASE = "†", "‡"
