@@ -71,7 +71,7 @@ class ModelSettings:
     encoder: str = "sentence-transformers/all-MiniLM-L6-v2"
     start_from: str = ""
     system: Literal["bert", "intent_gating", "frozen_blstm"] = "bert"
-    pooling: Literal["first", "mean"] = "first"
+    pooling: Literal["first", "mean", "sentence"] = "first"
     intent_head: Literal["linear", "cosine"] = "linear"
     slot_head: Literal["softmax", "crf", "bigram"] = "softmax"
     task: Literal["joint", "intent", "slots"] = "joint"

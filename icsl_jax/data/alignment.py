@@ -3,16 +3,24 @@
 Each word is tokenized alone, so it always starts a token of its own, whatever its neighbours are.
 """
 
+import unicodedata
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass
 from functools import lru_cache
 
+import regex
 from tokenizers import Tokenizer
 
 from icsl_jax.data.bio import Span
 from icsl_jax.data.record import Utterance
 from icsl_jax.data.words import Splitting, split_words
+
+_SPACE_MARKS = ("Ġ", "▁")
+"""How byte-level and SentencePiece tokens spell the space before a word."""
+_SYMBOL = regex.compile(r"[\p{S}\p{P}\p{Extended_Pictographic}]")
+_PART_OF_EMOJI = regex.compile(r"[\p{Emoji_Modifier}\p{Variation_Selector}\u200d]")
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,15 +42,24 @@ class Aligned:
 
 class Aligner:
     def __init__(
-        self, tokenizer: Tokenizer, splitting: Splitting, max_length: int, spells: bool = False
+        self,
+        tokenizer: Tokenizer,
+        splitting: Splitting,
+        max_length: int,
+        spells: bool = False,
+        symbol_names: Mapping[str, str] | None = None,
     ) -> None:
-        """`spells` is for a tokenizer of whole words, whose model also reads their letters."""
+        """`spells` is for a tokenizer of whole words, whose model also reads their letters.
+
+        With `symbol_names`, even none, a word that the tokenizer lacks is tried again in plain
+        characters, and with these symbols' names in their place.
+        """
         tokenizer.no_padding()
         tokenizer.no_truncation()
         # Makes a typed "[SEP]" ordinary text. tokenizer.json does not store this switch.
         tokenizer.encode_special_tokens = True
         self.tokenizer, self.splitting, self.max_length = tokenizer, splitting, max_length
-        self._spells = spells
+        self._spells, self.symbol_names = spells, symbol_names
         # A SentencePiece model does not say what its unknown token is called.
         names = (getattr(tokenizer.model, "unk_token", None) or "<unk>", "[UNK]")
         self._unknown = next((i for i in map(tokenizer.token_to_id, names) if i is not None), 0)
@@ -53,13 +70,20 @@ class Aligner:
         self.shortest_window = len(self._prefix) + 1 + len(self._suffix)
         self._tokens = lru_cache(maxsize=2**16)(self._tokenize)
 
+    def with_splitting(self, splitting: Splitting) -> "Aligner":
+        changed = copy(self)
+        changed.splitting = splitting
+        return changed
+
     def align(self, utterance: Utterance) -> Aligned:
         words = split_words(utterance, self.splitting)
         tokens: list[int] = []
         firsts = []
+        keeps_spacing, last_end = self.splitting.keeps_spacing, -1
         for start, end in words:
             firsts.append(len(tokens))
-            tokens += self._tokens(utterance.text[start:end])
+            tokens += self._tokens(utterance.text[start:end], keeps_spacing and start == last_end)
+            last_end = end
         spellings = None
         if self._spells:
             spellings = [b""] * len(tokens)
@@ -67,22 +91,41 @@ class Aligner:
                 spellings[first] = utterance.text[start:end].encode()
         return Aligned(words, list(self._windows(tokens, firsts, spellings)))
 
-    def unfamiliarity(self, utterances: Sequence[Utterance]) -> float:
-        """The share of words that the tokenizer lacks, or can only spell in tiny word pieces."""
-        words = [
-            u.text[start:end] for u in utterances for start, end in split_words(u, "characters")
-        ]
-        words = [word for word in words if word[0].isalpha()]
+    def is_unknown(self, word: str) -> bool:
+        return self._unknown in self._tokens(word, False)
 
-        def is_unfamiliar(word: str) -> bool:
-            tokens = self._tokens(word)
-            return self._unknown in tokens or (len(tokens) > 1 and len(word) < 3 * len(tokens))
+    def count_tokens(self, word: str) -> int:
+        return len(self._tokens(word, False))
 
-        return sum(map(is_unfamiliar, words)) / max(1, len(words))
+    def name_unknown_symbols(self, texts: Iterable[str]) -> dict[str, str]:
+        """Unicode's name for each emoji or other symbol of these texts that the tokenizer lacks."""
+        characters = {each for text in texts if not text.isascii() for each in text}
+        return {
+            each: unicodedata.name(each, f"symbol {ord(each)}").lower()
+            for each in sorted(filter(_SYMBOL.match, characters))
+            if not _PART_OF_EMOJI.match(each) and self.is_unknown(each)
+        }
 
-    def _tokenize(self, word: str) -> list[int]:
+    def _tokenize(self, word: str, is_attached: bool) -> list[int]:
+        ids = self._encode(word, is_attached)
+        if self.symbol_names is not None and (not ids or self._unknown in ids):
+            names, plain = self.symbol_names, _PART_OF_EMOJI.sub("", word)
+            named = "".join(f" {names[each]} " if each in names else each for each in plain)
+            ids = self._encode(" ".join(unicodedata.normalize("NFKC", named).split()), is_attached)
         # The tokenizer deletes some characters, and a word needs a token to carry its tag.
-        return self.tokenizer.encode(word, add_special_tokens=False).ids or [self._unknown]
+        return ids or [self._unknown]
+
+    def _encode(self, word: str, is_attached: bool) -> list[int]:
+        tokenizer = self.tokenizer
+        encoded = tokenizer.encode(word, add_special_tokens=False)
+        if not (is_attached and "".join(encoded.tokens).startswith(_SPACE_MARKS)):
+            return list(encoded.ids)
+        # The tokenizer has put a space before it, and has no way to leave that out of one call.
+        text = tokenizer.normalizer.normalize_str(word) if tokenizer.normalizer else word
+        splitter = tokenizer.pre_tokenizer
+        first, *rest = [part for part, _ in splitter.pre_tokenize_str(text)] if splitter else [text]
+        parts = filter(None, [first[1:], *rest])
+        return [token.id for part in parts for token in tokenizer.model.tokenize(part)]
 
     def _windows(
         self, tokens: list[int], firsts: Sequence[int], spellings: list[bytes] | None

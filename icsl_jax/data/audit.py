@@ -10,7 +10,8 @@ import numpy as np
 
 from icsl_jax.data.record import Utterance, plain, slots_in
 from icsl_jax.data.splits import Splits
-from icsl_jax.data.words import choose_splitting, inside_words, split_words
+from icsl_jax.data.word_rules import choose_splitting
+from icsl_jax.data.words import inside_words, split_words
 
 RARE_BELOW = 5
 TITLES = {

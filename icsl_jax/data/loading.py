@@ -172,18 +172,19 @@ def draw_splits(
         [f"{u.place}: the text is blank. Remove it." for u in splits.train if not u.text.strip()]
     )
     if settings.folds:
-        train, test = fold(splits.train, settings.fold, settings.folds)
-        splits = replace(splits, train=train, test=test)
+        splits = fold(splits, settings.fold, settings.folds)
     # Dev goes first, so that it is the same for every seed and takes nothing from the sample.
     if not splits.dev and settings.dev_share:
-        train, dev = hold_out(splits.train, settings.shots, settings.dev_share)
-        message = f"The data has no dev set, so {len(dev)} utterances of train are held out."
-        is_large = len(dev) > _DEV_WARNING_RATIO * settings.dev_share * len(splits.train)
+        expected = settings.dev_share * len(splits.train)
+        splits = hold_out(splits, settings.shots, settings.dev_share)
+        message = f"The data has no dev set, so {len(splits.dev)} utterances of train are held out."
+        if splits.learnt_before:
+            message += " Those that an earlier stage may have trained on stay in train."
+        is_large = len(splits.dev) > _DEV_WARNING_RATIO * expected
         if is_large and not settings.is_sampled:
             logger.warning("%s To train on all of them, set data.dev_share=0.", message)
         else:
             logger.info("%s", message)
-        splits = replace(splits, train=train, dev=dev)
     if settings.is_sampled:
         train = sample(splits.train, settings.shots, settings.fraction, seed)
         logger.info("Seed %d draws %d of train's %d lines.", seed, len(train), len(splits.train))

@@ -8,9 +8,11 @@ import logging
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from operator import itemgetter
 from pathlib import Path
 
 from icsl_jax.config.settings import DataSettings
+from icsl_jax.data.near_copies import near_copy_groups
 from icsl_jax.data.record import Utterance, folded, plain
 from icsl_jax.data.swapping import Lookups
 from icsl_jax.data.synonyms import Synonyms
@@ -32,6 +34,10 @@ class Splits:
     """Further test sets, by name. They are no part of what tells one run from another."""
     lookups: Lookups = field(default_factory=dict)
     """Further values to swap in, by slot type."""
+    groups_near_copies: bool = True
+    """Whether a draw keeps near copies together, or only exact ones."""
+    learnt_before: frozenset[str] = frozenset()
+    """The `plain` texts that an earlier stage may have trained on. They stay in train."""
 
     @property
     def parts(self) -> dict[str, list[Utterance]]:
@@ -114,28 +120,33 @@ def name_files(utterances: Sequence[Utterance], root: Path) -> str:
     return f"{listed} files" if len(names) > MOST_FILES_NAMED else listed
 
 
-def hold_out(
-    utterances: Sequence[Utterance], shots: int = 0, share: float = DataSettings.dev_share
-) -> tuple[list[Utterance], list[Utterance]]:
-    """Train and dev. Copies of a text stay together, and each intent keeps `shots` texts."""
-    held = set()
-    for texts in _shuffled_by_intent(utterances, salt=b""):
-        spare = len(texts) - max(1, min(shots, len(texts)))
-        held |= set(texts[: min(int(len(texts) * share + 0.5), spare)])
-    return _partition(utterances, held)
+def hold_out(splits: Splits, shots: int = 0, share: float = DataSettings.dev_share) -> Splits:
+    """With a dev set from train. Copies stay together, and each intent keeps `shots` texts."""
+    held = set[str]()
+    for groups in _shuffled_by_intent(splits, salt=b""):
+        size, taken = sum(map(len, groups)), 0
+        for texts in groups:
+            fits = taken + len(texts) / 2 <= size * share
+            if fits and size - taken - len(texts) >= max(1, min(shots, size)):
+                taken += len(texts)
+                # No other takes a learnt line's place, or dev would take most of the new lines.
+                held.update(texts if _is_new(texts, splits) else ())
+    train, dev = _partition(splits.train, held)
+    return replace(splits, train=train, dev=dev)
 
 
-def fold(
-    utterances: Sequence[Utterance], number: int, folds: int
-) -> tuple[list[Utterance], list[Utterance]]:
-    """The rest, and fold `number` of `folds`, counted from 1. They are dealt as dev is held out."""
-    texts = [text for texts in _shuffled_by_intent(utterances, salt=b"fold") for text in texts]
-    if not 1 <= number <= folds or not 2 <= folds <= len(texts):
+def fold(splits: Splits, number: int, folds: int) -> Splits:
+    """With fold `number` of `folds`, counted from 1, as test. They are dealt as dev is held out."""
+    dealt = (texts for groups in _shuffled_by_intent(splits, salt=b"fold") for texts in groups)
+    groups = [texts for texts in dealt if _is_new(texts, splits)]
+    if not 1 <= number <= folds or not 2 <= folds <= len(groups):
+        new = " that the model has not trained on" if splits.learnt_before else ""
         raise UserError(
-            f"There is no fold {number} of {folds} in {len(texts)} different texts. Give from 2 to "
-            f"{len(texts)} folds, and count them from 1."
+            f"There is no fold {number} of {folds} in {len(groups)} different texts{new}. "
+            f"Give from 2 to {len(groups)} folds, and count them from 1."
         )
-    return _partition(utterances, set(texts[number - 1 :: folds]))
+    train, test = _partition(splits.train, set().union(*groups[number - 1 :: folds]))
+    return replace(splits, train=train, test=test)
 
 
 def sample(
@@ -159,15 +170,23 @@ def sample(
     return [utterances[index] for index in sorted(chosen)]
 
 
-def _shuffled_by_intent(utterances: Sequence[Utterance], salt: bytes) -> list[list[str]]:
-    """The different texts of each intent. A text under two intents goes with its first."""
-    strata: dict[frozenset[str], list[str]] = defaultdict(list)
-    ranks: dict[str, bytes] = {}
-    for utterance in utterances:
-        if (text := plain(utterance.text)) not in ranks:
-            ranks[text] = _digest(salt + folded(utterance.text).encode())
-            strata[frozenset(utterance.intents)].append(text)
-    return [sorted(texts, key=ranks.__getitem__) for texts in strata.values()]
+def _shuffled_by_intent(splits: Splits, salt: bytes) -> list[list[set[str]]]:
+    """Each intent's texts, in groups of copies. A group under two intents goes with its first."""
+    train, texts = splits.train, [plain(utterance.text) for utterance in splits.train]
+    keys = near_copy_groups(train).tolist() if splits.groups_near_copies else texts
+    strata: dict[frozenset[str], list[tuple[bytes, set[str]]]] = defaultdict(list)
+    groups: dict[object, set[str]] = {}
+    for utterance, text, key in zip(train, texts, keys, strict=True):
+        if key not in groups:
+            groups[key] = set()
+            rank = _digest(salt + folded(utterance.text).encode())
+            strata[frozenset(utterance.intents)].append((rank, groups[key]))
+        groups[key].add(text)
+    return [[group for _, group in sorted(each, key=itemgetter(0))] for each in strata.values()]
+
+
+def _is_new(texts: set[str], splits: Splits) -> bool:
+    return texts.isdisjoint(splits.learnt_before)
 
 
 def _digest(content: bytes) -> bytes:

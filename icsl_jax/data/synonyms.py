@@ -1,5 +1,7 @@
 """What a slot's value stands for, as "NYC" stands for "New York"."""
 
+import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -10,6 +12,7 @@ from icsl_jax.data.record import Slot, Utterance, folded, plain
 
 ANY_SLOT = ""
 Tables = Mapping[str, Mapping[str, str]]
+_FULL_WIDTH = re.compile("[\uff00-\uffef]+")
 _STRAIGHT_QUOTES = str.maketrans("\u2018\u2019\u201a\u02bc\u201c\u201d\u201e", "''''" + '"""')
 
 
@@ -21,8 +24,10 @@ class Synonym(NamedTuple):
 
 
 def match_form(value: str) -> str:
-    """The form in which values match. A phone's keyboard curls their quotes."""
-    return plain(value).translate(_STRAIGHT_QUOTES)
+    """The form in which values match. A phone's keyboard curls their quotes, or widens them."""
+    return plain(
+        _FULL_WIDTH.sub(lambda wide: unicodedata.normalize("NFKC", wide[0]), value)
+    ).translate(_STRAIGHT_QUOTES)
 
 
 def marked(utterances: Iterable[Utterance]) -> Iterator[Synonym]:
@@ -89,6 +94,14 @@ class Synonyms:
         if not self.by_slot:
             return utterances
         return [replace(u, slots=u.slots and tuple(map(filled, u.slots))) for u in utterances]
+
+    def groups(self) -> dict[tuple[str, str], list[str]]:
+        """The values, by their slot type and what they stand for."""
+        found = defaultdict(list)
+        for slot, table in self.by_slot.items():
+            for value, name in table.items():
+                found[slot, name].append(value)
+        return found
 
     def without_types(self) -> dict[str, str]:
         """One table for all slots."""

@@ -1,57 +1,96 @@
 """Splitting text into the words that each get a tag.
 
-A model splits text as its training data was split, since it has only learnt to tag such words:
-
-- `spaces`, for data that came as words. `5:30pm` and `st.` are one word each, and the sentence's
-  punctuation is trimmed from the ends of a predicted value.
-- `characters`, for data that came as spans. Letters, digits and signs are cut apart, so that a
-  slot can end where there is no space, as in `Oslo's` or `6am`.
+A model splits text as its training data was split, since it has only learnt to tag such words.
+word_rules.py finds out how that was.
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
 from typing import Literal
 
 import regex
 
 from icsl_jax.data.bio import Span
+from icsl_jax.data.punctuation import OPENING, TERMINAL
 from icsl_jax.data.record import Slot, Utterance
 
-Splitting = Literal["spaces", "characters"]
+Unit = Literal["spaces", "characters"]
 
-_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}ー"
+UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}ー"
 # Korean has spaces, but its particles join the noun that a slot marks.
-_BY_CHARACTER = _UNSPACED + r"\p{Hangul}"
-_OPENING = '"“‘«„¿¡([{'
-_CLOSING = ".,;:!?…—\"'”’»)]}。、，；：！？"
-_ALONE = _UNSPACED + r"\p{Emoji_Presentation}" + regex.escape(_OPENING + "—")
+_BY_CHARACTER = UNSPACED + r"\p{Hangul}"
+_LETTER = rf"[[\p{{L}}\p{{M}}]--[{_BY_CHARACTER}]]"
+_ALONE = rf"{UNSPACED}\p{{Emoji_Presentation}}{OPENING}\p{{Line_Break=Break_Both}}"
 _POSSESSIVE = r"(?<=\w)['’][sS]\b"
-_JOINING_COMMA = r"[,;!?](?=\p{L})"
+_JOINING_COMMA = rf"[{TERMINAL}--[.:]](?=\p{{L}})"
 
 _PATTERNS = {
     "spaces": regex.compile(
-        rf"(?=[{_ALONE}])\X|(?:{_POSSESSIVE}|\S)(?:(?!{_POSSESSIVE})(?<!{_JOINING_COMMA})[^\s{_ALONE}])*"
-    ),
-    "characters": regex.compile(
-        rf"(?=[{_BY_CHARACTER}])\X|[[\p{{L}}\p{{M}}]--[{_BY_CHARACTER}]]+|\p{{N}}+|(?=\S)\X",
+        rf"(?=[{_ALONE}])\X|(?:{_POSSESSIVE}|\S)(?:(?!{_POSSESSIVE})(?<!{_JOINING_COMMA})[^\s{_ALONE}])*",
         regex.V1,
     ),
+    "characters": regex.compile(rf"(?=[{_BY_CHARACTER}])\X|{_LETTER}+|\p{{N}}+|(?=\S)\X", regex.V1),
 }
+SINGLES = {"letters": r"\p{L}\p{M}*", "digits": r"\p{N}"}
+JOINS = {
+    name: regex.compile(pattern, regex.V1)
+    for name, pattern in {
+        "1a": rf"(?<=\p{{N}}){_LETTER}",
+        "a1": rf"(?<={_LETTER})\p{{N}}",
+        "a'a": rf"(?<={_LETTER})['’]{_LETTER}|(?<={_LETTER}['’]){_LETTER}",
+        **{f"1{sign}1": rf"(?<=\d)[{sign}]\d|(?<=\d[{sign}])\d" for sign in ".,:"},
+    }.items()
+}
+"""The places where `characters` cuts what people take for one word, each named by an example."""
+ANY_PREFIX, ANY_SUFFIX = "*'", "'*"
+WITH_APOSTROPHE = regex.compile(r"(?<!\w)(\w++)['’](?=(\p{L}++))")
+_ELIDED_BEFORE = regex.compile(r"[aeiouyhàâäèéêëìîïòóôöùûœ]", regex.IGNORECASE)
 # From `re`, whose white space is that of `str.split`.
 BETWEEN_SPACES = re.compile(r"\S+")
-_UNSPACED_PAIR = regex.compile(rf"[{_UNSPACED}]{{2}}")
 _ONE_WORD = regex.compile(rf"(?V1)[\p{{L}}--[{_BY_CHARACTER}]]{{2}}|\d\d")
-_PUNCTUATION = regex.compile(r"[\p{P}\s]+")
-_ENDS_IN_INITIALS = regex.compile(r"\b\p{L}\.\p{L}$")
 
 
-def choose_splitting(train: Sequence[Utterance]) -> Splitting:
-    """`spaces` if all of train came as words that spaces alone would give again."""
-    if any(u.words is None or list(u.words) != u.text.split() for u in train):
-        return "characters"
-    vocabulary = {word for utterance in train for word in utterance.words or ()}
-    unspaced = sum(bool(_UNSPACED_PAIR.search(word)) for word in vocabulary)
-    return "characters" if unspaced > 0.01 * len(vocabulary) else "spaces"
+@dataclass(frozen=True)
+class Splitting:
+    unit: Unit
+    """`spaces` has `5:30pm` and `st.` as one word each, for data that came as words. `characters`
+    cuts letters, digits and signs apart, so that a slot can end inside `Oslo's` or `6am`."""
+    clitics: tuple[str, ...] = ()
+    """What train has apart from its word, such as `d'` and `'a`, or `ANY_PREFIX`."""
+    signs: tuple[str, ...] = ()
+    """Those that are words of their own in train, as `$` may be."""
+    singles: tuple[str, ...] = ()
+    """Of `SINGLES`, those that train has one to a word."""
+    joins: tuple[str, ...] = ()
+    """Of `JOINS`, those at which no value of train starts or ends."""
+    keeps_spacing: bool = False
+    """Train came as typed, so the encoder may see which words have no space before them."""
+
+    def clitic_cuts(self, text: str, start: int, end: int) -> Iterator[int]:
+        for match in WITH_APOSTROPHE.finditer(text, start, end):
+            left, right, mark = match[1], match[2], match.end(1)
+            if "n't" in self.clitics and f"{left[-1]}'{right}".lower() == "n't":
+                yield mark - 1
+            elif f"{left.lower()}'" in self.clitics:
+                yield mark + 1
+            elif f"'{right.lower()}" in (*self.clitics, "'s"):
+                yield mark
+            elif left in ("O", "o"):  # As in O'Hara and o'clock.
+                continue
+            elif ANY_PREFIX in self.clitics and len(left) <= 2 and _ELIDED_BEFORE.match(right):
+                yield mark + 1
+            elif ANY_SUFFIX in self.clitics and right.islower():
+                yield mark
+
+    @cached_property
+    def apart(self) -> regex.Pattern[str] | None:
+        """The single characters that are cut out of a word. A number keeps its minus."""
+        signs = [r"(?<=\w)-|-(?!\d)" if sign == "-" else regex.escape(sign) for sign in self.signs]
+        each = [*(SINGLES[name] for name in self.singles), *signs]
+        return regex.compile("|".join(each)) if each else None
 
 
 def split_words(utterance: Utterance, splitting: Splitting) -> list[Span]:
@@ -61,16 +100,38 @@ def split_words(utterance: Utterance, splitting: Splitting) -> list[Span]:
         chunks = [match.span() for match in BETWEEN_SPACES.finditer(text)]
     else:
         chunks = utterance.word_spans()
-        if splitting == "spaces":
+        if splitting.unit == "spaces":
             return chunks
     words = []
     for start, end in chunks:
         chunk = text[start:end]
-        if chunk.isascii() and chunk.isalpha():  # Most are, and need no pattern.
+        if chunk.isascii() and chunk.isalpha() and not splitting.singles:  # Most need no pattern.
             words.append((start, end))
-        else:
-            words += [match.span() for match in _PATTERNS[splitting].finditer(text, start, end)]
+            continue
+        for match in _PATTERNS[splitting.unit].finditer(text, start, end):
+            words += _parts(text, *match.span(), splitting)
     return words
+
+
+def _parts(text: str, start: int, end: int, splitting: Splitting) -> Iterator[Span]:
+    edges = {start, end}
+    if splitting.clitics:
+        edges.update(splitting.clitic_cuts(text, start, end))
+    if splitting.apart:
+        found = splitting.apart.finditer(text, start, end)
+        edges.update(edge for match in found for edge in match.span())
+    return pairwise(sorted(edges))
+
+
+def joined_offsets(text: str, words: Sequence[Span], splitting: Splitting) -> set[int]:
+    """The starts of the words that continue the one before, where no value starts or ends."""
+    touching = {start for (_, end), (start, _) in pairwise(words) if start == end}
+    if not splitting.joins or not touching:
+        return set()
+    joined = {at for at in touching if any(JOINS[name].match(text, at) for name in splitting.joins)}
+    for cut in splitting.clitic_cuts(text, 0, len(text)):
+        joined.discard(cut)
+    return joined
 
 
 def is_inside_word(text: str, offset: int) -> bool:
@@ -78,27 +139,7 @@ def is_inside_word(text: str, offset: int) -> bool:
     return 0 < offset < len(text) and bool(_ONE_WORD.fullmatch(text[offset - 1 : offset + 1]))
 
 
-def is_punctuation(value: str) -> bool:
-    """Signs such as `$`, and emoji, are not punctuation."""
-    return bool(_PUNCTUATION.fullmatch(value))
-
-
 def inside_words(utterance: Utterance, words: Sequence[Span]) -> list[Slot]:
     """The slots that tags on these words cannot express."""
     edges = {edge for word in words for edge in word}
     return [s for s in utterance.slots or () if s.start not in edges or s.end not in edges]
-
-
-def trim_punctuation(text: str, start: int, end: int) -> Span:
-    """A span less the punctuation of its sentence. `D.C.` keeps its stop, and `(Live)` its pair."""
-    value = text[start:end]
-    core = value.lstrip(_OPENING + "' ")
-    start += len(value) - len(core)
-    core = core.rstrip(_CLOSING + " ")
-    kept = start + len(core)
-    following = text[kept:end][:1]
-    if (following == "." and _ENDS_IN_INITIALS.search(core[-4:])) or (
-        following == ")" and core.count("(") > core.count(")")
-    ):
-        kept += 1
-    return start, kept

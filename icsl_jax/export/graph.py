@@ -16,6 +16,7 @@ from icsl_jax.model.spec import (
     COSINE_SCALE,
     FAMILIES,
     INTENT_VECTORS,
+    SENTENCE_NORM_EPSILON,
     TRANSITIONS,
     Architecture,
     NetworkSpec,
@@ -37,7 +38,7 @@ def make_graph(
     build = _Builder(params, int8)
     layers = _encoder(build, spec.architecture)
     states = layers[-1]
-    intents = _intent_head(build, _pooled(build, states, spec.pooling), spec.intent_head)
+    intents = _intent_head(build, _pooled(build, states, spec), spec.intent_head)
     build.op("Identity" if spec.labels.is_multi else "LogSoftmax", intents, output="intents")
     build.op("LogSoftmax", build.dense(states, "slot_head"), output="tags")
     # The decoder applies a CRF's transitions, which the export keeps in its description.
@@ -48,7 +49,9 @@ def make_graph(
     inputs = [("ids", "width"), ("segments", "width"), ("starts", "per_row")]
     outputs = [("intents", "per_row", spec.num_intents), ("tags", "width", spec.num_tags)]
     if features:
-        total = _pooled(build, build.op("Sum", *layers[-spec.scope_layers :]), "mean")
+        total = _by_mode(
+            build, build.op("Sum", *layers[-spec.scope_layers :]), spec.sentence.modes[0]
+        )
         build.op("Div", total, float(spec.scope_layers), output="features")
         outputs.append(("features", "per_row", spec.architecture.hidden_size))
     graph = helper.make_graph(
@@ -184,6 +187,8 @@ def _activate(build: _Builder, x: str, name: str) -> str:
     op = build.op
     if name == "relu":
         return op("Relu", x)
+    if name == "tanh":
+        return op("Tanh", x)
     if name in ("silu", "swish"):
         return op("Mul", x, op("Sigmoid", x))
     if name == "gelu":
@@ -196,17 +201,43 @@ def _activate(build: _Builder, x: str, name: str) -> str:
     return op("Mul", op("Mul", x, op("Add", curve, 1.0)), 0.5)
 
 
-def _pooled(build: _Builder, states: str, pooling: str) -> str:
+def _pooled(build: _Builder, states: str, spec: NetworkSpec) -> str:
+    op = build.op
+    if spec.pooling == "first":
+        return op("Tanh", build.dense(_by_mode(build, states, "cls"), "pooler"))
+    if spec.pooling not in ("mean", "sentence"):
+        raise _unsupported(f"the pooling {spec.pooling}")
+    x = op("Concat", *(_by_mode(build, states, mode) for mode in spec.sentence.modes), axis=-1)
+    for number, (kind, _) in enumerate(spec.sentence.steps):
+        if kind == "dense":
+            x = build.dense(x, f"pooler.step_{number}")
+        elif kind == "layer_norm":
+            x = build.norm(x, f"pooler.step_{number}", SENTENCE_NORM_EPSILON)
+        elif kind == "normalize":
+            x = op("Div", x, op("ReduceL2", x, axes=[-1]))
+        else:
+            x = _activate(build, x, kind)
+    return x
+
+
+def _by_mode(build: _Builder, states: str, mode: str) -> str:
     op = build.op
     starts = op("Cast", "starts", to=TensorProto.INT64)
-    if pooling == "first":
-        firsts = op("GatherND", states, op("Unsqueeze", starts, [2]), batch_dims=1)
-        return op("Tanh", build.dense(firsts, "pooler"))
-    if pooling != "mean":
-        raise _unsupported(f"the pooling {pooling}")
+    if mode == "cls":
+        return op("GatherND", states, op("Unsqueeze", starts, [2]), batch_dims=1)
     own = op("Unsqueeze", op("GatherElements", "segments", starts, axis=1), [2])
-    members = build.floats(op("Equal", own, op("Unsqueeze", "segments", [1])))
-    return op("Div", op("MatMul", members, states), op("ReduceSum", members, [2]))
+    is_member = op("Equal", own, op("Unsqueeze", "segments", [1]))
+    if mode == "max":
+        each = op("Where", op("Unsqueeze", is_member, [3]), op("Unsqueeze", states, [1]), -1e30)
+        return op("ReduceMax", each, axes=[2], keepdims=0)
+    weights = build.floats(is_member)
+    if mode in ("weightedmean", "lasttoken"):
+        lengths = op("ReduceSum", weights, [2])
+        places = op("Mul", weights, op("CumSum", weights, 2))
+        weights = places if mode == "weightedmean" else build.floats(op("Equal", places, lengths))
+    total = op("ReduceSum", weights, [2])
+    divisor = op("Sqrt", total) if mode == "mean_sqrt_len_tokens" else total
+    return op("Div", op("MatMul", weights, states), divisor)
 
 
 def _intent_head(build: _Builder, pooled: str, kind: str) -> str:

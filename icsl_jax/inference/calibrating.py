@@ -67,7 +67,7 @@ def calibrate(
         if gold.slots is not None:
             true = {(slot.start, slot.end, slot.kind) for slot in gold.slots}
             for *span, value in spans(
-                gold, log_probs, labels, raw.trims(gold), spec.punctuation_slots
+                gold, log_probs, labels, spec.aligner.splitting, spec.punctuation_slots
             ):
                 log_probabilities.append(value)
                 is_right.append(tuple(span) in true)

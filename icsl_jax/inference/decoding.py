@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -10,6 +11,7 @@ from jaxtyping import Float, Int
 from icsl_jax.confidence.calibration import Calibration, choose, in_scope_confidence, rounded
 from icsl_jax.data.bio import Span
 from icsl_jax.data.labels import Labels
+from icsl_jax.data.punctuation import is_punctuation, trim_punctuation
 from icsl_jax.data.record import (
     INTENT_SEPARATOR,
     Slot,
@@ -19,7 +21,7 @@ from icsl_jax.data.record import (
     split_intents,
 )
 from icsl_jax.data.synonyms import Synonyms
-from icsl_jax.data.words import is_punctuation, trim_punctuation
+from icsl_jax.data.words import Splitting, joined_offsets
 from icsl_jax.errors import UserError, suggest
 from icsl_jax.inference.viterbi import Viterbi, best_valid_path
 
@@ -99,15 +101,18 @@ def decode(
     utterance: Utterance,
     log_probs: LogProbs | None,
     labels: Labels,
-    trim: bool,
+    splitting: Splitting | None,
     calibration: Calibration = UNCALIBRATED,
     synonyms: Synonyms | None = None,
     options: Options = NO_OPTIONS,
     punctuation_slots: frozenset[str] | None = None,
 ) -> Utterance:
-    """The prediction for `utterance`. A blank one has no scores, no intent and no slots."""
+    """The prediction for `utterance`. A blank one has no scores, no intent and no slots.
+
+    Without the model's `splitting`, values are left as the tags have them.
+    """
     text, top_k, slots = utterance.text, options.top_k, []
-    found = spans(utterance, log_probs, labels, trim, punctuation_slots) if log_probs else ()
+    found = spans(utterance, log_probs, labels, splitting, punctuation_slots) if log_probs else ()
     for start, end, kind, log_probability in found:
         confidence = rounded(calibration.of_slot(log_probability))
         slot = Slot.of_kind(kind, text, start, end, confidence=confidence)
@@ -151,25 +156,58 @@ def spans(
     utterance: Utterance,
     log_probs: LogProbs,
     labels: Labels,
-    trim: bool,
+    splitting: Splitting | None,
     punctuation_slots: frozenset[str] | None,
 ) -> Iterator[tuple[int, int, str, float]]:
     """Each slot's start, end and type, and the log-probability of its least sure word's tag."""
-    chosen = log_probs.tags[np.arange(len(log_probs.path)), log_probs.path].tolist()
-    for first, last, index in _runs(log_probs.path.tolist()):
-        kind = labels.slots[index]
-        start, end = log_probs.words[first][0], log_probs.words[last][1]
-        if trim:
-            start, end = trim_punctuation(utterance.text, start, end)
+    text, words = utterance.text, log_probs.words
+    chosen = log_probs.tags[np.arange(len(words)), log_probs.path].tolist()
+    found = [_Span(a, b, index, min(chosen[a : b + 1])) for a, b, index in _runs(log_probs.path)]
+    # Words that came with the text are not second-guessed.
+    typed = splitting if utterance.words is None else None
+    if typed and found and (joined := joined_offsets(text, words, typed)):
+        found = _in_whole_words(found, [start in joined for start, _ in words])
+    for first, last, index, log_probability in found:
+        kind, start, end = labels.slots[index], words[first][0], words[last][1]
+        if typed and typed.unit == "spaces":
+            start, end = trim_punctuation(text, start, end)
         takes_any = punctuation_slots is None or kind in punctuation_slots
-        if start < end and (takes_any or not is_punctuation(utterance.text[start:end])):
-            yield start, end, kind, min(chosen[first : last + 1])
+        if start < end and (takes_any or not is_punctuation(text[start:end])):
+            yield start, end, kind, log_probability
 
 
-def _runs(path: list[int]) -> list[list[int]]:
+class _Span(NamedTuple):
+    first: int
+    last: int
+    slot: int
+    log_probability: float
+
+
+def _in_whole_words(found: Sequence[_Span], continues: Sequence[bool]) -> list[_Span]:
+    """Each span with the rest of `100k`. Those that then meet become one, of the surer's type."""
+    whole: list[_Span] = []
+    for first, last, slot, log_probability in found:
+        reached = whole[-1].last if whole else -1
+        while first > reached and continues[first]:
+            first -= 1
+        last = max(last, reached)
+        while last + 1 < len(continues) and continues[last + 1]:
+            last += 1
+        if first <= reached:
+            before = whole.pop()
+            first, slot = (
+                before.first,
+                slot if log_probability > before.log_probability else before.slot,
+            )
+            log_probability = min(log_probability, before.log_probability)
+        whole.append(_Span(first, last, slot, log_probability))
+    return whole
+
+
+def _runs(path: Int[np.ndarray, " words"]) -> list[list[int]]:
     """The first word, last word and slot type of each span in a valid path."""
     runs = []
-    for word, tag in enumerate(path):
+    for word, tag in enumerate(path.tolist()):
         if tag % 2:
             runs.append([word, word, tag // 2])
         elif tag:

@@ -11,6 +11,7 @@ import numpy as np
 
 from icsl_jax.confidence.calibration import Calibration
 from icsl_jax.data.record import Utterance
+from icsl_jax.data.words import Splitting
 from icsl_jax.errors import UserError, list_names
 from icsl_jax.inference.batching import ForwardResult, log_mean
 from icsl_jax.inference.decoding import LogProbs
@@ -24,7 +25,8 @@ class Ensemble(Predictor):
     """Its members meet at the words, so their encoders, tokenizers and heads may differ."""
 
     def __init__(self, members: Sequence[Predictor]) -> None:
-        self._members, self.spec = members, _combined([member.spec for member in members])
+        self.spec = _combined([member.spec for member in members])
+        self._members = [_splitting_as(self.spec.aligner.splitting, member) for member in members]
 
     def __repr__(self) -> str:
         titles = (f"  {repr(member).splitlines()[0]}" for member in self._members)
@@ -82,13 +84,20 @@ def check_alike(specs: Mapping[str, ModelSpec]) -> None:
             cause = f"only one of them has {list_names(apart, 5)}"
         elif a != b:
             cause = "they differ in data.intent_policy, or in how many intents a text may have"
-        elif spec.aligner.splitting != other.aligner.splitting:
+        elif spec.aligner.splitting.unit != other.aligner.splitting.unit:
             cause = "one learnt from words and the other from spans, so they split text differently"
         else:
             continue
         raise UserError(
             f"{first} and {name} cannot be in one ensemble: {cause}. Train both on the same data."
         )
+
+
+def _splitting_as(splitting: Splitting, member: Predictor) -> Predictor:
+    """Samples of one data set may show different rules, and all members must tag the same words."""
+    own = member.spec.aligner
+    alike = own.with_splitting(replace(splitting, keeps_spacing=own.splitting.keeps_spacing))
+    return member.with_spec(replace(member.spec, aligner=alike))
 
 
 def _combined(specs: Sequence[ModelSpec]) -> ModelSpec:

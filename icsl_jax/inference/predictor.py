@@ -39,7 +39,7 @@ class Predictor:
         self.viterbi = None if runner.transitions is None else Viterbi(runner.transitions)
 
     def with_spec(self, spec: ModelSpec) -> "Predictor":
-        """The same network, with another calibration or scope."""
+        """The same network, with another calibration, scope or splitting."""
         changed = copy(self)
         changed.spec = spec
         return changed
@@ -90,21 +90,17 @@ class Predictor:
     def decode(
         self, utterance: Utterance, log_probs: LogProbs | None, options: Options = NO_OPTIONS
     ) -> Utterance:
-        spec, trim = self.spec, self.trims(utterance)
+        spec = self.spec
         return decode(
             utterance,
             log_probs,
             spec.labels,
-            trim,
+            spec.aligner.splitting,
             spec.calibration,
             spec.synonyms,
             options,
             spec.punctuation_slots,
         )
-
-    def trims(self, utterance: Utterance) -> bool:
-        """Whether this text's words may have its sentence's punctuation on them."""
-        return self.spec.aligner.splitting == "spaces" and utterance.words is None
 
     def warm_up(self) -> None:
         """Run every shape once, so that no later call waits for the compiler."""

@@ -109,6 +109,8 @@ class Backbone(nn.Module):
             states = layers[-1]
             if spec.pooling == "mean":
                 pooled = pooling.mean(states, batch)
+            elif spec.pooling == "sentence":
+                pooled = pooling.SentencePooler(spec.sentence, name="pooler")(states, batch)
             else:
                 firsts = pooling.at_columns(states, batch.starts)
                 pooled = jnp.tanh(Dense(states.shape[-1], name="pooler")(firsts))
@@ -135,7 +137,9 @@ def scope_features(
 ) -> Float[Array, "rows per_row features"]:
     """The vector whose distance from train says whether an utterance is in scope."""
     top = encoded.layers[-spec.scope_layers :] or (encoded.states,)
-    return pooling.mean_by_utterance(jnp.stack(top).mean(0, jnp.float32), batch)
+    states = jnp.stack(top).mean(0, jnp.float32)
+    pooled = pooling.by_mode(states.reshape(-1, states.shape[-1]), batch, spec.sentence.modes[0])
+    return pooled.reshape(*batch.starts.shape, -1)
 
 
 def _call(module: nn.Module, params: Params, dropout_key: Array | None, *inputs: Any) -> Any:

@@ -5,7 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from icsl_jax.confidence.calibration import Calibration
 from icsl_jax.confidence.scope import Scope
@@ -73,6 +73,27 @@ class Architecture:
         }
 
 
+POOLING_MODES = ("cls", "max", "mean", "mean_sqrt_len_tokens", "weightedmean", "lasttoken")
+STEP_KINDS = ("dense", "layer_norm", "normalize", "tanh", "relu", "gelu", "silu")
+SENTENCE_NORM_EPSILON = 1e-5
+
+
+class Step(NamedTuple):
+    kind: str
+    size: int = 0
+    """Of a dense layer's output."""
+
+
+class SentenceModules(NamedTuple):
+    """How an encoder's makers pool its tokens, and what they then do to that vector."""
+
+    modes: tuple[str, ...]
+    steps: tuple[Step, ...] = ()
+
+
+MEAN_POOLING = SentenceModules(("mean",))
+
+
 @dataclass(frozen=True)
 class NetworkSpec:
     """What decides the shape of a network. It is the `spec` that a method's hooks are given."""
@@ -83,6 +104,8 @@ class NetworkSpec:
     pooling: str = "first"
     system: str = "bert"
     intent_head: str = "linear"
+    sentence: SentenceModules = MEAN_POOLING
+    """It differs from the mean only where `pooling` is `sentence`."""
 
     @property
     def num_intents(self) -> int:

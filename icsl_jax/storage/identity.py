@@ -15,6 +15,7 @@ from icsl_jax.data.loading import read_unlabelled
 from icsl_jax.data.splits import Splits, content_hash
 from icsl_jax.errors import UserError
 from icsl_jax.model.encoders.pretrained import find_encoder
+from icsl_jax.model.encoders.sentence import sentence_encoder
 from icsl_jax.storage import model_folder
 from icsl_jax.storage.run_folder import RunFolder, find_model, find_models
 from icsl_jax.system.checksums import files_sha256
@@ -96,7 +97,8 @@ def encoder_hash_if_here(model: ModelSettings) -> dict[str, str]:
             return {"encoder": model_sha256(find_model(model.start_from, download=False))}
         if model.system == "intent_gating":
             return {}
-        return {"encoder": find_encoder(model.encoder, download=False).sha256()}
+        encoder = find_encoder(model.encoder, download=False)
+        return {"encoder": encoder.sha256(sentence_encoder(model, encoder, download=False).files)}
     except UserError:
         logger.warning("%s is not here, so it was not checked for changes.", model.starting_point)
         return {}

@@ -9,6 +9,7 @@ import struct
 from collections import Counter
 from collections.abc import Collection, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path, PurePath
 from statistics import median
 from typing import Any
@@ -62,6 +63,9 @@ def upgrade_model(description: Mapping[str, Any]) -> Json:
     """An icsl.json."""
     missing = {
         "intent_head": "linear",
+        "sentence": {"modes": ["mean"], "steps": []},
+        "word_rules": {},
+        "symbol_names": None,
         **({"method_files": None} if "own_heads" in description else {}),
         "punctuation_slots": description["labels"]["slots"],  # Any slot could be punctuation.
         **({"graph_crc32": None} if "export" in description else {}),
@@ -104,7 +108,9 @@ def upgrade_run(config: Mapping[str, Any]) -> Json:
         "sources": [f"commit {config.get('commit')}"],
         "directory": None,
         "uses_lookups": version >= 3,
-        "infers_case": version >= 4,
+        "reads_as_typed": False,
+        "groups_near_copies": False,
+        "learnt_before": "",
         "watches_method_files": version >= 4,
         "scope_rule": "distance" if version >= 3 else "top_probability",
     }
@@ -159,6 +165,7 @@ def given_keys(config: Mapping[str, Any], given: Mapping[str, Any], splits: Spli
 def _choices(config: Mapping[str, Any], run: Json, given: Collection[str], splits: Splits) -> Json:
     """What formats 1 to 3 chose. `None` depended on another model, and is not vouched for."""
     settings = make_settings(run)
+    splits = replace(splits, groups_near_copies=False)
     train = draw_splits(splits, settings.data, settings.seed, QUIET).train
     model, is_small = settings.model, len(train) < 2_000
     epochs = max(2, round(12 * (500 / len(train)) ** 0.3)) * (2 if run["distil.teacher"] else 1)

@@ -23,29 +23,35 @@ from icsl_jax.config.settings import Settings, choices_of
 from icsl_jax.data.alignment import Aligner
 from icsl_jax.data.labels import Labels
 from icsl_jax.data.synonyms import ANY_SLOT, Synonyms
-from icsl_jax.data.words import Splitting
+from icsl_jax.data.words import JOINS, SINGLES, Splitting, Unit
 from icsl_jax.errors import UserError
 from icsl_jax.model.spec import (
     ACTIVATION_NAMES,
     FAMILIES,
+    POOLING_MODES,
+    STEP_KINDS,
     Architecture,
     ModelSpec,
     NetworkSpec,
     Params,
+    SentenceModules,
     Shapes,
+    Step,
 )
 from icsl_jax.storage import migrations
 from icsl_jax.storage.sharing import without_paths
 from icsl_jax.system import atomic
 from icsl_jax.system.checksums import DamagedFileError, files_sha256, read_tensors, write_tensors
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 DESCRIPTION, TOKENIZER, WEIGHTS = "icsl.json", "tokenizer.json", "model.safetensors"
 GRAPH = "model.onnx"
 """An export has this in place of the weights."""
 SCOPE = "scope.safetensors"
+TRAINED_LINES = "trained_lines.safetensors"
+"""Only training again reads it, so a model is whole without it."""
 CARD = "README.md"
-WRITTEN = (DESCRIPTION, TOKENIZER, WEIGHTS, SCOPE, METHOD, METHOD_FILES, CARD)
+WRITTEN = (DESCRIPTION, TOKENIZER, WEIGHTS, SCOPE, TRAINED_LINES, METHOD, METHOD_FILES, CARD)
 """All that a run may put in its model folder."""
 
 
@@ -59,6 +65,7 @@ def write_model(folder: Path, spec: ModelSpec, params: Params, settings: Setting
 def write_description(folder: Path, spec: ModelSpec, settings: Settings) -> None:
     """All but the weights and the tokenizer."""
     network, sizes = spec.network, spec.network.architecture.to_dict()
+    word_rules = asdict(spec.aligner.splitting)
     description: dict[str, Any] = {
         "format_version": FORMAT_VERSION,
         "labels": asdict(network.labels),
@@ -66,8 +73,11 @@ def write_description(folder: Path, spec: ModelSpec, settings: Settings) -> None
         "intent_head": network.intent_head,
         "slot_head": network.slot_head,
         "pooling": network.pooling,
+        "sentence": network.sentence._asdict(),
         "system": network.system,
-        "splitting": spec.aligner.splitting,
+        "splitting": word_rules.pop("unit"),
+        "word_rules": word_rules,
+        "symbol_names": spec.aligner.symbol_names,
         "max_length": spec.aligner.max_length,
         "calibration": asdict(spec.calibration),
         "synonyms": spec.synonyms.without_types(),
@@ -126,7 +136,7 @@ def read_description(folder: Path) -> dict[str, Any]:
 def read_spec(folder: Path) -> ModelSpec:
     description = read_description(folder)
     with _reading_description(folder):
-        labels = description["labels"]
+        labels, sentence = description["labels"], description["sentence"]
         network = NetworkSpec(
             Architecture(**description["architecture"]),
             Labels(
@@ -139,23 +149,31 @@ def read_spec(folder: Path) -> ModelSpec:
             description["pooling"],
             description["system"],
             description["intent_head"],
+            SentenceModules(tuple(sentence["modes"]), tuple(Step(*s) for s in sentence["steps"])),
         )
-        splitting, max_length = description["splitting"], description["max_length"]
+        rules = description["word_rules"].items()
+        frozen: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in rules}
+        splitting, max_length = (
+            Splitting(description["splitting"], **frozen),
+            description["max_length"],
+        )
         _check_known(folder, network, splitting)
         untyped = description["synonyms"]
         spells = network.system == "intent_gating"
         return ModelSpec(
             network,
-            Aligner(_read_tokenizer(folder), splitting, max_length, spells),
+            Aligner(
+                _read_tokenizer(folder), splitting, max_length, spells, description["symbol_names"]
+            ),
             Calibration(**description["calibration"]),
             Synonyms(description.get("slot_synonyms") or ({ANY_SLOT: untyped} if untyped else {})),
             description.get("own_heads"),
-            Scope(**_read_tensors(folder, SCOPE)) if description.get("scope") else None,
+            Scope(**read_arrays(folder, SCOPE)) if description.get("scope") else None,
             frozenset(description["punctuation_slots"]),
         )
 
 
-def _check_known(folder: Path, network: NetworkSpec, splitting: str) -> None:
+def _check_known(folder: Path, network: NetworkSpec, splitting: Splitting) -> None:
     """A choice that this release lacks would otherwise be run as its default."""
     choices: list[tuple[str, str, Sequence[str]]] = [
         *(
@@ -165,7 +183,10 @@ def _check_known(folder: Path, network: NetworkSpec, splitting: str) -> None:
         ("intent_policy", network.labels.intent_policy, choices_of("data.intent_policy")),
         ("hidden_act", network.architecture.hidden_act, ACTIVATION_NAMES),
         ("family", network.architecture.family, list(FAMILIES)),
-        ("splitting", splitting, get_args(Splitting)),
+        ("splitting", splitting.unit, get_args(Unit)),
+        *(("word rule", rule, [*JOINS, *SINGLES]) for rule in splitting.joins + splitting.singles),
+        *(("pooling mode", mode, POOLING_MODES) for mode in network.sentence.modes),
+        *(("module", step.kind, STEP_KINDS) for step in network.sentence.steps),
     ]
     for name, value, known in choices:
         if value not in known:
@@ -222,10 +243,10 @@ def read_params(folder: Path, shapes: Shapes) -> Params:
 def read_weights(folder: Path) -> Params:
     if is_export(folder):
         raise UserError(f"{folder} is an export. Give the model that it was made from.")
-    return _read_tensors(folder, WEIGHTS)
+    return read_arrays(folder, WEIGHTS)
 
 
-def _read_tensors(folder: Path, name: str) -> Params:
+def read_arrays(folder: Path, name: str) -> Params:
     try:
         return read_tensors(folder / name)
     except DamagedFileError as error:

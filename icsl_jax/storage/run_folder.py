@@ -202,7 +202,7 @@ def find_model(model: str | os.PathLike[str], download: bool = True) -> Path:
                 "export or a Hub id."
             )
         optional = [model_folder.GRAPH, model_folder.SCOPE, model_folder.CARD]
-        optional += [METHOD, f"{METHOD_FILES}/*"]
+        optional += [model_folder.TRAINED_LINES, METHOD, f"{METHOD_FILES}/*"]
         path = hub.fetch(
             model,
             [*(file.name for file in model_folder.files(path)), *optional],

@@ -5,6 +5,7 @@ import shlex
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 from functools import cache
+from typing import Any
 
 from icsl_jax.config.settings import DataSettings, Settings
 from icsl_jax.data.loading import draw_splits, read_splits
@@ -12,6 +13,7 @@ from icsl_jax.data.splits import Splits
 from icsl_jax.errors import UserError, raise_problems, suggest
 from icsl_jax.model.encoders.pretrained import check_encoder
 from icsl_jax.storage import identity, provenance
+from icsl_jax.storage.origin import new_origin, origin_of, with_origin
 from icsl_jax.storage.run_folder import find_model
 from icsl_jax.storage.run_metrics import unscored
 from icsl_jax.study.design import Cell, Study
@@ -27,9 +29,13 @@ class CellData:
         read = cache(read_splits)
 
         @cache
-        def load(data: DataSettings, seed: int) -> tuple[Splits, dict[str, str]]:
-            whole = read(replace(data, shots=0, fraction=1.0))
-            splits = draw_splits(whole, data, seed)
+        def whole_of(data: DataSettings) -> Splits:
+            return read(replace(data, shots=0, fraction=1.0))
+
+        @cache
+        def load(data: DataSettings, seed: int, **origin: Any) -> tuple[Splits, dict[str, str]]:
+            whole = whole_of(data)
+            splits = draw_splits(with_origin(whole, origin), data, seed)
             return splits, splits.hashes() | identity.pool_hash(whole, data)
 
         @cache
@@ -41,6 +47,7 @@ class CellData:
                 return {}
 
         self._load, self._teacher_hashes = load, teacher_hashes
+        self._new_origin = cache(lambda settings: new_origin(settings, whole_of(settings.data)))
         self._encoder_hash = cache(identity.encoder_hash_if_here)
 
     def hashes(self, cell: Cell) -> dict[str, str]:
@@ -73,8 +80,9 @@ class CellData:
         return self.state(cell) == "finished"
 
     def _of(self, cell: Cell) -> tuple[Splits, dict[str, str]]:
-        data = cell.row.settings.data
-        return self._load(data, cell.seed if data.is_sampled else 0)
+        settings, run = cell.row.settings, cell.run
+        origin = origin_of(run.read_config()) if run.exists() else self._new_origin(settings)
+        return self._load(settings.data, cell.seed if settings.data.is_sampled else 0, **origin)
 
 
 def find_rerun(study: Study, names: Collection[str]) -> set[str]:

@@ -3,7 +3,7 @@
 import errno
 import re
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from icsl_jax.errors import UserError
@@ -57,6 +57,19 @@ def fetch(
     repository, revision = split_revision(name)
     with _explaining_failure(name):
         return Path(snapshot_download(repository, revision=revision, allow_patterns=list(patterns)))
+
+
+def fetch_file(name: str, snapshot: Path, file: str, download: bool = True) -> Path:
+    """Where a further file of a fetched model would lie. The cache remembers an absent one."""
+    from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache
+
+    repository, commit = split_revision(name)[0], snapshot.name
+    if try_to_load_from_cache(repository, file, revision=commit) is None:
+        if not download:
+            raise UserError(f"The cache does not have {file} of {name}.")
+        with _explaining_failure(name), suppress(errors.RemoteEntryNotFoundError):
+            hf_hub_download(repository, file, revision=commit)
+    return snapshot / file
 
 
 def list_files(name: str) -> list[str]:

@@ -4,6 +4,8 @@ A choice follows from the data and from what is trained on it, and never from an
 that are chosen here. So setting one of those changes it alone, as an ablation needs.
 """
 
+import logging
+import unicodedata
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -11,18 +13,28 @@ from statistics import median
 from typing import Any
 
 from icsl_jax.config.settings import DataSettings, ModelSettings, flatten, make_settings
+from icsl_jax.data.alignment import Aligner
 from icsl_jax.data.loading import QUIET, draw_splits
-from icsl_jax.data.record import Utterance
+from icsl_jax.data.near_copies import near_copy_groups
+from icsl_jax.data.record import Utterance, stretches
 from icsl_jax.data.splits import Splits
+from icsl_jax.data.words import Splitting, split_words
 from icsl_jax.model.encoders.pretrained import find_encoder
+from icsl_jax.model.encoders.sentence import sentence_encoder
+from icsl_jax.model.encoders.tokenizer import load_tokenizer
+from icsl_jax.model.spec import MEAN_POOLING
 from icsl_jax.storage import model_folder
 from icsl_jax.storage.run_folder import find_model
+from icsl_jax.system.hub import UnreachableHubError
 
+logger = logging.getLogger(__name__)
 Keys = dict[str, Any]
 SMALL_BELOW, LARGE_FROM = 2_000, 50_000
 NONE_TO_SPARE_UP_TO, FEW_BELOW = 10, 100
 """Examples of the median intent."""
 DEEPER_ENCODER = "sentence-transformers/all-MiniLM-L12-v2"
+MULTILINGUAL_ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+MOST_UNFAMILIAR = 0.2
 _INHERITED = (
     *("model.encoder", "model.system", "model.pooling", "model.intent_head", "model.slot_head"),
     *("data.intent_policy", "data.max_length", "data.lowercase", "data.special_tokens"),
@@ -43,8 +55,10 @@ def choose(given: Mapping[str, Any], splits: Splits) -> Keys:
         )
 
     # Where every example counts, none is held out. Leaving one out in turn then calibrates.
-    if not splits.dev and not data.is_sampled and has_few_shots(splits.train, NONE_TO_SPARE_UP_TO):
-        chosen["data.dev_share"] = 0.0
+    if not splits.dev and not data.is_sampled:
+        different = dict(zip(near_copy_groups(splits.train).tolist(), splits.train, strict=True))
+        if has_few_shots(list(different.values()), NONE_TO_SPARE_UP_TO):
+            chosen["data.dev_share"] = 0.0
     data = replace(data, dev_share=chosen.get("data.dev_share", DataSettings.dev_share))
     train = draw_splits(splits, data, asked.seed, QUIET).train
     size, has_slots = len(train), model.task != "intent" and any(u.slots for u in train)
@@ -56,6 +70,11 @@ def choose(given: Mapping[str, Any], splits: Splits) -> Keys:
         # As the rate falls to 0 the last epoch is the best, and dev picks another only by luck.
         "train.keep": "last",
     }
+    if model.system != "intent_gating" and not model.start_from:
+        if "model.encoder" not in given and not _default_can_read(train):
+            chosen["model.encoder"] = MULTILINGUAL_ENCODER
+        elif "model.encoder" in given and "model.pooling" not in given:
+            chosen["model.pooling"] = _pooling(model)
     if asked.distil.teacher:
         chosen |= {"train.epochs": 2 * chosen["train.epochs"], "train.swapped_copies": 5}
     if has_few_shots(train, FEW_BELOW - 0.5):
@@ -72,6 +91,43 @@ def choose(given: Mapping[str, Any], splits: Splits) -> Keys:
     if not {"train.learning_rate", "train.head_rate_factor"} <= given.keys():
         chosen |= _rates(make_settings({**chosen, **given}).model, "model.encoder" in given)
     return {key: value for key, value in chosen.items() if key not in given}
+
+
+def unfamiliarity(aligner: Aligner, train: Sequence[Utterance]) -> float:
+    """The share of words that the tokenizer lacks, or can only spell in tiny pieces.
+
+    Slots' values are left out, since names and codes are strange in any language.
+    """
+    parts = (part for u in train[:: 1 + len(train) // 2000] for part, s in stretches(u) if not s)
+    text = unicodedata.normalize("NFKC", " ".join(parts))
+    spans = split_words(Utterance(text), Splitting("characters"))
+    words = [text[start:end] for start, end in spans if text[start].isalpha()]
+
+    def is_unfamiliar(word: str) -> bool:
+        tokens = aligner.count_tokens(word)
+        return aligner.is_unknown(word) or (tokens > 1 and len(word) < 3 * tokens)
+
+    return sum(map(is_unfamiliar, words)) / max(1, len(words))
+
+
+def _default_can_read(train: Sequence[Utterance]) -> bool:
+    tokenizer = load_tokenizer(find_encoder(ModelSettings.encoder))
+    return unfamiliarity(Aligner(tokenizer, Splitting("characters"), 4), train) <= MOST_UNFAMILIAR
+
+
+def _pooling(model: ModelSettings) -> str:
+    """The encoder's own, which is most often the mean."""
+    encoder = find_encoder(model.encoder)
+    try:
+        own = sentence_encoder(replace(model, pooling="sentence"), encoder).modules
+    except UnreachableHubError:
+        logger.warning(
+            "The Hub cannot be asked how %s pools its tokens, so their mean is taken. If that is "
+            "right, set model.pooling=mean.",
+            model.encoder,
+        )
+        return "mean"
+    return "mean" if own == MEAN_POOLING else "sentence"
 
 
 def _rates(model: ModelSettings, names_encoder: bool) -> dict[str, float]:

@@ -59,7 +59,7 @@ class Teacher:
         )
         for utterance, log_probs in self._predictor.forward(utterances):
             assert log_probs is not None, "blank texts are refused or left out before this"
-            guess = decode(utterance, log_probs, labels, trim=False)
+            guess = decode(utterance, log_probs, labels, splitting=None)
             slots = guess.slots if utterance.slots is None else utterance.slots
             guess = replace(utterance, intent=utterance.intent or guess.intent, slots=slots)
             filled.append(guess.for_task(task))

@@ -19,23 +19,26 @@ from icsl_jax.confidence.calibrate import (
     left_out_temperature,
 )
 from icsl_jax.config.settings import Settings, TrainSettings
-from icsl_jax.data.labels import Labels, phrases
+from icsl_jax.data.labels import phrases
 from icsl_jax.data.record import Utterance
 from icsl_jax.data.splits import Splits
-from icsl_jax.data.words import choose_splitting, split_words
+from icsl_jax.data.words import Splitting, split_words
 from icsl_jax.errors import UserError
 from icsl_jax.inference.calibrating import count_in_scope, embed, in_scope, representatives
 from icsl_jax.inference.jax_runner import JaxRunner
 from icsl_jax.model.encoders.pretrained import find_encoder
+from icsl_jax.model.encoders.sentence import sentence_encoder
 from icsl_jax.model.encoders.tokenizer import load_tokenizer
 from icsl_jax.model.encoders.weights import pretrained_params
 from icsl_jax.model.joint import JointModel, param_shapes, with_new_params
 from icsl_jax.model.spec import (
     INTENT_VECTORS,
+    MEAN_POOLING,
     TRANSITIONS,
     Architecture,
     ModelSpec,
     Params,
+    SentenceModules,
     is_head,
 )
 from icsl_jax.storage import model_folder
@@ -67,27 +70,37 @@ class Initial:
     """The first parameters for a model of this description."""
     warm_start: ModelSpec | None = None
     """The model that `model.start_from` names."""
+    sentence: SentenceModules = MEAN_POOLING
 
 
-def find_initial(settings: Settings, train: Sequence[Utterance], infer_case: bool) -> Initial:
+def find_initial(
+    settings: Settings, splitting: Splitting, train: Sequence[Utterance], as_saved: bool
+) -> Initial:
+    """`as_saved` is for the tokenizer."""
     if settings.model.start_from:
-        return _from_our_model(settings, train)
+        return _from_our_model(settings)
     if settings.model.system == "intent_gating":
-        return _from_nothing(settings.seed, train)
+        return _from_nothing(settings.seed, splitting, train)
     encoder = find_encoder(settings.model.encoder)
+    sentence = sentence_encoder(settings.model, encoder)
+
+    def params(model: JointModel, _: ModelSpec) -> Params:
+        shapes, pooler = param_shapes(model), sentence.params()
+        if any(shapes[name] != array.shape for name, array in pooler.items()):
+            raise UserError(f"The modules in {encoder.folder} do not fit each other in size.")
+        return with_new_params(model, pretrained_params(encoder, shapes) | pooler, settings.seed)
+
     return Initial(
         encoder.architecture,
-        load_tokenizer(encoder, settings.data.lowercase, settings.data.special_tokens, infer_case),
-        encoder.sha256(),
-        lambda model, _: with_new_params(
-            model, pretrained_params(encoder, param_shapes(model)), settings.seed
-        ),
+        load_tokenizer(encoder, settings.data.lowercase, settings.data.special_tokens, as_saved),
+        encoder.sha256(sentence.files),
+        params,
+        sentence=sentence.modules,
     )
 
 
-def _from_nothing(seed: int, train: Sequence[Utterance]) -> Initial:
+def _from_nothing(seed: int, splitting: Splitting, train: Sequence[Utterance]) -> Initial:
     """A vocabulary of whole words. Those seen once are left out, so the unknown word is learnt."""
-    splitting = choose_splitting(train)
     counts = Counter(u.text[a:b].lower() for u in train for a, b in split_words(u, splitting))
     words = dict.fromkeys(["[UNK]", *sorted(word for word, count in counts.items() if count > 1)])
     tokenizer = Tokenizer(models.WordLevel({word: i for i, word in enumerate(words)}, "[UNK]"))
@@ -98,21 +111,12 @@ def _from_nothing(seed: int, train: Sequence[Utterance]) -> Initial:
     )
 
 
-def _from_our_model(settings: Settings, train: Sequence[Utterance]) -> Initial:
+def _from_our_model(settings: Settings) -> Initial:
     folder = find_model(settings.model.start_from)
     source = model_folder.read_spec(folder)
     if source.network.system != settings.model.system:
         raise UserError(
             f"{folder} needs model.system={source.network.system}, which it was trained as."
-        )
-    present = Labels.from_data(train, source.labels.intent_policy)
-    absent = {*source.labels.intents, *source.labels.slots} - {*present.intents, *present.slots}
-    if absent:
-        logger.warning(
-            "The data has no example of %d of the model's labels, such as %s. They are kept, but "
-            "training makes the model forget them. Add their examples to the data.",
-            len(absent),
-            min(absent),
         )
     return Initial(
         source.network.architecture,
@@ -120,6 +124,7 @@ def _from_our_model(settings: Settings, train: Sequence[Utterance]) -> Initial:
         model_sha256(folder),
         partial(_warm_start, folder=folder, source=source, seed=settings.seed),
         source,
+        source.network.sentence if settings.model.pooling == "sentence" else MEAN_POOLING,
     )
 
 

@@ -22,18 +22,13 @@ from icsl_jax.data.splits import Splits
 from icsl_jax.errors import UserError, require_extra
 from icsl_jax.storage import identity
 from icsl_jax.storage.command import Command
+from icsl_jax.storage.origin import new_origin, origin_of, with_origin
 from icsl_jax.storage.run_folder import FORMAT_VERSION, RunFolder
 from icsl_jax.system.clock import Clock
 from icsl_jax.training import auto_settings, hosts
 from icsl_jax.training.auto_settings import Keys
 
 logger = logging.getLogger(__name__)
-_NEW_RUN = {
-    "format_version": FORMAT_VERSION,
-    "uses_lookups": True,
-    "scope_rule": "distance",
-    "infers_case": True,
-}
 
 
 @dataclass(frozen=True)
@@ -125,11 +120,12 @@ def _resolve(
     chosen = auto_settings.choose(keys, splits) if identity.RECIPE_KEYS - keys.keys() else {}
     typed, method = resolve_method(make_settings(chosen | keys), command.method_copy)
     settings = make_settings(flatten(asdict(typed)) | command.located)
-    began = stored or (like.origin if like else _NEW_RUN)
-    origin = {key: began[key] for key in _NEW_RUN}
-    if not stored:
-        origin |= {"format_version": FORMAT_VERSION, "given": command.given}
-    splits = splits if origin["uses_lookups"] else replace(splits, lookups={})
+    if stored:
+        origin = origin_of(stored)
+    else:
+        origin = like.origin if like else hosts.json_from_lead(lambda: new_origin(settings, splits))
+        origin = origin | {"format_version": FORMAT_VERSION, "given": command.given}
+    splits = with_origin(splits, origin)
     pool = identity.pool_hash(splits, settings.data)
     splits = draw_splits(splits, settings.data, settings.seed, logger)
     if chosen:

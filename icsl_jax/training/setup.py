@@ -15,15 +15,18 @@ from icsl_jax.data.alignment import Aligner
 from icsl_jax.data.examples import Examples
 from icsl_jax.data.labels import Labels
 from icsl_jax.data.plan import Plan
+from icsl_jax.data.punctuation import is_punctuation
 from icsl_jax.data.splits import show_files
 from icsl_jax.data.synonyms import Synonyms
-from icsl_jax.data.words import choose_splitting, is_punctuation
+from icsl_jax.data.word_rules import choose_splitting, choose_unit
+from icsl_jax.data.words import Splitting
 from icsl_jax.errors import UserError
 from icsl_jax.metrics.evaluation import warn_of_unknown_labels
 from icsl_jax.model.joint import JointModel
 from icsl_jax.model.spec import Architecture, ModelSpec, NetworkSpec
 from icsl_jax.system import hardware
 from icsl_jax.training import parallel
+from icsl_jax.training.auto_settings import MOST_UNFAMILIAR, MULTILINGUAL_ENCODER, unfamiliarity
 from icsl_jax.training.distil import Teacher
 from icsl_jax.training.initialization import FewShot, Initial
 from icsl_jax.training.param_layout import Vocabulary
@@ -31,9 +34,7 @@ from icsl_jax.training.resolve import ResolvedConfig
 from icsl_jax.training.step import TrainFns
 
 logger = logging.getLogger(__name__)
-MOST_UNFAMILIAR = 0.2
 MULTILINGUAL_VOCABULARY = 100_000
-MULTILINGUAL_ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
 
 @dataclass(frozen=True)
@@ -86,21 +87,41 @@ class TrainSetup:
         return parallel.on_accelerator() or self.steps_per_call > 1
 
 
-def make_spec(config: ResolvedConfig, initial: Initial, teacher: Teacher | None) -> ModelSpec:
+def find_splitting(config: ResolvedConfig, teacher: Teacher | None) -> Splitting:
+    """A student tags its teacher's words."""
+    if teacher:
+        return teacher.spec.aligner.splitting
+    train = config.splits.train
+    return (
+        choose_splitting(train)
+        if config.origin["reads_as_typed"]
+        else Splitting(choose_unit(train))
+    )
+
+
+def make_spec(
+    config: ResolvedConfig, initial: Initial, splitting: Splitting, teacher: Teacher | None
+) -> ModelSpec:
     data, model, train = config.settings.data, config.settings.model, config.splits.train
     size, method = initial.architecture, config.method
     _check_fits_encoder(config.settings, size)
     source = teacher.spec if teacher else initial.warm_start
     if teacher:
-        labels, splitting = teacher.spec.labels.for_task(model.task), teacher.spec.aligner.splitting
+        labels = teacher.spec.labels.for_task(model.task)
     else:
         labels = Labels.from_data(train, data.intent_policy, source.labels if source else None)
-        splitting = choose_splitting(train)
     punctuation = {s.kind for u in train for s in u.slots or () if is_punctuation(s.value)}
     max_length = min(data.max_length, size.max_position_embeddings)
+    spells = model.system == "intent_gating"
+    aligner = Aligner(initial.tokenizer, splitting, max_length, spells)
+    if config.origin["reads_as_typed"] and not spells:
+        names = aligner.name_unknown_symbols(u.text for u in train)
+        names |= (source and source.aligner.symbol_names) or {}
+        aligner = Aligner(initial.tokenizer, splitting, max_length, symbol_names=names)
+    heads = (model.slot_head, model.pooling, model.system, model.intent_head)
     return ModelSpec(
-        NetworkSpec(size, labels, model.slot_head, model.pooling, model.system, model.intent_head),
-        Aligner(initial.tokenizer, splitting, max_length, model.system == "intent_gating"),
+        NetworkSpec(size, labels, *heads, initial.sentence),
+        aligner,
         synonyms=(source.synonyms if source else Synonyms()) | config.splits.all_synonyms(),
         own_heads=method.sha256 if method and "make_heads" in method.hooks else None,
         punctuation_slots=frozenset(punctuation).union(source.punctuation_slots if source else ()),
@@ -162,13 +183,17 @@ def announce(setup: TrainSetup) -> None:
 
 
 def _warn_of_unfamiliar_text(setup: TrainSetup) -> None:
-    train, network = setup.config.splits.train, setup.spec.network
-    unfamiliar = setup.spec.aligner.unfamiliarity(train[:: 1 + len(train) // 2000])
-    is_multilingual = network.architecture.vocab_size > MULTILINGUAL_VOCABULARY
-    if unfamiliar > MOST_UNFAMILIAR and network.system != "intent_gating" and not is_multilingual:
+    """For an encoder that was asked for. One that is chosen can read the data."""
+    network = setup.spec.network
+    if (
+        network.system == "intent_gating"
+        or network.architecture.vocab_size > MULTILINGUAL_VOCABULARY
+    ):
+        return
+    if (share := unfamiliarity(setup.spec.aligner, setup.config.splits.train)) > MOST_UNFAMILIAR:
         logger.warning(
             "The encoder's tokenizer lacks %.0f%% of train's words, or spells them in fragments. "
             "If the text is not English, use --config.model.encoder=%s",
-            100 * unfamiliar,
+            100 * share,
             MULTILINGUAL_ENCODER,
         )

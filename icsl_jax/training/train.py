@@ -11,7 +11,7 @@ import jax
 from icsl_jax.data.examples import labelled_examples, tag_paths
 from icsl_jax.data.loading import Data
 from icsl_jax.data.plan import make_plan
-from icsl_jax.data.swapping import with_swapped_copies
+from icsl_jax.data.swapping import synonym_examples, with_swapped_copies
 from icsl_jax.inference.viterbi import transition_scores
 from icsl_jax.model.dense import uses_bfloat16
 from icsl_jax.model.joint import make_model
@@ -28,7 +28,7 @@ from icsl_jax.training.own_heads import needed_inputs
 from icsl_jax.training.param_layout import Stacks, Vocabulary
 from icsl_jax.training.resolve import ResolvedConfig, resolve_config
 from icsl_jax.training.run import Run
-from icsl_jax.training.setup import Timeline, TrainSetup, make_spec
+from icsl_jax.training.setup import Timeline, TrainSetup, find_splitting, make_spec
 from icsl_jax.training.step import State, TrainFns
 
 
@@ -78,11 +78,12 @@ def prepare(config: ResolvedConfig) -> tuple[TrainSetup, State]:
     settings, splits, train = config.settings, config.splits, config.settings.train
 
     # A pretrained encoder gets new heads. A method may replace those, the loss or the optimiser.
-    initial = find_initial(settings, splits.train, config.origin["infers_case"])
+    teacher = Teacher(settings, config.trust_code) if settings.distil.teacher else None
+    splitting, as_typed = find_splitting(config, teacher), config.origin["reads_as_typed"]
+    initial = find_initial(settings, splitting, splits.train, as_saved=as_typed)
     hashes = config.hashes | {"encoder": initial.sha256}
     hosts.check_agreement(config.stored_settings, hashes)
-    teacher = Teacher(settings, config.trust_code) if settings.distil.teacher else None
-    spec = make_spec(config, initial, teacher)
+    spec = make_spec(config, initial, splitting, teacher)
     model = make_model(spec.network, config.method, settings)
     bfloat16, dropout = uses_bfloat16(train.precision), settings.model.dropout
     in_training = replace(model, dropout=dropout, bfloat16=bfloat16, remat=train.remat)
@@ -95,6 +96,8 @@ def prepare(config: ResolvedConfig) -> tuple[TrainSetup, State]:
         # With few examples, what the encoder already makes of them gives the head its start.
         params, few_shot = few_shot_init(train, splits, spec, model, params, initial.warm_start)
         originals = [*splits.train, *few_shot.names]
+        if as_typed:
+            originals += synonym_examples(splits.train, splits.synonyms, splits.lookups)
         utterances = list(with_swapped_copies(originals, train.swapped_copies, splits.lookups))
 
         # Words become tokens, and each word's tag goes to its first token.

@@ -2,7 +2,7 @@
 
 import json
 import shlex
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from fnmatch import filter as matching
 from pathlib import Path, PurePath
@@ -31,6 +31,7 @@ _FAMILIES = {
     "bert": bert.BERT,
     "roberta": roberta.ROBERTA,
     "xlm-roberta": roberta.ROBERTA,
+    "camembert": roberta.ROBERTA,
     "distilbert": distilbert.DISTILBERT,
     "mpnet": mpnet.MPNET,
     "electra": electra.ELECTRA,
@@ -56,10 +57,10 @@ class Pretrained:
     def family(self) -> bert.Family:
         return _FAMILIES[self.model_type]
 
-    def sha256(self) -> str:
-        """One hash over the weights, config and tokenizer."""
+    def sha256(self, more: Sequence[Path] = ()) -> str:
+        """One hash over the weights, config and tokenizer, and any further files."""
         files = [path for pattern in _FILES for path in sorted(self.folder.glob(pattern))]
-        return files_sha256(list(dict.fromkeys([*files, *weight_files(self.folder)])))
+        return files_sha256(list(dict.fromkeys([*files, *weight_files(self.folder), *more])))
 
     def vocabularies(self) -> list[str]:
         return [name for name in _VOCABULARIES if (self.folder / name).is_file()]

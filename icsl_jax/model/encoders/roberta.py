@@ -1,4 +1,4 @@
-"""RoBERTa and XLM-R: BERT, but with positions that count from just after the padding id."""
+"""RoBERTa, XLM-R and CamemBERT: BERT, but positions count from just after the padding id."""
 
 from dataclasses import replace
 
@@ -19,7 +19,7 @@ def _architecture(config: bert.Config) -> Architecture:
 
 
 def _as_bert(tensors: bert.Tensors, config: bert.Config) -> bert.Tensors:
-    tensors = bert.renamed(tensors, {r"^roberta\.": ""})
+    tensors = bert.renamed(tensors, {r"^(roberta|camembert)\.": ""})
     if _POSITIONS in tensors:
         tensors[_POSITIONS] = tensors[_POSITIONS][_first_position(config) :]
     return tensors

@@ -1,4 +1,4 @@
-"""A pretrained encoder's tokenizer, which is all that `transformers` is used for."""
+"""A pretrained encoder's tokenizer. `transformers` is used only where that is no tokenizer.json."""
 
 import json
 import logging
@@ -9,22 +9,27 @@ from icsl_jax.errors import UserError, require_extra
 from icsl_jax.model.encoders.pretrained import Pretrained
 
 logger = logging.getLogger(__name__)
+_WHOLE, _OPTIONS = "tokenizer.json", "tokenizer_config.json"
 
 
 def load_tokenizer(
     encoder: Pretrained,
     lowercase: bool = False,
     special_tokens: bool = True,
-    infer_case: bool = True,
+    as_saved: bool = True,
 ) -> Tokenizer:
     """The encoder's tokenizer. Both options are built into it, so they are saved with it.
 
-    If no file states its casing, it lower-cases, unless `infer_case` finds a cased vocabulary.
+    Without `as_saved`, `transformers` rebuilds it wherever there is a tokenizer_config.json.
     """
     if encoder.vocabularies() == ["spm.model"]:
         require_extra("sentencepiece", "sentencepiece")
+    file = encoder.folder / _WHOLE
     try:
-        tokenizer = _as_saved(encoder, infer_case and not lowercase)
+        if file.is_file() and (as_saved or not (encoder.folder / _OPTIONS).is_file()):
+            tokenizer = Tokenizer.from_file(str(file))
+        else:
+            tokenizer = _built(encoder, infer_case=as_saved and not lowercase)
     except Exception as error:  # `tokenizers` raises nothing narrower.
         raise UserError(
             f"The tokenizer in {encoder.folder} cannot be loaded as a fast tokenizer: {error}"
@@ -35,14 +40,19 @@ def load_tokenizer(
             f"encoder has {encoder.architecture.vocab_size}. Use the tokenizer that the encoder "
             "was trained with."
         )
+    tokenizer.no_padding()
+    tokenizer.no_truncation()
+    # Words are tokenized one by one, and the encoder knows each with its leading space.
     if isinstance(tokenizer.pre_tokenizer, pre_tokenizers.ByteLevel):
-        # Words are tokenized one by one, and the encoder knows each with its leading space.
-        tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=True)
+        tokenizer.pre_tokenizer.add_prefix_space = True
+    elif as_saved:
+        _restore_leading_spaces(tokenizer, encoder)
     if not lowercase and _loses_capitals(tokenizer):
         logger.warning(
             "The tokenizer in %s lower-cases text, though its tokens have capitals. If the encoder "
-            'is cased, put {"do_lower_case": false} in its tokenizer_config.json.',
+            "is cased, set %s to false in its %s.",
             encoder.folder,
+            *(("lowercase", _WHOLE) if file.is_file() else ("do_lower_case", _OPTIONS)),
         )
     if lowercase:
         steps = [normalizers.Lowercase(), tokenizer.normalizer]
@@ -52,11 +62,28 @@ def load_tokenizer(
     return tokenizer
 
 
-def _as_saved(encoder: Pretrained, infer_case: bool) -> Tokenizer:
-    """`transformers` builds it anew from tokenizer_config.json, and guesses what that omits."""
-    file, options = encoder.folder / "tokenizer.json", encoder.folder / "tokenizer_config.json"
-    if file.is_file() and not options.is_file():
-        return Tokenizer.from_file(str(file))
+def _restore_leading_spaces(tokenizer: Tokenizer, encoder: Pretrained) -> None:
+    """Found by trying, since any step may be the one that reads spaces."""
+
+    def ids(text: str) -> list[int]:
+        return list(tokenizer.encode(text, add_special_tokens=False).ids)
+
+    words, own = ["fly", "to", "the", "Zürich", "42"], tokenizer.normalizer
+    sentence = ids(" ".join(words))[len(ids(words[0])) :]
+    space, steps = normalizers.Prepend(" "), [own] if own else []
+    for tried in (None, [*steps, space], [space, *steps]):
+        tokenizer.normalizer = normalizers.Sequence(tried) if tried else own
+        if [token for word in words[1:] for token in ids(word)] == sentence:
+            return
+    raise UserError(
+        f"The tokenizer in {encoder.folder} has tokens that span several words, so a word may have "
+        "none of its own to tag. Use another encoder."
+    )
+
+
+def _built(encoder: Pretrained, infer_case: bool) -> Tokenizer:
+    """`transformers` builds it from tokenizer_config.json, and guesses what that omits."""
+    file, options = encoder.folder / _WHOLE, encoder.folder / _OPTIONS
     from transformers import AutoConfig, AutoTokenizer
 
     config = type(AutoConfig.for_model(encoder.model_type)).from_pretrained(encoder.folder)

@@ -38,8 +38,8 @@ _LAYER_MODULES = {
 def pretrained_params(encoder: Pretrained, shapes: Shapes) -> Params:
     """Those of the parameters in `shapes` that the checkpoint provides."""
     files = weight_files(encoder.folder)
-    tensors = encoder.family.as_bert(_read_tensors(files), encoder.config)
-    provided: tuple[str, ...] = ("encoder.", "pooler.")
+    tensors = encoder.family.as_bert(read_checkpoint(files), encoder.config)
+    provided: tuple[str, ...] = ("encoder.", "pooler.kernel", "pooler.bias")
     if "pooler.kernel" in shapes and not any(name.startswith("pooler.") for name in tensors):
         logger.info("The encoder has no pooler, so a new one is learnt.")
         provided = ("encoder.",)
@@ -78,7 +78,7 @@ def source_names(name: str) -> list[str]:
     return [f"{source}.{'bias' if leaf == 'bias' else 'weight'}" for source in modules]
 
 
-def _read_tensors(files: Sequence[Path]) -> dict[str, np.ndarray]:
+def read_checkpoint(files: Sequence[Path]) -> dict[str, np.ndarray]:
     tensors: dict[str, np.ndarray] = {}
     for file in files:
         try:

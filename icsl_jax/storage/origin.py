@@ -1,0 +1,73 @@
+"""What a run fixes as it begins, beside its settings: the rules by which it reads its data."""
+
+import base64
+from collections.abc import Mapping
+from dataclasses import replace
+from itertools import compress
+from typing import Any
+
+import numpy as np
+
+from icsl_jax.config.settings import Settings
+from icsl_jax.data.labels import Labels
+from icsl_jax.data.record import plain
+from icsl_jax.data.splits import Splits
+from icsl_jax.errors import UserError, list_names
+from icsl_jax.storage import model_folder
+from icsl_jax.storage.run_folder import FORMAT_VERSION, find_model
+from icsl_jax.storage.trained_lines import may_have_learnt
+
+_NEW_RUN = {
+    "format_version": FORMAT_VERSION,
+    "uses_lookups": True,
+    "scope_rule": "distance",
+    "reads_as_typed": True,
+    "groups_near_copies": True,
+    "learnt_before": "",
+}
+Origin = dict[str, Any]
+
+
+def origin_of(config: Mapping[str, Any]) -> Origin:
+    """From a run's config.json."""
+    return {key: config[key] for key in _NEW_RUN}
+
+
+def new_origin(settings: Settings, splits: Splits) -> Origin:
+    """`splits` are as they were read. Data that would undo an earlier stage is refused."""
+    if not settings.model.start_from:
+        return dict(_NEW_RUN)
+    model = find_model(settings.model.start_from)
+    _check_keeps_labels(model_folder.read_spec(model).labels, settings, splits)
+    if not settings.data.folds and (splits.dev or not settings.data.dev_share):
+        return dict(_NEW_RUN)
+    # Stored, since a finished run must find its dev set again without that model.
+    bits = np.packbits(may_have_learnt(model, splits.train))
+    return _NEW_RUN | {"learnt_before": base64.b64encode(bits.tobytes()).decode()}
+
+
+def with_origin(splits: Splits, origin: Origin) -> Splits:
+    """Splits as they were read, ready to be drawn as this run draws them."""
+    bits = np.unpackbits(np.frombuffer(base64.b64decode(origin["learnt_before"]), np.uint8))
+    return replace(
+        splits,
+        lookups=splits.lookups if origin["uses_lookups"] else {},
+        groups_near_copies=origin["groups_near_copies"],
+        learnt_before=frozenset(plain(u.text) for u in compress(splits.train, bits)),
+    )
+
+
+def _check_keeps_labels(known: Labels, settings: Settings, splits: Splits) -> None:
+    present = Labels.from_data(splits.for_task(settings.model.task).train, known.intent_policy)
+    intents = [
+        known.intents[i] for s, i in known.intent_sets.items() if s not in present.intent_sets
+    ]
+    if absent := [*intents, *(slot for slot in known.slots if slot not in present.slots)]:
+        is_joint = settings.model.task == "joint"
+        raise UserError(
+            f"Train has no example of {len(absent)} of the labels that {settings.model.start_from} "
+            f"knows ({list_names(absent, 5)}), so training would make it forget them. Put the "
+            "files that it was trained on and the new ones in one folder, and train on that"
+            f"{'' if is_joint else ' with model.task=joint'}. To drop those labels, leave out "
+            "--start-from."
+        )
