@@ -18,6 +18,8 @@ INTENT_KINDS = ("wrong intent", "rejected", "not rejected")
 SLOT_KINDS = ("missed", "spurious", "wrong type", "wrong boundary")
 WRONG_INTENT, REJECTED, NOT_REJECTED = INTENT_KINDS
 MISSED, SPURIOUS, WRONG_TYPE, WRONG_BOUNDARY = SLOT_KINDS
+Pair = tuple[str, str]
+"""A true label, and the one that was given in its place."""
 
 
 @dataclass
@@ -38,14 +40,17 @@ class Mistake:
     """The intents that it misses or wrongly gives, as `Analysis` names them."""
     slots: list[str]
     """The same for slot types."""
+    intent_confusions: list[Pair]
+    slot_confusions: list[Pair]
+    """One for each span that has the wrong type."""
 
 
 @dataclass
 class Analysis:
     intents: dict[str, LabelCounts] = field(default_factory=lambda: defaultdict(LabelCounts))
     slots: dict[str, LabelCounts] = field(default_factory=lambda: defaultdict(LabelCounts))
-    intent_confusions: Counter[tuple[str, str]] = field(default_factory=Counter)
-    slot_confusions: Counter[tuple[str, str]] = field(default_factory=Counter)
+    intent_confusions: Counter[Pair] = field(default_factory=Counter)
+    slot_confusions: Counter[Pair] = field(default_factory=Counter)
     slot_outcomes: Counter[tuple[str, bool]] = field(default_factory=Counter)
     """By kind, or `right`, and by whether the value is a slot's value in train."""
     mistakes: list[Mistake] = field(default_factory=list)
@@ -77,12 +82,12 @@ def analyse(
     for g, p in zip(gold, predicted, strict=True):
         # Gold may be a model's output. As in the scores, only its intent gives its scope.
         g = replace(g, out_of_scope=None)
-        kinds, intents, slots = [], [], []
+        kinds, intents, slots, intent_pairs, slot_pairs = [], [], [], [], []
         if g.intent:
             true, guess = intent_label(g), intent_label(p)
             intents = _count(found.intents, [true], [guess], [true] if true == guess else [])
             if true != guess:
-                found.intent_confusions[true, guess] += 1
+                intent_pairs.append((true, guess))
                 kinds.append(_intent_kind(true, guess))
             elif true == OUT_OF_SCOPE:
                 continue  # Nothing acts on the slots of a rejected example.
@@ -98,11 +103,14 @@ def analyse(
             for kind, slot, other in _outcomes(trues, guesses):
                 found.slot_outcomes[kind, plain(slot.value) in seen_values] += 1
                 if kind == WRONG_TYPE:
-                    found.slot_confusions[slot.label, other.label] += 1
+                    slot_pairs.append((slot.label, other.label))
                 if kind in SLOT_KINDS:
                     kinds.append(kind)
         if kinds:
-            found.mistakes.append(Mistake(g, p, list(dict.fromkeys(kinds)), intents, slots))
+            kinds = list(dict.fromkeys(kinds))
+            found.mistakes.append(Mistake(g, p, kinds, intents, slots, intent_pairs, slot_pairs))
+            found.intent_confusions.update(intent_pairs)
+            found.slot_confusions.update(slot_pairs)
     return found
 
 

@@ -10,6 +10,7 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from icsl_jax.confidence.calibrate import FEWEST_EXAMPLES
 from icsl_jax.config.settings import Settings, flatten
 from icsl_jax.data.record import Slot, Utterance, means_out_of_scope, stretches
 from icsl_jax.metrics.mistakes import (
@@ -18,6 +19,7 @@ from icsl_jax.metrics.mistakes import (
     Analysis,
     LabelCounts,
     Mistake,
+    Pair,
     intent_label,
 )
 from icsl_jax.metrics.scores import ALL_TITLES, percent
@@ -34,6 +36,7 @@ from icsl_jax.system import hub
 
 MOST_MISTAKES_SHOWN = 500
 """At first, since a browser is slow to lay out more. The page holds, and filters, them all."""
+MOST_CONFUSIONS_SHOWN = 10
 
 
 def run_report(
@@ -53,8 +56,10 @@ def run_report(
         charts=learning_curves(log, metrics["train"]["best_epoch"]),
         analyses=analyses,
         titles=ALL_TITLES,
+        kinds=(*INTENT_KINDS, *SLOT_KINDS),
         slot_kinds=SLOT_KINDS,
         most=MOST_MISTAKES_SHOWN,
+        fewest_to_fit=FEWEST_EXAMPLES,
     )
 
 
@@ -71,8 +76,10 @@ def render(template: str, **content: Any) -> str:
         "percent": percent,
         "stretches": _stretches,
         "worst_first": _worst_first,
-        "kind_counts": _kind_counts,
         "tags": _tags,
+        "pair_tag": _pair_tag,
+        "commonest": _commonest,
+        "tag_counts": _tag_counts,
         "intent_label": intent_label,
         "coverage_chart": coverage_chart,
         "reliability_diagram": reliability_diagram,
@@ -93,18 +100,28 @@ def _worst_first(table: Mapping[str, LabelCounts]) -> list[tuple[str, LabelCount
     return sorted(table.items(), key=lambda row: (-row[1].mistakes, -row[1].gold, row[0]))
 
 
-def _kind_counts(found: Analysis) -> dict[str, int]:
-    counts = Counter(kind for mistake in found.mistakes for kind in mistake.kinds)
-    return {kind: counts[kind] for kind in (*INTENT_KINDS, *SLOT_KINDS) if counts[kind]}
-
-
 def _tags(mistake: Mistake) -> list[str]:
-    """The kinds and labels under which the filter finds it."""
+    """The kinds, labels and confusions under which the filter finds it."""
     return [
         *mistake.kinds,
         *(f"intent:{label}" for label in mistake.intents),
         *(f"slot:{label}" for label in mistake.slots),
+        *(_pair_tag(pair, "intent") for pair in mistake.intent_confusions),
+        *(_pair_tag(pair, "slot") for pair in dict.fromkeys(mistake.slot_confusions)),
     ]
+
+
+def _pair_tag(pair: Pair, group: str) -> str:
+    """In JSON, since a label may hold any separator."""
+    return f"{group}s:{json.dumps(pair, ensure_ascii=False)}"
+
+
+def _tag_counts(found: Analysis) -> Counter[str]:
+    return Counter(tag for mistake in found.mistakes for tag in _tags(mistake))
+
+
+def _commonest(pairs: Counter[Pair]) -> list[tuple[Pair, int]]:
+    return pairs.most_common(MOST_CONFUSIONS_SHOWN)
 
 
 def model_card(

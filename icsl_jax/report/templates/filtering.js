@@ -2,30 +2,41 @@
 for (const form of document.querySelectorAll(".filter")) {
   const section = form.closest("details");
   const [list, more] = [".mistakes", ".more"].map((name) => section.querySelector(name));
-  const { search, kind, label, clear, count } = form.elements;
-  const fields = [search, kind, label];
+  const { search, kind, label, order, clear, count } = form.elements;
+  const filters = [search, kind, label];
+  const fields = [...filters, order];
   const keyOf = (field) => `${section.id}.${field.name}`;
   const saved = () => new URLSearchParams(location.hash.slice(1));
   const items = [...list.children].map((item) => {
     const names = [...item.querySelectorAll("[data-label], b")].map((name) => name.textContent);
-    const text = [item.dataset.text, ...names].join(" ").toLowerCase();
+    const text = searchable([item.dataset.text, ...names].join(" "));
     return { item, text, tags: JSON.parse(item.dataset.tags) };
   });
   const step = Number(list.dataset.most);
-  let most;
+  let most, sorted = items, sortedBy = "";
+
+  // An order is a confidence's key, with a minus for the highest first. Errors that lack it go last.
+  function sort() {
+    sortedBy = order.value;
+    const [key, sign] = sortedBy.startsWith("-") ? [sortedBy.slice(1), -1] : [sortedBy, 1];
+    const rank = ({ item }) => (key in item.dataset ? sign * item.dataset[key] : Number.MAX_VALUE);
+    sorted = [...items].sort((a, b) => rank(a) - rank(b));
+    for (const { item } of sorted) list.append(item);
+  }
 
   function show(limit = step) {
     most = limit;
-    const terms = search.value.toLowerCase().split(/\s+/);
+    if (order.value !== sortedBy) sort();
+    const terms = searchable(search.value).split(/\s+/);
     const wanted = [kind.value, label.value].filter(Boolean);
     let found = 0;
-    for (const { item, text, tags } of items) {
+    for (const { item, text, tags } of sorted) {
       const fits = wanted.every((tag) => tags.includes(tag)) && terms.every((term) => text.includes(term));
       item.hidden = !fits || ++found > most;
     }
     count.value = found > most ? `The first ${most} of ${found} shown` : `${found} shown`;
     more.hidden = found <= most;
-    clear.disabled = !fields.some((field) => field.value);
+    clear.disabled = !filters.some((field) => field.value);
   }
 
   function apply() {
@@ -42,7 +53,7 @@ for (const form of document.querySelectorAll(".filter")) {
   // A step in the history, so that Back returns to the filter and the table that came before.
   function choose(value) {
     history.pushState(null, "");
-    form.reset();
+    for (const field of filters) field.value = "";
     label.value = value;
     apply();
     list.focus({ preventScroll: true });
