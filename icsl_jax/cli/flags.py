@@ -46,7 +46,13 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
                 flag, dest=flag.removeprefix("--"), nargs="?", const="true", help=argparse.SUPPRESS
             )
     # Intermixed, so that texts may come after a flag.
-    return chosen.parse_intermixed_args(arguments[1:], argparse.Namespace(verb=verb))
+    options = chosen.parse_intermixed_args(arguments[1:], argparse.Namespace(verb=verb))
+    # Python 3.11's argparse drops a value of "--", which would leave the key set to "true".
+    last = {flag: value for flag, _, value in (each.partition("=") for each in arguments)}
+    for flag, value in last.items():
+        if flag.startswith("--config.") and value == "--":
+            setattr(options, flag.removeprefix("--"), value)
+    return options
 
 
 def _train(verb: Parser) -> None:
