@@ -10,7 +10,6 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from icsl_jax.confidence.calibrate import FEWEST_EXAMPLES
 from icsl_jax.config.settings import Settings, flatten
 from icsl_jax.data.record import Slot, Utterance, means_out_of_scope, stretches
 from icsl_jax.metrics.mistakes import (
@@ -25,6 +24,7 @@ from icsl_jax.metrics.mistakes import (
 from icsl_jax.metrics.scores import ALL_TITLES, percent
 from icsl_jax.model.spec import ModelSpec
 from icsl_jax.report.curves import coverage_chart, learning_curves, reliability_diagram
+from icsl_jax.report.repeating import Repeat
 from icsl_jax.storage.run_metrics import (
     describe_stop,
     score_columns,
@@ -45,6 +45,7 @@ def run_report(
     metrics: Mapping[str, Any],
     log: Sequence[Mapping[str, Any]],
     analyses: Mapping[str, Analysis],
+    repeat: Repeat,
 ) -> str:
     return render(
         "run.html",
@@ -55,11 +56,11 @@ def run_report(
         stop=describe_stop(metrics),
         charts=learning_curves(log, metrics["train"]["best_epoch"]),
         analyses=analyses,
+        repeat=repeat,
         titles=ALL_TITLES,
         kinds=(*INTENT_KINDS, *SLOT_KINDS),
         slot_kinds=SLOT_KINDS,
         most=MOST_MISTAKES_SHOWN,
-        fewest_to_fit=FEWEST_EXAMPLES,
     )
 
 

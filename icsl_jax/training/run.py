@@ -26,6 +26,7 @@ from icsl_jax.metrics.scores import Scores
 from icsl_jax.model.spec import ModelSpec
 from icsl_jax.report.pages import card_table, model_card, run_report
 from icsl_jax.report.progress import OnProgress
+from icsl_jax.report.repeating import how_to_repeat
 from icsl_jax.storage import identity, model_folder, provenance
 from icsl_jax.storage.checkpoints import BestWeights, Checkpoints
 from icsl_jax.storage.log import Log, Record, read_log
@@ -338,8 +339,10 @@ class Run:
                 )
 
     def _report(self, metrics: Metrics, log: list[Record], scorer: SplitScorer) -> bytes:
-        name, settings = self._folder.path.resolve().name, asdict(self._config.stored_settings)
-        return run_report(name, settings, metrics, log, scorer.analyses).encode()
+        config, name = self._config, self._folder.path.resolve().name
+        settings, version = config.stored_settings, config.origin["format_version"]
+        repeat = how_to_repeat(name, settings, config.splits, metrics, version, config.trust_code)
+        return run_report(name, asdict(settings), metrics, log, scorer.analyses, repeat).encode()
 
     def _card(self, spec: ModelSpec, metrics: Metrics) -> bytes:
         config = self._config

@@ -5,7 +5,10 @@ import pytest
 from icsl_jax.metrics.mistakes import analyse
 from icsl_jax.metrics.scores import compute_scores
 from icsl_jax.report import pages
+from icsl_jax.report.repeating import Repeat
 from tests import commands
+
+PLAIN = Repeat("icsl train", [], [], False, False)
 
 
 @pytest.fixture
@@ -15,13 +18,14 @@ def render(trained, tmp_path):
         json.loads((trained / name).read_text()) for name in ("config.json", "metrics.json")
     )
 
-    def write(gold, predicted):
+    def write(gold, predicted, threshold=None, repeat=PLAIN):
         page = pages.run_report(
             "run",
             settings,
             metrics | {"dev": compute_scores(gold, predicted)},
             commands.read_json_lines(trained / "log.jsonl"),
-            {"dev": analyse(gold, predicted, set())},
+            {"dev": analyse(gold, predicted, set(), threshold)},
+            repeat,
         )
         (tmp_path / "report.html").write_text(page, encoding="utf-8")
         return tmp_path / "report.html"

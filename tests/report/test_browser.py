@@ -31,7 +31,7 @@ def page(browser):
 def run(config, tmp_path_factory):
     """A run with out-of-scope examples in dev and test, and errors of each kind that they bring.
 
-    It learns sets of intents, where the threshold does not apply to the confidence that is shown.
+    It learns sets of intents, and the threshold does not apply to the confidence in a set.
     """
     folder, rng = tmp_path_factory.mktemp("scoped"), random.Random(0)
     known = tiny.utterances(90)
@@ -109,7 +109,11 @@ def test_the_page_agrees_with_what_the_saved_model_rejects(page, run, split):
     section.get_by_label("Kind of error").select_option("rejected")
     assert shown(section) == [g.text for g, _ in lost]
     expect(section.locator("li:visible .side:last-child .intent")).to_have_text(
-        [f"out of scope best guess {p.intent} {p.confidence:.4f}" for _, p in lost]
+        [
+            f"out of scope best guess {p.intent} intent confidence {p.confidence:.4f} "
+            f"in-scope confidence {p.in_scope_confidence:.4f}"
+            for _, p in lost
+        ]
     )
     choose(section, "Intents", "out of scope")
     assert sorted(shown(section)) == sorted([g.text for g, _ in lost] + missed)
@@ -197,6 +201,48 @@ def test_users_text_stays_text_through_the_filter_and_slots_show_confidences(pag
     expect(page.locator("li:visible mark small")).to_have_text([label, "t", "0.38"])
     assert page.locator("img, i").count() == 0
     assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
+
+
+def test_errors_are_found_by_pair_or_bare_letters_and_sorted_by_confidence(page, render):
+    odd = '"], <i>&'
+    examples = [
+        ("Café STRAẞE", "a → b", "c", 0.2, 0.9),
+        ("ＡＢＣ ﾊﾞｽ", "a", "b → c", 0.8, None),
+        ("İzmir Łódź", "c", "a → b", None, 1e-05),
+        ("cafe ハス", "a → b", "c", 0.5, 0.3),
+    ]
+    gold = [marked(text, true) for text, true, *_ in examples]
+    predicted = [
+        replace(marked(text, guess), confidence=sure, in_scope_confidence=inside)
+        for text, _, guess, sure, inside in examples
+    ]
+    gold += [marked("[x](s) [y](s)", "a"), marked("[z](s) w", "a")]
+    predicted += [marked(f"[x]({odd}) [y]({odd})", "a"), marked(f"z [w]({odd})", "a")]
+    page.goto(render(gold, predicted).as_uri())
+
+    def lines_for(field, *values):
+        """In one call, since each takes the browser a while."""
+        return page.evaluate(
+            """([name, values]) => values.map(value => {
+                const field = document.querySelector(".filter").elements[name];
+                field.value = value;
+                field.dispatchEvent(new Event("input", { bubbles: true }));
+                const items = document.querySelectorAll(".mistakes li:not([hidden])");
+                return [...items].map(item => item.dataset.text);
+            })""",
+            [field, values],
+        )
+
+    def lines(*groups):
+        return [[gold[int(digit)].text for digit in group] for group in groups]
+
+    queries = ("cafÉ", "ｃａｆｅ", "strasse", "abc バス", "ハス", "izmir lodz", "")
+    assert lines_for("search", *queries) == lines("03", "03", "0", "1", "3", "2", "012345")
+    assert lines_for("order", "in_scope_confidence", "-confidence") == lines("230145", "130245")
+    page.press('tr[data-label^="slots:"] button', "Enter")
+    assert shown(page) == ["x y"]
+    page.click('[aria-label="Commonest intent confusions"] td + td')
+    assert [shown(page)] == lines("30")
 
 
 def test_tables_sort_numbers_as_numbers_by_keyboard(page, render):

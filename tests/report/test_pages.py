@@ -1,5 +1,6 @@
 import json
 import re
+from dataclasses import replace
 
 from icsl_jax.report import pages
 from icsl_jax.report.curves import WIDTH, learning_curves
@@ -31,6 +32,16 @@ def test_a_list_that_is_cut_says_so(render, monkeypatch):
     assert re.findall("<li .*?( hidden)?>", page) == ["", "", " hidden"]
     assert "3 of 3 utterances" in page
     assert "Only the first 2" in page
+
+
+def test_an_error_shows_the_confidences_it_has_and_a_sweep_says_what_it_lacks(render):
+    guess = replace(marked("a", "y"), in_scope_confidence=0.0)
+    for true, is_blind in (("x", True), ("oos", False)):
+        page = render([marked("a", true)], [guess], 0.5).read_text("utf-8")
+        assert re.findall(r">([\w -]+ confidence)</span> ([\d.]+)", page) == [
+            ("in-scope confidence", "0.0000")
+        ]
+        assert ("no out-of-scope lines in dev" in page) == is_blind
 
 
 def test_the_kept_epoch_is_marked_at_its_last_step_even_without_dev():
