@@ -12,7 +12,8 @@ from scipy.optimize import minimize, minimize_scalar
 from scipy.special import expit, xlogy
 
 from icsl_jax.confidence.calibration import Calibration, choose, in_scope_confidence, log_odds
-from icsl_jax.confidence.scope import Features, Scope
+from icsl_jax.confidence.limits import MOST_UNRELATED_KEPT, Limits
+from icsl_jax.confidence.scope import Features, Scope, Shifts
 from icsl_jax.data.labels import Labels
 
 FEWEST_EXAMPLES = 20
@@ -23,13 +24,12 @@ DEVIATIONS = 1.7
 """How far above the median of in-scope distances the confidence is a half."""
 ODDS_PER_DEVIATION = 3.0
 """In log-odds, so that an example at the median has 0.994."""
-KEPT_OF_TRAIN = 0.95
-"""A small dev set may lack a whole kind of example, which must not put that kind out of scope."""
-TEMPERATURE_IF_ALL_RIGHT, DEVIATION_FACTOR = 0.71, 1.35
+TEMPERATURE_IF_ALL_RIGHT, DEVIATION_FACTOR = 0.71, 1.5
 """They carry leave-one-out estimates across training, after which no example is new.
 
 Training draws typical texts in and leaves odd ones, so their distances come to vary more.
 """
+FEWEST_FOR_QUANTILE = 200
 _LEAST_DEVIATION, _FOLDS = 0.05, 10
 _PULL = 1.0
 """Towards leaving confidences as they are, which matters when dev is small."""
@@ -57,7 +57,7 @@ class LeftOut(NamedTuple):
 
 
 def fit_intents(
-    prior: Calibration, dev: IntentAnswers, labels: Labels, share: float, radius: float
+    prior: Calibration, dev: IntentAnswers, labels: Labels, share: float, limits: Limits
 ) -> Calibration:
     """The temperature, the scope's curve and the threshold. `share` of traffic is out of scope."""
     is_inside = ~dev.is_outside
@@ -68,15 +68,30 @@ def fit_intents(
     fitted = replace(prior, temperature=temperature)
     distances: Sequence[float | None] = [None] * len(dev.scores)
     if dev.distances is not None:
-        fitted = fit_scope_confidence(fitted, dev.distances, dev.is_outside, share, radius)
+        if limits.unrelated is not None:
+            limits = _keeping_right_answers(limits, dev.distances[dev.is_right & is_inside])
+        fitted = fit_scope_confidence(fitted, dev.distances, dev.is_outside, share, limits)
         if min(dev.is_outside.sum(), len(inside)) < FEWEST_EXAMPLES:
             return fitted
+        median, deviation = _median_and_deviation(dev.distances[is_inside])
+        floor = limits.floor(median + DEVIATIONS * deviation)
+        # Dev's own examples out of scope are still to be caught.
+        floor = min(floor, np.quantile(dev.distances[dev.is_outside], MOST_UNRELATED_KEPT))
+        if share and floor > max(median + DEVIATIONS * deviation, fitted.boundary):
+            return replace(fitted, scope_shift=float(-fitted.scope_slope * floor))
         distances = dev.distances.tolist()
     choices = (choose(scores, temperature, labels.most_intents) for scores in dev.scores)
     pairs = zip(choices, distances, strict=True)
     found = np.array([in_scope_confidence(*pair, labels, fitted) for pair in pairs])
     right, outside = found[dev.is_right & is_inside], found[dev.is_outside]
     return replace(fitted, threshold=fit_threshold(right, outside, len(inside), share))
+
+
+def _keeping_right_answers(limits: Limits, right: Values) -> Limits:
+    """Distances may have a longer tail than their deviation suggests, and a large dev shows it."""
+    if len(right) < FEWEST_FOR_QUANTILE:
+        return limits
+    return limits._replace(radius=max(limits.radius, np.quantile(right, 1 - REJECTED_SHARE)))
 
 
 def fit_slots(
@@ -124,14 +139,14 @@ def fit_scope_confidence(
     distances: Values,
     is_outside: Flags,
     share: float,
-    radius: float = -math.inf,
+    limits: Limits,
 ) -> Calibration:
     inside = distances[~is_outside]
     if len(inside) < FEWEST_EXAMPLES:
         return prior
     median, deviation = _median_and_deviation(inside)
     if is_outside.sum() < FEWEST_EXAMPLES or not share:
-        return fit_one_class(prior, median, deviation, radius)
+        return fit_one_class(prior, median, deviation, limits)
 
     # Logistic regression, on traffic of which `share` is out of scope.
     weights = np.where(is_outside, share / is_outside.mean(), (1 - share) / (1 - is_outside.mean()))
@@ -148,37 +163,66 @@ def fit_scope_confidence(
 
 
 def fit_one_class(
-    prior: Calibration, median: float, deviation: float, radius: float
+    prior: Calibration, median: float, deviation: float, limits: Limits
 ) -> Calibration:
-    """The scope's curve from in-scope distances alone. All within `radius` is kept."""
+    """The scope's curve from in-scope distances, with no example of what is out of scope."""
+    boundary = max(median + DEVIATIONS * deviation, limits.radius)
+    return _curve(prior, max(boundary, limits.floor(boundary)), deviation)
+
+
+def fit_on_unrelated(prior: Calibration, unrelated: Values, radius: float) -> Calibration:
+    """The scope's curve where nothing tells how far a new text in scope may lie."""
+    boundary = max(float(np.quantile(unrelated, MOST_UNRELATED_KEPT)), radius)
+    return _curve(prior, boundary, max(float(unrelated.std()), _LEAST_DEVIATION))
+
+
+def _curve(prior: Calibration, boundary: float, deviation: float) -> Calibration:
     slope = -ODDS_PER_DEVIATION / deviation
-    shift = -slope * max(median + DEVIATIONS * deviation, radius)
-    return replace(prior, scope_slope=slope, scope_shift=shift)
+    return replace(prior, scope_slope=slope, scope_shift=float(-slope * boundary))
 
 
-def train_radius(distances: Values) -> float:
-    """A distance that nearly all of train is within, even if its examples are copies of one."""
-    return float(np.quantile(distances, KEPT_OF_TRAIN)) + _LEAST_DEVIATION
+def fit_nonsense(scope: Scope, nonsense: Features, sense: Features, far: float) -> Scope:
+    """A distance cannot tell `asd` from `hi`, which are both near the shortest examples."""
+    states = np.vstack([nonsense, sense])[:, :-1]
+    signs = np.where(np.arange(len(states)) < len(nonsense), 1, -1)
+    centre, scale = states.mean(0), max(float(np.sqrt(states.var(0).mean())), 1e-6)
+    # A large constant leaves the bias nearly free of the penalty.
+    inputs = np.column_stack([(states - centre) / scale, np.full(len(states), 10)])
+
+    def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
+        against = -signs * (inputs @ weights)
+        total = np.logaddexp(0, against).sum() + _PULL * weights @ weights / 2
+        return total, _PULL * weights - (signs * expit(against)) @ inputs
+
+    found = minimize(loss, np.zeros(inputs.shape[1]), jac=True, method="L-BFGS-B").x
+    weights = found[:-1] / scale
+    line = [*weights, 10 * found[-1] - centre @ weights, far]
+    return replace(scope, nonsense=np.array(line, np.float32))
 
 
-def left_out_temperature(cosines: Float[np.ndarray, "n intents"], intents: Groups) -> float:
-    """The cosine head's, from each example's cosines with means that leave it out."""
+def left_out_temperature(guesses: Groups, intents: Groups) -> float:
+    """The cosine head's, from each example's nearest among means that leave it out."""
     has_peer = np.bincount(intents)[intents] > 1
-    is_right = (cosines.argmax(axis=1) == intents)[has_peer]
+    is_right = (guesses == intents)[has_peer]
     # A few imagined examples at the accuracy that gives 1, for data with hardly any.
     accuracy = (is_right.sum() + 5 * TEMPERATURE_IF_ALL_RIGHT) / (len(is_right) + 5)
     return float(TEMPERATURE_IF_ALL_RIGHT / accuracy)
 
 
-def left_out_distances(features: Features, groups: Groups) -> tuple[float, float] | None:
-    """The median and deviation to expect of new texts in scope, if any intent has two examples."""
-    folds = np.empty(len(groups), int)
-    folds[np.argsort(groups, kind="stable")] = np.arange(len(groups)) % _FOLDS
-    folds[np.bincount(groups)[groups] < 2] = -1
-    found = [
-        Scope.fit(features[folds != fold], groups[folds != fold]).distances(features[folds == fold])
-        for fold in np.unique(folds[folds >= 0])
-    ]
+def left_out_distances(
+    features: Features, groups: Groups, copies: Groups, shifts: Sequence[Shifts] = ()
+) -> tuple[float, float] | None:
+    """The median and deviation to expect of new texts in scope, if any intent has two examples.
+
+    Those with one number in `copies` are left out together.
+    """
+    units, unit_of = np.unique(np.column_stack([groups, copies]), axis=0, return_inverse=True)
+    has_peer = np.bincount(units[:, 0])[units[:, 0]] > 1
+    folds = np.where(has_peer, np.arange(len(units)) % _FOLDS, -1)[unit_of.ravel()]
+    found = []
+    for fold in np.unique(folds[folds >= 0]):
+        scope = Scope.fit(features[folds != fold], groups[folds != fold], shifts)
+        found.append(scope.distances(features[folds == fold]))
     if not found:
         return None
     median, deviation = _median_and_deviation(np.concatenate(found))

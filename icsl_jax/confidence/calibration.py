@@ -24,6 +24,11 @@ class Calibration:
     scope_slope: float = -1.0
     scope_shift: float = 0.0
 
+    @property
+    def boundary(self) -> float:
+        """The distance at which a text is as likely in scope as out."""
+        return -self.scope_shift / self.scope_slope
+
     def of_slot(self, log_probability: float) -> float:
         return _sigmoid(self.slot_slope * log_odds(log_probability) + self.slot_shift)
 

@@ -114,6 +114,11 @@ def keys_for(data: Data | None) -> dict[str, str]:
     return paths | {"data.name": ""} if "train" in given else paths
 
 
+def splits_in_memory(data: Data | None) -> tuple[str, ...]:
+    given = _given_sources(data)[0]
+    return tuple(split for split in given if not sources.title_of(given[split], ""))
+
+
 def _given_sources(data: Data | None) -> tuple[dict[str, Source], dict[str, Source]]:
     """The sources by split, and the further test sets by name."""
     if not isinstance(data, Mapping):

@@ -24,7 +24,8 @@ _RARE = 0.1
 _FEWEST_PAIRS = 3
 _CURLY = "\u2019"
 _UNSPACED_PAIR = regex.compile(rf"[{UNSPACED}]{{2}}")
-_CLITIC = regex.compile(r"\p{L}{1,7}'|'\p{L}{1,7}|n't")
+# English has `girls'` and `workin'`, which are whole words.
+_CLITIC = regex.compile(r"(?!.+(?:s|in)')\p{L}{1,7}'|'\p{L}{1,7}|n't")
 _SIGN = regex.compile(rf"(?V1)[[\p{{P}}\p{{S}}]--{TERMINAL}--\p{{Quotation_Mark}}]")
 
 

@@ -2,40 +2,40 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import compress
-from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float, Int
 
 from icsl_jax.confidence.calibrate import (
     FEWEST_EXAMPLES,
     IntentAnswers,
     LeftOut,
     fit_intents,
+    fit_nonsense,
+    fit_on_unrelated,
     fit_one_class,
     fit_slots,
-    train_radius,
 )
 from icsl_jax.confidence.calibration import Calibration
-from icsl_jax.confidence.scope import Features, Scope
-from icsl_jax.data.labels import Labels
+from icsl_jax.confidence.limits import Limits, train_radius, variety
+from icsl_jax.confidence.scope import Scope
+from icsl_jax.data import background
+from icsl_jax.data.familiarity import MOST_UNFAMILIAR, unfamiliarity
 from icsl_jax.data.record import Utterance, means_out_of_scope
-from icsl_jax.data.splits import Splits, sample
-from icsl_jax.inference.batching import ForwardResult, chunks
+from icsl_jax.data.splits import Splits
+from icsl_jax.inference.batching import ForwardResult
 from icsl_jax.inference.decoding import spans
+from icsl_jax.inference.embedding import (
+    embed,
+    features_of,
+    harmless_shifts,
+    in_scope,
+    only_in_scope,
+    representatives,
+    translated_features,
+)
 from icsl_jax.inference.jax_runner import JaxRunner
 from icsl_jax.inference.predictor import Predictor
 from icsl_jax.model.spec import ModelSpec
-
-ENOUGH_EXAMPLES, FEWEST_SHOTS = 3_000, 10
-"""For each intent's mean and for a covariance. More would only take longer."""
-
-
-class Vectors(NamedTuple):
-    features: Features
-    pooled: Float[np.ndarray, "examples pooled"]
-    """What the intent head reads."""
 
 
 def calibrate(
@@ -44,20 +44,20 @@ def calibrate(
     splits: Splits,
     share: float,
     left_out: LeftOut,
-    with_scope: bool,
+    scope_rule: str,
 ) -> tuple[ModelSpec, list[ForwardResult]]:
     """`spec` with its scope and calibration, and the results on dev. `share` is out of scope."""
-    labels, fitted, radius = spec.labels, Calibration(left_out.temperature), 0.0
-    train = representatives(splits.train, labels)
-    # With one example to an intent, nothing tells how far a text in scope may lie.
-    has_distances = left_out.distances or count_in_scope(splits.dev) >= FEWEST_EXAMPLES
-    if with_scope and has_distances and count_in_scope(train):
-        features, groups = in_scope(train, embed(train, spec, runner).features, labels)
-        scope = Scope.fit(features, groups)
-        spec, radius = replace(spec, scope=scope), train_radius(scope.distances(features))
-        fitted = replace(fitted, threshold=0.5 if share else 0.0)
+    labels, fitted, limits = spec.labels, Calibration(left_out.temperature), Limits()
+    train, with_background = representatives(splits.train, labels), scope_rule == "background"
+    has_distances = left_out.distances or len(only_in_scope(splits.dev)) >= FEWEST_EXAMPLES
+    if only_in_scope(train) and (with_background or (scope_rule == "distance" and has_distances)):
+        scope, limits = _fit_scope(train, spec, runner, with_background)
+        spec, fitted = replace(spec, scope=scope), replace(fitted, threshold=0.5 if share else 0.0)
+        if limits.unrelated is not None:
+            fitted = fit_on_unrelated(fitted, limits.unrelated, limits.radius)
+            limits = limits if _reads_alike(train, spec) else Limits(limits.radius)
         if left_out.distances:
-            fitted = fit_one_class(fitted, *left_out.distances, radius)
+            fitted = fit_one_class(fitted, *left_out.distances, limits)
 
     raw = Predictor(spec, runner)
     results = list(raw.forward(splits.dev))
@@ -79,40 +79,33 @@ def calibrate(
             np.array([set(gold.intents) == set(guess.intents) for gold, _, guess in dev]),
             np.array([means_out_of_scope(gold.intent) for gold, _, _ in dev]),
         )
-        fitted = fit_intents(fitted, answers, labels, share, radius)
+        fitted = fit_intents(fitted, answers, labels, share, limits)
     return replace(spec, calibration=fitted), results
 
 
-def representatives(train: Sequence[Utterance], labels: Labels) -> list[Utterance]:
-    """The examples that have a known intent, or as many of each intent's as are needed."""
-    labelled = [utterance for utterance in train if labels.intent_ids(utterance)]
-    intents = max(1, len({frozenset(utterance.intents) for utterance in labelled}))
-    shots = len(train) if len(train) <= ENOUGH_EXAMPLES else ENOUGH_EXAMPLES // intents
-    return sample(labelled, max(FEWEST_SHOTS, shots), 1.0, seed=0)
-
-
-def count_in_scope(examples: Sequence[Utterance]) -> int:
-    return sum(
-        bool(u.intent and u.text.strip()) and not means_out_of_scope(u.intent) for u in examples
+def _fit_scope(
+    train: Sequence[Utterance], spec: ModelSpec, runner: JaxRunner, with_background: bool
+) -> tuple[Scope, Limits]:
+    features, groups = in_scope(train, embed(train, spec, runner).features, spec.labels)
+    if not with_background:
+        scope = Scope.fit(features, groups)
+        return scope, Limits(train_radius(scope.distances(features)))
+    translated = translated_features(spec, runner)
+    scope = Scope.fit(
+        features, groups, harmless_shifts(only_in_scope(train), translated, spec, runner)
     )
+    radius = train_radius(scope.distances(features))
+    texts = background.unrelated(), background.short_replies(), background.nonsense()
+    unrelated, short, nonsense = (features_of(each, spec, runner) for each in texts)
+    distances = scope.distances(unrelated)
+    sense = np.vstack([features, unrelated, short, *translated])
+    scope = fit_nonsense(scope, nonsense, sense, far=max(distances.max(), radius))
+    return scope, Limits(radius, distances, variety(scope, features, groups), bool(translated))
 
 
-def in_scope(
-    examples: Sequence[Utterance], features: Features, labels: Labels
-) -> tuple[Features, Int[np.ndarray, " examples"]]:
-    """The features of those that are in scope, and a number for each one's set of intents."""
-    numbers: dict[frozenset[int], int] = {}
-    is_inside = np.array([not means_out_of_scope(example.intent) for example in examples])
-    sets = (frozenset(labels.intent_ids(example)) for example in compress(examples, is_inside))
-    return features[is_inside], np.array([numbers.setdefault(s, len(numbers)) for s in sets], int)
-
-
-def embed(utterances: Sequence[Utterance], spec: ModelSpec, runner: JaxRunner) -> Vectors:
-    """None of them may be blank."""
-    found = [
-        each[2:]
-        for chunk in chunks(utterances, spec, runner)
-        for each in chunk.by_utterance(runner(chunk.packed.batches(), pooled=True))
-        if each
-    ]
-    return Vectors(*(np.array(each, np.float64) for each in zip(*found, strict=True)))
+def _reads_alike(train: Sequence[Utterance], spec: ModelSpec) -> bool:
+    """Whether the unrelated requests are far for what they say, and not for being in English."""
+    both = train, [Utterance(text) for text in background.unrelated()]
+    return spec.network.architecture.is_multilingual or all(
+        unfamiliarity(spec.aligner, each) <= MOST_UNFAMILIAR for each in both
+    )

@@ -26,6 +26,7 @@ from icsl_jax.model.dense import INITIAL_DEVIATION, Dense
 from icsl_jax.model.encoders.transformer import Encoder
 from icsl_jax.model.heads import Encoded, Heads
 from icsl_jax.model.recurrent import IntentGating, MixedBlstm
+from icsl_jax.model.sentence_pooler import SentencePooler
 from icsl_jax.model.spec import TRANSITIONS, WORD_EMBEDDINGS, NetworkSpec, Params, Shapes
 
 _ZERO, _BLANK = np.zeros((1, 1), np.int32), np.zeros((1, 1, SPELT_BYTES), np.uint8)
@@ -110,7 +111,7 @@ class Backbone(nn.Module):
             if spec.pooling == "mean":
                 pooled = pooling.mean(states, batch)
             elif spec.pooling == "sentence":
-                pooled = pooling.SentencePooler(spec.sentence, name="pooler")(states, batch)
+                pooled = SentencePooler(spec.sentence, name="pooler")(states, batch)
             else:
                 firsts = pooling.at_columns(states, batch.starts)
                 pooled = jnp.tanh(Dense(states.shape[-1], name="pooler")(firsts))

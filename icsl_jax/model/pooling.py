@@ -1,16 +1,10 @@
 """Between the tokens of packed rows and their utterances, without mixing neighbours."""
 
-from typing import Any
-
 import flax.linen as nn
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from icsl_jax.data.batch import Batch
-from icsl_jax.model.dense import Dense
-from icsl_jax.model.encoders.layer import ACTIVATIONS
-from icsl_jax.model.spec import SENTENCE_NORM_EPSILON, SentenceModules
 
 Tokens = Float[Array, "rows*width features"]
 Sequences = Float[Array, "rows*per_row features"]
@@ -54,24 +48,6 @@ def by_mode(states: Tokens, batch: Batch, mode: str) -> Sequences:
         "lasttoken": (places == lengths).astype(jnp.float32),
     }
     return _weighted(weights[mode], states)
-
-
-class SentencePooler(nn.Module):
-    modules: SentenceModules
-
-    @nn.compact
-    def __call__(self, states: Tokens, batch: Any) -> Sequences:
-        x = jnp.hstack([by_mode(states, batch, mode) for mode in self.modules.modes])
-        for number, (kind, size) in enumerate(self.modules.steps):
-            if kind == "dense":
-                x = Dense(size, name=f"step_{number}")(x)
-            elif kind == "layer_norm":
-                x = nn.LayerNorm(SENTENCE_NORM_EPSILON, name=f"step_{number}")(x)
-            elif kind == "normalize":
-                x *= jax.lax.rsqrt(jnp.square(x).sum(-1, keepdims=True) + 1e-12)
-            else:
-                x = jnp.tanh(x) if kind == "tanh" else ACTIVATIONS[kind](x)
-        return x
 
 
 def by_attention(states: Tokens, scores: Float[Array, "rows*width 1"], batch: Batch) -> Sequences:

@@ -64,6 +64,11 @@ class Architecture:
     def word_size(self) -> int:
         return self.embedding_size or self.hidden_size
 
+    @property
+    def is_multilingual(self) -> bool:
+        """By its vocabulary. DeBERTa-v3's is English, and has 128,100 tokens."""
+        return self.vocab_size > (150_000 if self.family == "deberta" else 100_000)
+
     def to_dict(self) -> dict[str, Any]:
         """Without the fields that only other families use."""
         return {
@@ -106,6 +111,8 @@ class NetworkSpec:
     intent_head: str = "linear"
     sentence: SentenceModules = MEAN_POOLING
     """It differs from the mean only where `pooling` is `sentence`."""
+    scope_on_last_layer: bool = False
+    """A multilingual encoder's lower layers tell more of a text's language than of its meaning."""
 
     @property
     def num_intents(self) -> int:
@@ -132,7 +139,9 @@ class NetworkSpec:
         The last alone has learnt to ignore all that does not tell the intents apart. Only
         ModernBERT's last is normalised, so its others would drown it.
         """
-        return 1 if self.architecture.family == "modernbert" else (self.num_layers + 1) // 2
+        if self.scope_on_last_layer or self.architecture.family == "modernbert":
+            return 1
+        return (self.num_layers + 1) // 2
 
 
 @dataclass(frozen=True)

@@ -2,14 +2,13 @@
 
 import os
 import shlex
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from itertools import groupby
 from typing import Any
 
 from icsl_jax.config.settings import Settings, flatten
 from icsl_jax.data.benchmarks import BENCHMARKS
-from icsl_jax.data.splits import Splits
 from icsl_jax.storage.run_folder import FORMAT_VERSION
 from icsl_jax.storage.run_metrics import was_interrupted
 
@@ -31,7 +30,7 @@ class Repeat:
 def how_to_repeat(
     name: str,
     settings: Settings,
-    splits: Splits,
+    in_memory: Sequence[str],
     metrics: Mapping[str, Any],
     format_version: int,
     trust_code: bool,
@@ -40,28 +39,16 @@ def how_to_repeat(
     keys, folder = flatten(asdict(settings)), f"runs/{name}-again-"
     # Only a teacher needs it: the method file is named, and not taken from a run.
     trusts = trust_code and bool(settings.distil.teacher)
-    in_memory = _splits_in_memory(settings, splits)
     data = settings.data
     benchmark = BENCHMARKS.get(data.test_path or data.path or data.name)
     named = {*data.tests, *(benchmark.tests if benchmark else ())}
     return Repeat(
         (_python if in_memory else _shell)(keys, folder, trusts),
-        in_memory,
+        list(in_memory),
         [test for test in metrics.get("tests", {}) if test not in named],
         was_interrupted(metrics),
         format_version < FORMAT_VERSION,
     )
-
-
-def _splits_in_memory(settings: Settings, splits: Splits) -> list[str]:
-    """Records in memory have their place in `data` where others have a file."""
-    has_source = settings.data.path or settings.data.name
-    apart = [
-        split
-        for split in ("dev", "test")
-        if any(each.file == f'data["{split}"]' for each in splits.parts[split])
-    ]
-    return apart if has_source else ["train", *apart]
 
 
 def _shell(keys: Mapping[str, Any], folder: str, trusts: bool) -> str:

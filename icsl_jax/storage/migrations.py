@@ -64,6 +64,7 @@ def upgrade_model(description: Mapping[str, Any]) -> Json:
     missing = {
         "intent_head": "linear",
         "sentence": {"modes": ["mean"], "steps": []},
+        "scope_on_last_layer": False,
         "word_rules": {},
         "symbol_names": None,
         **({"method_files": None} if "own_heads" in description else {}),

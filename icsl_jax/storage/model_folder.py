@@ -74,6 +74,7 @@ def write_description(folder: Path, spec: ModelSpec, settings: Settings) -> None
         "slot_head": network.slot_head,
         "pooling": network.pooling,
         "sentence": network.sentence._asdict(),
+        "scope_on_last_layer": network.scope_on_last_layer,
         "system": network.system,
         "splitting": word_rules.pop("unit"),
         "word_rules": word_rules,
@@ -91,7 +92,7 @@ def write_description(folder: Path, spec: ModelSpec, settings: Settings) -> None
     description["punctuation_slots"] = sorted(spec.punctuation_slots)
     if spec.scope:
         description["scope"] = True
-        write_tensors(folder / SCOPE, asdict(spec.scope))
+        write_tensors(folder / SCOPE, spec.scope.arrays())
     atomic.write_json(folder / DESCRIPTION, description)
 
 
@@ -150,6 +151,7 @@ def read_spec(folder: Path) -> ModelSpec:
             description["system"],
             description["intent_head"],
             SentenceModules(tuple(sentence["modes"]), tuple(Step(*s) for s in sentence["steps"])),
+            description["scope_on_last_layer"],
         )
         rules = description["word_rules"].items()
         frozen: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in rules}

@@ -20,7 +20,7 @@ from icsl_jax.storage.trained_lines import may_have_learnt
 _NEW_RUN = {
     "format_version": FORMAT_VERSION,
     "uses_lookups": True,
-    "scope_rule": "distance",
+    "scope_rule": "background",
     "reads_as_typed": True,
     "groups_near_copies": True,
     "learnt_before": "",

@@ -3,7 +3,7 @@
 import errno
 import re
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 from icsl_jax.errors import UserError
@@ -67,8 +67,12 @@ def fetch_file(name: str, snapshot: Path, file: str, download: bool = True) -> P
     if try_to_load_from_cache(repository, file, revision=commit) is None:
         if not download:
             raise UserError(f"The cache does not have {file} of {name}.")
-        with _explaining_failure(name), suppress(errors.RemoteEntryNotFoundError):
-            hf_hub_download(repository, file, revision=commit)
+        with _explaining_failure(name):
+            try:
+                hf_hub_download(repository, file, revision=commit)
+            except (errors.HfHubHTTPError, errors.LocalEntryNotFoundError) as error:
+                if _cause(error) != "HTTP 404":  # A mirror does not say what was not found.
+                    raise
     return snapshot / file
 
 

@@ -5,7 +5,6 @@ that are chosen here. So setting one of those changes it alone, as an ablation n
 """
 
 import logging
-import unicodedata
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -14,11 +13,12 @@ from typing import Any
 
 from icsl_jax.config.settings import DataSettings, ModelSettings, flatten, make_settings
 from icsl_jax.data.alignment import Aligner
+from icsl_jax.data.familiarity import MOST_UNFAMILIAR, unfamiliarity
 from icsl_jax.data.loading import QUIET, draw_splits
 from icsl_jax.data.near_copies import near_copy_groups
-from icsl_jax.data.record import Utterance, stretches
+from icsl_jax.data.record import Utterance
 from icsl_jax.data.splits import Splits
-from icsl_jax.data.words import Splitting, split_words
+from icsl_jax.data.words import Splitting
 from icsl_jax.model.encoders.pretrained import find_encoder
 from icsl_jax.model.encoders.sentence import sentence_encoder
 from icsl_jax.model.encoders.tokenizer import load_tokenizer
@@ -34,7 +34,6 @@ NONE_TO_SPARE_UP_TO, FEW_BELOW = 10, 100
 """Examples of the median intent."""
 DEEPER_ENCODER = "sentence-transformers/all-MiniLM-L12-v2"
 MULTILINGUAL_ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
-MOST_UNFAMILIAR = 0.2
 _INHERITED = (
     *("model.encoder", "model.system", "model.pooling", "model.intent_head", "model.slot_head"),
     *("data.intent_policy", "data.max_length", "data.lowercase", "data.special_tokens"),
@@ -91,23 +90,6 @@ def choose(given: Mapping[str, Any], splits: Splits) -> Keys:
     if not {"train.learning_rate", "train.head_rate_factor"} <= given.keys():
         chosen |= _rates(make_settings({**chosen, **given}).model, "model.encoder" in given)
     return {key: value for key, value in chosen.items() if key not in given}
-
-
-def unfamiliarity(aligner: Aligner, train: Sequence[Utterance]) -> float:
-    """The share of words that the tokenizer lacks, or can only spell in tiny pieces.
-
-    Slots' values are left out, since names and codes are strange in any language.
-    """
-    parts = (part for u in train[:: 1 + len(train) // 2000] for part, s in stretches(u) if not s)
-    text = unicodedata.normalize("NFKC", " ".join(parts))
-    spans = split_words(Utterance(text), Splitting("characters"))
-    words = [text[start:end] for start, end in spans if text[start].isalpha()]
-
-    def is_unfamiliar(word: str) -> bool:
-        tokens = aligner.count_tokens(word)
-        return aligner.is_unknown(word) or (tokens > 1 and len(word) < 3 * tokens)
-
-    return sum(map(is_unfamiliar, words)) / max(1, len(words))
 
 
 def _default_can_read(train: Sequence[Utterance]) -> bool:

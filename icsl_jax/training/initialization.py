@@ -1,38 +1,25 @@
-"""The first parameters: a pretrained encoder's or one of our models', and few-shot heads."""
+"""The first parameters: a pretrained encoder's or one of our models'."""
 
 import logging
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
-from itertools import compress
 from pathlib import Path
 
 import numpy as np
-from jaxtyping import Bool, Float, Int
 from tokenizers import Tokenizer, models, normalizers
 
-from icsl_jax.confidence.calibrate import (
-    FEWEST_EXAMPLES,
-    LeftOut,
-    left_out_distances,
-    left_out_temperature,
-)
-from icsl_jax.config.settings import Settings, TrainSettings
-from icsl_jax.data.labels import phrases
+from icsl_jax.config.settings import Settings
 from icsl_jax.data.record import Utterance
-from icsl_jax.data.splits import Splits
 from icsl_jax.data.words import Splitting, split_words
 from icsl_jax.errors import UserError
-from icsl_jax.inference.calibrating import count_in_scope, embed, in_scope, representatives
-from icsl_jax.inference.jax_runner import JaxRunner
 from icsl_jax.model.encoders.pretrained import find_encoder
 from icsl_jax.model.encoders.sentence import sentence_encoder
 from icsl_jax.model.encoders.tokenizer import load_tokenizer
 from icsl_jax.model.encoders.weights import pretrained_params
 from icsl_jax.model.joint import JointModel, param_shapes, with_new_params
 from icsl_jax.model.spec import (
-    INTENT_VECTORS,
     MEAN_POOLING,
     TRANSITIONS,
     Architecture,
@@ -44,21 +31,8 @@ from icsl_jax.model.spec import (
 from icsl_jax.storage import model_folder
 from icsl_jax.storage.identity import model_sha256
 from icsl_jax.storage.run_folder import find_model
-from icsl_jax.training import hosts
 
 logger = logging.getLogger(__name__)
-NAME_WEIGHT = 2.0
-"""In an intent's mean, its name counts as this many examples."""
-LENGTH = 5.0
-"""Of the head's vectors. The cosine ignores it, but longer ones turn more slowly under Adam."""
-Rows = Float[np.ndarray, "n pooled"]
-
-
-@dataclass(frozen=True)
-class FewShot:
-    names: list[Utterance] = field(default_factory=list)
-    """The intents' names that are to be training examples."""
-    estimates: LeftOut = field(default_factory=LeftOut)
 
 
 @dataclass(frozen=True)
@@ -163,74 +137,3 @@ def _warm_start(
         else:
             params[name][..., targets] = stored[name][..., sources]
     return params
-
-
-def few_shot_init(
-    train: TrainSettings,
-    splits: Splits,
-    spec: ModelSpec,
-    model: JointModel,
-    params: Params,
-    warm_start: ModelSpec | None,
-) -> tuple[Params, FewShot]:
-    """Start the cosine head at the intents' means, as the untrained encoder sees them."""
-    labels, has_cosine = spec.labels, INTENT_VECTORS in params
-    wants_names = train.intent_names
-    lacks_dev = count_in_scope(splits.dev) < FEWEST_EXAMPLES
-    is_needed = has_cosine or wants_names or lacks_dev
-    if not is_needed or not (examples := representatives(splits.train, labels)):
-        return params, FewShot()
-    named = phrases(labels.intents) if wants_names else {}
-    names = [Utterance(text, labels.intents[index]) for index, text in named.items()]
-    # One host's rounding, so that all start from the same weights and keep the same names.
-    features, pooled = hosts.from_lead(embed([*examples, *names], spec, JaxRunner(model, params)))
-    distances = None
-    if lacks_dev:
-        distances = left_out_distances(*in_scope(examples, features[: len(examples)], labels))
-
-    of_examples, of_names = np.split(_unit(pooled), [len(examples)])
-    intents = np.array([labels.intent_ids(example)[0] for example in examples])
-    sums = np.zeros((len(labels.intents), pooled.shape[1]))
-    np.add.at(sums, intents, of_examples)
-    owners = np.array(list(named), int)
-    is_apt = describes_its_examples(of_names, owners, _unit(sums))
-    sums[owners[is_apt]] += NAME_WEIGHT * of_names[is_apt]
-    names = list(compress(names, is_apt))
-    if wants_names:
-        logger.info("%d of the %d intents' names serve as examples.", len(names), len(sums))
-    if not has_cosine:
-        return params, FewShot(names, LeftOut(distances=distances))
-
-    is_new = sums.any(axis=1)
-    if warm_start and warm_start.network.intent_head == "cosine":
-        is_new &= ~np.isin(labels.intents, warm_start.labels.intents)
-    start = np.where(is_new, LENGTH * _unit(sums).T, params[INTENT_VECTORS]).astype(np.float32)
-    temperature = left_out_temperature(_left_out_cosines(of_examples, intents, sums), intents)
-    return params | {INTENT_VECTORS: start}, FewShot(names, LeftOut(temperature, distances))
-
-
-def _left_out_cosines(
-    examples: Rows, intents: Int[np.ndarray, " n"], sums: Rows
-) -> Float[np.ndarray, "n intents"]:
-    """Each example against each intent's mean, which for its own intent leaves it out."""
-    cosines = examples @ _unit(sums).T
-    cosines[np.arange(len(examples)), intents] = (examples * _unit(sums[intents] - examples)).sum(1)
-    return cosines
-
-
-def describes_its_examples(
-    names: Rows, owners: Int[np.ndarray, " n"], means: Rows
-) -> Bool[np.ndarray, " n"]:
-    """Whether each name is nearer to its own intent than to nine in ten of the others.
-
-    A code passes that by luck, so none is trusted unless most do.
-    """
-    cosines = names @ means.T
-    nearer = (cosines > cosines[np.arange(len(names)), owners, None]).sum(1)
-    is_apt: np.ndarray = nearer <= 0.1 * len(means)
-    return is_apt & (2 * is_apt.sum() > len(names))
-
-
-def _unit(rows: Rows) -> Rows:
-    scaled: Rows = rows / np.linalg.norm(rows, axis=1, keepdims=True).clip(1e-9)
-    return scaled

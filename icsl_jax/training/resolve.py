@@ -17,7 +17,7 @@ import jax
 
 from icsl_jax.config.method_file import MethodFile, resolve_method
 from icsl_jax.config.settings import Settings, flatten, make_settings
-from icsl_jax.data.loading import QUIET, Data, draw_splits, keys_for, read_splits
+from icsl_jax.data.loading import QUIET, Data, draw_splits, keys_for, read_splits, splits_in_memory
 from icsl_jax.data.splits import Splits
 from icsl_jax.errors import UserError, require_extra
 from icsl_jax.storage import identity
@@ -48,6 +48,8 @@ class ResolvedConfig:
     """Where the stored paths start from."""
     trust_code: bool
     clock: Clock
+    in_memory: tuple[str, ...] = ()
+    """The splits that were given as records, which no setting names."""
 
 
 def resolve_config(
@@ -94,6 +96,7 @@ def resolve_config(
     if workdir is None and not stored:
         name = identity.new_workdir(resolved.stored_settings, resolved.hashes | {"in": subfolder})
         resolved = replace(resolved, folder=RunFolder(name / subfolder))
+    resolved = replace(resolved, in_memory=splits_in_memory(data))
     chose_dev_share = not stored and "data.dev_share" not in command.keys
     for each in resolved.method.inputs if resolved.method else ():
         if resolved.folder.path.resolve().is_relative_to(each.path.resolve()):

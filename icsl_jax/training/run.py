@@ -31,8 +31,9 @@ from icsl_jax.storage import identity, model_folder, provenance
 from icsl_jax.storage.checkpoints import BestWeights, Checkpoints
 from icsl_jax.storage.log import Log, Record, read_log
 from icsl_jax.storage.model_folder import CARD, DESCRIPTION
-from icsl_jax.storage.run_folder import ANOTHER_WORKDIR
+from icsl_jax.storage.run_folder import ANOTHER_WORKDIR, find_model
 from icsl_jax.storage.run_metrics import describe_stop, scored_splits, unscored, was_interrupted
+from icsl_jax.storage.trained_lines import write_trained_lines
 from icsl_jax.system import atomic, hardware
 from icsl_jax.system.atomic import contents
 from icsl_jax.system.clock import PHASES, OrderedExecutor
@@ -295,6 +296,8 @@ class Run:
                 config.method.write_copy(scratch, setup.shipped)
             model_folder.write_model(scratch, setup.spec, params, config.settings)
             del params
+            start = config.settings.model.start_from
+            write_trained_lines(scratch, config.splits.train, find_model(start) if start else None)
             with self._clock.phase("scoring"):
                 # The only code in this folder is the method file that the run is already running.
                 runner = load_jax(scratch, model_folder.read_spec(scratch), trust_code=True)
@@ -304,7 +307,7 @@ class Run:
                     config.splits,
                     config.settings.data.out_of_scope_share,
                     setup.few_shot.estimates,
-                    with_scope=config.origin["scope_rule"] == "distance",
+                    config.origin["scope_rule"],
                 )
                 model_folder.write_description(scratch, spec, config.settings)
                 predictor = Predictor(model_folder.read_spec(scratch), runner)
@@ -341,7 +344,9 @@ class Run:
     def _report(self, metrics: Metrics, log: list[Record], scorer: SplitScorer) -> bytes:
         config, name = self._config, self._folder.path.resolve().name
         settings, version = config.stored_settings, config.origin["format_version"]
-        repeat = how_to_repeat(name, settings, config.splits, metrics, version, config.trust_code)
+        repeat = how_to_repeat(
+            name, settings, config.in_memory, metrics, version, config.trust_code
+        )
         return run_report(name, asdict(settings), metrics, log, scorer.analyses, repeat).encode()
 
     def _card(self, spec: ModelSpec, metrics: Metrics) -> bytes:

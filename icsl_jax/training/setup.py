@@ -13,6 +13,7 @@ from icsl_jax.config.settings import Settings
 from icsl_jax.data import audit, sources
 from icsl_jax.data.alignment import Aligner
 from icsl_jax.data.examples import Examples
+from icsl_jax.data.familiarity import MOST_UNFAMILIAR, unfamiliarity
 from icsl_jax.data.labels import Labels
 from icsl_jax.data.plan import Plan
 from icsl_jax.data.punctuation import is_punctuation
@@ -26,15 +27,15 @@ from icsl_jax.model.joint import JointModel
 from icsl_jax.model.spec import Architecture, ModelSpec, NetworkSpec
 from icsl_jax.system import hardware
 from icsl_jax.training import parallel
-from icsl_jax.training.auto_settings import MOST_UNFAMILIAR, MULTILINGUAL_ENCODER, unfamiliarity
+from icsl_jax.training.auto_settings import MULTILINGUAL_ENCODER
 from icsl_jax.training.distil import Teacher
-from icsl_jax.training.initialization import FewShot, Initial
+from icsl_jax.training.few_shot import FewShot
+from icsl_jax.training.initialization import Initial
 from icsl_jax.training.param_layout import Vocabulary
 from icsl_jax.training.resolve import ResolvedConfig
 from icsl_jax.training.step import TrainFns
 
 logger = logging.getLogger(__name__)
-MULTILINGUAL_VOCABULARY = 100_000
 
 
 @dataclass(frozen=True)
@@ -118,9 +119,10 @@ def make_spec(
         names = aligner.name_unknown_symbols(u.text for u in train)
         names |= (source and source.aligner.symbol_names) or {}
         aligner = Aligner(initial.tokenizer, splitting, max_length, symbol_names=names)
+    on_last_layer = size.is_multilingual and config.origin["scope_rule"] == "background"
     heads = (model.slot_head, model.pooling, model.system, model.intent_head)
     return ModelSpec(
-        NetworkSpec(size, labels, *heads, initial.sentence),
+        NetworkSpec(size, labels, *heads, initial.sentence, on_last_layer),
         aligner,
         synonyms=(source.synonyms if source else Synonyms()) | config.splits.all_synonyms(),
         own_heads=method.sha256 if method and "make_heads" in method.hooks else None,
@@ -185,10 +187,7 @@ def announce(setup: TrainSetup) -> None:
 def _warn_of_unfamiliar_text(setup: TrainSetup) -> None:
     """For an encoder that was asked for. One that is chosen can read the data."""
     network = setup.spec.network
-    if (
-        network.system == "intent_gating"
-        or network.architecture.vocab_size > MULTILINGUAL_VOCABULARY
-    ):
+    if network.system == "intent_gating" or network.architecture.is_multilingual:
         return
     if (share := unfamiliarity(setup.spec.aligner, setup.config.splits.train)) > MOST_UNFAMILIAR:
         logger.warning(

@@ -21,7 +21,8 @@ from icsl_jax.training import hosts, method_checks, parallel
 from icsl_jax.training.blocks import steps_per_call
 from icsl_jax.training.callbacks import OnLog
 from icsl_jax.training.distil import Teacher
-from icsl_jax.training.initialization import few_shot_init, find_initial
+from icsl_jax.training.few_shot import few_shot_init
+from icsl_jax.training.initialization import find_initial
 from icsl_jax.training.loop import fit
 from icsl_jax.training.optimizer import tabulate
 from icsl_jax.training.own_heads import needed_inputs
@@ -94,7 +95,7 @@ def prepare(config: ResolvedConfig) -> tuple[TrainSetup, State]:
 
     with config.clock.phase("preparing"):
         # With few examples, what the encoder already makes of them gives the head its start.
-        params, few_shot = few_shot_init(train, splits, spec, model, params, initial.warm_start)
+        params, few_shot = few_shot_init(config, spec, model, params, initial.warm_start)
         originals = [*splits.train, *few_shot.names]
         if as_typed:
             originals += synonym_examples(splits.train, splits.synonyms, splits.lookups)

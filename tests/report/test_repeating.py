@@ -47,7 +47,7 @@ def code_in(page):
 
 def section(run, metrics=None, version=FORMAT_VERSION):
     settings, metrics = run.stored_settings, {"train": {}} | (metrics or {})
-    repeat = how_to_repeat("my 'run'", settings, run.splits, metrics, version, run.trust_code)
+    repeat = how_to_repeat("my 'run'", settings, run.in_memory, metrics, version, run.trust_code)
     return pages.render("repeat.html", repeat=repeat, settings=flatten(asdict(settings)))
 
 

@@ -1,0 +1,68 @@
+"""What moves a scope's boundary out, past where in-scope distances alone would put it.
+
+Those distances are too small where the data repeats itself, as generated data does. Unrelated
+requests lie where they do whatever dev is like, so they put a floor under the boundary.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from icsl_jax.confidence.scope import Features, Scope
+
+KEPT_OF_TRAIN = 0.95
+"""A small dev set may lack a whole kind of example, which must not put that kind out of scope."""
+FEWEST_UNRELATED_KEPT, MOST_UNRELATED_KEPT = 0.02, 0.05
+"""The share that the floor may let in: for varied data, and for data that is all copies."""
+GAPS, MARGINS = (0.4, 0.65), (0.33, 0.05)
+"""How far the floor lies short of the unrelated requests, by the gap from the boundary to them.
+
+Data that people wrote leaves the smaller gap, and then a tight boundary catches near misses too.
+"""
+_COPIED, _VARIED = 0.6, 0.9
+"""The median example's squared distance from its nearest neighbour, over that from its mean."""
+_SLACK, _ENOUGH_EXAMPLES = 0.05, 200
+Distances = Float[np.ndarray, " n"]
+
+
+class Limits(NamedTuple):
+    radius: float = -math.inf
+    """Nearly all of train is within it."""
+    unrelated: Distances | None = None
+    """Those of requests that have nothing to do with train."""
+    variety: float = 1.0
+    """From 0, where each example has a near copy, to 1."""
+    expects_other_languages: bool = False
+
+    def floor(self, boundary: float) -> float:
+        """For the `boundary` that in-scope distances would give."""
+        if self.unrelated is None:
+            return -math.inf
+        share = np.interp(self.variety, (0, 1), (MOST_UNRELATED_KEPT, FEWEST_UNRELATED_KEPT))
+        nearest = float(np.quantile(self.unrelated, share))
+        if self.expects_other_languages:
+            return nearest
+        return nearest - self.variety * float(np.interp(nearest - boundary, GAPS, MARGINS))
+
+
+def train_radius(distances: Distances) -> float:
+    """A distance that nearly all of train is within, even if its examples are copies of one."""
+    return float(np.quantile(distances, KEPT_OF_TRAIN)) + _SLACK
+
+
+def variety(scope: Scope, features: Features, groups: Int[np.ndarray, " n"]) -> float:
+    sizes = np.bincount(groups)[groups]
+    if not len(some := np.flatnonzero(sizes > 1)):
+        return 1.0
+    some, points = some[:: 1 + len(some) // _ENOUGH_EXAMPLES], features[:, :-1] @ scope.whitening
+    norms = np.square(points).sum(1)
+    squares = norms[some, None] - 2 * points[some] @ points.T + norms
+    squares[np.arange(len(some)), some] = np.inf
+    # From the mean of the intent's other examples.
+    apart = (points[some] - scope.centres[groups[some]]) * (sizes / np.maximum(sizes - 1, 1))[
+        some, None
+    ]
+    ratio = np.median(squares.min(1) / np.maximum(np.square(apart).sum(1), 1e-6))
+    return float(np.interp(ratio, (_COPIED, _VARIED), (0, 1)))

@@ -1,0 +1,36 @@
+"""Whether an encoder can read some text, judged by how its tokenizer spells the words."""
+
+import unicodedata
+from collections.abc import Sequence
+
+import regex
+
+from icsl_jax.data.alignment import Aligner
+from icsl_jax.data.record import Utterance, stretches
+from icsl_jax.data.words import UNSPACED, Splitting, split_words
+
+MOST_UNFAMILIAR = 0.15
+"""Under an English tokenizer, English has 2% or less, and Spanish and French about a third."""
+_ENOUGH_LINES = 2_000
+_UNSPACED = regex.compile(f"[{UNSPACED}]")
+
+
+def unfamiliarity(aligner: Aligner, utterances: Sequence[Utterance]) -> float:
+    """The share of words that the tokenizer lacks, or can only spell in tiny pieces.
+
+    Slots' values are left out, since names and codes are strange in any language.
+    """
+    some = utterances[:: 1 + len(utterances) // _ENOUGH_LINES]
+    parts = (part for utterance in some for part, slot in stretches(utterance) if not slot)
+    text = unicodedata.normalize("NFKC", " ".join(parts))
+    spans = split_words(Utterance(text), Splitting("characters"))
+    words = [text[start:end] for start, end in spans if text[start].isalpha()]
+    # An English vocabulary has the commonest Chinese and Japanese characters, and no use for them.
+    lacks_script = aligner.is_unknown("请") and aligner.is_unknown("請")
+
+    def is_unfamiliar(word: str) -> bool:
+        tokens = aligner.count_tokens(word)
+        is_foreign = aligner.is_unknown(word) or (lacks_script and bool(_UNSPACED.match(word)))
+        return is_foreign or (tokens > 1 and len(word) < 3 * tokens)
+
+    return sum(map(is_unfamiliar, words)) / max(1, len(words))
