@@ -46,12 +46,22 @@ def cases() -> Iterator[Case]:
         yield Case(title, partial(_as_rasa, has_tables), measure=_recall_of_new_values)
     yield Case("scope banking77_oos", _ten_of_banking, measure=_caught_at_five_percent)
     demo = icsl_jax.load_config("demo").to_dict()
-    yield Case("scope demo", lambda *_: None, config=demo, measure=_caught_of_clinc)
+    demo_scope = partial(_scope, lambda: _parts("demo")["test"])
+    yield Case("scope demo", lambda *_: None, config=demo, measure=demo_scope)
+    snips_scope = partial(_scope, lambda: _parts("snips")["test"])
+    yield Case("scope punctuated", _punctuated, measure=snips_scope)
+    yield Case("scope one line", partial(_sampled, "snips", shots=1), measure=snips_scope)
+    fraction = {"data.fraction": 0.15}
+    yield Case("scope snips", lambda *_: "snips", config=fraction, measure=snips_scope)
+    mixed_scope = partial(_scope, lambda: icsl_jax.read(_mixsnips()["test"]))
+    yield Case("scope mixsnips", _mixsnips, measure=mixed_scope)
+    german = partial(_scope, lambda: icsl_jax.read(benchmarks.locate("xsid") / "de.test.conll"))
+    multilingual = {"model.encoder": MULTILINGUAL}
+    yield Case("whole xsid", lambda *_: "xsid", config=multilingual, measure=german)
     for name in ("hwu64", "clinc150"):
         yield Case(f"whole {name}", lambda *_, name=name: name, [0])
     yield Case("whole snips_cased", lambda *_: "snips_cased", [0], measure=_retyped)
     yield Case("whole mixsnips_clean", _mixsnips, [0], {"data.intent_policy": "multi"})
-    yield Case("whole xsid", lambda *_: "xsid", [0], {"model.encoder": MULTILINGUAL})
 
 
 def _parts(name: str) -> dict[str, list[Utterance]]:
@@ -73,11 +83,18 @@ def _with_codes(*_: object) -> Data:
     }
 
 
-def _sampled(name: str, seed: int, *_: object) -> dict[str, list[Utterance]]:
-    """10 examples an intent or, where there are no intents, 200 in all."""
+def _sampled(name: str, seed: int, *_: object, shots: int = 10) -> dict[str, list[Utterance]]:
+    """`shots` examples an intent or, where there are no intents, 200 in all."""
     train, test = (_parts(name)[split] for split in ("train", "test"))
-    shots = 10 if train[0].intent else 0
+    shots = shots if train[0].intent else 0
     return {"train": splits.sample(train, shots, 200 / len(train), seed), "test": test}
+
+
+def _punctuated(seed: int, *_: object) -> Data:
+    """The SNIPS sample, with each example under five endings."""
+    sample, endings = _sampled("snips", seed), ("", ".", "!", "?", "...")
+    copies = [replace(u, text=u.text + end, words=None) for u in sample["train"] for end in endings]
+    return sample | {"train": copies}
 
 
 def _as_rasa(has_tables: bool, seed: int, folder: Path) -> Data:
@@ -127,21 +144,21 @@ def _caught_at_five_percent(model: Predictor, _: int) -> dict[str, float]:
     return found
 
 
-def _caught_of_clinc(model: Predictor, _: int) -> dict[str, float]:
-    outside = [
-        example for example in _parts("clinc150")["test"] if means_out_of_scope(example.intent)
-    ]
-    return {
-        name: float(np.mean([each.out_of_scope for each in model.predict(examples)]))
-        for name, examples in (("inside", _parts("demo")["test"]), ("outside", outside))
-    }
+def _scope(test: Callable[[], list[Utterance]], model: Predictor, _: int) -> dict[str, float]:
+    """The share rejected: of test, of its right answers, and of CLINC150's out-of-scope test."""
+    gold = test()
+    inside = model.predict(gold)
+    right = [p for g, p in zip(gold, inside, strict=True) if set(g.intents) == set(p.intents)]
+    outside = model.predict(u for u in _parts("clinc150")["test"] if means_out_of_scope(u.intent))
+    answers = {"inside": inside, "right": right, "outside": outside}
+    return {name: float(np.mean([p.out_of_scope for p in answers[name]])) for name in answers}
 
 
 def _retyped(model: Predictor, _: int) -> dict[str, Any]:
     return retyping.scores(model, _parts("snips_cased")["test"])
 
 
-def _mixsnips(*_: object) -> Data:
+def _mixsnips(*_: object) -> dict[str, Any]:
     """It has no train set, so its dev set serves as one."""
     folder = benchmarks.locate("mixsnips_clean")
     return {"train": icsl_jax.read(folder / "dev.txt"), "test": folder / "test.txt"}

@@ -24,7 +24,7 @@ DEVIATIONS = 1.7
 """How far above the median of in-scope distances the confidence is a half."""
 ODDS_PER_DEVIATION = 3.0
 """In log-odds, so that an example at the median has 0.994."""
-TEMPERATURE_IF_ALL_RIGHT, DEVIATION_FACTOR = 0.71, 1.5
+TEMPERATURE_IF_ALL_RIGHT, DEVIATION_FACTOR = 0.71, 1.42
 """They carry leave-one-out estimates across training, after which no example is new.
 
 Training draws typical texts in and leaves odd ones, so their distances come to vary more.

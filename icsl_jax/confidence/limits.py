@@ -21,7 +21,7 @@ GAPS, MARGINS = (0.4, 0.65), (0.33, 0.05)
 
 Data that people wrote leaves the smaller gap, and then a tight boundary catches near misses too.
 """
-_COPIED, _VARIED = 0.6, 0.9
+_COPIED, _VARIED = 0.6, 0.8
 """The median example's squared distance from its nearest neighbour, over that from its mean."""
 _SLACK, _ENOUGH_EXAMPLES = 0.05, 200
 Distances = Float[np.ndarray, " n"]

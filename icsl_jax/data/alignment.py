@@ -15,7 +15,7 @@ from tokenizers import Tokenizer
 
 from icsl_jax.data.bio import Span
 from icsl_jax.data.record import Utterance
-from icsl_jax.data.words import Splitting, split_words
+from icsl_jax.data.words import PUNCTUATION_RUN, Splitting, split_words
 
 _SPACE_MARKS = ("Ġ", "▁")
 """How byte-level and SentencePiece tokens spell the space before a word."""
@@ -79,10 +79,14 @@ class Aligner:
         words = split_words(utterance, self.splitting)
         tokens: list[int] = []
         firsts = []
+        shortens = self.splitting.shortens_punctuation and utterance.words is None
         keeps_spacing, last_end = self.splitting.keeps_spacing, -1
         for start, end in words:
             firsts.append(len(tokens))
-            tokens += self._tokens(utterance.text[start:end], keeps_spacing and start == last_end)
+            word = utterance.text[start:end]
+            if shortens and not word.isalpha():
+                word = PUNCTUATION_RUN.sub(r"\1", word)
+            tokens += self._tokens(word, keeps_spacing and start == last_end)
             last_end = end
         spellings = None
         if self._spells:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from functools import partial
 from itertools import pairwise
 
 import regex
@@ -41,13 +42,14 @@ def choose_unit(train: Sequence[Utterance]) -> Unit:
 def choose_splitting(train: Sequence[Utterance]) -> Splitting:
     words = Counter(word for utterance in train for word in utterance.words or ())
     singles = tuple(name for name in SINGLES if _comes_singly(name, words, train))
+    make = partial(Splitting, shortens_punctuation=True)
     if choose_unit(train) == "spaces":
-        return Splitting("spaces", _clitics_among(words), _signs(words), singles)
+        return make("spaces", _clitics_among(words), _signs(words), singles)
     joins, clitics = _at_edges_of_values(train)
     typed = sum(utterance.words is None for utterance in train)
     if 2 * typed > len(train):
-        return Splitting("characters", clitics, joins=joins, keeps_spacing=True)
-    return Splitting("characters", clitics, singles=singles, joins=() if singles else joins)
+        return make("characters", clitics, joins=joins, keeps_spacing=True)
+    return make("characters", clitics, singles=singles, joins=() if singles else joins)
 
 
 def _comes_singly(name: str, words: Counter[str], train: Sequence[Utterance]) -> bool:

@@ -45,6 +45,7 @@ JOINS = {
     }.items()
 }
 """The places where `characters` cuts what people take for one word, each named by an example."""
+PUNCTUATION_RUN = regex.compile(r"(?V1)([\p{Sentence_Terminal}--.])[\p{Sentence_Terminal}--.]++")
 ANY_PREFIX, ANY_SUFFIX = "*'", "'*"
 WITH_APOSTROPHE = regex.compile(r"(?<!\w)(\w++)['’](?=(\p{L}++))")
 _ELIDED_BEFORE = regex.compile(r"[aeiouyhàâäèéêëìîïòóôöùûœ]", regex.IGNORECASE)
@@ -68,6 +69,8 @@ class Splitting:
     """Of `JOINS`, those at which no value of train starts or ends."""
     keeps_spacing: bool = False
     """Train came as typed, so the encoder may see which words have no space before them."""
+    shortens_punctuation: bool = False
+    """A typed `!!!` or `?!` is one word and reads as its first sign, or it would drown `yes`."""
 
     def clitic_cuts(self, text: str, start: int, end: int) -> Iterator[int]:
         for match in WITH_APOSTROPHE.finditer(text, start, end):
@@ -102,14 +105,19 @@ def split_words(utterance: Utterance, splitting: Splitting) -> list[Span]:
         chunks = utterance.word_spans()
         if splitting.unit == "spaces":
             return chunks
-    words = []
+    words: list[Span] = []
+    shortens = splitting.shortens_punctuation and utterance.words is None
     for start, end in chunks:
         chunk = text[start:end]
         if chunk.isascii() and chunk.isalpha() and not splitting.singles:  # Most need no pattern.
             words.append((start, end))
             continue
         for match in _PATTERNS[splitting.unit].finditer(text, start, end):
-            words += _parts(text, *match.span(), splitting)
+            at = match.start()
+            if shortens and at > start and PUNCTUATION_RUN.fullmatch(text, at - 1, at + 1):
+                words[-1] = words[-1][0], match.end()
+            else:
+                words += _parts(text, *match.span(), splitting)
     return words
 
 
