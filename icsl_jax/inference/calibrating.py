@@ -20,7 +20,7 @@ from icsl_jax.confidence.limits import Limits, train_radius, variety
 from icsl_jax.confidence.scope import Scope
 from icsl_jax.data import background
 from icsl_jax.data.familiarity import MOST_UNFAMILIAR, unfamiliarity
-from icsl_jax.data.record import Utterance, means_out_of_scope
+from icsl_jax.data.record import Utterance, means_out_of_scope, plain
 from icsl_jax.data.splits import Splits
 from icsl_jax.inference.batching import ForwardResult
 from icsl_jax.inference.decoding import spans
@@ -95,7 +95,10 @@ def _fit_scope(
         features, groups, harmless_shifts(only_in_scope(train), translated, spec, runner)
     )
     radius = train_radius(scope.distances(features))
-    texts = background.unrelated(), background.short_replies(), background.nonsense()
+    # Train may give a meaning to some, such as a menu's `b`.
+    meant = {plain(utterance.text).strip(" .!?") for utterance in only_in_scope(train)}
+    meaningless = [text for text in background.nonsense() if text not in meant]
+    texts = background.unrelated(), background.short_replies(), meaningless
     unrelated, short, nonsense = (features_of(each, spec, runner) for each in texts)
     distances = scope.distances(unrelated)
     sense = np.vstack([features, unrelated, short, *translated])

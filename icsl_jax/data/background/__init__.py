@@ -4,6 +4,10 @@ A language model wrote, translated and sorted them all, so they are model-labell
 """
 
 from importlib.resources import files
+from string import ascii_lowercase
+
+_KEYBOARD = ("qwertyuiop", "asdfghjkl", "zxcvbnm")
+_MEANINGFUL = ("k", "n", "y", "mmm")
 
 
 def unrelated() -> list[str]:
@@ -12,7 +16,10 @@ def unrelated() -> list[str]:
 
 
 def nonsense() -> list[str]:
-    return _lines("nonsense.txt")
+    """With what a hand does on a keyboard: one key, a held key, and a run along a row."""
+    keys = [letter * count for letter in ascii_lowercase for count in (1, 3)]
+    runs = [row[at : at + 3] for row in _KEYBOARD for at in range(len(row) - 2)]
+    return [text for text in (*keys, *runs, *_lines("nonsense.txt")) if text not in _MEANINGFUL]
 
 
 def short_replies() -> list[str]:
