@@ -14,7 +14,7 @@ from tokenizers.pre_tokenizers import BertPreTokenizer
 from icsl_jax import Utterance
 from icsl_jax.data.bio import tags_from_slots
 from icsl_jax.data.labels import Labels
-from icsl_jax.data.words import split_words
+from icsl_jax.data.words import Splitting, split_words
 from icsl_jax.model.encoders.weights import source_names
 from icsl_jax.model.joint import JointModel, new_param, param_shapes
 from icsl_jax.model.spec import Architecture, NetworkSpec, is_head
@@ -63,7 +63,7 @@ def write_split(folder: Path, utterances: Sequence[Utterance], count: int) -> No
     folder.mkdir(parents=True)
     lines = []
     for utterance in utterances:
-        spans = split_words(utterance, "spaces")
+        spans = split_words(utterance, Splitting("spaces"))
         words, tags = (
             (utterance.text[a:b] for a, b in spans),
             tags_from_slots(spans, utterance.slots or ()),

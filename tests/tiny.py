@@ -97,6 +97,7 @@ SIZES = {
 FAMILIES = {
     "roberta": {},
     "xlm-roberta": {},
+    "camembert": {},
     "distilbert": {"hidden_dim": 48},
     "mpnet": {"max_position_embeddings": 98},
     "electra": {"embedding_size": 16},

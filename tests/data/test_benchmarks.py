@@ -16,6 +16,7 @@ from icsl_jax.data.examples import labelled_examples
 from icsl_jax.data.labels import Labels
 from icsl_jax.data.loading import load_splits
 from icsl_jax.data.plan import make_plan
+from icsl_jax.data.words import Splitting
 from icsl_jax.model.encoders.tokenizer import load_tokenizer
 
 
@@ -96,7 +97,7 @@ def test_the_tutorials_ids_and_first_pieces(public_data, from_hub):
         from_hub("google-bert/bert-base-cased"), data.lowercase, data.special_tokens
     )
     aligner, splits = (
-        Aligner(tokenizer, "spaces", data.max_length),
+        Aligner(tokenizer, Splitting("spaces"), data.max_length),
         load_splits(DataSettings(name="atis")),
     )
     (window,) = aligner.align(splits.dev[4]).windows
@@ -109,7 +110,7 @@ def test_the_tutorials_ids_and_first_pieces(public_data, from_hub):
 def test_packing_fills_the_dense_layers(public_data, from_hub, name, steps):
     train = load_splits(DataSettings(name=name)).train
     aligner = Aligner(
-        load_tokenizer(from_hub("sentence-transformers/all-MiniLM-L6-v2")), "spaces", 128
+        load_tokenizer(from_hub("sentence-transformers/all-MiniLM-L6-v2")), Splitting("spaces"), 128
     )
     examples = labelled_examples(train, aligner, Labels.from_data(train, "joined"))
     plan = make_plan(examples.lengths, 32, "pack", 1)

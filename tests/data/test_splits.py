@@ -6,7 +6,7 @@ from icsl_jax import UserError
 from icsl_jax.config.settings import DataSettings
 from icsl_jax.data import audit
 from icsl_jax.data.loading import load_splits
-from icsl_jax.data.splits import fold, hold_out
+from icsl_jax.data.splits import Splits, fold, hold_out
 from tests import tiny
 from tests.tiny import marked
 
@@ -30,7 +30,8 @@ def test_holding_out_is_stratified_and_keeps_copies_together():
         for intent, count in {"a": 50, "b": 20, "c": 1}.items()
         for n in range(count)
     ]
-    train, dev = hold_out(data + [marked(u.text.upper(), u.intent) for u in data])
+    drawn = hold_out(Splits(data + [marked(u.text.upper(), u.intent) for u in data], [], []))
+    train, dev = drawn.train, drawn.dev
     assert Counter(u.intent for u in dev) == {"a": 10, "b": 4}
     assert len(train) + len(dev) == 2 * len(data)
     assert not {u.text.lower() for u in train} & {u.text.lower() for u in dev}
@@ -38,13 +39,44 @@ def test_holding_out_is_stratified_and_keeps_copies_together():
 
 def test_folds_test_every_line_once_and_keep_copies_together():
     data = [marked(f"{intent} {n // 2}", intent) for intent in "ab" for n in range(20)]
-    parts = [fold(data, number, 5) for number in range(1, 6)]
+    parts = [(s.train, s.test) for s in (fold(Splits(data, [], []), n, 5) for n in range(1, 6))]
     assert Counter(u for _, test in parts for u in test) == Counter(data)
     for train, test in parts:
         assert Counter(u.intent for u in test) == {"a": 4, "b": 4}
         assert not set(train) & set(test)
     with pytest.raises(UserError, match="from 2 to 20 folds"):
-        fold(data, 1, 21)
+        fold(Splits(data, [], []), 1, 21)
+
+
+RETYPINGS = ["{}", "{}!!!", "{} ?", "please {}", "{} now", "ｏｋ {}"]
+
+
+def request(number):
+    return " ".join(f"{word}{number}" for word in ("send", "the", "blue", "form", "home"))
+
+
+def test_near_copies_stay_on_one_side_of_dev_and_of_each_fold():
+    data = [marked(each.format(request(n)), "a") for n in range(20) for each in RETYPINGS]
+    data += [marked(request(n).replace("blue", "bleu"), "a") for n in range(20)]
+    splits = Splits(data, [], [])
+    for held, count in ((hold_out(splits).dev, 2), (fold(splits, 2, 4).test, 5)):
+        numbers = Counter(u.text.partition("home")[2].split()[0].strip("!") for u in held)
+        assert list(numbers.values()) == [7] * count
+
+
+def test_an_intent_of_one_wording_is_still_split():
+    data = [marked(f"what is the weather in town{n}", "a") for n in range(20)]
+    assert len(hold_out(Splits(data, [], [])).dev) == 2
+
+
+def test_no_draw_takes_a_line_that_an_earlier_stage_learnt():
+    data = [marked(request(n), "a") for n in range(100)]
+    usual = hold_out(Splits(data, [], [])).dev
+    learnt = frozenset(u.text for u in [*data[:60], usual[-1]])
+    splits = Splits(data, [], [], learnt_before=learnt)
+    assert hold_out(splits).dev == [u for u in usual if u.text not in learnt] != []
+    tested = [u for number in (1, 2) for u in fold(splits, number, 2).test]
+    assert set(tested) == {u for u in data if u.text not in learnt}
 
 
 def test_one_file_may_hold_all_splits_and_flags_replace_them(tmp_path):

@@ -11,7 +11,7 @@ from icsl_jax import Utterance, read, score
 from icsl_jax.config.settings import DataSettings
 from icsl_jax.data import audit
 from icsl_jax.data.loading import read_splits
-from icsl_jax.data.splits import hold_out
+from icsl_jax.data.splits import Splits, hold_out
 from icsl_jax.storage import model_folder
 
 
@@ -61,10 +61,10 @@ def test_a_label_is_one_label_in_either_form(write, name, text):
 
 def test_the_forms_of_a_text_are_held_out_together_and_the_draw_is_stable():
     lines = [Utterance(apart(f"café {n}"), "a") for n in range(20)]
-    held = [u.text[-2:].strip() for u in hold_out(lines)[1]]
+    held = [u.text[-2:].strip() for u in hold_out(Splits(lines, [], [])).dev]
     assert held == ["2", "18"]
     both = [*lines, *(Utterance(f"café {n}", "a") for n in range(20))]
-    assert [u.text[-2:].strip() for u in hold_out(both)[1]] == held * 2
+    assert [u.text[-2:].strip() for u in hold_out(Splits(both, [], [])).dev] == held * 2
 
 
 def test_a_stored_models_labels_and_synonyms_may_be_in_another_form(tmp_path):

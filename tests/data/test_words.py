@@ -3,7 +3,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from icsl_jax import Utterance
-from icsl_jax.data.words import choose_splitting, split_words, trim_punctuation
+from icsl_jax.data.punctuation import trim_punctuation
+from icsl_jax.data.word_rules import choose_splitting, choose_unit
+from icsl_jax.data.words import Splitting, split_words
 
 AWKWARD = st.text(
     st.sampled_from("as5'.,(“ \t\u200b\u0308\u200d\u0600\x1c北ー🙂") | st.characters(codec="utf-8"),
@@ -11,8 +13,10 @@ AWKWARD = st.text(
 )
 
 
-def words(text, splitting, given=None):
-    return [text[start:end] for start, end in split_words(Utterance(text, words=given), splitting)]
+def words(text, unit, given=None):
+    return [
+        text[start:end] for start, end in split_words(Utterance(text, words=given), Splitting(unit))
+    ]
 
 
 @pytest.mark.parametrize(
@@ -45,9 +49,9 @@ def test_given_words_are_kept_or_only_cut_finer():
 
 def test_words_are_learnt_whole_only_if_raw_text_would_split_into_them():
     spaced = Utterance("a b", words=("a", "b"))
-    assert choose_splitting([spaced]) == "spaces"
-    assert choose_splitting([spaced, Utterance("a b")]) == "characters"
-    assert choose_splitting([Utterance("去 北京", words=("去", "北京"))]) == "characters"
+    assert choose_unit([spaced]) == "spaces"
+    assert choose_unit([spaced, Utterance("a b")]) == "characters"
+    assert choose_unit([Utterance("去 北京", words=("去", "北京"))]) == "characters"
 
 
 @pytest.mark.parametrize(
@@ -60,8 +64,57 @@ def test_words_are_learnt_whole_only_if_raw_text_would_split_into_them():
         ("Help (Live).", "Help (Live)"),
         ("$200", "$200"),
         ("?", ""),
+        ("تهران؟", "تهران"),
+        ("दिल्ली।", "दिल्ली"),
+        ("「東京」、", "東京"),
+        ("አዲስ፣", "አዲስ"),
+        ("¿Lima…", "Lima"),
+        ("‹Bern›", "Bern"),
+        ("-18.", "-18"),
+        (".NET,", ".NET"),
+        ("C#?", "C#"),
+        ("50%!", "50%"),
     ],
 )
 def test_a_value_loses_the_punctuation_of_its_sentence(span, value):
     start, end = trim_punctuation(f"to {span} now", 3, 3 + len(span))
     assert f"to {span} now"[start:end] == value
+
+
+def learnt(*lines):
+    return choose_splitting([Utterance(line, words=tuple(line.split())) for line in lines])
+
+
+FRENCH, TURKISH = ["départ d' Orléans"], ["Konya 'a bilet al"]
+BY_CHARACTER = ["打 开 m a p s", "查 G 1 8 3 6 的 票"]
+
+
+@pytest.mark.parametrize(
+    ("train", "typed", "expected"),
+    [
+        (FRENCH, "d'Avignon D’Agen l'est O'Hara", "d' Avignon D’ Agen l' est O'Hara"),
+        (TURKISH, "Ankara'a İzmir'den 5'te O'Brien", "Ankara 'a İzmir 'den 5 'te O'Brien"),
+        (["i do n't know"], "don't isn't I'm", "do n't is n't I'm"),
+        (["i'd go", "i'd stay", "we 'd go", "the girls' room"], "i'd d'Avignon", "i'd d'Avignon"),
+        (["pay $ 20 for Rio - Lima"], "$5 Oslo-Bonn -18 5%", "$ 5 Oslo - Bonn -18 5%"),
+        (["Rio - Lima", "Winston-Salem"], "Oslo-Bonn", "Oslo-Bonn"),
+        (BY_CHARACTER, "打开wechat D949次", "打 开 w e c h a t D 9 4 9 次"),
+        (["打 开 maps", "查 G1836 的 票"], "打开wechat D949次", "打 开 wechat D949 次"),
+        (["go to a b c", "at 1 or 20"], "wechat 100k", "wechat 100k"),
+    ],
+)
+def test_typed_text_is_split_as_train_was(train, typed, expected):
+    found = split_words(Utterance(typed), learnt(*train))
+    assert [typed[start:end] for start, end in found] == expected.split()
+
+
+@given(AWKWARD | st.text("dOa1n't’$-!? ", max_size=12), st.booleans())
+def test_learnt_rules_lose_no_character(text, by_character):
+    train = [*FRENCH, *TURKISH, "do n't pay $ 1 - 2"]
+    for splitting in (
+        learnt(*(BY_CHARACTER if by_character else train)),
+        choose_splitting([Utterance("a")]),
+    ):
+        found = [text[start:end] for start, end in split_words(Utterance(text), splitting)]
+        assert "".join(found) == "".join(text.split())
+        assert all(found)

@@ -7,9 +7,11 @@ from hypothesis import strategies as st
 
 from icsl_jax import Utterance
 from icsl_jax.data.labels import Labels
-from icsl_jax.data.words import split_words
+from icsl_jax.data.word_rules import choose_splitting
+from icsl_jax.data.words import Splitting, split_words
 from icsl_jax.inference.decoding import LogProbs, decode
 from icsl_jax.inference.viterbi import Viterbi, best_valid_path
+from tests.tiny import marked
 
 LABELS = Labels(("flight",), ("city", "time"))
 
@@ -76,9 +78,33 @@ def test_a_large_crf_agrees_with_the_plain_recurrences(words, seed, sureness, sp
 )
 def test_values_are_slices_of_the_text(text, tags, values):
     scores = np.log(0.01 + 0.95 * np.eye(len(LABELS.tags))[LABELS.tag_ids(tags.split())])
-    log_probs = LogProbs.of(split_words(Utterance(text), "spaces"), np.zeros(1), scores, None)
-    slots = decode(Utterance(text), log_probs, LABELS, trim=True).slots
+    log_probs = LogProbs.of(
+        split_words(Utterance(text), Splitting("spaces")), np.zeros(1), scores, None
+    )
+    slots = decode(Utterance(text), log_probs, LABELS, Splitting("spaces")).slots
     assert (
         [slot.value for slot in slots] == [text[slot.start : slot.end] for slot in slots] == values
     )
     assert {slot.confidence for slot in slots} == {0.96}
+
+
+@pytest.mark.parametrize(
+    ("train", "text", "tags", "values"),
+    [
+        ("[Oslo](city)'s", "to O'Brien's", "O B-city O B-city O O", ["O'Brien"]),
+        ("[Oslo](city)", "100k 12.5 A4", "B-time O O O B-time O B-city", ["100k", "12.5", "A4"]),
+        (
+            "[Oslo](city)",
+            "Rio-Lima 5:30pm",
+            "B-city O B-city B-time O B-time O",
+            ["Rio", "Lima", "5:30pm"],
+        ),
+        ("at [6](time)am", "100k 1,200", "B-time O B-time O O", ["100", "1,200"]),
+        ("d'[Agen](city)", "d'Avignon O'Hara", "O O B-city O O B-city", ["Avignon", "O'Hara"]),
+    ],
+)
+def test_a_value_is_cut_inside_a_word_only_where_train_cuts_one(train, text, tags, values):
+    splitting = choose_splitting([marked(train)])
+    scores = np.log(0.01 + 0.95 * np.eye(len(LABELS.tags))[LABELS.tag_ids(tags.split())])
+    log_probs = LogProbs.of(split_words(Utterance(text), splitting), np.zeros(1), scores, None)
+    assert [s.value for s in decode(Utterance(text), log_probs, LABELS, splitting).slots] == values

@@ -9,7 +9,7 @@ from scipy.special import log_softmax
 import icsl_jax
 from icsl_jax import UserError, Utterance
 from icsl_jax.data.labels import Labels
-from icsl_jax.data.words import split_words
+from icsl_jax.data.words import Splitting, split_words
 from icsl_jax.inference.decoding import LogProbs, Options, decode
 from tests import tiny
 
@@ -102,7 +102,7 @@ def test_the_flag_allows_intents(icsl, exported):
 )
 def test_a_value_is_punctuation_alone_only_where_train_had_such(allowed, values):
     text = Utterance("(Oslo) $ 🙂 ¿")
-    words = split_words(text, "characters")
+    words = split_words(text, Splitting("characters"))
     tags = log_softmax(np.tile([0.0, 9, 0], (len(words), 1)), axis=1)
     log_probs, labels = LogProbs.of(words, np.zeros(1), tags, None), Labels(("a",), ("city",))
     slots = decode(text, log_probs, labels, False, punctuation_slots=allowed).slots

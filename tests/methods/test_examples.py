@@ -113,7 +113,7 @@ def test_a_model_with_its_own_heads_needs_trust_and_is_not_exported(icsl, gated,
     assert np.abs(load_file(copy / "model.safetensors")["gate.kernel"]).max() > 0.01
     assert "slot_gated.py" in icsl("export", copy, tmp_path / "out", status=2)[1]
     # A reader that knows nothing of a method's heads must refuse it, and not use stock heads.
-    assert json.loads((copy / "icsl.json").read_text())["format_version"] == 3
+    assert json.loads((copy / "icsl.json").read_text())["format_version"] == 4
 
     (copy / "method.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
     for trust_code in (False, True):

@@ -13,6 +13,7 @@ from icsl_jax.data.batch import assemble
 from icsl_jax.data.examples import Examples
 from icsl_jax.data.packing import pack
 from icsl_jax.data.padding import pad
+from icsl_jax.data.words import Splitting
 from icsl_jax.model.encoders.pretrained import find_encoder
 from icsl_jax.model.encoders.tokenizer import load_tokenizer
 from icsl_jax.model.encoders.weights import source_names
@@ -118,7 +119,7 @@ def test_every_layer_of_a_real_encoder_agrees(from_hub, name, layout_of):
     tokenizer = load_tokenizer(encoder)
     tokenizer.no_padding()
     plain = "Fly from Boston to Köln on Tuesday"
-    (window,) = Aligner(tokenizer, "spaces", 64).align(Utterance(plain)).windows
+    (window,) = Aligner(tokenizer, Splitting("spaces"), 64).align(Utterance(plain)).windows
     theirs = AutoTokenizer.from_pretrained(encoder.folder, add_prefix_space=True)
     # ModernBERT's tokenizer ignores that option.
     spaced = f" {plain}" if encoder.model_type == "modernbert" else plain

@@ -13,6 +13,7 @@ from transformers import BertModel
 
 from icsl_jax import UserError, Utterance
 from icsl_jax.data.alignment import Aligner
+from icsl_jax.data.words import Splitting
 from icsl_jax.model.encoders.pretrained import find_encoder
 from icsl_jax.model.encoders.tokenizer import load_tokenizer
 from tests import tiny
@@ -122,7 +123,7 @@ def test_the_way_forward_from_pickled_weights_works(tmp_path, monkeypatch):
     assert f"give ./{converted.name} as" in str(refusal.value)
     assert not differing(load(converted), expected)
 
-    aligner = Aligner(load_tokenizer(find_encoder(str(converted))), "spaces", 64)
+    aligner = Aligner(load_tokenizer(find_encoder(str(converted))), Splitting("spaces"), 64)
     (window,) = aligner.align(Utterance("fly to Oslo")).windows
     pieces = sentencepiece.SentencePieceProcessor(str(folder / "spm.model"))
     assert window.ids == [1, *pieces.encode("fly to Oslo"), 2]
@@ -151,22 +152,19 @@ def test_weights_are_chosen_as_transformers_chooses(tmp_path, encoder):
 CASED = [*tiny.VOCABULARY[:-20], "Oslo", *string.ascii_uppercase[:19]]
 
 
-@pytest.mark.parametrize(
-    ("options", "token"),
-    [(None, "Oslo"), ({"model_max_length": 96}, "Oslo"), ({"do_lower_case": True}, "oslo")],
-)
-def test_a_tokenizer_keeps_its_own_case_unless_its_config_says_otherwise(tmp_path, options, token):
+@pytest.mark.parametrize("options", [None, {"model_max_length": 96}, {"do_lower_case": True}])
+def test_a_tokenizer_keeps_its_own_case(tmp_path, options):
     tiny.write_tokenizer(tiny.write_encoder(tmp_path), CASED, lowercase=False)
     if options:
         (tmp_path / "tokenizer_config.json").write_text(json.dumps(options))
-    assert tokens(tmp_path, "Oslo") == ["[CLS]", token, "[SEP]"]
+    assert tokens(tmp_path, "Oslo") == ["[CLS]", "Oslo", "[SEP]"]
 
 
 def test_a_bare_cased_vocabulary_keeps_its_case(tmp_path, encoder):
     assert tokens(encoder, "Oslo") == tokens(encoder, "oslo")
     (tiny.write_encoder(tmp_path) / "vocab.txt").write_text("\n".join(CASED), "utf-8")
     assert tokens(tmp_path, "Oslo") == ["[CLS]", "Oslo", "[SEP]"]
-    as_earlier_runs_began = load_tokenizer(find_encoder(str(tmp_path)), infer_case=False)
+    as_earlier_runs_began = load_tokenizer(find_encoder(str(tmp_path)), as_saved=False)
     assert as_earlier_runs_began.encode("Oslo").tokens[1] == "oslo"
 
 

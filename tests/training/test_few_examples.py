@@ -12,7 +12,7 @@ import icsl_jax
 from icsl_jax import UserError, Utterance
 from icsl_jax.confidence import calibrate
 from icsl_jax.data.labels import phrases
-from icsl_jax.training.initialization import describes_its_examples
+from icsl_jax.training.few_shot import describes_its_examples
 from tests import commands, tiny
 
 
@@ -128,7 +128,7 @@ def test_a_name_is_trusted_if_it_is_near_its_lines_and_most_others_are_too():
 
 def test_the_less_the_lines_foretell_each_other_the_less_sure_the_model():
     intents = np.arange(200) % 4
-    right, wrong = np.eye(4)[intents], np.eye(4)[(intents + 1) % 4]
+    right, wrong = intents, (intents + 1) % 4
     half = np.concatenate([right[:100], wrong[100:]])
     sure, unsure = (calibrate.left_out_temperature(each, intents) for each in (right, half))
     assert (sure, unsure) == pytest.approx((0.71, 1.42), rel=0.02)

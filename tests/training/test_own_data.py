@@ -45,11 +45,12 @@ def test_folds_score_every_line_once(icsl, config, tmp_path):
 
 
 @pytest.mark.parametrize("start", ["trained", "trained_on_sets"])
-def test_new_labels_leave_the_old_ones_as_they_were(request, tmp_path, caplog, start):
+def test_new_labels_leave_the_old_ones_as_they_were(request, tmp_path, start):
     start = request.getfixturevalue(start)
-    source = tiny.write_records(tmp_path / "new.jsonl", [marked("hello [Oslo](aaa)", "aaa")])
+    records = [*icsl_jax.read(start / "gold/dev.jsonl"), marked("hello [Oslo](aaa)", "aaa")]
+    source = tiny.write_records(tmp_path / "new.jsonl", records)
     config = {"data.path": source, "model.start_from": start, "train.learning_rate": 0}
-    icsl_jax.train(config | {"train.epochs": 1}, tmp_path / "run")
+    icsl_jax.train(config | {"train.max_steps": 1}, tmp_path / "run")
     old, new = (icsl_jax.load(folder) for folder in (start, tmp_path / "run"))
     assert new.spec.labels.intents == ("aaa", *old.spec.labels.intents)
     assert new.spec.labels.slots == ("aaa", *old.spec.labels.slots)
@@ -57,7 +58,6 @@ def test_new_labels_leave_the_old_ones_as_they_were(request, tmp_path, caplog, s
     before, after = (model.predict("fly from Oslo to Lima") for model in (old, new))
     assert after.intent.removesuffix("#aaa") == before.intent == "flight"
     assert [s.kind for s in after.slots] == [s.kind for s in before.slots] != []
-    assert "makes the model forget" in caplog.text
 
 
 def test_text_that_the_tokenizer_lacks_gets_the_name_of_an_encoder(config, tmp_path, caplog):

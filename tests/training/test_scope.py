@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -12,9 +13,11 @@ from sklearn.covariance import shrunk_covariance
 import icsl_jax
 from icsl_jax import UserError, Utterance
 from icsl_jax.confidence import calibrate
-from icsl_jax.confidence.calibrate import fit_scope_confidence, train_radius
+from icsl_jax.confidence.calibrate import fit_scope_confidence
 from icsl_jax.confidence.calibration import Calibration
+from icsl_jax.confidence.limits import Limits, train_radius, variety
 from icsl_jax.confidence.scope import CONTRAST, SHRINKAGE, Scope, with_length
+from icsl_jax.data.labels import Labels
 from tests import commands, tiny
 
 NONSENSE = ["jjjjjj", "qq zz xx vv", "7 8 9 + 4 = 2", "bkg dfh"]
@@ -67,14 +70,16 @@ def test_lines_that_are_left_out_lie_as_far_as_new_ones():
     features, groups = gaussians(30, 0)
     scope = Scope.fit(features, groups)
     new, own = (np.median(scope.distances(each)) for each in (gaussians(900, 1)[0], features))
-    assert abs(calibrate.left_out_distances(features, groups)[0] - new) < abs(own - new)
-    assert calibrate.left_out_distances(features[:3], groups[:3]) is None
+    assert abs(calibrate.left_out_distances(features, groups, np.arange(30))[0] - new) < abs(
+        own - new
+    )
+    assert calibrate.left_out_distances(features[:3], groups[:3], np.arange(3)) is None
 
 
 def test_with_examples_the_confidence_is_the_chance_by_bayes():
     rng, is_outside = np.random.default_rng(0), np.arange(8000) % 2 == 0
     distances = rng.normal(4 + is_outside, 0.5)
-    fitted = fit_scope_confidence(Calibration(), distances, is_outside, 0.2)
+    fitted = fit_scope_confidence(Calibration(), distances, is_outside, 0.2, Limits())
     for distance in (4.0, 4.5, 5.0):
         exact = expit(np.log(4) + (4.5 - distance) / 0.25)
         assert fitted.of_distance(distance) == pytest.approx(exact, abs=0.02)
@@ -84,7 +89,7 @@ def test_with_examples_the_confidence_is_the_chance_by_bayes():
 def test_without_examples_a_few_in_a_hundred_fall_under_a_half(copies):
     distances = np.random.default_rng(0).normal(4, 0.4, 4000)
     distances[:copies] = -3
-    fitted = fit_scope_confidence(Calibration(), distances, np.zeros(4000, bool), 0.1)
+    fitted = fit_scope_confidence(Calibration(), distances, np.zeros(4000, bool), 0.1, Limits())
     assert 0.025 < np.mean([fitted.of_distance(each) < 0.5 for each in distances]) < 0.06
 
 
@@ -93,7 +98,7 @@ def test_a_kind_of_line_that_dev_lacks_is_kept_unless_examples_say_otherwise(out
     rng = np.random.default_rng(0)
     train = np.r_[rng.normal(4, 0.1, 80), np.full(20, 5.0)]
     dev = rng.normal([4] * 40 + [5] * outside, 0.1)
-    fitted = fit_scope_confidence(Calibration(), dev, dev > 4.5, 0.1, train_radius(train))
+    fitted = fit_scope_confidence(Calibration(), dev, dev > 4.5, 0.1, Limits(train_radius(train)))
     assert (fitted.of_distance(5.0) > 0.5) == (not outside)
     assert fitted.of_distance(5.5) < 0.5
 
@@ -131,3 +136,63 @@ def test_a_damaged_scope_is_refused_and_rebuilt(exact_config, exact_run, tmp_pat
         icsl_jax.load(run)
     icsl_jax.train(exact_config, run)
     assert icsl_jax.load(run).predict(NONSENSE) == icsl_jax.load(exact_run).predict(NONSENSE)
+
+
+UNRELATED = np.random.default_rng(0).normal(5, 0.2, 2000)
+
+
+def boundary(inside, outside=(), **limits):
+    distances = np.r_[inside, outside]
+    is_outside = np.arange(len(distances)) >= len(inside)
+    scores = list(np.eye(2)[np.zeros(len(distances), int)])
+    dev = calibrate.IntentAnswers(scores, distances, ~is_outside, is_outside)
+    labels, limits = Labels(("a", "b"), ()), Limits(unrelated=UNRELATED, **limits)
+    return calibrate.fit_intents(Calibration(threshold=0.5), dev, labels, 0.1, limits).boundary
+
+
+def test_the_floor_holds_only_where_dev_is_too_near_to_be_believed():
+    rng = np.random.default_rng(1)
+    written, copied = rng.normal(4, 0.2, 100), rng.normal(2, 0.2, 100)
+    assert boundary(written) == pytest.approx(4.34, abs=0.08)
+    assert 0.005 < np.mean(boundary(copied) > UNRELATED) < 0.02
+    assert np.mean(boundary(written, variety=0) > UNRELATED) == pytest.approx(0.05)
+    assert np.mean(boundary(written, expects_other_languages=True) > UNRELATED) == 0.02
+    # Dev's own examples out of scope are still caught, be they far or near.
+    assert boundary(copied, rng.normal(5, 0.1, 40)) == pytest.approx(boundary(copied))
+    assert boundary(copied, rng.normal(3, 0.1, 40)) < 2.9
+
+
+def test_a_large_dev_set_keeps_its_right_answers_however_long_their_tail():
+    distances = 3.5 + np.random.default_rng(0).exponential(0.25, 1000)
+    assert np.mean(distances > boundary(distances)) == pytest.approx(0.02)
+
+
+def test_copies_have_no_variety_and_are_left_out_together():
+    features, groups = gaussians(30, 0)
+    copies = np.tile(np.arange(30), 4)
+    copied = (
+        features[copies] + np.random.default_rng(0).normal(0, 0.01, (120, 13)) * np.r_[[1] * 12, 0]
+    )
+    assert variety(Scope.fit(features, groups), features, groups) > 0.9
+    assert variety(Scope.fit(copied, groups[copies]), copied, groups[copies]) == 0
+    expected = calibrate.left_out_distances(features, groups, np.arange(30))[0]
+    found = calibrate.left_out_distances(copied, groups[copies], copies)[0]
+    assert found == pytest.approx(expected, abs=0.02)
+
+
+def test_a_harmless_shift_is_no_distance_and_other_moves_still_are():
+    features, groups = gaussians(60, 0)
+    shift, other = 6 * np.eye(13)[[3, 4]]
+    scope = Scope.fit(features, groups, [shift[None, :-1]])
+    own, shifted, moved = (scope.distances(features + each).mean() for each in (0, shift, other))
+    assert shifted - own < 0.05 < 1 < moved - own
+
+
+def test_the_memory_for_distances_does_not_grow_with_texts_times_intents():
+    rng = np.random.default_rng(0)
+    scope = Scope.fit(rng.normal(size=(2000, 5)), np.arange(2000))
+    tracemalloc.start()
+    scope.distances(rng.normal(size=(3000, 5)))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 3000 * 2000 * 8 / 2

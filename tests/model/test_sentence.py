@@ -1,0 +1,93 @@
+"""A sentence-transformers model's own pooling and layers, against PyTorch."""
+
+import json
+
+import numpy as np
+import pytest
+import torch
+from safetensors.torch import save_file
+from transformers import BertModel
+
+import icsl_jax
+from icsl_jax import UserError, Utterance
+from icsl_jax.data.splits import Splits
+from icsl_jax.export.folder import export
+from icsl_jax.inference.embedding import embed
+from icsl_jax.inference.jax_runner import load_jax
+from icsl_jax.model.spec import POOLING_MODES
+from icsl_jax.storage.model_folder import read_spec
+from icsl_jax.training import auto_settings
+from tests import tiny
+
+
+def write_modules(folder, *modules):
+    """Each module is a kind, its config and its PyTorch layers by name."""
+    tiny.write_tokenizer(tiny.write_encoder(folder, num_hidden_layers=1))
+    listing = [{"path": "", "type": "sentence_transformers.models.Transformer"}]
+    for number, (kind, config, layers) in enumerate(modules, 1):
+        (path := folder / f"{number}_{kind}").mkdir()
+        listing.append({"path": path.name, "type": f"sentence_transformers.models.{kind}"})
+        (path / "config.json").write_text(json.dumps(config))
+        if layers:
+            save_file(torch.nn.ModuleDict(layers).state_dict(), path / "model.safetensors")
+    (folder / "modules.json").write_text(json.dumps(listing))
+    return str(folder)
+
+
+def test_the_sentence_vector_is_the_makers_in_a_model_and_its_export(config, tmp_path):
+    torch.manual_seed(0)
+    linear, norm = torch.nn.Linear(6 * 32, 16), torch.nn.LayerNorm(16)
+    torch.nn.init.normal_(norm.weight)
+    activation = {"out_features": 16, "activation_function": "torch.nn.modules.activation.Tanh"}
+    encoder = write_modules(
+        tmp_path / "encoder",
+        ("Pooling", {"pooling_mode": POOLING_MODES}, None),
+        ("Normalize", {}, None),
+        ("Dense", activation, {"linear": linear}),
+        ("LayerNorm", {}, {"norm": norm}),
+    )
+    still = {"train.learning_rate": 0, "train.max_steps": 1, "model.pooling": None}
+    keys = {k: v for k, v in (config | still).items() if v is not None} | {"model.encoder": encoder}
+    icsl_jax.train(keys, tmp_path / "run")
+    spec, texts = read_spec(model := tmp_path / "run/model"), ["fly to oslo now", "hello"]
+    ours = embed([Utterance(text) for text in texts], spec, load_jax(model, spec))
+
+    for text, features, pooled in zip(texts, *ours, strict=True):
+        with torch.no_grad():
+            ids = torch.tensor([spec.aligner.tokenizer.encode(text).ids])
+            x = BertModel.from_pretrained(encoder).eval()(ids).last_hidden_state[0]
+            places = torch.arange(1.0, len(x) + 1)
+            modes = x[0], x.amax(0), x.mean(0), x.sum(0) / len(x) ** 0.5
+            joined = torch.cat([*modes, places @ x / places.sum(), x[-1]])
+            expected = norm(linear(joined / joined.norm()).tanh())
+        np.testing.assert_allclose(pooled, expected, atol=1e-4)
+        np.testing.assert_allclose(features[:-1], x[0], atol=1e-4)
+    assert export(model, tmp_path / "out", False, tiny.utterances(10)).largest_gap < 1e-4
+
+    (tmp_path / "encoder/1_Pooling/config.json").write_text('{"pooling_mode": "max"}')
+    with pytest.raises(UserError, match=r"the encoder .* has changed"):
+        icsl_jax.train(keys, tmp_path / "run")
+
+
+def chosen_pooling(encoder):
+    splits = Splits(tiny.utterances(20), [], [])
+    return auto_settings.choose({"model.encoder": encoder}, splits)["model.pooling"]
+
+
+@pytest.mark.parametrize(("flag", "pooling"), [("mean_tokens", "mean"), ("cls_token", "sentence")])
+def test_the_encoders_own_pooling_is_chosen(tmp_path, flag, pooling):
+    modules = ("Pooling", {f"pooling_mode_{flag}": True}, None), ("Normalize", {}, None)
+    assert chosen_pooling(write_modules(tmp_path, *modules)) == pooling
+
+
+@pytest.mark.parametrize(
+    ("module", "cause"),
+    [
+        (("LSTM", {}, None), "LSTM"),
+        (("Pooling", {"pooling_mode": "median"}, None), "median"),
+        (("Dense", {"out_features": 4}, None), "lacks 1_Dense/model.safetensors"),
+    ],
+)
+def test_a_module_that_cannot_be_honoured_is_named(tmp_path, module, cause):
+    with pytest.raises(UserError, match=f"{cause}.* Set model.pooling=mean"):
+        chosen_pooling(write_modules(tmp_path, module))

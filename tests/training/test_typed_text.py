@@ -1,0 +1,55 @@
+"""With no settings and the real MiniLM, on text as people type it."""
+
+import pytest
+
+import icsl_jax
+from icsl_jax import Utterance
+from icsl_jax.config.settings import ModelSettings
+from icsl_jax.data import background
+from icsl_jax.data.splits import Splits
+from icsl_jax.data.swapping import synonym_examples
+from icsl_jax.data.synonyms import Synonyms
+from icsl_jax.training import auto_settings
+from tests.tiny import marked
+
+
+def test_every_language_but_english_gets_the_multilingual_encoder(from_hub):
+    from_hub(ModelSettings.encoder)
+    columns = zip(*background.translations(), strict=True)
+    each = (Splits([Utterance(text, "a") for text in texts], [], []) for texts in columns)
+    english, *others = (auto_settings.choose({}, splits)["model.encoder"] for splits in each)
+    assert english == ModelSettings.encoder
+    assert set(others) == {auto_settings.MULTILINGUAL_ENCODER}
+
+
+def test_a_model_of_one_line_to_an_intent_has_a_scope(from_hub, tmp_path):
+    from_hub(ModelSettings.encoder)
+    lines = {"yes": "affirm", "hello": "greet", "👎": "deny", "👋": "bye"}
+    lines |= {"will it rain today": "weather", "wake me at six": "alarm"}
+    # Untrained, the cosine head already answers.
+    config = {"train.learning_rate": 0, "train.max_steps": 1, "train.precision": "float32"}
+    icsl_jax.train(config, tmp_path, data=[Utterance(*line) for line in lines.items()])
+    model = icsl_jax.load(tmp_path)
+    good = {"ｙｅｓ!!!": "affirm", "👎🏽": "deny", "👋": "bye", "is it going to rain": "weather"}
+    assert [(p.intent, p.out_of_scope) for p in model.predict(good)] == [
+        (intent, False) for intent in good.values()
+    ]
+    bad = ["sdkfj", "jkjk", "who wrote this opera", "how do I fix a leaking tap"]
+    assert all(p.out_of_scope for p in model.predict(bad))
+
+
+@pytest.mark.parametrize(
+    ("listed", "lookups", "texts"),
+    [
+        ({"": {"pop": "Soda", "soda": "Soda"}}, {}, {"add pop in Oslo"}),
+        ({"city": {"nyc": "new_york"}}, {}, {"add soda in nyc"}),
+        ({"": {"sf": "Frisco"}}, {"city": ["Frisco"]}, {"add soda in sf", "add soda in Frisco"}),
+        ({"": {"sf": "Frisco"}}, {}, set()),
+    ],
+)
+def test_listed_synonyms_are_put_into_trains_sentences(caplog, listed, lookups, texts):
+    train = [marked("add [soda](item) in [Oslo](city)", "add")]
+    made = synonym_examples(train, Synonyms(listed), lookups)
+    assert {u.text for u in made} == texts
+    assert all(u.text[s.start : s.end] == s.value for u in made for s in u.slots)
+    assert ("not taught" in caplog.text) == (not texts)
