@@ -29,7 +29,8 @@ TEMPERATURE_IF_ALL_RIGHT, DEVIATION_FACTOR = 0.71, 1.42
 
 Training draws typical texts in and leaves odd ones, so their distances come to vary more.
 """
-FEWEST_FOR_QUANTILE = 200
+KEPT_OF_RIGHT, FEWEST_FOR_QUANTILE = 0.985, 200
+"""The share of dev's right answers that is in scope, once there are this many."""
 _LEAST_DEVIATION, _FOLDS = 0.05, 10
 _PULL = 1.0
 """Towards leaving confidences as they are, which matters when dev is small."""
@@ -91,7 +92,7 @@ def _keeping_right_answers(limits: Limits, right: Values) -> Limits:
     """Distances may have a longer tail than their deviation suggests, and a large dev shows it."""
     if len(right) < FEWEST_FOR_QUANTILE:
         return limits
-    return limits._replace(radius=max(limits.radius, np.quantile(right, 1 - REJECTED_SHARE)))
+    return limits._replace(radius=max(limits.radius, np.quantile(right, KEPT_OF_RIGHT)))
 
 
 def fit_slots(
@@ -179,25 +180,6 @@ def fit_on_unrelated(prior: Calibration, unrelated: Values, radius: float) -> Ca
 def _curve(prior: Calibration, boundary: float, deviation: float) -> Calibration:
     slope = -ODDS_PER_DEVIATION / deviation
     return replace(prior, scope_slope=slope, scope_shift=float(-slope * boundary))
-
-
-def fit_nonsense(scope: Scope, nonsense: Features, sense: Features, far: float) -> Scope:
-    """A distance cannot tell `asd` from `hi`, which are both near the shortest examples."""
-    states = np.vstack([nonsense, sense])[:, :-1]
-    signs = np.where(np.arange(len(states)) < len(nonsense), 1, -1)
-    centre, scale = states.mean(0), max(float(np.sqrt(states.var(0).mean())), 1e-6)
-    # A large constant leaves the bias nearly free of the penalty.
-    inputs = np.column_stack([(states - centre) / scale, np.full(len(states), 10)])
-
-    def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
-        against = -signs * (inputs @ weights)
-        total = np.logaddexp(0, against).sum() + _PULL * weights @ weights / 2
-        return total, _PULL * weights - (signs * expit(against)) @ inputs
-
-    found = minimize(loss, np.zeros(inputs.shape[1]), jac=True, method="L-BFGS-B").x
-    weights = found[:-1] / scale
-    line = [*weights, 10 * found[-1] - centre @ weights, far]
-    return replace(scope, nonsense=np.array(line, np.float32))
 
 
 def left_out_temperature(guesses: Groups, intents: Groups) -> float:

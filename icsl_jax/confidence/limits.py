@@ -16,7 +16,7 @@ KEPT_OF_TRAIN = 0.95
 """A small dev set may lack a whole kind of example, which must not put that kind out of scope."""
 FEWEST_UNRELATED_KEPT, MOST_UNRELATED_KEPT = 0.02, 0.05
 """The share that the floor may let in: for varied data, and for data that is all copies."""
-GAPS, MARGINS = (0.4, 0.65), (0.33, 0.05)
+GAPS, MARGINS = (0.37, 0.5), (0.33, 0.05)
 """How far the floor lies short of the unrelated requests, by the gap from the boundary to them.
 
 Data that people wrote leaves the smaller gap, and then a tight boundary catches near misses too.

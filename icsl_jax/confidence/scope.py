@@ -19,6 +19,8 @@ SHIFT_WEIGHT = 4.0
 """Of each kind of shift, in the covariance."""
 SHORT = 10
 """Tokens. A longer text gets no allowance, or long training lines would excuse every short one."""
+SURE_ODDS = 2.0
+"""In log-odds of nonsense. A text under minus this keeps its distance, and one over it loses it."""
 _STEEPEST, _TINY = 0.5, 1e-6
 _MOST_PAIRS = 2**19
 """Of a text and a centre, at a time."""
@@ -84,7 +86,9 @@ class Scope:
             return distances
         bias, far = self.nonsense[-2:]
         odds = np.vecdot(features[:, :-1], self.nonsense[:-2]) + bias
-        return distances + (0.5 + 0.5 * np.tanh(odds / 2)) * np.maximum(far - distances, 0)
+        return distances + np.clip(0.5 + odds / (2 * SURE_ODDS), 0, 1) * np.maximum(
+            far - distances, 0
+        )
 
     def _from_centres(self, features: Features) -> Float[np.ndarray, " utterances"]:
         """The log of the nearest centre's squared distance, less a part of the others' mean log."""

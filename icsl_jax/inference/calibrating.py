@@ -10,13 +10,13 @@ from icsl_jax.confidence.calibrate import (
     IntentAnswers,
     LeftOut,
     fit_intents,
-    fit_nonsense,
     fit_on_unrelated,
     fit_one_class,
     fit_slots,
 )
 from icsl_jax.confidence.calibration import Calibration
 from icsl_jax.confidence.limits import Limits, train_radius, variety
+from icsl_jax.confidence.nonsense import fit_nonsense
 from icsl_jax.confidence.scope import Scope
 from icsl_jax.data import background
 from icsl_jax.data.familiarity import MOST_UNFAMILIAR, unfamiliarity
@@ -101,8 +101,8 @@ def _fit_scope(
     texts = background.unrelated(), background.short_replies(), meaningless
     unrelated, short, nonsense = (features_of(each, spec, runner) for each in texts)
     distances = scope.distances(unrelated)
-    sense = np.vstack([features, unrelated, short, *translated])
-    scope = fit_nonsense(scope, nonsense, sense, far=max(distances.max(), radius))
+    meaningful = np.vstack([unrelated, short, *translated])
+    scope = fit_nonsense(scope, nonsense, features, meaningful, far=max(distances.max(), radius))
     return scope, Limits(radius, distances, variety(scope, features, groups), bool(translated))
 
 

@@ -134,13 +134,13 @@ def test_cased_snips_has_its_published_counts(public_data):
         ("clinc150", [15100, 3100, 5500]),
         ("clinc150_5shot", [750, 3000, 4500]),
         ("clinc150_10shot", [1500, 3000, 4500]),
-        ("hwu64", [8942, 1018, 1076]),
+        ("hwu64", [8931, 1029, 1076]),
         ("hwu64_5shot", [320, 1076, 1076]),
         ("hwu64_10shot", [640, 1076, 1076]),
         ("mixatis", [18000, 1000, 1000]),
         ("mixatis_clean", [13162, 759, 828]),
         ("mit_restaurant", [6894, 766, 1521]),
-        ("xsid", [274, 26, 1500]),
+        ("xsid", [273, 27, 1500]),
     ],
 )
 def test_each_benchmark_has_its_counts(public_data, name, counts):

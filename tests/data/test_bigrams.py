@@ -29,6 +29,6 @@ def test_they_leave_training_as_it_is_and_reach_the_model(exact_config, exact_ru
     icsl_jax.train(exact_config | {"model.slot_head": "bigram"}, tmp_path)
     np.testing.assert_allclose(commands.losses(tmp_path), commands.losses(exact_run), rtol=1e-5)
     model = icsl_jax.load(tmp_path)
-    paths = tag_paths(tiny.utterances(90), "characters", model.spec.labels)
+    paths = tag_paths(tiny.utterances(90), model.spec.aligner.splitting, model.spec.labels)
     expected = transition_scores(paths, model.spec.network.num_tags)
     np.testing.assert_array_equal(model._runner.transitions, expected)

@@ -13,7 +13,7 @@ import icsl_jax
 from icsl_jax import UserError
 from icsl_jax.config.method_file import read_method
 from icsl_jax.config.settings import KEYS, make_settings
-from icsl_jax.storage import identity, migrations
+from icsl_jax.storage import identity, migrations, origin
 from icsl_jax.storage.run_folder import RunFolder
 from icsl_jax.study.design import read_study
 from icsl_jax.training.resolve import resolve_config
@@ -92,6 +92,13 @@ def test_a_models_scope_is_still_its_top_probability(model):
         assert each.out_of_scope == (each.in_scope_confidence < 0.7)
 
 
+@pytest.fixture
+def _released_tokens(monkeypatch):
+    """The data has an emoji, which a new run would read by its name."""
+    monkeypatch.setitem(origin._NEW_RUN, "reads_as_typed", False)
+
+
+@pytest.mark.usefixtures("_released_tokens")
 @pytest.mark.parametrize(
     ("changes", "log"), [({}, "finished/log.jsonl"), (ABOUT["crf"], "crf.log.jsonl")]
 )
@@ -106,10 +113,13 @@ def test_training_gives_the_released_curve_with_dropout_on(changes, log):
 
 
 @pytest.mark.parametrize("commit", [FORMAT_3])
-def test_a_new_run_with_no_settings_gives_the_released_log_and_model(icsl):
+def test_a_new_run_with_no_settings_gives_the_released_log_and_answers():
     icsl_jax.train(FEW["config"], "new")
     assert_same_log(Path("new/log.jsonl"), "few.log.jsonl")
-    assert_predicts(icsl, "new", "few.yml", "few.predictions.jsonl", 2e-3)
+    stored = commands.read_json_lines(Path("few.predictions.jsonl"))
+    found = icsl_jax.load("new").predict(icsl_jax.read("few.yml"))
+    answers = [{key: each[key] for key in ("intent", "confidence", "slots")} for each in stored]
+    assert_alike([each.to_dict() for each in found], answers, abs=2e-3)
 
 
 @every

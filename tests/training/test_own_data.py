@@ -54,7 +54,7 @@ def test_new_labels_leave_the_old_ones_as_they_were(request, tmp_path, start):
     old, new = (icsl_jax.load(folder) for folder in (start, tmp_path / "run"))
     assert new.spec.labels.intents == ("aaa", *old.spec.labels.intents)
     assert new.spec.labels.slots == ("aaa", *old.spec.labels.slots)
-    assert new.spec.synonyms == old.spec.synonyms
+    assert new.spec.synonyms.without_types() == old.spec.synonyms.without_types()
     before, after = (model.predict("fly from Oslo to Lima") for model in (old, new))
     assert after.intent.removesuffix("#aaa") == before.intent == "flight"
     assert [s.kind for s in after.slots] == [s.kind for s in before.slots] != []

@@ -16,6 +16,7 @@ from icsl_jax.confidence import calibrate
 from icsl_jax.confidence.calibrate import fit_scope_confidence
 from icsl_jax.confidence.calibration import Calibration
 from icsl_jax.confidence.limits import Limits, train_radius, variety
+from icsl_jax.confidence.nonsense import fit_nonsense
 from icsl_jax.confidence.scope import CONTRAST, SHRINKAGE, Scope, with_length
 from icsl_jax.data.labels import Labels
 from tests import commands, tiny
@@ -164,7 +165,7 @@ def test_the_floor_holds_only_where_dev_is_too_near_to_be_believed():
 
 def test_a_large_dev_set_keeps_its_right_answers_however_long_their_tail():
     distances = 3.5 + np.random.default_rng(0).exponential(0.25, 1000)
-    assert np.mean(distances > boundary(distances)) == pytest.approx(0.02)
+    assert np.mean(distances > boundary(distances)) == pytest.approx(0.015)
 
 
 def test_copies_have_no_variety_and_are_left_out_together():
@@ -196,3 +197,12 @@ def test_the_memory_for_distances_does_not_grow_with_texts_times_intents():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 3000 * 2000 * 8 / 2
+
+
+@pytest.mark.parametrize("apart", [0, 6])
+def test_nonsense_is_moved_out_only_if_train_need_not_go_with_it(apart):
+    (train, groups), (like, _) = gaussians(40, 0), gaussians(120, 1)
+    nonsense, scope = like + apart * np.eye(13)[5], Scope.fit(train, groups)
+    fitted = fit_nonsense(scope, nonsense, train, train[:1], far=9)
+    np.testing.assert_allclose(fitted.distances(train), scope.distances(train), atol=1e-3)
+    assert np.mean(fitted.distances(nonsense) > 8.9) == bool(apart)
