@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -65,9 +66,15 @@ def run_report(
 
 
 def render(template: str, **content: Any) -> str:
+    return _environment(template.endswith(".html")).get_template(template).render(content)
+
+
+@cache
+def _environment(is_html: bool) -> Environment:
+    """It keeps the templates that it has compiled, which takes longer than filling them in."""
     environment = Environment(
         loader=PackageLoader("icsl_jax.report"),
-        autoescape=template.endswith(".html"),
+        autoescape=is_html,
         keep_trailing_newline=True,
         undefined=StrictUndefined,
         trim_blocks=True,
@@ -86,7 +93,7 @@ def render(template: str, **content: Any) -> str:
         "reliability_diagram": reliability_diagram,
     }
     environment.tests["out_of_scope"] = means_out_of_scope
-    return environment.get_template(template).render(content)
+    return environment
 
 
 def _stretches(utterance: Utterance, other: Utterance) -> Iterator[tuple[str, Slot | None, bool]]:
