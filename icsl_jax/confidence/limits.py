@@ -14,8 +14,8 @@ from icsl_jax.confidence.scope import Features, Scope
 
 KEPT_OF_TRAIN = 0.95
 """A small dev set may lack a whole kind of example, which must not put that kind out of scope."""
-FEWEST_UNRELATED_KEPT, MOST_UNRELATED_KEPT = 0.02, 0.05
-"""The share that the floor may let in: for varied data, and for data that is all copies."""
+UNRELATED_KEPT = (0.03, 0.02)
+"""The share that the floor may let in: for data that is all copies, and for varied data."""
 GAPS, MARGINS = (0.37, 0.5), (0.33, 0.05)
 """How far the floor lies short of the unrelated requests, by the gap from the boundary to them.
 
@@ -40,7 +40,7 @@ class Limits(NamedTuple):
         """For the `boundary` that in-scope distances would give."""
         if self.unrelated is None:
             return -math.inf
-        share = np.interp(self.variety, (0, 1), (MOST_UNRELATED_KEPT, FEWEST_UNRELATED_KEPT))
+        share = np.interp(self.variety, (0, 1), UNRELATED_KEPT)
         nearest = float(np.quantile(self.unrelated, share))
         if self.expects_other_languages:
             return nearest

@@ -17,7 +17,7 @@ CONTRAST = 0.3
 """A text that is merely unusual is far from every intent, so that much of it is discounted."""
 SHIFT_WEIGHT = 4.0
 """Of each kind of shift, in the covariance."""
-SHORT = 10
+SHORT = 12
 """Tokens. A longer text gets no allowance, or long training lines would excuse every short one."""
 SURE_ODDS = 2.0
 """In log-odds of nonsense. A text under minus this keeps its distance, and one over it loses it."""

@@ -19,7 +19,7 @@ from icsl_jax.data.words import PUNCTUATION_RUN, Splitting, split_words
 
 _SPACE_MARKS = ("Ġ", "▁")
 """How byte-level and SentencePiece tokens spell the space before a word."""
-_SYMBOL = regex.compile(r"[\p{S}\p{P}\p{Extended_Pictographic}]")
+_SYMBOL = regex.compile(r"[\p{S}\p{P}\p{Extended_Pictographic}\p{Me}]")
 _PART_OF_EMOJI = regex.compile(r"[\p{Emoji_Modifier}\p{Variation_Selector}\u200d]")
 
 

@@ -15,6 +15,8 @@ from icsl_jax.data.words import UNSPACED
 
 FEWEST_WORDS = 5
 """In a shorter text, one other word makes another request."""
+_MOST_VARIANTS = 12
+"""Of one sentence. More are a template's, and no dev set could take a fifth of an intent."""
 _WORD = regex.compile(rf"(?V1)[{UNSPACED}]|[[\p{{L}}\p{{M}}\p{{N}}]--[{UNSPACED}]]+|\p{{S}}")
 
 
@@ -28,7 +30,7 @@ def near_copy_groups(utterances: Sequence[Utterance]) -> Int[np.ndarray, " utter
     """A number for each, which it shares with its copies and near copies.
 
     Copies have the same bare words. Near copies have one intent, and differ in one word or in
-    their order. Where those chain over half of an intent, they are its usual wording, and only
+    their order. Where those chain over much of an intent, they are its usual wording, and only
     copies count.
     """
     texts: dict[str, int] = {}
@@ -41,7 +43,9 @@ def near_copy_groups(utterances: Sequence[Utterance]) -> Int[np.ndarray, " utter
     if not texts:
         return np.zeros(0, int)
     chains, sizes = _chains(list(texts), intent_of), Counter(intent_of)
-    is_usual = 2 * np.bincount(chains)[chains] > np.array([sizes[each] for each in intent_of])
+    lengths = np.bincount(chains)[chains]
+    shares = lengths / np.array([sizes[each] for each in intent_of])
+    is_usual = shares > np.where(lengths > _MOST_VARIANTS, 0.2, 0.5)
     groups = np.where(is_usual, len(texts) + np.arange(len(texts)), chains)
     return np.unique(groups, return_inverse=True)[1][of_line]
 

@@ -6,11 +6,11 @@ from icsl_jax.data.bio import Span
 
 OPENING = r'[\p{Ps}\p{Pi}\p{Line_Break=Open_Punctuation}"]'
 TERMINAL = r"\p{Terminal_Punctuation}"
-# Lines break around `#`, `%`, `&`, `@` and `/` as around letters and numbers, and values hold them.
+# Lines break around `#`, `%`, `@`, `/` and `-` by rules of their own, and values hold them.
 _OF_SENTENCES = regex.compile(
-    rf"(?V1)[[\p{{P}}--\p{{lb=AL}}--\p{{lb=PR}}--\p{{lb=PO}}--\p{{lb=SY}}]{TERMINAL}\s]"
+    rf"(?V1)[[\p{{P}}--\p{{lb=AL}}--\p{{lb=PR}}--\p{{lb=PO}}--\p{{lb=SY}}--\p{{lb=HY}}]{TERMINAL}\s]"
 )
-_OPENS_A_VALUE = regex.compile(r"[\p{Pd}.]\d|[-.]\p{L}")
+_OPENS_A_VALUE = regex.compile(r"\p{Pd}[\p{Sc}.]?\d|\.[\d\p{L}]")
 _ONLY_PUNCTUATION = regex.compile(r"[\p{P}\s]+")
 _ENDS_IN_INITIALS = regex.compile(r"\b\p{L}\.\p{L}$")
 _OPENING_BRACKET, _CLOSING_BRACKET = regex.compile(r"\p{Ps}"), regex.compile(r"\p{Pe}")

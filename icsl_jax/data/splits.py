@@ -4,6 +4,7 @@ A held-out dev set, a fold and a sample are each stratified by intent.
 """
 
 import hashlib
+import heapq
 import logging
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
@@ -139,13 +140,23 @@ def fold(splits: Splits, number: int, folds: int) -> Splits:
     """With fold `number` of `folds`, counted from 1, as test. They are dealt as dev is held out."""
     dealt = (texts for groups in _shuffled_by_intent(splits, salt=b"fold") for texts in groups)
     groups = [texts for texts in dealt if _is_new(texts, splits)]
+    if len(groups) < 2 and splits.learnt_before:
+        raise UserError(
+            "The model to start from may have trained on these lines, so no fold would test it. "
+            "Leave out --start-from, or give --test."
+        )
     if not 1 <= number <= folds or not 2 <= folds <= len(groups):
         new = " that the model has not trained on" if splits.learnt_before else ""
         raise UserError(
-            f"There is no fold {number} of {folds} in {len(groups)} different texts{new}. "
-            f"Give from 2 to {len(groups)} folds, and count them from 1."
+            f"There is no fold {number} of {folds} in {len(groups)} different texts{new}, near "
+            f"copies aside. Give from 2 to {len(groups)} folds, and count them from 1."
         )
-    train, test = _partition(splits.train, set().union(*groups[number - 1 :: folds]))
+    sizes, held = [(0, each) for each in range(1, folds + 1)], set[str]()
+    for texts in groups:  # Each goes to the smallest fold so far.
+        size, smallest = sizes[0]
+        heapq.heapreplace(sizes, (size + len(texts), smallest))
+        held.update(texts if smallest == number else ())
+    train, test = _partition(splits.train, held)
     return replace(splits, train=train, test=test)
 
 

@@ -49,6 +49,8 @@ def ambiguous(synonyms: Sequence[Synonym]) -> list[Synonym]:
 class Synonyms:
     by_slot: Tables = field(default_factory=dict)
     """For each slot type, and for `ANY_SLOT`: canonical values, by the `folded` form of a value."""
+    typed: Mapping[str, str] = field(default_factory=dict, compare=False)
+    """How each `folded` value was spelt, which training needs and a model does not."""
 
     @classmethod
     def of(cls, synonyms: Sequence[Synonym]) -> "Synonyms":
@@ -58,7 +60,7 @@ class Synonyms:
         for each in synonyms:
             if each not in left_out:
                 by_slot.setdefault(each.slot, {})[folded(each.value)] = each.canonical
-        return cls(by_slot)
+        return cls(by_slot, {folded(each.value): each.value for each in synonyms})
 
     @classmethod
     def marked_in(cls, utterances: Iterable[Utterance]) -> "Synonyms":
@@ -73,7 +75,9 @@ class Synonyms:
         }
         for slot, table in later.by_slot.items():
             merged.setdefault(slot, {}).update(table)
-        return Synonyms({slot: table for slot, table in merged.items() if table})
+        return Synonyms(
+            {slot: table for slot, table in merged.items() if table}, {**self.typed, **later.typed}
+        )
 
     def canonical(self, slot: str, value: str) -> str | None:
         """What the value stands for, which may be itself in its proper case and spacing."""
@@ -100,7 +104,7 @@ class Synonyms:
         found = defaultdict(list)
         for slot, table in self.by_slot.items():
             for value, name in table.items():
-                found[slot, name].append(value)
+                found[slot, name].append(self.typed.get(value, value))
         return found
 
     def without_types(self) -> dict[str, str]:

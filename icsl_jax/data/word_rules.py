@@ -27,7 +27,7 @@ _CURLY = "\u2019"
 _UNSPACED_PAIR = regex.compile(rf"[{UNSPACED}]{{2}}")
 # English has `girls'` and `workin'`, which are whole words.
 _CLITIC = regex.compile(r"(?!.+(?:s|in)')\p{L}{1,7}'|'\p{L}{1,7}|n't")
-_SIGN = regex.compile(rf"(?V1)[[\p{{P}}\p{{S}}]--{TERMINAL}--\p{{Quotation_Mark}}]")
+_SIGN = regex.compile(rf"(?V1)[[\p{{P}}\p{{S}}]--{TERMINAL}--[\p{{Quotation_Mark}}--']]")
 
 
 def choose_unit(train: Sequence[Utterance]) -> Unit:
@@ -70,7 +70,8 @@ def _signs(words: Counter[str]) -> tuple[str, ...]:
         if len(word) > 1:
             within.update(dict.fromkeys(_SIGN.findall(word), count))
     alone = filter(_SIGN.fullmatch, words)
-    return tuple(sorted(sign for sign in alone if within[sign] <= _RARE * words[sign]))
+    signs = sorted(sign for sign in alone if within[sign] <= _RARE * words[sign])
+    return (*signs, _CURLY) if "'" in signs else tuple(signs)
 
 
 def _clitics_among(words: Counter[str]) -> tuple[str, ...]:

@@ -24,24 +24,31 @@ UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\
 _BY_CHARACTER = UNSPACED + r"\p{Hangul}"
 _LETTER = rf"[[\p{{L}}\p{{M}}]--[{_BY_CHARACTER}]]"
 _ALONE = rf"{UNSPACED}\p{{Emoji_Presentation}}{OPENING}\p{{Line_Break=Break_Both}}"
+# `\X` finds flags too, but counts all those before each.
+_FLAG = r"\p{Regional_Indicator}{1,2}"
 _POSSESSIVE = r"(?<=\w)['’][sS]\b"
 _JOINING_COMMA = rf"[{TERMINAL}--[.:]](?=\p{{L}})"
 
 _PATTERNS = {
     "spaces": regex.compile(
-        rf"(?=[{_ALONE}])\X|(?:{_POSSESSIVE}|\S)(?:(?!{_POSSESSIVE})(?<!{_JOINING_COMMA})[^\s{_ALONE}])*",
+        rf"{_FLAG}|(?=[{_ALONE}])\X|(?:{_POSSESSIVE}|\S)(?:(?!{_POSSESSIVE})(?<!{_JOINING_COMMA})[^\s{_ALONE}])*",
         regex.V1,
     ),
-    "characters": regex.compile(rf"(?=[{_BY_CHARACTER}])\X|{_LETTER}+|\p{{N}}+|(?=\S)\X", regex.V1),
+    "characters": regex.compile(
+        rf"{_FLAG}|(?=[{_BY_CHARACTER}])\X|{_LETTER}+|\p{{N}}+|(?=\S)\X", regex.V1
+    ),
 }
 SINGLES = {"letters": r"\p{L}\p{M}*", "digits": r"\p{N}"}
 JOINS = {
     name: regex.compile(pattern, regex.V1)
     for name, pattern in {
-        "1a": rf"(?<=\p{{N}}){_LETTER}",
+        "1a": rf"(?<=\p{{N}})(?!\p{{Ll}}{{4}}){_LETTER}",
         "a1": rf"(?<={_LETTER})\p{{N}}",
         "a'a": rf"(?<={_LETTER})['’]{_LETTER}|(?<={_LETTER}['’]){_LETTER}",
-        **{f"1{sign}1": rf"(?<=\d)[{sign}]\d|(?<=\d[{sign}])\d" for sign in ".,:"},
+        **{
+            f"1{signs[0]}1": rf"(?<=\d)[{signs}]\d|(?<=\d[{signs}])\d"
+            for signs in (".．٫", ",٬", ":：")
+        },
     }.items()
 }
 """The places where `characters` cuts what people take for one word, each named by an example."""
@@ -75,6 +82,7 @@ class Splitting:
     def clitic_cuts(self, text: str, start: int, end: int) -> Iterator[int]:
         for match in WITH_APOSTROPHE.finditer(text, start, end):
             left, right, mark = match[1], match[2], match.end(1)
+            may_be_elided = len(left) <= 2 or left.islower()
             if "n't" in self.clitics and f"{left[-1]}'{right}".lower() == "n't":
                 yield mark - 1
             elif f"{left.lower()}'" in self.clitics:
@@ -83,7 +91,7 @@ class Splitting:
                 yield mark
             elif left in ("O", "o"):  # As in O'Hara and o'clock.
                 continue
-            elif ANY_PREFIX in self.clitics and len(left) <= 2 and _ELIDED_BEFORE.match(right):
+            elif ANY_PREFIX in self.clitics and may_be_elided and _ELIDED_BEFORE.match(right):
                 yield mark + 1
             elif ANY_SUFFIX in self.clitics and right.islower():
                 yield mark

@@ -18,7 +18,7 @@ from icsl_jax.model.spec import ModelSpec
 
 ENOUGH_EXAMPLES, FEWEST_SHOTS = 3_000, 10
 """For each intent's mean and for a covariance. More would only take longer."""
-_ENDINGS, _RETYPED = ("!", "?", ".", "..."), 60
+_ENDINGS, _RETYPED = ("!", "?", ".", "...", " 🦩"), 60
 
 
 class Vectors(NamedTuple):

@@ -16,16 +16,18 @@ from icsl_jax.data.sources import read
 from icsl_jax.storage import model_folder
 from icsl_jax.storage.model_folder import TRAINED_LINES
 from icsl_jax.storage.run_folder import RunFolder
-from icsl_jax.system.checksums import write_tensors
 
 _BITS_PER_LINE = 64
 
 
-def write_trained_lines(model: Path, train: Sequence[Utterance], earlier: Path | None) -> None:
+def record_lines(lines: Sequence[Utterance], earlier: Path | None) -> dict[str, np.ndarray]:
+    """Empty if the `earlier` model has no record, since a part would pass for the whole."""
     stages = _stages(earlier) if earlier else {}
-    bits = np.zeros(_BITS_PER_LINE * len(train), bool)
-    bits[_hashes(train) % np.uint64(len(bits))] = True
-    write_tensors(model / TRAINED_LINES, stages | {f"stage_{len(stages) + 1}": np.packbits(bits)})
+    if earlier and not stages:
+        return {}
+    bits = np.zeros(_BITS_PER_LINE * len(lines), bool)
+    bits[_hashes(lines) % np.uint64(len(bits))] = True
+    return stages | {f"stage_{len(stages) + 1}": np.packbits(bits)}
 
 
 def may_have_learnt(model: Path, lines: Sequence[Utterance]) -> Bool[np.ndarray, " lines"]:
@@ -36,9 +38,11 @@ def may_have_learnt(model: Path, lines: Sequence[Utterance]) -> Bool[np.ndarray,
         return np.asarray(np.any(list(found), axis=0))
     labels, run = model_folder.read_spec(model).labels, RunFolder(model.resolve().parent)
     is_known = np.array([not labels.unknown([line]) for line in lines])
-    is_first_stage = not model_folder.read_description(model)["settings"]["model"]["start_from"]
-    if model.resolve() == run.model and is_first_stage and (dev := run.records("dev")[0]).is_file():
-        is_known &= ~np.isin(hashes, _hashes(read(dev)))
+    dev = run.records("dev")[0]
+    if model.resolve() == run.model and run.exists() and dev.is_file():
+        config = run.read_config()
+        if not config["model"]["start_from"] or config["learnt_before"]:
+            is_known &= ~np.isin(hashes, _hashes(read(dev)))
     return is_known
 
 

@@ -19,7 +19,7 @@ from icsl_jax.data.near_copies import near_copy_groups
 from icsl_jax.data.record import Utterance
 from icsl_jax.data.splits import Splits
 from icsl_jax.data.words import Splitting
-from icsl_jax.model.encoders.pretrained import find_encoder
+from icsl_jax.model.encoders.pretrained import check_encoder, find_encoder
 from icsl_jax.model.encoders.sentence import sentence_encoder
 from icsl_jax.model.encoders.tokenizer import load_tokenizer
 from icsl_jax.model.spec import MEAN_POOLING
@@ -71,7 +71,7 @@ def choose(given: Mapping[str, Any], splits: Splits) -> Keys:
     }
     if model.system != "intent_gating" and not model.start_from:
         if "model.encoder" not in given and not _default_can_read(train):
-            chosen["model.encoder"] = MULTILINGUAL_ENCODER
+            chosen["model.encoder"] = _multilingual_encoder()
         elif "model.encoder" in given and "model.pooling" not in given:
             chosen["model.pooling"] = _pooling(model)
     if asked.distil.teacher:
@@ -95,6 +95,17 @@ def choose(given: Mapping[str, Any], splits: Splits) -> Keys:
 def _default_can_read(train: Sequence[Utterance]) -> bool:
     tokenizer = load_tokenizer(find_encoder(ModelSettings.encoder))
     return unfamiliarity(Aligner(tokenizer, Splitting("characters"), 4), train) <= MOST_UNFAMILIAR
+
+
+def _multilingual_encoder() -> str:
+    try:
+        check_encoder(MULTILINGUAL_ENCODER)
+    except UnreachableHubError as error:
+        raise UnreachableHubError(
+            f"The text does not seem to be English, so it needs another encoder. {error} To keep "
+            f"the English one, set model.encoder={ModelSettings.encoder}."
+        ) from None
+    return MULTILINGUAL_ENCODER
 
 
 def _pooling(model: ModelSettings) -> str:

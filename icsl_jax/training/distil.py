@@ -30,7 +30,7 @@ class Teacher:
         self._predictor = load(
             settings.distil.teacher, precision=settings.train.precision, trust_code=trust_code
         )
-        self.spec = self._predictor.spec
+        self.spec, self.unlabelled = self._predictor.spec, read_unlabelled(settings)
 
     def with_unlabelled(self, train: Sequence[Utterance]) -> list[Utterance]:
         """Train, which comes with its swapped copies, and the unlabelled text."""
@@ -40,13 +40,12 @@ class Teacher:
                 f"The teacher {settings.distil.teacher} lacks labels that the data has: "
                 f"{', '.join(unknown[:10])}. Distil on the data that it was trained on."
             )
-        unlabelled = read_unlabelled(settings)
         logger.info(
             "The teacher is reading %d utterances of train and its copies, and %d unlabelled.",
             len(train),
-            len(unlabelled),
+            len(self.unlabelled),
         )
-        return [*train, *unlabelled]
+        return [*train, *self.unlabelled]
 
     def examples(self, utterances: Sequence[Utterance], student: ModelSpec) -> Examples:
         """With the soft targets of the tasks that the student learns."""

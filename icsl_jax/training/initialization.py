@@ -45,6 +45,8 @@ class Initial:
     warm_start: ModelSpec | None = None
     """The model that `model.start_from` names."""
     sentence: SentenceModules = MEAN_POOLING
+    folder: Path | None = None
+    """That of `warm_start`."""
 
 
 def find_initial(
@@ -92,6 +94,8 @@ def _from_our_model(settings: Settings) -> Initial:
         raise UserError(
             f"{folder} needs model.system={source.network.system}, which it was trained as."
         )
+    if source.network.pooling == "sentence" != settings.model.pooling:
+        raise UserError(f"{folder} needs model.pooling=sentence, which its intent head reads.")
     return Initial(
         source.network.architecture,
         source.aligner.tokenizer,
@@ -99,6 +103,7 @@ def _from_our_model(settings: Settings) -> Initial:
         partial(_warm_start, folder=folder, source=source, seed=settings.seed),
         source,
         source.network.sentence if settings.model.pooling == "sentence" else MEAN_POOLING,
+        folder,
     )
 
 

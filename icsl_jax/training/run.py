@@ -30,12 +30,12 @@ from icsl_jax.report.repeating import how_to_repeat
 from icsl_jax.storage import identity, model_folder, provenance
 from icsl_jax.storage.checkpoints import BestWeights, Checkpoints
 from icsl_jax.storage.log import Log, Record, read_log
-from icsl_jax.storage.model_folder import CARD, DESCRIPTION
-from icsl_jax.storage.run_folder import ANOTHER_WORKDIR, find_model
+from icsl_jax.storage.model_folder import CARD, DESCRIPTION, TRAINED_LINES
+from icsl_jax.storage.run_folder import ANOTHER_WORKDIR
 from icsl_jax.storage.run_metrics import describe_stop, scored_splits, unscored, was_interrupted
-from icsl_jax.storage.trained_lines import write_trained_lines
 from icsl_jax.system import atomic, hardware
 from icsl_jax.system.atomic import contents
+from icsl_jax.system.checksums import write_tensors
 from icsl_jax.system.clock import PHASES, OrderedExecutor
 from icsl_jax.training import callbacks, hosts
 from icsl_jax.training.loop import Loop
@@ -296,8 +296,8 @@ class Run:
                 config.method.write_copy(scratch, setup.shipped)
             model_folder.write_model(scratch, setup.spec, params, config.settings)
             del params
-            start = config.settings.model.start_from
-            write_trained_lines(scratch, config.splits.train, find_model(start) if start else None)
+            if setup.trained_lines:
+                write_tensors(scratch / TRAINED_LINES, setup.trained_lines)
             with self._clock.phase("scoring"):
                 # The only code in this folder is the method file that the run is already running.
                 runner = load_jax(scratch, model_folder.read_spec(scratch), trust_code=True)

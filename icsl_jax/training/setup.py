@@ -70,6 +70,7 @@ class TrainSetup:
     steps_per_call: int
     shipped: set[str]
     """Those of a method's inputs that go into the model."""
+    trained_lines: dict[str, np.ndarray]
 
     @property
     def settings(self) -> Settings:

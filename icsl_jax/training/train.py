@@ -11,12 +11,14 @@ import jax
 from icsl_jax.data.examples import labelled_examples, tag_paths
 from icsl_jax.data.loading import Data
 from icsl_jax.data.plan import make_plan
-from icsl_jax.data.swapping import synonym_examples, with_swapped_copies
+from icsl_jax.data.swapping import with_swapped_copies
+from icsl_jax.data.synonym_examples import synonym_examples
 from icsl_jax.inference.viterbi import transition_scores
 from icsl_jax.model.dense import uses_bfloat16
 from icsl_jax.model.joint import make_model
 from icsl_jax.model.spec import TRANSITIONS
 from icsl_jax.report.progress import OnProgress, notebook_bar
+from icsl_jax.storage.trained_lines import record_lines
 from icsl_jax.training import hosts, method_checks, parallel
 from icsl_jax.training.blocks import steps_per_call
 from icsl_jax.training.callbacks import OnLog
@@ -98,7 +100,7 @@ def prepare(config: ResolvedConfig) -> tuple[TrainSetup, State]:
         params, few_shot = few_shot_init(config, spec, model, params, initial.warm_start)
         originals = [*splits.train, *few_shot.names]
         if as_typed:
-            originals += synonym_examples(splits.train, splits.synonyms, splits.lookups)
+            originals += synonym_examples(splits.train, splits.synonyms, splits.lookups, splitting)
         utterances = list(with_swapped_copies(originals, train.swapped_copies, splits.lookups))
 
         # Words become tokens, and each word's tag goes to its first token.
@@ -132,4 +134,5 @@ def prepare(config: ResolvedConfig) -> tuple[TrainSetup, State]:
     if parallel.on_accelerator() and not fns.replaces("make_optimizer"):
         fns = replace(fns, stacks=Stacks.of(fns.trainable(params)))
     parts = (spec, model, fns, examples, plan, timeline, vocabulary, rates, few_shot)
-    return TrainSetup(config, hashes, *parts, steps_per_call(params, plan), shipped), state
+    lines = record_lines([*splits.train, *(teacher.unlabelled if teacher else ())], initial.folder)
+    return TrainSetup(config, hashes, *parts, steps_per_call(params, plan), shipped, lines), state

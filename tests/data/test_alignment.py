@@ -122,8 +122,8 @@ def test_a_sentencepiece_words_tag_sits_on_its_own_lone_space():
 )
 def test_what_the_tokenizer_lacks_is_read_in_plain_characters(tokenizer, typed, read):
     splitting = choose_splitting([Utterance("a")])
-    names = Aligner(tokenizer, splitting, 64).name_unknown_symbols(["👍 $ 👎🏽", "❤️"])
-    assert list(names) == ["❤", "👍", "👎"]
+    names = Aligner(tokenizer, splitting, 64).name_unknown_symbols(["👍 $ 👎🏽", "❤️ 1️⃣"])
+    assert list(names) == ["\u20e3", "❤", "👍", "👎"]
     (window,) = (
         Aligner(tokenizer, splitting, 64, symbol_names=names).align(Utterance(typed)).windows
     )

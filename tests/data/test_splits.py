@@ -64,9 +64,14 @@ def test_near_copies_stay_on_one_side_of_dev_and_of_each_fold():
         assert list(numbers.values()) == [7] * count
 
 
-def test_an_intent_of_one_wording_is_still_split():
-    data = [marked(f"what is the weather in town{n}", "a") for n in range(20)]
-    assert len(hold_out(Splits(data, [], [])).dev) == 2
+@pytest.mark.parametrize(("templates", "values"), [(1, 10), (3, 40)])
+def test_an_intent_of_few_templates_is_still_split(templates, values):
+    data = [marked(f"{request(t)} town{n}", "a") for t in range(templates) for n in range(values)]
+    assert (
+        len(hold_out(Splits(data, [], [])).dev)
+        == len(fold(Splits(data, [], []), 1, 10).test)
+        == len(data) / 10
+    )
 
 
 def test_no_draw_takes_a_line_that_an_earlier_stage_learnt():

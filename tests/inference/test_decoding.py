@@ -99,6 +99,12 @@ def test_values_are_slices_of_the_text(text, tags, values):
             "B-city O B-city B-time O B-time O",
             ["Rio", "Lima", "5:30pm"],
         ),
+        (
+            "[Oslo](city)",
+            "3lemons １２．５",
+            "B-time B-city B-time O O",
+            ["3", "lemons", "１２．５"],
+        ),
         ("at [6](time)am", "100k 1,200", "B-time O B-time O O", ["100", "1,200"]),
         ("d'[Agen](city)", "d'Avignon O'Hara", "O O B-city O O B-city", ["Avignon", "O'Hara"]),
     ],

@@ -6,8 +6,9 @@ from dataclasses import asdict
 import pytest
 
 from icsl_jax import UserError, Utterance
-from icsl_jax.storage.trained_lines import may_have_learnt, write_trained_lines
+from icsl_jax.storage.trained_lines import may_have_learnt, record_lines
 from icsl_jax.system import atomic
+from icsl_jax.system.checksums import write_tensors
 from icsl_jax.training.resolve import resolve_config
 from tests import tiny
 
@@ -46,8 +47,9 @@ def test_dev_has_no_line_that_was_learnt_and_is_found_again_without_the_model(
 def test_the_record_covers_every_stage_and_proves_no_line(tmp_path):
     lines = [Utterance(f"line {number}") for number in range(6000)]
     (first := tmp_path / "first").mkdir()
-    write_trained_lines(first, lines[:500], None)
-    write_trained_lines(tmp_path, lines[500:1000], first)
+    assert record_lines(lines, first) == {}
+    write_tensors(first / "trained_lines.safetensors", record_lines(lines[:500], None))
+    write_tensors(tmp_path / "trained_lines.safetensors", record_lines(lines[500:1000], first))
     found = may_have_learnt(tmp_path, [Utterance("Line 7!"), *lines])
     assert found[:1001].all()
     assert found[1001:].mean() == pytest.approx(2 / 64, abs=0.01)

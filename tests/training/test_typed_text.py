@@ -1,5 +1,7 @@
 """With no settings and the real MiniLM, on text as people type it."""
 
+from dataclasses import replace
+
 import pytest
 
 import icsl_jax
@@ -7,8 +9,10 @@ from icsl_jax import Utterance
 from icsl_jax.config.settings import ModelSettings
 from icsl_jax.data import background
 from icsl_jax.data.splits import Splits
-from icsl_jax.data.swapping import synonym_examples
-from icsl_jax.data.synonyms import Synonyms
+from icsl_jax.data.synonym_examples import synonym_examples
+from icsl_jax.data.synonyms import Synonym, Synonyms
+from icsl_jax.data.word_rules import choose_splitting
+from icsl_jax.data.words import Splitting
 from icsl_jax.training import auto_settings
 from tests.tiny import marked
 
@@ -20,6 +24,9 @@ def test_every_language_but_english_gets_the_multilingual_encoder(from_hub):
     english, *others = (auto_settings.choose({}, splits)["model.encoder"] for splits in each)
     assert english == ModelSettings.encoder
     assert set(others) == {auto_settings.MULTILINGUAL_ENCODER}
+    for jargon in ("hi heya yep yup nope thx ty cya brb ok", "restart nginx , ssh to the vm"):
+        splits = Splits([Utterance(word, "a") for word in jargon.split()], [], [])
+        assert auto_settings.choose({}, splits)["model.encoder"] == english
 
 
 def test_a_model_of_one_line_to_an_intent_has_a_scope(from_hub, tmp_path):
@@ -49,7 +56,16 @@ def test_a_model_of_one_line_to_an_intent_has_a_scope(from_hub, tmp_path):
 )
 def test_listed_synonyms_are_put_into_trains_sentences(caplog, listed, lookups, texts):
     train = [marked("add [soda](item) in [Oslo](city)", "add")]
-    made = synonym_examples(train, Synonyms(listed), lookups)
+    made = synonym_examples(train, Synonyms(listed), lookups, Splitting("characters"))
     assert {u.text for u in made} == texts
     assert all(u.text[s.start : s.end] == s.value for u in made for s in u.slots)
     assert ("not taught" in caplog.text) == (not texts)
+
+
+def test_a_synonym_is_taught_as_it_was_spelt_and_split_as_train_is():
+    line = marked("打 开 [w e c h a t](app) 到 [南 京](city)", "open")
+    train = [replace(line, words=tuple(line.text.split()))]
+    listed = Synonyms() | Synonyms.of([Synonym("", "WeiXin", "wechat", "")])
+    (made,) = synonym_examples(train, listed, {}, choose_splitting(train))
+    assert "".join(made.words) == "打开WeiXin到南京"
+    assert made.slots[0].value == "W e i X i n"
