@@ -14,7 +14,7 @@ quickstart: $(VENV)/.installed
 PYTEST = $(BIN)/python -m pytest -n 2 --dist worksteal
 
 test: $(VENV)/.installed-test
-	$(PYTEST) -m "not slow and not large"
+	$(PYTEST) -m "$(if $(filter 1,$(SLOW)),,not slow and )not large"
 
 # The notebook, the benchmarks' rehearsals, the recurrent baselines and most runs on several hosts.
 test-slow: $(VENV)/.installed-test

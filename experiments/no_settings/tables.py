@@ -87,13 +87,20 @@ def tables(results: Results) -> dict[str, str]:
                     ("its own, with no dev", "at its own", True),
                 )
             ),
-            [
-                "demo",
-                "its own",
-                seeds("scope demo", "measured", "inside"),
-                "-",
-                seeds("scope demo", "measured", "outside"),
-            ],
+        ],
+        "rejected": [
+            ["trained on", "of test", "of its right answers", "of CLINC150's out-of-scope test"],
+            *(
+                [title, *(seeds(case, "measured", key) for key in ("inside", "right", "outside"))]
+                for title, case in (
+                    ("the demo", "scope demo"),
+                    ("15% of SNIPS", "scope snips"),
+                    ("70 of SNIPS, each under five endings", "scope punctuated"),
+                    ("one of each SNIPS intent", "scope one line"),
+                    ("MixSNIPS's dev set", "scope mixsnips"),
+                    ("xSID's English, asked in German", "whole xsid"),
+                )
+            ),
         ],
         "whole": [
             ["data", "intent", "slot F1", "slot F1 (overlap)", "sentence", "calibration error"],
