@@ -32,8 +32,6 @@ if __name__ == "__main__":
     parser.add_argument("--folds", type=int, default=0, help="by default, score the test split")
     options = parser.parse_args()
     splits = read_splits(DataSettings(path=options.data))
-    pairs = [fold(splits.train, number + 1, options.folds) for number in range(options.folds)]
-    answers = [
-        answer for pair in pairs or [(splits.train, splits.test)] for answer in right_answers(*pair)
-    ]
+    parts = [fold(splits, number + 1, options.folds) for number in range(options.folds)] or [splits]
+    answers = [answer for part in parts for answer in right_answers(part.train, part.test)]
     print(f"intent accuracy {100 * sum(answers) / len(answers):.2f} on {len(answers)} utterances")

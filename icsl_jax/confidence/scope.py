@@ -51,7 +51,7 @@ class Scope:
         groups: Int[np.ndarray, " utterances"],
         shifts: Sequence[Shifts] = (),
     ) -> "Scope":
-        """`groups` are numbered from 0, with none empty."""
+        """`groups` are numbered from 0, with none empty. Without `shifts` it fits as format 3 did."""
         states, lengths = features[:, :-1], features[:, -1]
         means = np.zeros((groups.max() + 1, states.shape[1]))
         np.add.at(means, groups, states)
@@ -60,7 +60,7 @@ class Scope:
         covariance = residuals.T @ residuals / len(residuals)
         # Copies of one example have no spread to go by.
         sphere = max(covariance.diagonal().mean(), 1e-4 * np.square(states).mean(), _TINY)
-        if len(means) == len(states):  # A guess, from how far the intents lie apart.
+        if shifts and len(means) == len(states):  # A guess, from how far the intents lie apart.
             sphere = max(sphere, states.var(0).mean() / 2)
         shrunk = (1 - SHRINKAGE) * covariance + SHRINKAGE * sphere * np.eye(len(covariance))
         shrunk += sum(SHIFT_WEIGHT * each.T @ each / len(each) for each in shifts)
