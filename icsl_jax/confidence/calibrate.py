@@ -12,7 +12,7 @@ from scipy.optimize import minimize, minimize_scalar
 from scipy.special import expit, xlogy
 
 from icsl_jax.confidence.calibration import Calibration, choose, in_scope_confidence, log_odds
-from icsl_jax.confidence.limits import Limits
+from icsl_jax.confidence.limits import MOST_UNRELATED_KEPT, Limits
 from icsl_jax.confidence.scope import Features, Scope, Shifts
 from icsl_jax.data.labels import Labels
 
@@ -29,8 +29,6 @@ TEMPERATURE_IF_ALL_RIGHT, DEVIATION_FACTOR = 0.71, 1.42
 
 Training draws typical texts in and leaves odd ones, so their distances come to vary more.
 """
-MOST_UNRELATED_KEPT = 0.05
-"""Of what is known to be out of scope, where that alone bounds the scope."""
 KEPT_OF_RIGHT, FEWEST_FOR_QUANTILE = 0.985, 200
 """The share of dev's right answers that is in scope, once there are this many."""
 _LEAST_DEVIATION, _FOLDS = 0.05, 10

@@ -16,6 +16,8 @@ KEPT_OF_TRAIN = 0.95
 """A small dev set may lack a whole kind of example, which must not put that kind out of scope."""
 UNRELATED_KEPT = (0.03, 0.02)
 """The share that the floor may let in: for data that is all copies, and for varied data."""
+MOST_UNRELATED_KEPT = 0.05
+"""The same, where no example shows how far the texts in scope will lie."""
 GAPS, MARGINS = (0.37, 0.5), (0.33, 0.05)
 """How far the floor lies short of the unrelated requests, by the gap from the boundary to them.
 
@@ -40,10 +42,10 @@ class Limits(NamedTuple):
         """For the `boundary` that in-scope distances would give."""
         if self.unrelated is None:
             return -math.inf
+        if self.expects_other_languages:
+            return float(np.quantile(self.unrelated, MOST_UNRELATED_KEPT))
         share = np.interp(self.variety, (0, 1), UNRELATED_KEPT)
         nearest = float(np.quantile(self.unrelated, share))
-        if self.expects_other_languages:
-            return nearest
         return nearest - self.variety * float(np.interp(nearest - boundary, GAPS, MARGINS))
 
 

@@ -51,7 +51,7 @@ class Scope:
         groups: Int[np.ndarray, " utterances"],
         shifts: Sequence[Shifts] = (),
     ) -> "Scope":
-        """`groups` are numbered from 0, with none empty. Without `shifts` it fits as format 3 did."""
+        """`groups` are numbered from 0, with none empty. An earlier run gives no `shifts`."""
         states, lengths = features[:, :-1], features[:, -1]
         means = np.zeros((groups.max() + 1, states.shape[1]))
         np.add.at(means, groups, states)
