@@ -25,6 +25,7 @@ from icsl_jax.data.splits import Splits
 from icsl_jax.inference.batching import ForwardResult
 from icsl_jax.inference.decoding import spans
 from icsl_jax.inference.embedding import (
+    RARE_EMOJI,
     embed,
     features_of,
     harmless_shifts,
@@ -98,7 +99,9 @@ def _fit_scope(
     # Train may give a meaning to some, such as a menu's `b`.
     meant = {plain(utterance.text).strip(" .!?") for utterance in only_in_scope(train)}
     meaningless = [text for text in background.nonsense() if text not in meant]
-    texts = background.unrelated(), background.short_replies(), meaningless
+    replies = background.short_replies()
+    adorned = [f"{reply} {RARE_EMOJI}" for reply in replies[::3]]
+    texts = background.unrelated(), [*replies, *adorned], meaningless
     unrelated, short, nonsense = (features_of(each, spec, runner) for each in texts)
     distances = scope.distances(unrelated)
     meaningful = np.vstack([unrelated, short, *translated])

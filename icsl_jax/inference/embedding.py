@@ -18,7 +18,8 @@ from icsl_jax.model.spec import ModelSpec
 
 ENOUGH_EXAMPLES, FEWEST_SHOTS = 3_000, 10
 """For each intent's mean and for a covariance. More would only take longer."""
-_ENDINGS, _RETYPED = ("!", "?", ".", "...", " 🦩"), 60
+RARE_EMOJI = "🦩"
+_ENDINGS, _RETYPED = ("!", "?", ".", "...", f" {RARE_EMOJI}"), 60
 
 
 class Vectors(NamedTuple):
@@ -60,9 +61,11 @@ def harmless_shifts(
     # The shortest move most, and cost least.
     texts = sorted({u.text for u in examples}, key=lambda text: (len(text), text))
     texts = texts[: len(texts) // 2 + 1 : 1 + len(texts) // (2 * _RETYPED)]
-    retyped = [text + ending for text, ending in zip(texts, cycle(_ENDINGS))]
-    before, after = np.split(features_of([*texts, *retyped], spec, runner), 2)
-    shifts = [(after - before)[:, :-1]]
+    # Train's emoji read as words, which would make a text that they only adorn another request.
+    emoji = [f" {symbol}" for symbol in spec.aligner.symbol_names or ()]
+    retyped = [text + end for ends in (_ENDINGS, emoji) for text, end in zip(texts, cycle(ends))]
+    before, after = np.split(features_of([*texts, *retyped], spec, runner), [len(texts)])
+    shifts = [(after - np.resize(before, after.shape))[:, :-1]]
     if translated:
         shifts.append(np.vstack([(row[1:] - row[0])[:, :-1] for row in translated]))
     return shifts

@@ -45,6 +45,20 @@ def test_a_model_of_one_line_to_an_intent_has_a_scope(from_hub, tmp_path):
     assert all(p.out_of_scope for p in model.predict(bad))
 
 
+def test_an_emoji_that_only_adorns_a_request_keeps_it_nearer_than_its_name_does(from_hub, tmp_path):
+    """The encoder reads the same tokens both times, so only the scope differs."""
+    from_hub(ModelSettings.encoder)
+    config = {"train.learning_rate": 0, "train.max_steps": 1, "train.precision": "float32"}
+    lines = [Utterance(u.text, u.intent) for u in icsl_jax.read("demo") if u.text.isascii()][::6]
+    found = []
+    for name, typed in (("emoji", "🍣"), ("word", "sushi")):
+        train = [*lines, Utterance(f"book a table {typed}", "restaurant")]
+        icsl_jax.train(config, tmp_path / name, data={"train": train})
+        asked = icsl_jax.load(tmp_path / name).predict([f"good morning {typed}"])
+        found.append(1 - asked[0].in_scope_confidence)
+    assert found[0] < found[1] / 2
+
+
 @pytest.mark.parametrize(
     ("listed", "lookups", "texts"),
     [
