@@ -6,7 +6,7 @@ from tests import tiny
 from tests.serve.browsing import button, correct, keep, say, shown
 from tests.serve.users import ChromiumUser, until
 
-ALARM = ("wake me at [noon](time)", "alarm")
+ALARM = ("wake me at [7 am](time)", "alarm")
 TRIP = ("fly from [Oslo](from) to [Lima](to) at [noon](time).", "flight")
 ALARM_TEXT, TRIP_TEXT = (tiny.marked(*each).text for each in (ALARM, TRIP))
 
@@ -91,7 +91,7 @@ def test_an_abandoned_name_is_forgotten(user):
     user.click("#label")
     user.type("artist")
     user.type_over(ALARM_TEXT)
-    user.click("#drawn span", "noon")
+    user.click("#drawn span", "am")
     user.click("#keep")
     assert user.rows("kept") == [ALARM]
 
