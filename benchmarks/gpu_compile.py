@@ -69,7 +69,7 @@ def lower(case: Case, data: str, encoder: Path) -> Lowered:
     ):
         config = asdict(read_config("atis", keys | case.keys))
         setup, state = train.prepare(resolve_config(config))
-        block = next(make_blocks(setup.plan, 0, range(1, 2), 1, lambda _: False))
+        block = next(make_blocks(setup.plan, 0, range(1, 2), setup.steps_per_call, bool))
         batches, *rest = loop.make_arguments(setup, block, loop.make_constants(setup))
 
     def placed(tree: Any, *axes: str | None, shape: Any = np.shape) -> Any:
@@ -89,7 +89,7 @@ def lower(case: Case, data: str, encoder: Path) -> Lowered:
         return Lowered(jax_runner._forward.lower(setup.model, params, batch), {}, len(params))
     if case.hosts > 1:  # `shard_map` takes the devices and their microbatches on one axis.
         batches = jax.tree.map(lambda array: array[:, :, 0], batches)
-    fns, state = setup.fns, placed(setup.fns.stacks.stack(state))
+    fns, state = setup.fns, placed(setup.fns.stack(state))
     batches = placed(batches, *((None, parallel.AXIS) if len(devices) > 1 else ()))
     program = parallel.parallelize(fns.as_compiled(), devices, case.hosts).lower(
         state, batches, *placed(rest)

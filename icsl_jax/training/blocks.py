@@ -17,16 +17,25 @@ from icsl_jax.training import parallel
 MOST_STEPS = 64
 _CPU_WORK, _ACCELERATOR_WORK = 1e9, 4e12
 """Weights times tokens that a device gets through in a few tenths of a second at most."""
+_MOST_IDLE = 0.02
+"""The share of turns that may go to waste for a rarer shape."""
 
 
-def steps_per_call(params: Params, plan: Plan) -> int:
-    """Enough that the host's time for a call hardly counts. It is the same on every host."""
+def steps_per_call(params: Params, plan: Plan, steps_per_epoch: int) -> int:
+    """Enough that the host's time for a call hardly counts. It is the same on every host.
+
+    A block that ends early takes as long as a full one, so few must.
+    """
     if plan.batching == "bucket":
         return 1  # Its shape changes with nearly every step.
     weights = sum(array.size for name, array in params.items() if name != WORD_EMBEDDINGS)
     tokens = plan.shape.rows * plan.shape.width / jax.device_count()
     fitting = (_ACCELERATOR_WORK if parallel.on_accelerator() else _CPU_WORK) / (weights * tokens)
-    return min(MOST_STEPS, 1 << max(0, int(fitting).bit_length() - 1))
+    # A batch of the rarer shape cuts a block short, by half on average.
+    rare = sum(plan.layout(batch)[1] != plan.shape for batch in plan.dealt)
+    affordable = 2 * _MOST_IDLE * len(plan.dealt) / rare if rare else MOST_STEPS
+    most = max(1, int(min(MOST_STEPS, fitting, affordable, steps_per_epoch)))
+    return min(range(most, most // 2, -1), key=lambda steps: -steps_per_epoch % steps)
 
 
 @dataclass(frozen=True)
@@ -75,7 +84,7 @@ class StepBlock:
 
 
 def _padded(by_step: np.ndarray, capacity: int) -> np.ndarray:
-    """The steps past the block's last are never read."""
+    """The steps past the block's last are all padding."""
     padded = np.zeros((capacity, *by_step.shape[1:]), by_step.dtype)
     padded[: len(by_step)] = by_step
     return padded

@@ -244,7 +244,7 @@ class Checkpointing(Callback):
             with setup.config.clock.phase("saving"):
                 on_host = parallel.to_host(state, copy=setup.is_async)
             self._saved_at = time.monotonic()
-            executor.add(partial(self._start, step, setup.fns.stacks.unstack(on_host)))
+            executor.add(partial(self._start, step, setup.fns.unstack(on_host)))
         if not setup.is_async:
             executor.wait()
             release_freed_memory()

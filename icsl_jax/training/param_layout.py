@@ -15,6 +15,8 @@ from icsl_jax.model.spec import WORD_EMBEDDINGS, Params, is_head
 from icsl_jax.training.optimizer import decay_mask
 
 Tree = TypeVar("Tree")
+SMALL = 2**16
+"""Elements. Updating such an array takes a GPU less time than launching the kernel does."""
 
 
 class Vocabulary(NamedTuple):
@@ -77,11 +79,11 @@ class Stacks:
         return cls(tuple(tuple(names) for names in alike.values() if len(names) > 1))
 
     def stack(self, tree: Tree) -> Tree:
-        """Of host arrays: the parameters, or a whole state."""
+        """The parameters, or a whole state of the built-in optimiser."""
 
         def stacked(named: dict[str, Any], names: tuple[str, ...]) -> dict[str, Any]:
             parts = [named.pop(name) for name in names]
-            return {names[0]: parts[0] if _is_masked(parts[0]) else np.stack(parts)}
+            return {names[0]: parts[0] if _is_masked(parts[0]) else _stack(parts)}
 
         return self._rewrite(tree, stacked)
 
@@ -92,8 +94,7 @@ class Stacks:
             whole = named[names[0]]
             if _is_masked(whole):
                 return dict.fromkeys(names, whole)
-            parts = whole if isinstance(whole, np.ndarray) else jax.numpy.unstack(whole)
-            return dict(zip(names, parts, strict=True))
+            return dict(zip(names, _unstack(whole), strict=True))
 
         return self._rewrite(tree, apart)
 
@@ -110,6 +111,41 @@ class Stacks:
             return named
 
         return jax.tree.map(rewritten, tree, is_leaf=is_by_name)  # type: ignore[no-any-return]
+
+
+@dataclass(frozen=True)
+class StateStacks:
+    """The state of a method's optimiser, whatever its structure, with its small arrays stacked."""
+
+    structure: jax.tree_util.PyTreeDef
+    members: tuple[tuple[int, ...], ...]
+    """The leaves of each stack, by their numbers."""
+
+    @classmethod
+    def of(cls, state: optax.OptState) -> "StateStacks":
+        (leaves, structure), alike = jax.tree.flatten(state), defaultdict(list)
+        for number, leaf in enumerate(leaves):
+            alike[(leaf.shape, leaf.dtype) if leaf.size <= SMALL else number].append(number)
+        return cls(structure, tuple(map(tuple, alike.values())))
+
+    def stack(self, state: optax.OptState) -> list[Any]:
+        leaves = jax.tree.leaves(state)
+        groups = ([leaves[number] for number in numbers] for numbers in self.members)
+        return [_stack(group) if group[1:] else group[0] for group in groups]
+
+    def unstack(self, stacks: Any) -> optax.OptState:
+        leaves: dict[int, Any] = {}
+        for numbers, whole in zip(self.members, stacks, strict=True):
+            leaves |= zip(numbers, _unstack(whole) if numbers[1:] else [whole], strict=True)
+        return jax.tree.unflatten(self.structure, [leaves[number] for number in sorted(leaves)])
+
+
+def _stack(parts: list[Any]) -> Any:
+    return (jnp if isinstance(parts[0], jax.Array) else np).stack(parts)
+
+
+def _unstack(whole: Any) -> Any:
+    return jnp.unstack(whole) if isinstance(whole, jax.Array) else whole
 
 
 def _is_masked(leaf: object) -> bool:

@@ -19,7 +19,7 @@ from icsl_jax.model.joint import JointModel, Output, apply
 from icsl_jax.model.spec import TRANSITIONS, Params
 from icsl_jax.training.loss import Forward, Term, default_loss
 from icsl_jax.training.optimizer import default_optimizer, default_schedule, from_table
-from icsl_jax.training.param_layout import Stacks, Vocabulary
+from icsl_jax.training.param_layout import SMALL, Stacks, StateStacks, Vocabulary
 
 _HYPERPARAMETERS = ("head_rate_factor", "slot_loss_weight", "weight_decay", "adam_epsilon")
 _OUTSIDE_THE_STEP = (
@@ -27,6 +27,11 @@ _OUTSIDE_THE_STEP = (
     *("patience", "keep", "checkpoint_every", "profile", "tensorboard", "score_test"),
     "intent_names",
 )
+
+
+class State(NamedTuple):
+    params: Params
+    optimizer: optax.OptState
 
 
 @dataclass(frozen=True)
@@ -37,6 +42,7 @@ class TrainFns:
     config: Settings
     method: MethodFile | None = None
     stacks: Stacks = field(default_factory=Stacks)
+    state_stacks: StateStacks | None = None
 
     def replaces(self, hook: str) -> bool:
         return self.method is not None and hook in self.method.hooks
@@ -76,6 +82,33 @@ class TrainFns:
         shapes = jax.eval_shape(init, params)
         return jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), shapes)
 
+    def with_stacks(self, state: State) -> "TrainFns":
+        """For a step that holds `state` in stacks."""
+        trainable = self.trainable(state.params)
+        if not self.replaces("make_optimizer"):
+            return replace(self, stacks=Stacks.of(trainable))
+        # It works by name, and XLA copies a stack that is taken apart and put together again.
+        small = {name: array for name, array in trainable.items() if array.size <= SMALL}
+        return replace(self, stacks=Stacks.of(small), state_stacks=StateStacks.of(state.optimizer))
+
+    def stack(self, state: State) -> State:
+        if self.state_stacks:
+            return State(self.stacks.stack(state.params), self.state_stacks.stack(state.optimizer))
+        return self.stacks.stack(state)
+
+    def unstack(self, state: State) -> State:
+        if own := self.state_stacks:
+            return State(self.stacks.unstack(state.params), own.unstack(state.optimizer))
+        return self.stacks.unstack(state)
+
+    def update(self, rates: Any, gradients: Params, state: State) -> State:
+        """Of trainable parameters alone. A method's optimiser sees each under its own name."""
+        if self.state_stacks:
+            gradients, state = self.stacks.unstack(gradients), self.unstack(state)
+        updates, moments = self.optimizer(rates).update(gradients, state.optimizer, state.params)
+        updated = State(optax.apply_updates(state.params, updates), moments)
+        return self.stack(updated) if self.state_stacks else updated
+
     def hyperparameters(self) -> dict[str, float]:
         """The numbers to pass to the step as arguments, so that a new value compiles nothing.
 
@@ -100,11 +133,6 @@ class TrainFns:
 
 Losses = dict[str, Float[Array, ""]]
 """Each term's mean over the update, without its weight."""
-
-
-class State(NamedTuple):
-    params: Params
-    optimizer: optax.OptState
 
 
 class Constants(NamedTuple):
@@ -160,8 +188,8 @@ def train_step(
     gradients, losses = over_update(lambda i: jax.grad(objective, has_aux=True)(trainable, i))
     if clip_norm := fns.config.train.clip_norm:
         gradients, _ = optax.clip_by_global_norm(clip_norm).update(gradients, optax.EmptyState())
-    updates, moments = fns.optimizer(learning_rates).update(gradients, state.optimizer, trainable)
-    return State(state.params | optax.apply_updates(trainable, updates), moments), losses
+    updated = fns.update(learning_rates, gradients, State(trainable, state.optimizer))
+    return State(state.params | updated.params, updated.optimizer), losses
 
 
 def train_steps(
@@ -174,27 +202,24 @@ def train_steps(
 ) -> tuple[State, dict[str, Float[Array, " steps"]]]:
     """`count` steps in one call, from `inputs.step` on. The batches and counts have a first axis.
 
-    The count is an argument, so one program serves a run however its steps fall into calls.
+    The loop always runs its whole length, since a GPU's host would wait after every turn to learn
+    whether another follows. Turns past `count` leave the state as it is.
     """
-    one_step, capacity = jax.jit(partial(train_step, fns, axis)), len(batches.ids)
 
-    def step_at(index: Array | int, state: State) -> tuple[State, Losses]:
-        microbatches, counts = jax.tree.map(lambda array: array[index], (batches, inputs.counts))
-        return one_step(
-            state, microbatches, inputs._replace(step=inputs.step + index, counts=counts)
-        )
+    def advance(state: State, turn: tuple[Any, ...]) -> tuple[State, Losses]:
+        index, microbatches, counts = turn
+        own = inputs._replace(step=inputs.step + index, counts=counts)
+        return train_step(fns, axis, state, microbatches, own)
 
-    def advance(index: Array, carried: tuple[State, Losses]) -> tuple[State, Losses]:
-        state, losses = step_at(index, carried[0])
-        return state, {name: carried[1][name].at[index].set(losses[name]) for name in losses}
+    def advance_if_counted(state: State, turn: tuple[Any, ...]) -> tuple[State, Losses]:
+        updated, losses = advance(state, turn)
+        return jax.tree.map(partial(jnp.where, turn[0] < count), updated, state), losses
 
-    if capacity == 1:
-        state, losses = step_at(0, state)
-        return state, jax.tree.map(jnp.atleast_1d, losses)
-    terms = jax.eval_shape(step_at, 0, state)[1]
-    return jax.lax.fori_loop(
-        0, count, advance, (state, {name: jnp.zeros(capacity) for name in terms})
-    )
+    turns = (np.arange(len(batches.ids), dtype=np.int32), batches, inputs.counts)
+    if len(batches.ids) > 1:
+        return jax.lax.scan(advance_if_counted, state, turns)
+    state, losses = advance(state, jax.tree.map(lambda array: array[0], turns))
+    return state, jax.tree.map(jnp.atleast_1d, losses)
 
 
 def make_forward(model: JointModel, vocabulary: Vocabulary) -> Forward:

@@ -28,7 +28,7 @@ from icsl_jax.training.initialization import find_initial
 from icsl_jax.training.loop import fit
 from icsl_jax.training.optimizer import tabulate
 from icsl_jax.training.own_heads import needed_inputs
-from icsl_jax.training.param_layout import Stacks, Vocabulary
+from icsl_jax.training.param_layout import Vocabulary
 from icsl_jax.training.resolve import ResolvedConfig, resolve_config
 from icsl_jax.training.run import Run
 from icsl_jax.training.setup import Timeline, TrainSetup, find_splitting, make_spec
@@ -70,7 +70,7 @@ def run_training(
     with run.open(setup) as loop:
         state = run.restore(loop, state)
         with parallel.explaining_out_of_memory(), config.clock.phase("feeding"):
-            state = parallel.replicate(setup.fns.stacks.stack(state))
+            state = parallel.replicate(setup.fns.stack(state))
             fit(loop, state)
         del state
         return run.finish(loop)
@@ -130,9 +130,9 @@ def prepare(config: ResolvedConfig) -> tuple[TrainSetup, State]:
 
     rates = tabulate(fns.schedule(timeline.steps), timeline.steps)
     state = State(params, fns.initial_optimizer_state(params, rates))
-    # A CPU would copy each layer's weights out of a stack. A method's optimiser expects its names.
-    if parallel.on_accelerator() and not fns.replaces("make_optimizer"):
-        fns = replace(fns, stacks=Stacks.of(fns.trainable(params)))
+    if parallel.on_accelerator():  # A CPU would copy each layer's weights out of a stack.
+        fns = fns.with_stacks(state)
     parts = (spec, model, fns, examples, plan, timeline, vocabulary, rates, few_shot)
     lines = record_lines([*splits.train, *(teacher.unlabelled if teacher else ())], initial.folder)
-    return TrainSetup(config, hashes, *parts, steps_per_call(params, plan), shipped, lines), state
+    per_call = steps_per_call(params, plan, steps_per_epoch)
+    return TrainSetup(config, hashes, *parts, per_call, shipped, lines), state
