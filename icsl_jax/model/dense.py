@@ -1,6 +1,6 @@
 """A dense layer, and a matrix product that can run in bfloat16 from float32 weights."""
 
-from functools import partial
+from typing import Any
 
 import flax.linen as nn
 import jax
@@ -12,6 +12,8 @@ from icsl_jax.system.hardware import cpu_has_bfloat16
 
 INITIAL_DEVIATION = 0.02
 bert_init = nn.initializers.normal(INITIAL_DEVIATION)
+_CPU_TAKES_LEFT_TRANSPOSED = jax.__version_info__ >= (0, 11)
+"""JAX 0.10, the last for Python 3.11, does such a product in float32, at half the speed."""
 
 
 class Dense(nn.Module):
@@ -60,13 +62,20 @@ def _backward(saved: tuple[Array, Array], gradient: Array) -> tuple[Array, Array
 
 
 def _contract(left: Array, left_axis: int, right: Array, right_axis: int, to: DTypeLike) -> Array:
-    dot = partial(jax.lax.dot_general, dimension_numbers=(((left_axis,), (right_axis,)), ((), ())))
-    return jax.lax.platform_dependent(
-        left,
-        right,
+    def dot(left: Array, axis: int, right: Array, **options: Any) -> Array:
+        dimensions = (((axis,), (right_axis,)), ((), ()))
+        return jax.lax.dot_general(left, right, dimensions, **options).astype(to)
+
+    def on_cpu(left: Array, right: Array) -> Array:
+        axis = left_axis
+        if axis == 0 and not _CPU_TAKES_LEFT_TRANSPOSED:
+            # In two halves, or XLA would fold the transposition back into the product.
+            left, axis = jnp.concatenate([half.T for half in jnp.array_split(left, 2, 1)]), 1
         # Its bfloat16 kernels give only float32.
-        cpu=lambda *pair: dot(*pair, preferred_element_type=jnp.float32).astype(to),
-        default=lambda *pair: dot(*pair).astype(to),
+        return dot(left, axis, right, preferred_element_type=jnp.float32)
+
+    return jax.lax.platform_dependent(
+        left, right, cpu=on_cpu, default=lambda left, right: dot(left, left_axis, right)
     )
 
 
