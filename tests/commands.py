@@ -2,6 +2,7 @@
 
 import json
 import os
+import socket
 import subprocess
 import sys
 import time
@@ -18,6 +19,13 @@ def flags(config):
     return [f"--config.{key}={value}" for key, value in config.items()]
 
 
+def write_study(folder, config, seeds, variants=""):
+    settings = "\n".join(f"{key} = {json.dumps(value)}" for key, value in config.items())
+    path = folder / "study.toml"
+    path.write_text(f'config = "demo"\nseeds = {seeds}\n[settings]\n{settings}\n{variants}')
+    return path
+
+
 def train_arguments(config, workdir):
     return ["train", config["data.path"], "--workdir", workdir, *flags(config)]
 
@@ -26,14 +34,29 @@ def start(arguments, devices=1, env=None, **options):
     return start_python(["-m", "icsl_jax", *arguments], devices, env, **options)
 
 
-def start_python(arguments, devices=1, env=None, **options):
+def start_python(arguments, devices=1, env=None, launcher=(), **options):
     """Without PyTorch and pandas, which users need not have and which are slow to import."""
     path = os.pathsep.join(map(str, [ROOT, ROOT / "tests/without_torch"]))
     usual = {"JAX_NUM_CPU_DEVICES": str(devices), "PYTHONPATH": path, "ALSO_HIDDEN": "pandas"}
     env = os.environ | usual | (env or {})
-    command = [sys.executable, *map(str, arguments)]
+    command = [*launcher, sys.executable, *map(str, arguments)]
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     return subprocess.Popen(command, env=env, encoding="utf-8", **pipes | options)
+
+
+def free_address():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return f"127.0.0.1:{listener.getsockname()[1]}"
+
+
+def under_slurm(rank, tasks):
+    """What `srun` tells a task."""
+    return {
+        "SLURM_JOB_ID": "1",
+        "SLURM_STEP_NODELIST": "localhost",
+        **dict.fromkeys(("SLURM_NTASKS", "SLURM_STEP_NUM_TASKS"), str(tasks)),
+        **dict.fromkeys(("SLURM_PROCID", "SLURM_LOCALID"), str(rank)),
+    }
 
 
 def finish(process, status=0):

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from icsl_jax.data.benchmarks import BENCHMARKS
-from tests import tiny
+from tests import commands, tiny
 
 # One device in this process, whatever the machine has. Tests of more start their own processes.
 os.environ["JAX_PLATFORMS"] = "cpu"
@@ -187,6 +187,25 @@ def shallow_run(shallow_config, tmp_path_factory):
     folder = tmp_path_factory.mktemp("shallow")
     icsl_jax.train(shallow_config, folder)
     return folder
+
+
+@pytest.fixture
+def start_hosts():
+    started = []
+
+    def start(*arguments_by_host, devices=1):
+        address, count = commands.free_address(), len(arguments_by_host)
+        shared = ["--coordinator", address, "--num-processes", count]
+        hosts = [
+            commands.start([*own, *shared, "--process-id", i], devices)
+            for i, own in enumerate(arguments_by_host)
+        ]
+        started.extend(hosts)
+        return hosts
+
+    yield start
+    for process in started:
+        process.kill()
 
 
 # Not for the session: while Playwright runs, no other test can start an event loop.

@@ -71,11 +71,11 @@ def _train(config: dict[str, Any], options: argparse.Namespace) -> None:
     for key, value in config.items():
         check_value(key, value)
     # Imported late, so that a mistake in the config is reported before JAX has loaded.
-    from icsl_jax.training import folds, hosts
+    from icsl_jax.training import cluster, folds
     from icsl_jax.training.resolve import resolve_config
     from icsl_jax.training.train import run_training
 
-    hosts.join(options.coordinator, options.num_processes, options.process_id)
+    cluster.join(options.coordinator, options.num_processes, options.process_id)
     if options.folds is not None:
         with showing_progress() as on_progress:
             place, metrics = folds.cross_validate(

@@ -8,6 +8,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import time
 from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import asdict
@@ -23,7 +24,7 @@ Job = tuple[Cell, list[str], Path]
 """A cell, the arguments of its `icsl` command, and the file for what that prints."""
 Ended = tuple[Cell, Path, int | None]
 """A cell that has finished or failed, its log, and the status of its process if that has ended."""
-_SECONDS_TO_END = 10
+_SECONDS_TO_END, _SECONDS_TO_CHECKPOINT = 10, 25
 _RUN_MODULE = (
     "import runpy, sys; from importlib import machinery, util; "
     "spec = machinery.PathFinder.find_spec('icsl_jax', [sys.argv.pop(1)]); "
@@ -81,7 +82,8 @@ def _arguments(cell: Cell, trust_code: bool) -> list[str]:
 def _reason(log: Path, status: int | None) -> str:
     lines = log.read_text("utf-8", "replace").splitlines() if log.is_file() else []
     errors = [line for line in lines if line.startswith("error: ")]
-    cause = errors[0].removeprefix("error: ") if errors else "it ended early."
+    # A job that Slurm has requeued adds to its log.
+    cause = errors[-1].removeprefix("error: ") if errors else "it ended early."
     if status and status < 0:
         name = next((each.name for each in signal.Signals if each == -status), f"signal {-status}")
         hint = ", as the system does when memory runs out" if name == "SIGKILL" else ""
@@ -105,14 +107,27 @@ def run_locally(jobs: Sequence[Job], cells_per_device: int) -> Generator[Ended]:
             )
             logger.info("Started %s. Its progress is in %s", cell.name, log)
 
-        for env in _places(cells_per_device):
-            start_next(stack.enter_context(closing(Worker(env))))
+        workers = [stack.enter_context(closing(Worker(env))) for env in _places(cells_per_device)]
+        stack.callback(_terminate, workers)
+        for worker in workers:
+            start_next(worker)
         while busy.get_map():
             for key, _ in busy.select():
                 worker, cell, log = key.data
                 busy.unregister(key.fd)
                 yield cell, log, None if os.read(key.fd, 100) else worker.wait()
                 start_next(worker)
+
+
+def _terminate(workers: Sequence["Worker"]) -> None:
+    """A study that is stopped gives its cells a while to write their checkpoints."""
+    running = [worker.process for worker in workers if worker.process]
+    deadline = time.monotonic() + _SECONDS_TO_CHECKPOINT
+    for process in running:
+        process.terminate()
+    for process in running:
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(max(0, deadline - time.monotonic()))
 
 
 def _places(cells_per_device: int) -> list[dict[str, str]]:
@@ -129,44 +144,44 @@ class Worker:
 
     def __init__(self, env: Mapping[str, str]) -> None:
         self._env = env
-        self._process: subprocess.Popen[bytes] | None = None
+        self.process: subprocess.Popen[bytes] | None = None
         self._method: dict[str, str] | None = None
 
     def start(self, cell: Cell, arguments: list[str], log: Path) -> int:
         """Gives the descriptor that can be read once the cell has ended."""
         method = cell.method.hashes() if cell.method else None
         # A method's code may have changed anything in the process.
-        if self._method not in (None, method) or (self._process and self._process.poll()):
+        if self._method not in (None, method) or (self.process and self.process.poll()):
             self.close()
         with writing(cell.run.path):
             log.parent.mkdir(parents=True, exist_ok=True)
             log.touch()
         with log.open("wb") as stream:
-            self._process = self._process or subprocess.Popen(
+            self.process = self.process or subprocess.Popen(
                 python_command("icsl_jax.cli.worker"),
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=stream,
                 env=self._env,
             )
-        assert self._process.stdin and self._process.stdout
+        assert self.process.stdin and self.process.stdout
         self._method = method
         with suppress(BrokenPipeError):  # It has died, which the end of its output will tell.
-            self._process.stdin.write(json.dumps([str(log), *arguments]).encode() + b"\n")
-            self._process.stdin.flush()
-        return self._process.stdout.fileno()
+            self.process.stdin.write(json.dumps([str(log), *arguments]).encode() + b"\n")
+            self.process.stdin.flush()
+        return self.process.stdout.fileno()
 
     def wait(self) -> int | None:
         """The status of a process that has closed its output, or `None` if it will not end."""
-        assert self._process
+        assert self.process
         with suppress(subprocess.TimeoutExpired):
-            self._process.wait(_SECONDS_TO_END)
-        status = self._process.returncode
+            self.process.wait(_SECONDS_TO_END)
+        status = self.process.returncode
         self.close()
         return status
 
     def close(self) -> None:
-        if self._process:
-            self._process.kill()
-            self._process.communicate()
-        self._process = None
+        if self.process:
+            self.process.kill()
+            self.process.communicate()
+        self.process = None

@@ -6,6 +6,9 @@ import platform
 from functools import cache
 from pathlib import Path
 
+from icsl_jax.errors import UserError
+
+_DRIVER = "libcuda.so.1"
 COMPILER_OPTIONS = {
     # XLA stops at 256 bits unless told. A CPU without AVX-512 ignores this, as does a GPU.
     "xla_cpu_prefer_vector_width": 512,
@@ -43,16 +46,33 @@ def nvidia_gpus() -> list[str]:
 
     The driver is asked, since WSL2 has no /dev/nvidiaN, and a container may list too many.
     """
+    count = _count_gpus()
+    if names := os.environ.get("CUDA_VISIBLE_DEVICES"):
+        return [name.strip() for name in names.split(",")][:count]
+    return [str(number) for number in range(count)]
+
+
+def nvidia_gpu_uuids() -> list[str]:
+    """Of the visible GPUs. Their numbers can differ from one process to the next."""
+    found = []
+    for number in range(_count_gpus()):
+        driver, device, uuid = ctypes.CDLL(_DRIVER), ctypes.c_int(), ctypes.create_string_buffer(16)
+        # The second version tells the slices of one card apart.
+        if driver.cuDeviceGet(ctypes.byref(device), number) or driver.cuDeviceGetUuid_v2(
+            uuid, device
+        ):
+            raise UserError(f"NVIDIA's driver does not identify GPU {number}. Check nvidia-smi.")
+        found.append(uuid.raw.hex())
+    return found
+
+
+def _count_gpus() -> int:
     count = ctypes.c_int(0)
     try:
-        driver = ctypes.CDLL("libcuda.so.1")
+        driver = ctypes.CDLL(_DRIVER)
     except OSError:
-        return []
-    if driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(count)):
-        return []
-    if names := os.environ.get("CUDA_VISIBLE_DEVICES"):
-        return [name.strip() for name in names.split(",")][: count.value]
-    return [str(number) for number in range(count.value)]
+        return 0
+    return 0 if driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(count)) else count.value
 
 
 def release_freed_memory() -> None:

@@ -1,7 +1,4 @@
-import json
-import os
 import resource
-import signal
 from collections import Counter
 from functools import partial
 from types import SimpleNamespace
@@ -12,6 +9,7 @@ from filelock import FileLock
 from icsl_jax.study import launch
 from icsl_jax.study.design import read_study
 from tests import commands
+from tests.commands import write_study
 
 # It would show in any later cell of its process, be that its own or the base's.
 STATEFUL_METHOD = """
@@ -39,13 +37,6 @@ if sys.argv[0].endswith("worker.py"):
 def make_schedule(config, steps):
     return lambda step: 0.0
 """
-
-
-def write_study(folder, config, seeds, variants=""):
-    settings = "\n".join(f"{key} = {json.dumps(value)}" for key, value in config.items())
-    path = folder / "study.toml"
-    path.write_text(f'config = "demo"\nseeds = {seeds}\n[settings]\n{settings}\n{variants}')
-    return path
 
 
 @pytest.mark.parametrize(("sharing", "loaded"), [(1, []), (2, []), (1, ["jax"])])
@@ -114,32 +105,6 @@ def test_a_cell_that_python_cannot_interrupt_ends_with_its_killed_study(config, 
     process.kill()
     process.communicate()
     FileLock(tmp_path / "alive", timeout=60).acquire()
-
-
-@pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGTERM, None])
-def test_slurms_jobs_are_cancelled_unless_they_have_ended(config, tmp_path, stop):
-    """Slurm's commands are scripts, and its jobs end when their results appear."""
-    scripts = {
-        "sbatch": "echo Submitted batch job 77",
-        "srun": "",
-        "sacct": "echo 'JobID|State'",
-        "scancel": f'echo "$@" > {tmp_path}/cancelled',
-    }
-    for name, body in scripts.items():
-        (tmp_path / name).write_text(f"#!/bin/sh\n{body}\n")
-        (tmp_path / name).chmod(0o755)
-    arguments = ["study", write_study(tmp_path, config, [0, 1]), "--workdir", tmp_path, "--slurm"]
-    env = {"PATH": f"{tmp_path}{os.pathsep}{os.environ['PATH']}"}
-    process = commands.start(arguments, env=env, start_new_session=True)
-    assert process.stderr.readline() == "Submitted 2 cells to Slurm.\n"
-    if stop:
-        os.killpg(process.pid, stop)
-    else:
-        for task in (0, 1):
-            (tmp_path / f".jobs/77_{task}_0_result.pkl").touch()
-    # This also waits for whatever shares the study's standard error.
-    commands.finish(process, {signal.SIGKILL: -9, signal.SIGTERM: 130, None: 2}[stop])
-    assert [path.read_text() for path in tmp_path.glob("cancelled")] == ["77\n"] * bool(stop)
 
 
 @pytest.mark.parametrize("flags", [["0"], ["1000"], ["2", "--slurm"]])

@@ -4,7 +4,6 @@ import json
 import os
 import re
 import signal
-import socket
 
 import pytest
 
@@ -14,29 +13,6 @@ from tests import commands, tiny
 
 def devices_of(run):
     return json.loads((run / "metrics.json").read_text())["train"]["devices"]
-
-
-def free_address():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return f"127.0.0.1:{listener.getsockname()[1]}"
-
-
-@pytest.fixture
-def start_hosts():
-    started = []
-
-    def start(*arguments_by_host, devices=1):
-        shared = ["--coordinator", free_address(), "--num-processes", len(arguments_by_host)]
-        hosts = [
-            commands.start([*own, *shared, "--process-id", i], devices)
-            for i, own in enumerate(arguments_by_host)
-        ]
-        started.extend(hosts)
-        return hosts
-
-    yield start
-    for process in started:
-        process.kill()
 
 
 def test_three_devices_match_one_with_a_single_reduction(shallow_config, shallow_run, tmp_path):
@@ -128,7 +104,7 @@ icsl_jax.train(json.loads(config), workdir, on_log=lambda line: line.get("step")
 
 @pytest.mark.slow
 def test_on_log_stops_two_hosts_at_the_epochs_end(shallow_config, tmp_path):
-    arguments = ["-c", STOPPING_HOST, json.dumps(shallow_config), tmp_path, free_address()]
+    arguments = ["-c", STOPPING_HOST, json.dumps(shallow_config), tmp_path, commands.free_address()]
     # As docs/devices.md asks. The command sets it too, so the two share their compiled programs.
     env = {"XLA_FLAGS": f"--xla_gpu_shard_autotuning=false {os.environ['XLA_FLAGS']}"}
     hosts = [commands.start_python([*arguments, index], env=env) for index in "01"]
@@ -147,36 +123,3 @@ def test_hosts_with_different_configs_are_refused(config, tmp_path, start_hosts)
     messages = [host.communicate(timeout=300)[1] for host in hosts]
     assert any("hosts differ" in message for message in messages)
     assert all(host.returncode for host in hosts)
-
-
-LAUNCHERS = {
-    "slurm": lambda rank: {
-        "SLURM_JOB_ID": "1",
-        "SLURM_STEP_NODELIST": "localhost",
-        "SLURM_NTASKS": "2",
-        "SLURM_STEP_NUM_TASKS": "2",
-        "SLURM_PROCID": rank,
-        "SLURM_LOCALID": rank,
-    },
-    "open mpi": lambda rank: {
-        "OMPI_MCA_orte_hnp_uri": "1.0;tcp://127.0.0.1:1",
-        "OMPI_COMM_WORLD_SIZE": "2",
-        "OMPI_COMM_WORLD_RANK": rank,
-        "OMPI_COMM_WORLD_LOCAL_RANK": rank,
-    },
-}
-
-
-@pytest.mark.parametrize("launcher", ["slurm", pytest.param("open mpi", marks=pytest.mark.slow)])
-def test_hosts_find_each_other_from_a_launchers_environment(
-    shallow_config, shallow_run, tmp_path, launcher
-):
-    arguments = [
-        *commands.train_arguments(shallow_config, tmp_path),
-        "--coordinator",
-        free_address(),
-    ]
-    for host in [commands.start(arguments, env=LAUNCHERS[launcher](rank)) for rank in "01"]:
-        commands.finish(host)
-    assert devices_of(tmp_path) == 2
-    commands.assert_same_training(tmp_path, shallow_run)
