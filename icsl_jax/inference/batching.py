@@ -6,7 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
-from icsl_jax.confidence.scope import with_length
+from icsl_jax.confidence.scope import Scope, with_length
 from icsl_jax.data.alignment import Window
 from icsl_jax.data.batch import Batch, Layout, assemble
 from icsl_jax.data.examples import unlabelled_examples
@@ -74,20 +74,19 @@ class Chunk:
     """Utterances, tokenized and packed. Training keeps dev's chunks from epoch to epoch."""
 
     def __init__(self, utterances: Sequence[Utterance], spec: ModelSpec, runner: Runner) -> None:
-        self._utterances, self._is_multi = utterances, spec.labels.is_multi
-        self._scope = spec.scope
+        self.utterances, self._is_multi = utterances, spec.labels.is_multi
         self._aligned = [spec.aligner.align(utterance) for utterance in utterances]
         windows = [window for each in self._aligned for window in each.windows]
         self.packed = Packed(windows, spec, runner)
 
     def results(
-        self, outputs: Iterable[Outputs], viterbi: Viterbi | None
+        self, outputs: Iterable[Outputs], viterbi: Viterbi | None, scope: Scope | None
     ) -> Iterator[ForwardResult]:
         found = self.by_utterance(outputs)
         distances: Iterator[float | None] = repeat(None)
-        if self._scope and (features := [each[2] for each in found if each]):
-            distances = iter(self._scope.distances(np.array(features)).tolist())
-        for utterance, aligned, each in zip(self._utterances, self._aligned, found, strict=True):
+        if scope and (features := [each[2] for each in found if each]):
+            distances = iter(scope.distances(np.array(features)).tolist())
+        for utterance, aligned, each in zip(self.utterances, self._aligned, found, strict=True):
             if each:
                 yield (
                     utterance,
@@ -107,6 +106,14 @@ class Chunk:
                 parts = [(_over_windows(intents, self._is_multi), np.concatenate(tags), *means)]
             found.append(parts[0] if parts else None)
         return found
+
+
+Forwarded = Sequence[tuple[Chunk, list[Outputs]]]
+"""Chunks with the network's outputs, which can be decoded later, and more than once."""
+
+
+def forward_chunks(chunks: Iterable[Chunk], runner: Runner) -> Forwarded:
+    return [(chunk, list(runner(chunk.packed.batches()))) for chunk in chunks]
 
 
 def chunks(utterances: Iterable[Utterance], spec: ModelSpec, runner: Runner) -> Iterator[Chunk]:

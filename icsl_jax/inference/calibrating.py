@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 
@@ -21,8 +22,7 @@ from icsl_jax.confidence.scope import Scope
 from icsl_jax.data import background
 from icsl_jax.data.familiarity import MOST_UNFAMILIAR, unfamiliarity
 from icsl_jax.data.record import Utterance, means_out_of_scope, plain
-from icsl_jax.data.splits import Splits
-from icsl_jax.inference.batching import ForwardResult
+from icsl_jax.inference.batching import Forwarded, ForwardResult
 from icsl_jax.inference.decoding import spans
 from icsl_jax.inference.embedding import (
     RARE_EMOJI,
@@ -38,21 +38,31 @@ from icsl_jax.inference.jax_runner import JaxRunner
 from icsl_jax.inference.predictor import Predictor
 from icsl_jax.model.spec import ModelSpec
 
+_MANY_EXAMPLES = 200
+"""Fewer may lie so close together that rounding would count as spread."""
+
 
 def calibrate(
     spec: ModelSpec,
     runner: JaxRunner,
-    splits: Splits,
+    rough: JaxRunner,
+    train: Sequence[Utterance],
+    forwarded_dev: Forwarded,
     share: float,
     left_out: LeftOut,
     scope_rule: str,
 ) -> tuple[ModelSpec, list[ForwardResult]]:
-    """`spec` with its scope and calibration, and the results on dev. `share` is out of scope."""
+    """`spec` with its scope and calibration, and the results on dev. `share` is out of scope.
+
+    `rough` may round more than `runner`, and reads the texts that count only in bulk.
+    """
     labels, fitted, limits = spec.labels, Calibration(left_out.temperature), Limits()
-    train, with_background = representatives(splits.train, labels), scope_rule == "background"
-    has_distances = left_out.distances or len(only_in_scope(splits.dev)) >= FEWEST_EXAMPLES
+    train, with_background = representatives(train, labels), scope_rule == "background"
+    dev_lines = [utterance for chunk, _ in forwarded_dev for utterance in chunk.utterances]
+    has_distances = left_out.distances or len(only_in_scope(dev_lines)) >= FEWEST_EXAMPLES
     if only_in_scope(train) and (with_background or (scope_rule == "distance" and has_distances)):
-        scope, limits = _fit_scope(train, spec, runner, with_background)
+        on_train = rough if len(train) >= _MANY_EXAMPLES else runner
+        scope, limits = _fit_scope(train, spec, on_train, rough, with_background)
         spec, fitted = replace(spec, scope=scope), replace(fitted, threshold=0.5 if share else 0.0)
         if limits.unrelated is not None:
             fitted = fit_on_unrelated(fitted, limits.unrelated, limits.radius)
@@ -61,7 +71,7 @@ def calibrate(
             fitted = fit_one_class(fitted, *left_out.distances, limits)
 
     raw = Predictor(spec, runner)
-    results = list(raw.forward(splits.dev))
+    results = list(raw.results(forwarded_dev))
     dev = [(gold, each, raw.decode(gold, each)) for gold, each in results if each is not None]
     log_probabilities, is_right = [], []
     for gold, log_probs, _ in dev:
@@ -85,7 +95,11 @@ def calibrate(
 
 
 def _fit_scope(
-    train: Sequence[Utterance], spec: ModelSpec, runner: JaxRunner, with_background: bool
+    train: Sequence[Utterance],
+    spec: ModelSpec,
+    runner: JaxRunner,
+    rough: JaxRunner,
+    with_background: bool,
 ) -> tuple[Scope, Limits]:
     features, groups = in_scope(train, embed(train, spec, runner).features, spec.labels)
     if not with_background:
@@ -102,7 +116,8 @@ def _fit_scope(
     replies = background.short_replies()
     adorned = [f"{reply} {RARE_EMOJI}" for reply in replies[::3]]
     texts = background.unrelated(), [*replies, *adorned], meaningless
-    unrelated, short, nonsense = (features_of(each, spec, runner) for each in texts)
+    together = features_of(chain(*texts), spec, rough)
+    unrelated, short, nonsense = np.split(together, np.cumsum([len(each) for each in texts[:-1]]))
     distances = scope.distances(unrelated)
     meaningful = np.vstack([unrelated, short, *translated])
     scope = fit_nonsense(scope, nonsense, features, meaningful, far=max(distances.max(), radius))

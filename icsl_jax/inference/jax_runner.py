@@ -77,16 +77,20 @@ def load_jax(
     batch_size: int | None = None,
     trust_code: bool = False,
 ) -> JaxRunner:
-    network = JointModel(spec.network)
-    if spec.own_heads:
-        method, settings = model_folder.read_own_method(folder, spec, trust_code)
-        network = make_model(spec.network, method, settings)
-        with method.running("make_heads"):
-            shapes = param_shapes(network)
-    else:
-        shapes = param_shapes(network)
+    network, shapes = load_network(folder, spec, trust_code)
     network = replace(network, bfloat16=uses_bfloat16(precision))
     return JaxRunner(network, model_folder.read_params(folder, shapes), batch_size)
+
+
+def load_network(folder: Path, spec: ModelSpec, trust_code: bool) -> tuple[JointModel, Shapes]:
+    """What a model folder describes, and the shapes of the weights that it needs."""
+    if not spec.own_heads:
+        network = JointModel(spec.network)
+        return network, param_shapes(network)
+    method, settings = model_folder.read_own_method(folder, spec, trust_code)
+    network = make_model(spec.network, method, settings)
+    with method.running("make_heads"):
+        return network, param_shapes(network)
 
 
 def _rounded_once(name: str, array: np.ndarray) -> np.ndarray:

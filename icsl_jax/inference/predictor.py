@@ -11,6 +11,7 @@ from icsl_jax.errors import UserError
 from icsl_jax.inference.batching import (
     ROW_WIDTH,
     Chunk,
+    Forwarded,
     ForwardResult,
     Outputs,
     Packed,
@@ -115,7 +116,13 @@ class Predictor:
 
     def forward(self, utterances: Iterable[Utterance]) -> Iterator[ForwardResult]:
         for chunk in chunks(utterances, self.spec, self._runner):
-            yield from chunk.results(self._runner(chunk.packed.batches()), self.viterbi)
+            outputs = self._runner(chunk.packed.batches())
+            yield from chunk.results(outputs, self.viterbi, self.spec.scope)
+
+    def results(self, forwarded: Forwarded) -> Iterator[ForwardResult]:
+        """As `forward` gives them, from outputs that are at hand."""
+        for chunk, outputs in forwarded:
+            yield from chunk.results(outputs, self.viterbi, self.spec.scope)
 
     def forward_in_steps(self, texts: Sequence[str]) -> Iterator[list[ForwardResult] | None]:
         """`None` between the network's calls, where the caller may pause, and then the results."""
@@ -125,7 +132,7 @@ class Predictor:
             if outputs:
                 yield None
             outputs += self._runner([batch])
-        yield list(chunk.results(outputs, self.viterbi))
+        yield list(self.results([(chunk, outputs)]))
 
 
 def _as_utterance(text: object) -> Utterance:

@@ -37,6 +37,7 @@ class Checkpoints:
         )
 
     def save(self, step: int, state: Any, notes: Mapping[str, Any]) -> None:
+        """After a run's last step, `state` is `None`."""
         import orbax.checkpoint as ocp
 
         arrays = _by_path({"state": state, **notes})
@@ -65,6 +66,8 @@ class Checkpoints:
         stored = migrations.upgrade_checkpoint(stored, step, wanted, self._folder.parent)
         if (checksum := stored.pop("checksum")) is not None and checksum != arrays_crc32(stored):
             raise self._damaged(step, "it does not match its checksum.")
+        if not any(path.startswith("state.") for path in stored):
+            return like, stored
         for path, leaf in wanted.items():
             if path not in stored or stored[path].shape != leaf.shape:
                 raise self._damaged(step, f"it has no array {path} of shape {leaf.shape}.")
@@ -131,21 +134,25 @@ class BestWeights:
 
     def settle(self, epoch: int) -> None:
         """Keep the weights of the epoch that the latest checkpoint calls the best, or none at 0."""
-        try:
-            if _record(self._pending).epoch == epoch:
-                self._pending.replace(self.path)
-        except DamagedFileError:
-            pass  # Either there is none, or `load` will find that the epoch is missing.
+        if self._is_pending(epoch):
+            self._pending.replace(self.path)
         self._pending.unlink(missing_ok=True)
         if not epoch:
             self.path.unlink(missing_ok=True)
 
-    def load(self, epoch: int) -> tuple[Params, BestEpoch]:
+    def _is_pending(self, epoch: int) -> bool:
         try:
-            best = _record(self.path)
+            return _record(self._pending).epoch == epoch
+        except DamagedFileError:
+            return False  # Either there is none, or `load` will find that the epoch is missing.
+
+    def load(self, epoch: int) -> tuple[Params, BestEpoch]:
+        path = self._pending if self._is_pending(epoch) else self.path
+        try:
+            best = _record(path)
             if epoch != best.epoch:
-                raise DamagedFileError(f"{self.path.name} is of epoch {best.epoch}, not {epoch}")
-            return read_tensors(self.path), best
+                raise DamagedFileError(f"{path.name} is of epoch {best.epoch}, not {epoch}")
+            return read_tensors(path), best
         except DamagedFileError as error:
             raise UserError(
                 f"The best weights in {self._folder} are missing or damaged: {error}. Restore "

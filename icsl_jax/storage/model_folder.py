@@ -41,7 +41,13 @@ from icsl_jax.model.spec import (
 from icsl_jax.storage import migrations
 from icsl_jax.storage.sharing import without_paths
 from icsl_jax.system import atomic
-from icsl_jax.system.checksums import DamagedFileError, files_sha256, read_tensors, write_tensors
+from icsl_jax.system.checksums import (
+    DamagedFileError,
+    files_sha256,
+    holds_tensors,
+    read_tensors,
+    write_tensors,
+)
 
 FORMAT_VERSION = 4
 DESCRIPTION, TOKENIZER, WEIGHTS = "icsl.json", "tokenizer.json", "model.safetensors"
@@ -55,15 +61,24 @@ WRITTEN = (DESCRIPTION, TOKENIZER, WEIGHTS, SCOPE, TRAINED_LINES, METHOD, METHOD
 """All that a run may put in its model folder."""
 
 
-def write_model(folder: Path, spec: ModelSpec, params: Params, settings: Settings) -> None:
-    """A method that makes the heads must have been copied there already."""
-    write_description(folder, spec, settings)
+def write_weights(folder: Path, params: Params) -> None:
+    """They are read back, so that scoring `params` is scoring the file."""
+    path = folder / WEIGHTS
+    write_tensors(path, params)
+    atomic.sync(path)
+    if not holds_tensors(path, params):
+        raise UserError(
+            f"{WEIGHTS} did not read back as it was written, so the model was not kept. Check the "
+            "disk, and repeat the command."
+        )
+
+
+def write_tokenizer(folder: Path, spec: ModelSpec) -> None:
     atomic.write_text(folder / TOKENIZER, spec.aligner.tokenizer.to_str())
-    write_tensors(folder / WEIGHTS, params)
 
 
 def write_description(folder: Path, spec: ModelSpec, settings: Settings) -> None:
-    """All but the weights and the tokenizer."""
+    """All but the weights and the tokenizer. A method that makes the heads must be there first."""
     network, sizes = spec.network, spec.network.architecture.to_dict()
     word_rules = asdict(spec.aligner.splitting)
     description: dict[str, Any] = {
@@ -232,8 +247,11 @@ def _method_files(folder: Path) -> dict[str, str]:
 
 
 def read_params(folder: Path, shapes: Shapes) -> Params:
-    """The weights, which must be exactly those in `shapes`."""
-    params = read_weights(folder)
+    return checked_params(folder, read_weights(folder), shapes)
+
+
+def checked_params(folder: Path, params: Params, shapes: Shapes) -> Params:
+    """The folder's weights, which must be exactly those in `shapes`."""
     for name, shape in shapes.items():
         if name not in params or params[name].shape != shape:
             raise damaged(folder, f"{WEIGHTS} has no tensor {name} of shape {shape}")
@@ -264,8 +282,8 @@ def _read_tokenizer(folder: Path) -> Tokenizer:
 
 def damaged(folder: Path, cause: str) -> UserError:
     return UserError(
-        f"The model in {folder} is incomplete or damaged: {cause}. Copy it again or, in a run "
-        "folder, delete model/ and repeat the train command to rebuild it."
+        f"The model in {folder} is incomplete or damaged: {cause}. Copy it again, or train it "
+        "again in another --workdir."
     )
 
 

@@ -4,7 +4,7 @@ import json
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -74,6 +74,14 @@ class RunFolder:
     def write_metrics(self, metrics: Mapping[str, Any]) -> None:
         self.manifest.record({self.metrics: None})
         atomic.write_json(self.metrics, metrics)
+
+    def drop_checkpoints(self) -> None:
+        """A finished run has no use for them. Files of the user's stay."""
+        for name in contents(self.checkpoints):
+            if re.fullmatch(_CHECKPOINT_NAMES, name):
+                atomic.remove(self.checkpoints / name)
+        with suppress(OSError):
+            self.checkpoints.rmdir()
 
     def records(self, split: str) -> tuple[Path, Path]:
         """The gold and the predictions of dev, of test, or of a test set by its name."""
@@ -215,10 +223,10 @@ def find_model(model: str | os.PathLike[str], download: bool = True) -> Path:
     if (path / model_folder.DESCRIPTION).exists():
         return path
     if run.exists() and run.read_metrics():
-        raise UserError(
-            f"The run in {model} has lost its model/ folder. Repeat its train command, which "
-            "rebuilds it from the checkpoints without training."
-        )
+        advice = "Restore it, or train again in another --workdir."
+        if contents(run.checkpoints):
+            advice = "Repeat its train command, which rebuilds it from the checkpoints."
+        raise UserError(f"The run in {model} has lost its model/ folder. {advice}")
     if run.exists():
         raise UserError(
             f"The run in {model} has not finished, so it has no model yet. To finish it, run: "

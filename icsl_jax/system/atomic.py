@@ -46,7 +46,7 @@ def replacing(path: Path) -> Iterator[Path]:
     with writing(path, _PREFIX), scratch_folder(target if is_fixed else target.parent) as scratch:
         partial = scratch / target.name
         yield partial
-        _sync(partial)
+        sync(partial)
         with suppress(OSError):  # There is no old one, or the file system has no permissions.
             # A folder that we could not write in could not be cleared up either.
             partial.chmod(stat.S_IMODE(target.stat().st_mode) | stat.S_IRWXU * partial.is_dir())
@@ -56,7 +56,8 @@ def replacing(path: Path) -> Iterator[Path]:
             _replace_contents(partial, target)
 
 
-def _sync(path: Path) -> None:
+def sync(path: Path) -> None:
+    """Wait until a file, or all in a folder, are on the disk."""
     for file in path.rglob("*") if path.is_dir() else [path]:
         if file.is_file():
             with file.open("rb+") as stream:
@@ -96,7 +97,7 @@ def _replace_contents(partial: Path, target: Path) -> None:
     with scratch_folder(target) as new:
         for path in list(partial.iterdir()):
             shutil.move(path, new)  # A copy, if the target has turned out to be a bind mount.
-        _sync(new)
+        sync(new)
         _swap_contents(new)
 
 

@@ -2,8 +2,10 @@
 
 import errno
 import hashlib
+import time
 import zlib
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -16,9 +18,22 @@ from icsl_jax.system.write_errors import WriteError, no_room_in
 def files_sha256(paths: Iterable[Path]) -> str:
     digest = hashlib.sha256()
     for path in paths:
-        with path.open("rb") as stream:
-            digest.update(hashlib.file_digest(stream, "sha256").digest())
+        status = path.stat()
+        # A file that has only just changed could change again within one tick of its clock.
+        is_settled = time.time() - max(status.st_mtime, status.st_ctime) > _SETTLED_SECONDS
+        version = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+        digest.update((_remembered if is_settled else _sha256)(path.resolve(), version))
     return digest.hexdigest()
+
+
+def _sha256(path: Path, version: tuple[int, ...]) -> bytes:
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").digest()
+
+
+_remembered = lru_cache(maxsize=256)(_sha256)
+"""Every cell of a study would otherwise hash the same encoder."""
+_SETTLED_SECONDS = 3
 
 
 def arrays_crc32(arrays: Mapping[str, np.ndarray]) -> int:
@@ -73,3 +88,14 @@ def read_tensors(path: Path) -> dict[str, np.ndarray]:
     if expected not in (None, str(arrays_crc32(tensors))):
         raise DamagedFileError(f"{path.name} does not match its checksum")
     return tensors
+
+
+def holds_tensors(path: Path, tensors: Mapping[str, np.ndarray]) -> bool:
+    """It reads one at a time, and so needs no room for a second copy."""
+    try:
+        with safe_open(path, framework="numpy") as stored:
+            return set(stored.keys()) == tensors.keys() and all(
+                np.array_equal(stored.get_tensor(name), array) for name, array in tensors.items()
+            )
+    except SafetensorError:
+        return False

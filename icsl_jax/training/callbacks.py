@@ -18,7 +18,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from icsl_jax.config.settings import Settings
-from icsl_jax.inference.batching import Chunk, chunks
+from icsl_jax.inference.batching import Chunk, Forwarded, chunks, forward_chunks
 from icsl_jax.inference.jax_runner import JaxRunner
 from icsl_jax.inference.predictor import Predictor
 from icsl_jax.metrics.evaluation import score_results
@@ -31,11 +31,14 @@ from icsl_jax.system.hardware import release_freed_memory
 from icsl_jax.training import parallel
 from icsl_jax.training.loop import Callback, Loop, diverged, profiled_steps
 from icsl_jax.training.param_layout import Stacks
+from icsl_jax.training.saving import KeptEpoch
 from icsl_jax.training.step import State
 
 logger = logging.getLogger(__name__)
 CHECKPOINT_SECONDS = 300
 """The time between checkpoints when `train.checkpoint_every` is 0."""
+CHEAPLY_REPEATED_SECONDS = 10
+"""Steps that took less get no last checkpoint, which only a kill while the run finishes reads."""
 SELECTION_SCORES = {
     "intent_accuracy": "intent",
     "slot_f1": "slot F1",
@@ -66,9 +69,9 @@ class Logging(Callback):
             left = pace * (steps - step)
             self._on_progress(Progress(step, steps, epoch, epochs, loss, speed, left))
 
-    def on_epoch(self, record: Record, params: Params) -> None:
-        dev = {title: (record["dev"] or {}).get(name) for name, title in SELECTION_SCORES.items()}
-        scores = ", ".join(f"{title} {percent(v)}" for title, v in dev.items() if v is not None)
+    def on_epoch(self, record: Record, params: Params, dev: Forwarded) -> None:
+        found = {title: (record["dev"] or {}).get(name) for name, title in SELECTION_SCORES.items()}
+        scores = ", ".join(f"{title} {percent(v)}" for title, v in found.items() if v is not None)
         summary = f"; dev {scores}" if scores else ""
         logger.info("epoch %d: loss %.3f%s", record["epoch"], record["train"]["loss"], summary)
 
@@ -117,37 +120,35 @@ class DevScoring(Callback):
         if not self.needs_state(step):
             return
         setup, executor = self._setup, self._loop.executor
-        if not setup.is_async:
+        if not setup.is_async and not self._loop.is_done:
             release_freed_memory()
         with setup.config.clock.phase("scoring"):
             params = parallel.on_own_devices(state.params)
             params = _copy_by_name(setup.fns.stacks, params) if setup.is_async else params
-            score = self._forward(params) if self._dev else lambda: None
+            dev, score = self._forward(params) if self._dev else ((), lambda: None)
         weights = executor.start("saving", _finite_on_host, params, step, setup.settings)
-        dev = executor.start("scoring", score)
-        executor.add(lambda: self._end_epoch(step, weights.result(), dev.result()))
+        scores = executor.start("scoring", score)
+        executor.add(lambda: self._end_epoch(step, weights.result(), dev, scores.result()))
         if not setup.is_async:
             executor.wait()
 
-    def _end_epoch(self, step: int, params: Params, dev: Scores | None) -> None:
-        if dev and not all(np.isfinite(dev[name] or 0) for name in ("intent_loss", "slot_loss")):
+    def _end_epoch(self, step: int, params: Params, dev: Forwarded, scores: Scores | None) -> None:
+        if scores and not np.isfinite([scores[f"{n}_loss"] or 0 for n in ("intent", "slot")]).all():
             raise diverged("The loss on dev is NaN or infinite", step, self._setup.settings)
-        record = self._log.end_epoch(dev)
+        record = self._log.end_epoch(scores)
         for callback in self._loop.callbacks:
-            callback.on_epoch(record, params)
+            callback.on_epoch(record, params, dev)
 
-    def _forward(self, params: Params) -> Callable[[], Scores]:
-        """Gives the rest of the work, which needs no device."""
+    def _forward(self, params: Params) -> tuple[Forwarded, Callable[[], Scores]]:
+        """The outputs, and the rest of the work, which needs no device."""
         runner = self._runner(params)
-        outputs = [list(runner(chunk.packed.batches())) for chunk in self._chunks]
+        dev = forward_chunks(self._chunks, runner)
 
         def score() -> Scores:
             predictor = Predictor(self._setup.spec, runner)
-            pairs = zip(self._chunks, outputs, strict=True)
-            found = (each for chunk, own in pairs for each in chunk.results(own, predictor.viterbi))
-            return score_results(predictor, found)[0]
+            return score_results(predictor, predictor.results(dev))[0]
 
-        return score
+        return dev, score
 
     def _runner(self, params: Params) -> JaxRunner:
         setup, trained, table = self._setup, params[WORD_EMBEDDINGS], self._table
@@ -177,7 +178,7 @@ class Stopping(Callback):
             # Not any true value, since a logging client may return an object of its own.
             self._loop.is_asked_to_stop |= answer is True or answer is np.True_
 
-    def on_epoch(self, record: Record, params: Params) -> None:
+    def on_epoch(self, record: Record, params: Params, dev: Forwarded) -> None:
         self.on_steps([record])
         if self.has_stalled() and not self._loop.is_done:
             logger.info("Stopping early: no better dev score within train.patience epochs.")
@@ -200,60 +201,86 @@ class Stopping(Callback):
 
 
 class KeepEpoch(Callback):
-    """Keeps the weights of the best epoch on dev, or of the last."""
+    """Keeps the weights of the best epoch on dev, or of the last, and their outputs on dev."""
 
     def __init__(self, loop: Loop, weights: BestWeights, epoch: int) -> None:
         self._loop, self.weights = loop, weights
         self._best = weights.load(epoch)[1] if epoch else None
-        self._unwritten: Params | None = None
+        self._params: Params | None = None
+        self._dev: Forwarded = ()
+        self._is_written = True
 
     @property
     def epoch(self) -> int:
         return self._best.epoch if self._best else 0
 
-    def on_epoch(self, record: Record, params: Params) -> None:
+    @property
+    def _can_hold(self) -> bool:
+        """Otherwise the weights are the step's own memory, which the next step overwrites."""
+        return self._loop.setup.is_async or self._loop.is_done
+
+    def on_epoch(self, record: Record, params: Params, dev: Forwarded) -> None:
         keep = self._loop.setup.settings.train.keep
         chooses_on_dev = record["dev"] and keep != "last"
         score = selection_score(record["dev"], keep) if chooses_on_dev else 0
         is_best = not self._best or score >= self._best.score  # The later of two equals wins.
         if is_best and (chooses_on_dev or self._loop.is_done):
-            self._best, self._unwritten = BestEpoch(record["epoch"], score), params
-            # Quick epochs would outrun the disk, so their weights wait for the next checkpoint.
-            if not self._loop.setup.is_async:
+            self._best, self._is_written = BestEpoch(record["epoch"], score), False
+            self._params, self._dev = params, dev
+            if not self._can_hold:
                 self._loop.executor.start("saving", self.write)
 
     def write(self) -> None:
-        if self._best and self._unwritten:
-            self.weights.save(self._unwritten, self._best)
-        self._unwritten = None
+        if self._best and self._params and not self._is_written:
+            self.weights.save(self._params, self._best)
+        self._params, self._is_written = self._params if self._can_hold else None, True
+
+    def take(self, log: Log) -> KeptEpoch:
+        params, self._params = self._params or self.weights.load(self.epoch)[0], None
+        return KeptEpoch(self.epoch, params, log.epochs[self.epoch - 1]["dev"], self._dev)
 
 
 class Checkpointing(Callback):
-    def __init__(self, loop: Loop, checkpoints: Checkpoints, log: Log, kept: KeepEpoch) -> None:
-        self._loop, self._checkpoints, self._log, self._kept = loop, checkpoints, log, kept
-        self._saved_at = time.monotonic()
+    def __init__(
+        self, loop: Loop, checkpoints: Checkpoints, log: Log, kept: KeepEpoch, stopping: Stopping
+    ) -> None:
+        self._loop, self._checkpoints, self._log = loop, checkpoints, log
+        self._kept, self._stopping, self._clock = kept, stopping, loop.setup.config.clock
+        self._saved_at, self._saved_seconds = time.monotonic(), self._clock.step_seconds()
 
     def needs_state(self, step: int) -> bool:
+        if self._loop.is_preempted:
+            return True
         if every := self._loop.setup.settings.train.checkpoint_every:
             return step % every == 0
         return time.monotonic() - self._saved_at > CHECKPOINT_SECONDS
 
     def on_state(self, step: int, state: State) -> None:
-        setup, executor = self._loop.setup, self._loop.executor
-        if self.needs_state(step) or self._loop.is_done:
-            with setup.config.clock.phase("saving"):
+        loop, setup = self._loop, self._loop.setup
+        if loop.is_done:
+            loop.executor.add(partial(self._end, step))
+        elif self.needs_state(step):
+            with self._clock.phase("saving"):
                 on_host = parallel.to_host(state, copy=setup.is_async)
             self._saved_at = time.monotonic()
-            executor.add(partial(self._start, step, setup.fns.unstack(on_host)))
+            loop.executor.add(partial(self._start, step, setup.fns.unstack(on_host)))
         if not setup.is_async:
-            executor.wait()
+            loop.executor.wait()
+        if not setup.is_async and not loop.is_done:
             release_freed_memory()
 
-    def _start(self, step: int, state: State) -> None:
-        loop = self._loop
+    def _end(self, step: int) -> None:
+        """No step follows, so a checkpoint needs no state. A stop by `on_log` may not recur."""
+        is_stopped = step < self._loop.setup.timeline.steps and not self._stopping.has_stalled()
+        unsaved = self._clock.step_seconds() - self._saved_seconds
+        if is_stopped or unsaved > CHEAPLY_REPEATED_SECONDS or self._loop.is_preempted:
+            self._start(step, None)
+
+    def _start(self, step: int, state: State | None) -> None:
+        loop, self._saved_seconds = self._loop, self._clock.step_seconds()
         notes = {
             "pieces": loop.tokens,
-            "seconds": loop.setup.config.clock.seconds(),
+            "seconds": self._clock.seconds(),
             "log": np.frombuffer(self._log.content(), np.uint8),
             "best_epoch": self._kept.epoch,
         }
@@ -261,8 +288,9 @@ class Checkpointing(Callback):
             notes["stopped"] = 1
         loop.executor.start("saving", self._write, step, state, notes)
 
-    def _write(self, step: int, state: State, notes: dict[str, Any]) -> None:
-        _finite_on_host(state.params, step, self._loop.setup.settings)
+    def _write(self, step: int, state: State | None, notes: dict[str, Any]) -> None:
+        if state:
+            _finite_on_host(state.params, step, self._loop.setup.settings)
         self._kept.write()
         self._checkpoints.save(step, state, notes)
         self._kept.weights.settle(self._kept.epoch)

@@ -1,5 +1,6 @@
 """The training loop, which every host runs. Only the lead has callbacks."""
 
+import logging
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -12,14 +13,18 @@ import numpy as np
 from icsl_jax.config.settings import Settings
 from icsl_jax.data.plan import Shape
 from icsl_jax.errors import UserError
+from icsl_jax.inference.batching import Forwarded
 from icsl_jax.model.spec import Params
 from icsl_jax.storage.log import Record
 from icsl_jax.system.clock import OrderedExecutor
 from icsl_jax.system.hardware import release_freed_memory
 from icsl_jax.training import hosts, parallel
 from icsl_jax.training.blocks import StepBlock, make_blocks
+from icsl_jax.training.preemption import Preemption
 from icsl_jax.training.setup import Timeline, TrainSetup
 from icsl_jax.training.step import Constants, Losses, State, StepInputs
+
+logger = logging.getLogger(__name__)
 
 
 class Callback:
@@ -31,8 +36,8 @@ class Callback:
     def on_steps(self, records: Sequence[Record]) -> None:
         """The log's lines for some steps."""
 
-    def on_epoch(self, record: Record, params: Params) -> None:
-        """The log's line for an epoch, and the weights that it ended with."""
+    def on_epoch(self, record: Record, params: Params, dev: Forwarded) -> None:
+        """The log's line for an epoch, the weights that it ended with, and their outputs on dev."""
 
     def needs_state(self, step: int) -> bool:
         return False
@@ -55,6 +60,7 @@ class Loop:
     tokens: int = 0
     can_stop: bool = False
     is_asked_to_stop: bool = False
+    is_preempted: bool = False
 
     @property
     def is_done(self) -> bool:
@@ -70,7 +76,15 @@ class Loop:
 
 
 def fit(loop: Loop, state: State) -> None:
-    """`state` is on the devices, and is used up."""
+    """`state` is on the devices, and is used up. SIGTERM ends the process after a checkpoint."""
+    with Preemption() as preemption:
+        _take_steps(loop, state, preemption)
+        if loop.is_preempted and hosts.is_lead():
+            logger.warning("Stopped by SIGTERM. The same command resumes after step %d.", loop.step)
+        hosts.wait_for_all()  # A host that ended sooner would cut off the lead's checkpoint.
+
+
+def _take_steps(loop: Loop, state: State, preemption: Preemption) -> None:
     setup, clock, callbacks = loop.setup, loop.setup.config.clock, loop.callbacks
     constants = parallel.replicate(make_constants(setup))
     compiled: dict[Shape, jax.stages.Compiled] = {}
@@ -93,11 +107,14 @@ def fit(loop: Loop, state: State) -> None:
                 compiled[block.shape] = parallel.compile_steps(setup.fns, state, *arguments)
                 release_freed_memory()
             loop.executor.wait()
+            preemption.defer()
 
         # A block starts before the last one's losses are read, so the device need not wait.
         with clock.phase("steps"):
+            is_preempted = preemption.ask()
             state, losses = compiled[block.shape](state, *arguments)
         read_losses()
+        loop.is_preempted = is_preempted()
         unread.append((block, losses))
         if loop.can_stop and not setup.is_async:
             read_losses()  # A slow step must not follow the one that was asked to be the last.
@@ -107,7 +124,7 @@ def fit(loop: Loop, state: State) -> None:
         if any(callback.needs_state(step) for callback in callbacks):
             read_losses()
             _hand_over(loop, step, state)
-        if loop.can_stop_after(step) and hosts.from_lead(loop.is_done):
+        if loop.is_preempted or (loop.can_stop_after(step) and hosts.from_lead(loop.is_done)):
             break
     read_losses()
     loop.executor.wait()

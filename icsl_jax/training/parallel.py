@@ -8,10 +8,12 @@ from typing import Any, TypeVar
 import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jaxtyping import Array, Bool
 
 from icsl_jax.data.batch import Batch
 from icsl_jax.errors import UserError
 from icsl_jax.system.hardware import COMPILER_OPTIONS
+from icsl_jax.training.param_layout import SMALL, is_unallocated_zeros
 from icsl_jax.training.step import State, StepInputs, TrainFns, train_steps
 
 AXIS = "devices"
@@ -26,12 +28,14 @@ def on_accelerator() -> bool:
 def replicate(tree: Tree) -> Tree:
     """A copy of host arrays on every device. All hosts must give the same."""
     everywhere = _sharding()
-    return jax.tree.map(
-        lambda array: jax.make_array_from_callback(
-            np.shape(array), everywhere, np.asarray(array).__getitem__
-        ),
-        tree,
-    )  # type: ignore[no-any-return]
+
+    def placed(array: Any) -> jax.Array:
+        if is_unallocated_zeros(array) and array.size > SMALL:  # Each shape compiles a kernel.
+            return jax.numpy.zeros(array.shape, array.dtype, device=everywhere)
+        parts = np.asarray(array).__getitem__
+        return jax.make_array_from_callback(np.shape(array), everywhere, parts)
+
+    return jax.tree.map(placed, tree)  # type: ignore[no-any-return]
 
 
 def to_host(tree: Tree, copy: bool = False) -> Tree:
@@ -49,6 +53,12 @@ def on_own_devices(tree: Tree) -> Tree:
         ),
         tree,
     )  # type: ignore[no-any-return]
+
+
+def on_any_host(flag: bool) -> Bool[Array, ""]:
+    own = np.full(jax.local_device_count(), flag)
+    flags = jax.make_array_from_process_local_data(_sharding(AXIS), own)
+    return jax.jit(jax.numpy.any, out_shardings=_sharding())(flags)
 
 
 def shard(batches: Batch, accumulation: int) -> Batch:

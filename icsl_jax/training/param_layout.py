@@ -140,7 +140,18 @@ class StateStacks:
         return jax.tree.unflatten(self.structure, [leaves[number] for number in sorted(leaves)])
 
 
+def unallocated_zeros(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+    return np.broadcast_to(np.zeros((), dtype), shape)
+
+
+def is_unallocated_zeros(array: Any) -> bool:
+    is_repeated = isinstance(array, np.ndarray) and array.size > 1 and not any(array.strides)
+    return is_repeated and not array.flat[0]
+
+
 def _stack(parts: list[Any]) -> Any:
+    if all(map(is_unallocated_zeros, parts)):
+        return unallocated_zeros((len(parts), *parts[0].shape), parts[0].dtype)
     return (jnp if isinstance(parts[0], jax.Array) else np).stack(parts)
 
 

@@ -4,10 +4,9 @@ Every host calls these methods alike, and only the lead touches the folder.
 """
 
 import logging
-import math
 import os
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -16,13 +15,8 @@ import jax
 from icsl_jax.config.settings import flatten, is_method_key
 from icsl_jax.data.splits import content_hash
 from icsl_jax.errors import UserError
-from icsl_jax.inference.calibrating import calibrate
-from icsl_jax.inference.jax_runner import load_jax
 from icsl_jax.inference.loading import load
-from icsl_jax.inference.predictor import Predictor
-from icsl_jax.metrics.evaluation import Scored, score_results
 from icsl_jax.metrics.run_scoring import SplitScorer
-from icsl_jax.metrics.scores import Scores
 from icsl_jax.model.spec import ModelSpec
 from icsl_jax.report.pages import card_table, model_card, run_report
 from icsl_jax.report.progress import OnProgress
@@ -30,16 +24,16 @@ from icsl_jax.report.repeating import how_to_repeat
 from icsl_jax.storage import identity, model_folder, provenance
 from icsl_jax.storage.checkpoints import BestWeights, Checkpoints
 from icsl_jax.storage.log import Log, Record, read_log
-from icsl_jax.storage.model_folder import CARD, DESCRIPTION, TRAINED_LINES
-from icsl_jax.storage.run_folder import ANOTHER_WORKDIR
+from icsl_jax.storage.model_folder import CARD, DESCRIPTION
+from icsl_jax.storage.run_folder import ANOTHER_WORKDIR, FORMAT_VERSION
 from icsl_jax.storage.run_metrics import describe_stop, scored_splits, unscored, was_interrupted
-from icsl_jax.system import atomic, hardware
+from icsl_jax.system import atomic
 from icsl_jax.system.atomic import contents
-from icsl_jax.system.checksums import write_tensors
 from icsl_jax.system.clock import PHASES, OrderedExecutor
 from icsl_jax.training import callbacks, hosts
 from icsl_jax.training.loop import Loop
 from icsl_jax.training.resolve import ResolvedConfig
+from icsl_jax.training.saving import KeptEpoch, save_model
 from icsl_jax.training.setup import TrainSetup, announce
 from icsl_jax.training.step import State
 
@@ -130,7 +124,7 @@ class Run:
             callbacks.DevScoring(loop, log),
             stopping,
             kept,
-            callbacks.Checkpointing(loop, self._checkpoints, log, kept),
+            callbacks.Checkpointing(loop, self._checkpoints, log, kept, stopping),
         ]
         return state
 
@@ -166,14 +160,13 @@ class Run:
         """Save the kept epoch, check and score it, and write the report."""
         if not hosts.is_lead():
             return {}
-        hardware.release_freed_memory()
         setup, folder, clock, epoch = loop.setup, self._folder, self._clock, self._kept.epoch
         splits, settings = self._config.splits, self._config.settings
         stopped_by = None
         if loop.step < setup.timeline.steps:
             stopped_by = "train.patience" if self._stopping.has_stalled() else "on_log"
             logger.info("Stopped after step %d of %d.", loop.step, setup.timeline.steps)
-        predictor, dev = self._save_model(setup, epoch, self._log.epochs[epoch - 1]["dev"])
+        predictor, dev = save_model(setup, self._kept.take(self._log))
 
         metrics: Metrics = dict.fromkeys(("dev", "test", "test_not_in_train"))
         with clock.phase("scoring"):
@@ -203,6 +196,7 @@ class Run:
             folder.manifest.write(pages, ANOTHER_WORKDIR)
         metrics["train"]["seconds_by_phase"] = clock.seconds()
         folder.write_metrics(metrics)
+        folder.drop_checkpoints()
         return metrics
 
     def revisit(self, prepare: Callable[[ResolvedConfig], tuple[TrainSetup, State]]) -> Metrics:
@@ -217,12 +211,21 @@ class Run:
         if hosts.is_lead():
             if setup:
                 self._rebuild_model(setup)
+            self._drop_leftover_checkpoints()
             self._score_new_test_sets()
             if self._on_log:
                 for record in read_log(folder.log):
                     self._on_log(record)
         hosts.wait_for_all()
         return (hosts.is_lead() and folder.read_metrics()) or {}
+
+    def _drop_leftover_checkpoints(self) -> None:
+        """A kill may have come between the metrics and that. An older run keeps what it stored."""
+        folder = self._folder
+        is_current = self._config.origin["format_version"] == FORMAT_VERSION
+        if is_current and folder.checkpoints.exists() and model_folder.is_whole(folder.model):
+            with suppress(OSError):  # We may only be allowed to read it.
+                folder.drop_checkpoints()
 
     def _score_new_test_sets(self) -> None:
         folder, splits, settings = self._folder, self._config.splits, self._config.settings
@@ -275,71 +278,12 @@ class Run:
         folder, card = self._folder, self._folder.model / CARD
         with folder.locked():
             metrics = folder.read_metrics() or {}
-            self._save_model(
-                setup, metrics["train"]["best_epoch"], metrics["dev"], (CARD, DESCRIPTION)
-            )
+            epoch = metrics["train"]["best_epoch"]
+            kept = KeptEpoch(epoch, self._best_weights.load(epoch)[0], metrics["dev"])
+            save_model(setup, kept, (CARD, DESCRIPTION))
             if not card.exists():
                 folder.manifest.write({card: self._card(setup.spec, metrics)}, ANOTHER_WORKDIR)
         logger.info("Rebuilt %s from the checkpoints.", folder.model)
-
-    def _save_model(
-        self, setup: TrainSetup, epoch: int, logged: Scores | None, kept: tuple[str, ...] = ()
-    ) -> tuple[Predictor, Scored]:
-        """The model as its files load, and its dev results. It appears only if they are as logged.
-
-        The files in `kept` stay as they are, with any edits.
-        """
-        config, model, manifest = self._config, self._folder.model, self._folder.manifest
-        with self._clock.phase("saving"), atomic.replacing(model) as scratch:
-            params = setup.vocabulary.expand(self._best_weights.load(epoch)[0])
-            if config.method and setup.spec.own_heads:
-                config.method.write_copy(scratch, setup.shipped)
-            model_folder.write_model(scratch, setup.spec, params, config.settings)
-            del params
-            if setup.trained_lines:
-                write_tensors(scratch / TRAINED_LINES, setup.trained_lines)
-            with self._clock.phase("scoring"):
-                # The only code in this folder is the method file that the run is already running.
-                runner = load_jax(scratch, model_folder.read_spec(scratch), trust_code=True)
-                spec, results = calibrate(
-                    setup.spec,
-                    runner,
-                    config.splits,
-                    config.settings.data.out_of_scope_share,
-                    setup.few_shot.estimates,
-                    config.origin["scope_rule"],
-                )
-                model_folder.write_description(scratch, spec, config.settings)
-                predictor = Predictor(model_folder.read_spec(scratch), runner)
-                scored = score_results(predictor, results)
-            if logged:
-                self._check_repeats(scored[0], logged, epoch)
-            staying = contents(model).intersection(kept)
-            replaced = [model / name for name in contents(model) - staying]
-            manifest.check(replaced, ANOTHER_WORKDIR)
-            manifest.back_up(replaced)
-            manifest.record(
-                {
-                    model / name: (scratch / name).read_bytes() if name == DESCRIPTION else None
-                    for name in contents(scratch) - staying
-                }
-            )
-            for name in staying:
-                (scratch / name).write_bytes((model / name).read_bytes())
-        return predictor, scored
-
-    def _check_repeats(self, scores: Scores, logged: Scores, epoch: int) -> None:
-        """By the losses, which no change to the decoder can move."""
-        for name in ("intent_loss", "slot_loss"):
-            now, then = scores[name] or 0, logged[name] or 0
-            if not math.isclose(now, then, rel_tol=1e-3, abs_tol=1e-4):
-                raise UserError(
-                    f"The saved model does not repeat the dev scores of epoch {epoch}: {name} was "
-                    f"{then:.4f}, and is now {now:.4f}. It was not kept. Either the code has "
-                    "changed since that epoch, or the network depends on something that is not "
-                    f"among its parameters. Mend that, and delete {self._folder.path} to train "
-                    "again."
-                )
 
     def _report(self, metrics: Metrics, log: list[Record], scorer: SplitScorer) -> bytes:
         config, name = self._config, self._folder.path.resolve().name

@@ -19,7 +19,7 @@ from icsl_jax.model.joint import JointModel, Output, apply
 from icsl_jax.model.spec import TRANSITIONS, Params
 from icsl_jax.training.loss import Forward, Term, default_loss
 from icsl_jax.training.optimizer import default_optimizer, default_schedule, from_table
-from icsl_jax.training.param_layout import SMALL, Stacks, StateStacks, Vocabulary
+from icsl_jax.training.param_layout import SMALL, Stacks, StateStacks, Vocabulary, unallocated_zeros
 
 _HYPERPARAMETERS = ("head_rate_factor", "slot_loss_weight", "weight_decay", "adam_epsilon")
 _OUTSIDE_THE_STEP = (
@@ -78,9 +78,9 @@ class TrainFns:
         init, params = self.optimizer(rates).init, self.trainable(params)
         if self.replaces("make_optimizer"):
             return jax.tree.map(np.array, jax.jit(init)(params))
-        # Ours starts at zero, so it can lie in host memory that is not touched until it is used.
+        # Ours starts at zero, which needs no memory until it is on the devices.
         shapes = jax.eval_shape(init, params)
-        return jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), shapes)
+        return jax.tree.map(lambda leaf: unallocated_zeros(leaf.shape, leaf.dtype), shapes)
 
     def with_stacks(self, state: State) -> "TrainFns":
         """For a step that holds `state` in stacks."""

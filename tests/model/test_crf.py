@@ -45,6 +45,39 @@ def test_the_likelihood_of_packed_rows_with_holes(seed):
     assert not np.asarray(by_score)[tags < 0].any()
 
 
+def by_brute_force(scores, transitions, tags):
+    """Of one sequence, for JAX to differentiate."""
+
+    def along(paths):
+        whole = np.pad(paths, ((0, 0), (1, 1)), constant_values=EDGE)
+        emitted = scores[np.arange(len(tags))[None], paths]
+        return emitted.sum(1) + transitions[whole[:, :-1], whole[:, 1:]].sum(1)
+
+    paths = np.array(list(product(range(TAGS), repeat=len(tags))))
+    return jax.nn.logsumexp(along(paths)) - along(tags[None])[0]
+
+
+@pytest.mark.parametrize(("by_score", "by_transition"), [(1, 1), (60, 1), (20, 8)])
+def test_the_first_and_second_derivatives(by_score, by_transition):
+    rng = np.random.default_rng(0)
+    scores = by_score * rng.normal(size=(1, 8, TAGS)).astype(np.float32)
+    transitions = by_transition * rng.normal(size=(TAGS + 1, TAGS + 1)).astype(np.float32)
+    tags, segments = np.array([[-1, 1, -1, 2, 0, 1, 1, -1]]), np.array([[1, 1, 1, 1, 1, 2, 3, 0]])
+
+    def expected(scores, transitions):
+        chains = map(np.array, ([1, 3, 4], [5], [6]))
+        return sum(by_brute_force(scores[0, at], transitions, tags[0, at]) for at in chains)
+
+    def derivatives(loss):
+        first = jax.grad(loss, (0, 1))
+        second = jax.grad(lambda *at: sum((each**2).sum() for each in first(*at)), (0, 1))
+        return jax.tree.leaves(jax.jit(lambda *at: (first(*at), second(*at)))(scores, transitions))
+
+    ours = derivatives(lambda *at: negative_log_likelihood(*at, tags, segments))
+    for pair in zip(ours, derivatives(expected), strict=True):
+        np.testing.assert_allclose(*pair, atol=2e-4, equal_nan=False)
+
+
 @given(st.integers(1, 5), st.integers(0, 10_000))
 def test_the_best_valid_path_and_the_marginals(words, seed):
     rng = np.random.default_rng(seed)

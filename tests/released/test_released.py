@@ -248,6 +248,25 @@ def test_a_finished_runs_model_is_rebuilt_exported_and_compared(icsl, commit):
     )
 
 
+def test_a_rebuilt_model_keeps_its_edited_threshold_and_card():
+    model = Path("finished/model")
+    description = json.loads((model / "icsl.json").read_text())
+    description["calibration"]["threshold"] = 0.123
+    (model / "icsl.json").write_text(json.dumps(description))
+    (model / "README.md").write_text("mine")
+    (model / "model.safetensors").unlink()
+    icsl_jax.train(workdir="finished")
+    assert icsl_jax.load(model).spec.calibration.threshold == 0.123
+    assert (model / "README.md").read_text() == "mine"
+
+
+def test_rebuilding_does_not_delete_the_users_files(caplog):
+    Path("finished/model/model.safetensors").rename("finished/model/mine.safetensors")
+    icsl_jax.train(workdir="finished")
+    assert Path("finished/model/mine.safetensors").exists()
+    assert "holds other files" in caplog.text
+
+
 @every
 def test_exporting_over_an_export_loses_no_edit(icsl):
     description = Path("int8/icsl.json").read_text()

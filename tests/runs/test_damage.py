@@ -124,28 +124,12 @@ def test_a_kill_between_a_checkpoint_and_settling_the_best_weights_loses_nothing
 @pytest.mark.parametrize(
     ("name", "damage"), [("model", delete), ("model/model.safetensors", commands.zero_the_middle)]
 )
-def test_a_lost_model_is_rebuilt_without_training(config, finished, name, damage):
-    def contents():
-        return {p: p.read_bytes() for p in finished.rglob("*") if p.is_file()}
-
-    before = contents()
+def test_a_run_that_has_lost_its_model_says_so_and_keeps_its_scores(
+    config, finished, name, damage, caplog
+):
     damage(finished / name)
-    with pytest.raises(UserError, match=r"[Rr]epeat (its|the) train command.* rebuild"):
+    with pytest.raises(UserError, match=r"again in another --workdir"):
         icsl_jax.load(finished)
     metrics = icsl_jax.train(config, finished, on_progress=pytest.fail)
     assert metrics == json.loads((finished / "metrics.json").read_text())
-    assert contents() == before
-
-
-def test_a_run_with_neither_model_nor_checkpoints_keeps_its_scores(config, finished, caplog):
-    for name in ("model", "checkpoints"):
-        delete(finished / name)
-    assert icsl_jax.train(config, finished)["train"]["steps"] == 36
     assert "no checkpoints to rebuild" in caplog.text
-
-
-def test_rebuilding_does_not_delete_the_users_files(config, finished, caplog):
-    (finished / "model/model.safetensors").rename(finished / "model/mine.safetensors")
-    icsl_jax.train(config, finished)
-    assert (finished / "model/mine.safetensors").exists()
-    assert "holds other files" in caplog.text

@@ -2,9 +2,11 @@
 
 import ast
 import json
+import os
 import shutil
 import subprocess
 import sys
+import time
 
 import pytest
 from safetensors.numpy import load_file, save_file
@@ -12,6 +14,7 @@ from safetensors.numpy import load_file, save_file
 import icsl_jax
 from icsl_jax import UserError
 from icsl_jax.storage import provenance
+from icsl_jax.system import checksums
 from tests import commands
 
 
@@ -92,3 +95,16 @@ def test_the_sources_hash_follows_the_code_and_not_its_place_or_its_looks(tmp_pa
     assert hashed() == provenance.source()
     loss.write_text(reformatted.replace("!=", "==", 1))
     assert hashed() != provenance.source()
+
+
+def test_a_file_is_hashed_once_until_it_changes(tmp_path, monkeypatch):
+    monkeypatch.setattr(checksums, "_SETTLED_SECONDS", 0)
+    (path := tmp_path / "weights").write_bytes(b"first")
+    first, status = checksums.files_sha256([path]), path.stat()
+    with monkeypatch.context() as unread:
+        unread.delattr("hashlib.file_digest")
+        assert checksums.files_sha256([path]) == first
+    time.sleep(0.05)
+    path.write_bytes(b"other")
+    os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))  # As `cp -p` would.
+    assert checksums.files_sha256([path]) != first

@@ -116,17 +116,6 @@ def test_an_edit_is_neither_overwritten_nor_deleted(exact_config, exact_run, tmp
     assert edited.read_bytes() == before
 
 
-def test_a_rebuilt_model_keeps_its_edited_threshold_and_card(exact_config, exact_run, tmp_path):
-    run = shutil.copytree(exact_run, tmp_path / "run")
-    description = json.loads((run / "model/icsl.json").read_text())
-    description["calibration"]["threshold"] = 0.123
-    put(run / "model/icsl.json", json.dumps(description))
-    card = put(run / "model/README.md", "mine")
-    (run / "model/model.safetensors").unlink()
-    icsl_jax.train(exact_config, run)
-    assert (icsl_jax.load(run).spec.calibration.threshold, card.read_text()) == (0.123, "mine")
-
-
 def test_a_write_that_is_cut_off_leaves_the_old_file_ours(tmp_path):
     manifest, path = Manifest(tmp_path), tmp_path / "table.md"
     manifest.write({path: b"old"}, "")

@@ -9,8 +9,10 @@ import numpy as np
 import pytest
 
 import icsl_jax
+from icsl_jax.data.plan import make_plan
 from icsl_jax.storage.checkpoints import Checkpoints
-from icsl_jax.training import parallel
+from icsl_jax.training import blocks, parallel
+from icsl_jax.training.param_layout import Stacks, unallocated_zeros
 from tests import commands, tiny
 from tests.commands import stop_after
 
@@ -59,6 +61,52 @@ def test_checkpoints_pass_between_stacked_state_and_plain(
     kernel = "encoder.layer_0.qkv.kernel"
     assert stacked[kernel] == (tiny.SIZES["num_hidden_layers"], *plain[kernel])
     assert "encoder.layer_1.qkv.kernel" in plain.keys() - stacked.keys()
+
+
+# Its groups cut across the stacks, and its state has other shapes than the parameters.
+OWN_OPTIMIZER = """
+import optax
+
+def make_optimizer(schedule, spec, config):
+    groups = {
+        True: optax.adafactor(schedule, min_dim_size_to_factor=2, eps=1e-6),
+        False: optax.lamb(schedule, eps=1e-3),
+    }
+    return optax.partition(groups, lambda params: {name: "layer_0" in name for name in params})
+"""
+
+
+def test_a_methods_optimiser_is_the_same_in_stacks(
+    exact_config, tmp_path, as_on_a_gpu, monkeypatch
+):
+    (tmp_path / "own.py").write_text(OWN_OPTIMIZER)
+    config = exact_config | {"method.path": tmp_path / "own.py", "train.checkpoint_every": 5}
+    with pytest.raises(KeyboardInterrupt):
+        icsl_jax.train(config, tmp_path / "mixed", on_progress=stop_after(17))
+    monkeypatch.setattr(parallel, "on_accelerator", lambda: False)
+    for name in ("mixed", "plain"):
+        icsl_jax.train(config, tmp_path / name)
+    commands.assert_same_training(tmp_path / "mixed", tmp_path / "plain")
+    stacked, plain = as_on_a_gpu[:2]
+    assert len(stacked.params) < len(plain.params)
+    assert len(stacked.optimizer) < len(plain.params)
+
+
+@pytest.mark.parametrize(
+    ("epoch", "long", "steps"), [(140, 0, 35), (409, 0, 41), (13, 0, 13), (400, 8, 2)]
+)
+def test_a_calls_length_leaves_few_turns_idle(epoch, long, steps):
+    plan = make_plan(np.array([500] * long + [10] * (32 * epoch - long)), 32, "pack", 1)
+    assert blocks.steps_per_call({"tiny": np.zeros(1)}, plan, epoch) == steps
+
+
+def test_moments_take_no_memory_until_they_are_on_the_device():
+    moments = {name: unallocated_zeros((300, 300), np.float32) for name in "ab"}
+    stacked = Stacks((("a", "b"),)).stack(moments)
+    assert stacked["a"].base.nbytes == 4
+    placed = parallel.replicate(stacked | {"ones": np.broadcast_to(1, (300, 300))})
+    np.testing.assert_array_equal(placed["a"], np.zeros((2, 300, 300), np.float32), strict=True)
+    assert placed["ones"].all()
 
 
 def test_frozen_layers_stay_out_of_the_stacks(config, tmp_path, as_on_a_gpu):

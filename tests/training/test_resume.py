@@ -5,6 +5,7 @@ import pytest
 
 import icsl_jax
 from icsl_jax import UserError
+from icsl_jax.training import callbacks
 from tests import commands
 from tests.commands import stop_after
 
@@ -34,10 +35,29 @@ def test_a_run_killed_again_and_again_ends_in_the_same_bytes(config, unbroken, t
         commands.finish(process, -signal.SIGKILL)
     icsl_jax.train(config, tmp_path)
     assert commands.results(tmp_path) == unbroken
-    assert sorted(path.name for path in (tmp_path / "checkpoints").iterdir()) == [
-        "72",
-        "best.safetensors",
-    ]
+    assert not (tmp_path / "checkpoints").exists()
+
+
+@pytest.mark.parametrize(("cheap_seconds", "repeated"), [(0, []), (1e9, [69, 70, 71, 72])])
+def test_a_kill_while_a_run_finishes_repeats_only_cheap_steps(
+    config, unbroken, tmp_path, monkeypatch, cheap_seconds, repeated
+):
+    monkeypatch.setattr(callbacks, "CHEAPLY_REPEATED_SECONDS", cheap_seconds)
+    with monkeypatch.context() as killed, pytest.raises(ZeroDivisionError):
+        killed.setattr("icsl_jax.training.run.save_model", lambda *_: 1 / 0)
+        icsl_jax.train(config, tmp_path)
+    steps = []
+    icsl_jax.train(config, tmp_path, on_progress=lambda progress: steps.append(progress.step))
+    assert steps == repeated
+    assert commands.results(tmp_path) == unbroken
+
+
+def test_checkpoints_that_outlive_their_run_go_but_the_users_files_stay(config, tmp_path):
+    icsl_jax.train(config | {"train.epochs": 1}, tmp_path)
+    for name in ("7", "7-copy"):
+        (tmp_path / "checkpoints" / name).mkdir(parents=True)
+    icsl_jax.train(workdir=tmp_path)
+    assert [path.name for path in (tmp_path / "checkpoints").iterdir()] == ["7-copy"]
 
 
 def test_a_stop_before_any_checkpoint_and_a_torn_log_line_do_no_harm(config, unbroken, tmp_path):

@@ -1,5 +1,6 @@
 import gzip
 import json
+import pkgutil
 import shutil
 
 import jax
@@ -11,7 +12,7 @@ from safetensors.numpy import load_file
 import icsl_jax
 from icsl_jax import UserError, Utterance
 from icsl_jax.config.settings import make_settings
-from icsl_jax.storage import model_folder
+from icsl_jax.inference.jax_runner import JaxRunner
 from icsl_jax.storage.run_folder import RunFolder
 from icsl_jax.training.optimizer import default_schedule, tabulate
 from tests import commands, tiny
@@ -85,16 +86,23 @@ def test_a_key_that_could_have_no_effect_is_refused(config, tmp_path, change, me
         train_on(config | change, tmp_path, train=tiny.utterances(3))
 
 
-def test_a_saved_model_that_does_not_repeat_its_dev_scores_is_not_kept(
-    config, tmp_path, monkeypatch
+@pytest.mark.parametrize(
+    ("where", "message"),
+    [
+        ("training.param_layout.Vocabulary.expand", "does not repeat the dev scores of epoch 2"),
+        ("storage.model_folder.write_tensors", "did not read back as it was written"),
+    ],
+)
+def test_a_saved_model_that_is_not_the_one_that_was_scored_is_not_kept(
+    config, tmp_path, monkeypatch, where, message
 ):
-    real = model_folder.write_model
+    real = pkgutil.resolve_name(f"icsl_jax.{where}")
 
-    def write_model(folder, spec, params, *rest):
-        real(folder, spec, params | {"slot_head.kernel": 0 * params["slot_head.kernel"]}, *rest)
+    def spoiling(first, params):
+        return real(first, {name: (name != "slot_head.kernel") * params[name] for name in params})
 
-    monkeypatch.setattr(model_folder, "write_model", write_model)
-    with pytest.raises(UserError, match="does not repeat the dev scores of epoch 2: slot_loss"):
+    monkeypatch.setattr(f"icsl_jax.{where}", spoiling)
+    with pytest.raises(UserError, match=message):
         icsl_jax.train(config, tmp_path)
     assert not (tmp_path / "model").exists()
     assert not (tmp_path / "metrics.json").exists()
@@ -209,6 +217,24 @@ def test_nan_stops_the_run_and_keeps_the_last_good_checkpoint(
     with pytest.raises(UserError, match=message):
         icsl_jax.train(config | {"train.checkpoint_every": 5}, tmp_path)
     assert [path.name for path in (tmp_path / "checkpoints").iterdir()] == ["5"]
+
+
+def test_a_short_run_writes_its_weights_once_and_reads_dev_once(config, tmp_path, monkeypatch):
+    train, dev, read = tiny.utterances(90), tiny.utterances(300, 1), []
+    real = JaxRunner.__call__
+
+    def counting(runner, batches, pooled=False):
+        batches = list(batches)
+        read.extend([] if pooled else [batch.segments.max(1).sum() for batch in batches])
+        return real(runner, batches, pooled)
+
+    monkeypatch.setattr(JaxRunner, "__call__", counting)
+    monkeypatch.setattr("icsl_jax.training.callbacks.CHEAPLY_REPEATED_SECONDS", 1e9)
+    for method in ("Checkpoints.save", "BestWeights.save"):
+        monkeypatch.delattr(f"icsl_jax.storage.checkpoints.{method}")
+    metrics = train_on(config | {"train.epochs": 1}, tmp_path, train=train, dev=dev)
+    assert 300 < sum(read) < 500
+    assert metrics["dev"] == icsl_jax.evaluate(tmp_path / "run", dev)
 
 
 def test_a_finished_run_is_only_read(config, trained, monkeypatch):

@@ -130,13 +130,11 @@ def test_the_stored_threshold_can_be_edited(exported, tmp_path):
 
 
 @pytest.mark.parametrize("damage", [commands.zero_the_middle, lambda path: path.unlink()])
-def test_a_damaged_scope_is_refused_and_rebuilt(exact_config, exact_run, tmp_path, damage):
+def test_a_damaged_scope_is_refused(exact_run, tmp_path, damage):
     run = shutil.copytree(exact_run, tmp_path / "run")
     damage(run / "model/scope.safetensors")
     with pytest.raises(UserError, match=r"damaged: .*scope\.safetensors"):
         icsl_jax.load(run)
-    icsl_jax.train(exact_config, run)
-    assert icsl_jax.load(run).predict(NONSENSE) == icsl_jax.load(exact_run).predict(NONSENSE)
 
 
 UNRELATED = np.random.default_rng(0).normal(5, 0.2, 2000)
