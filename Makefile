@@ -42,7 +42,7 @@ gpu-compile:
 
 # Installs nothing, so that it works offline. docs/devices.md says what it needs.
 gpu-check:
-	$(if $(wildcard $(BIN)/python),$(BIN)/python,$(PYTHON)) -m benchmarks.gpu_check $(FLAGS)
+	$(if $(wildcard $(BIN)/python),$(BIN)/python,$(PYTHON)) -m benchmarks.gpu_check $(STAGES) $(FLAGS)
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

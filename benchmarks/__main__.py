@@ -7,7 +7,7 @@ from pathlib import Path
 
 import jax
 
-from benchmarks import exports, sections, serving
+from benchmarks import exports, overhead, sections, serving
 from benchmarks.bench import Bench
 from icsl_jax import UserError
 
@@ -20,6 +20,8 @@ SECTIONS = {
     "to-score": sections.time_to_score,
     "start": sections.start_and_memory,
     "host": sections.host_work,
+    "cells": overhead.cells,
+    "ending": overhead.ending,
     "profile": sections.step_profile,
     "predict": sections.predicting,
     "scale": sections.scale,
@@ -53,7 +55,10 @@ def main() -> None:
         "--windows",
         type=int,
         default=3,
-        help="how long to time, in windows of 20 steps (1,280 on a GPU)",
+        help="how long to time, in windows of 20 steps (1,280 on a GPU) or in whole runs",
+    )
+    parser.add_argument(
+        "--baseline", type=Path, help="another checkout, to set beside this in cells and ending"
     )
     parser.add_argument("--lines", type=int, default=10_000, help="how many lines to predict")
     parser.add_argument(

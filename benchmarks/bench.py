@@ -13,10 +13,10 @@ from benchmarks import inputs
 from benchmarks.turns import Contender, race_to_the_end
 from icsl_jax.config.settings import DataSettings
 from icsl_jax.data.loading import load_splits
-from icsl_jax.export.folder import export
 from icsl_jax.model.encoders.pretrained import find_encoder
 from icsl_jax.storage.run_folder import find_model
 from icsl_jax.system import hardware
+from icsl_jax.training.blocks import MOST_STEPS
 
 HERE = Path(__file__).parent
 Table = list[list[str]]
@@ -61,6 +61,7 @@ class Bench:
             self._ask(sys.executable, _PROBE)
         )
         self.on_gpu, self.bfloat16 = backend == "gpu", has_bfloat16 and not options.float32
+        self._queued = 3 * MOST_STEPS if self.on_gpu else 0
         self.precision = "bfloat16" if self.bfloat16 else "float32"
 
     def describe(self) -> str:
@@ -119,6 +120,8 @@ class Bench:
         return run.log.parent
 
     def export(self, model: Path, int8: bool) -> Path:
+        from icsl_jax.export.folder import export  # Other sections do without its extra.
+
         if (model, int8) not in self._exports:
             self._exports[model, int8] = self._new_folder()
             export(model, self._exports[model, int8], int8, self.splits.dev[:2])
@@ -141,7 +144,8 @@ class Bench:
             folder,
             f"--config.model.encoder={encoder}",
         ]
-        return Contender([*command, *_FIXED, *flags], folder / "log.jsonl", self._env)
+        log = folder / "log.jsonl"
+        return Contender([*command, *_FIXED, *flags], log, self._env, queued=self._queued)
 
     def other(self, *command: object, slow: bool = False) -> Contender:
         """Any command. `LOG` in it stands for the file that it logs its steps to.
@@ -150,7 +154,8 @@ class Bench:
         """
         log = self._new_folder() / "log.jsonl"
         places = {"LOG": log, "FOLDER": log.parent}
-        return Contender([places.get(part, part) for part in command], log, self._env, slow)
+        parts = [places.get(part, part) for part in command]
+        return Contender(parts, log, self._env, slow, self._queued)
 
     def peer(self, data: Path, *flags: object, slow: bool = False) -> Contender:
         return self.other(

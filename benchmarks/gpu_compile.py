@@ -1,6 +1,7 @@
 """Compile the real step and scoring for H100s, with no GPU. `make gpu-compile` runs this.
 
-Nothing is run or tuned, so a real card may choose other kernels for its matrix products.
+Counts are for one step of a call. Nothing is run or tuned,
+so a real card may choose other kernels for its matrix products.
 """
 
 import argparse
@@ -9,7 +10,7 @@ import re
 import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 from unittest.mock import patch
@@ -19,19 +20,17 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from benchmarks import h100, inputs
-from benchmarks.launches import count_launches
-from icsl_jax.config.files import read_config
+from benchmarks.launches import count_host_waits, count_launches, count_loops
 from icsl_jax.config.settings import DataSettings
 from icsl_jax.data.loading import load_splits
 from icsl_jax.inference import jax_runner
 from icsl_jax.inference.batching import ROW_WIDTH
-from icsl_jax.training import loop, parallel, train
-from icsl_jax.training.blocks import make_blocks
-from icsl_jax.training.resolve import resolve_config
+from icsl_jax.training import loop, parallel
 
-MOST_KERNELS, MOST_STATE_ARRAYS = 600, 60
+MOST_KERNELS, MOST_STATE_ARRAYS, MOST_CRF_KERNELS, MOST_OPTIMIZER_RATIO = 600, 60, 150, 1.25
 METHODS = Path(__file__).parents[1] / "experiments/methods"
 ONE, EIGHT = "one GPU", "eight GPUs, under pmap"
+CRF, OPTIMIZER = "a CRF", "a method's optimiser"
 
 
 class Case(NamedTuple):
@@ -45,8 +44,9 @@ class Case(NamedTuple):
 CASES = [
     Case(ONE, {}),
     Case(EIGHT, {}, gpus=8),
+    Case(CRF, {"model.slot_head": "crf"}),
+    Case(OPTIMIZER, {"method.path": str(METHODS / "layerwise_decay.py")}),
     Case("two hosts of eight", {}, hosts=2, gpus=8),
-    Case("a CRF", {"model.slot_head": "crf"}),
     Case("a method file, on eight", {"method.path": str(METHODS / "rdrop.py")}, gpus=8),
     Case("the deterministic step", {"train.deterministic": True}),
     Case("scoring, on eight", {}, gpus=8, scores=True),
@@ -57,19 +57,19 @@ class Lowered(NamedTuple):
     program: Any
     options: dict[str, Any]
     state_arrays: int
+    steps: int = 1
 
 
 def lower(case: Case, data: str, encoder: Path) -> Lowered:
     """What `icsl train --config atis` would compile on the case's GPUs."""
-    keys = {"data.name": data, "model.encoder": str(encoder), "train.precision": "bfloat16"}
+    keys = {"train.precision": "bfloat16"} | case.keys
     devices = h100.devices(case.hosts, case.gpus)
     with (
         patch.object(parallel, "on_accelerator", return_value=True),
         patch.multiple(jax, device_count=devices.__len__, local_device_count=devices.__len__),
     ):
-        config = asdict(read_config("atis", keys | case.keys))
-        setup, state = train.prepare(resolve_config(config))
-        block = next(make_blocks(setup.plan, 0, range(1, 2), setup.steps_per_call, bool))
+        setup, state = inputs.prepare_atis(data, encoder, keys)
+        block = next(inputs.usual_blocks(setup))
         batches, *rest = loop.make_arguments(setup, block, loop.make_constants(setup))
 
     def placed(tree: Any, *axes: str | None, shape: Any = np.shape) -> Any:
@@ -94,7 +94,9 @@ def lower(case: Case, data: str, encoder: Path) -> Lowered:
     program = parallel.parallelize(fns.as_compiled(), devices, case.hosts).lower(
         state, batches, *placed(rest)
     )
-    return Lowered(program, parallel.compiler_options(fns), len(jax.tree.leaves(state)))
+    return Lowered(
+        program, parallel.compiler_options(fns), len(jax.tree.leaves(state)), block.capacity
+    )
 
 
 def measure(lowered: Lowered) -> dict[str, int]:
@@ -104,9 +106,11 @@ def measure(lowered: Lowered) -> dict[str, int]:
     # Not its start, whose type holds the operand too in some versions of XLA.
     reduced = re.findall(r"= (.*) all-reduce(?:-done)?\(", text)
     return {
-        "kernels": launches.total(),
+        "kernels": round(launches.total() / lowered.steps),
+        "loops": count_loops(text) - (lowered.steps > 1),
+        "host_waits": count_host_waits(text),
         "state_arrays": lowered.state_arrays,
-        "all_reduces": launches["all-reduce"],
+        "all_reduces": launches["all-reduce"] // lowered.steps,
         "reduced_bytes": sum(
             int(bits) // 8 * int(np.prod([int(size) for size in sizes.split(",") if size]))
             for bits, sizes in re.findall(r"f(16|32)\[([\d,]*)\]", " ".join(reduced))
@@ -120,7 +124,8 @@ def measure(lowered: Lowered) -> dict[str, int]:
 
 def compile_all(cases: list[Case], data: str, size: str) -> dict[str, dict[str, int]]:
     print(f"\nThe {size} encoder on {data}, with JAX {jax.__version__}\n")
-    print("| | kernels | state arrays | all-reduces | MB reduced | peak MB |\n" + "|---" * 6 + "|")
+    titles = "kernels | loops | host's waits | state arrays | all-reduces | MB reduced | peak MB"
+    print(f"| | {titles} |\n{'|---' * 8}|")
     # Two layers at least, so that there is something to stack.
     shape = inputs.SIZES[size]
     shape = replace(shape, num_hidden_layers=max(2, shape.num_hidden_layers))
@@ -141,6 +146,22 @@ def compile_all(cases: list[Case], data: str, size: str) -> dict[str, dict[str, 
     return found
 
 
+def broken_limits(found: dict[str, dict[str, int]]) -> list[str]:
+    kernels = {name: found[name]["kernels"] for name in found}
+    limits = {
+        f"have at most {MOST_KERNELS} kernels": kernels[ONE] <= MOST_KERNELS,
+        f"have at most {MOST_STATE_ARRAYS} arrays": found[ONE]["state_arrays"] <= MOST_STATE_ARRAYS,
+        f"gain under {MOST_CRF_KERNELS} kernels, and no loop, from a CRF": (
+            kernels[CRF] - kernels[ONE] < MOST_CRF_KERNELS and not found[CRF]["loops"]
+        ),
+        f"have at most {MOST_OPTIMIZER_RATIO} times the kernels with a method's optimiser": (
+            kernels[OPTIMIZER] <= MOST_OPTIMIZER_RATIO * kernels[ONE]
+        ),
+        "never make the host wait": not any(each["host_waits"] for each in found.values()),
+    }
+    return [f"The step must {limit}." for limit, holds in limits.items() if not holds]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.gpu_compile", description=__doc__)
     parser.add_argument("--full", action="store_true", help="compile BERT-base on ATIS too")
@@ -148,13 +169,14 @@ def main() -> None:
     jax.config.update("jax_platforms", "cpu")
     size, data = "tiny", "demo"
     found = compile_all(CASES, data, size)
+    broken = broken_limits(found)
     if is_full:
         size, data = "base", inputs.atis_or_demo()
-        found = compile_all(CASES[:2], data, size)
+        found = compile_all(CASES[:4], data, size)
+        broken += broken_limits(found)
     one = found[ONE] | {key: found[EIGHT][key] for key in ("all_reduces", "reduced_bytes")}
     print("", json.dumps({"encoder": size, "data": data, "jax": jax.__version__, **one}), sep="\n")
-    if one["kernels"] > MOST_KERNELS or one["state_arrays"] > MOST_STATE_ARRAYS:
-        sys.exit(f"The step must keep to {MOST_KERNELS} kernels and {MOST_STATE_ARRAYS} arrays.")
+    sys.exit("\n".join(broken) or 0)
 
 
 if __name__ == "__main__":

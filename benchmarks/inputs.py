@@ -3,22 +3,32 @@
 import json
 import os
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from safetensors.numpy import save_file
+from tokenizers import BertWordPieceTokenizer
 from tokenizers.pre_tokenizers import BertPreTokenizer
 
-from icsl_jax import Utterance
+from icsl_jax import UserError, Utterance
+from icsl_jax.config.files import read_config
 from icsl_jax.data.bio import tags_from_slots
 from icsl_jax.data.labels import Labels
 from icsl_jax.data.words import Splitting, split_words
+from icsl_jax.model.encoders.pretrained import find_encoder
 from icsl_jax.model.encoders.weights import source_names
 from icsl_jax.model.joint import JointModel, new_param, param_shapes
 from icsl_jax.model.spec import Architecture, NetworkSpec, is_head
+from icsl_jax.training.blocks import MOST_STEPS, StepBlock, make_blocks
+from icsl_jax.training.resolve import resolve_config
+from icsl_jax.training.setup import TrainSetup
+from icsl_jax.training.step import State
+from icsl_jax.training.train import prepare
 
+BERT = "google-bert/bert-base-uncased"
 SIZES = {
     "base": Architecture(),
     "minilm": Architecture(hidden_size=384, num_hidden_layers=6, intermediate_size=1536),
@@ -35,6 +45,39 @@ def atis_or_demo() -> str:
         return "atis"
     print("ICSL_DATA_DIR holds no atis/, so the demo data stands in for it.", flush=True)
     return "demo"
+
+
+def bert_or_random() -> str:
+    """BERT-base if it has been downloaded, and otherwise random weights of its size."""
+    try:
+        find_encoder(BERT, download=False)
+    except UserError:
+        print(f"{BERT} is not here, so random weights stand in for it.", flush=True)
+        return "base"
+    return BERT
+
+
+def prepare_atis(
+    data: str, encoder: Path, keys: Mapping[str, Any] = {}
+) -> tuple[TrainSetup, State]:
+    """What `icsl train --config atis` would start from."""
+    config = read_config("atis", {"data.name": data, "model.encoder": str(encoder), **keys})
+    return prepare(resolve_config(asdict(config)))
+
+
+def usual_blocks(setup: TrainSetup, steps: int | None = None) -> Iterator[StepBlock]:
+    """Blocks of the usual shape without end, of as many steps as a call has or of `steps`."""
+    capacity = steps or setup.steps_per_call
+    blocks = make_blocks(setup.plan, 0, range(1, 10**9), capacity, lambda _: False)
+    return (block for block in blocks if block.shape == setup.plan.shape)
+
+
+def packed_batches(data: str, encoder: Path) -> dict[str, np.ndarray]:
+    """Those of one call on a GPU, for a peer to train on."""
+    setup, _ = prepare_atis(data, encoder, {"train.swapped_copies": 0})
+    block = next(usual_blocks(setup, MOST_STEPS))
+    batches = block.batches(setup.examples)._asdict().items()
+    return {name: array[: len(block.steps)] for name, array in batches if array is not None}
 
 
 def write_encoder(folder: Path, size: Architecture, train: Sequence[Utterance]) -> Path:
@@ -55,6 +98,8 @@ def write_encoder(folder: Path, size: Architecture, train: Sequence[Utterance]) 
     vocabulary = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *words]
     vocabulary += [f"[unused{index}]" for index in range(size.vocab_size)]
     (folder / "vocab.txt").write_text("\n".join(vocabulary[: size.vocab_size]) + "\n", "utf-8")
+    # As on the Hub. Without it a run would spend seconds importing `transformers`.
+    BertWordPieceTokenizer(str(folder / "vocab.txt")).save(str(folder / "tokenizer.json"))
     return folder
 
 

@@ -9,6 +9,16 @@ _COMPUTATION = re.compile(r"^(ENTRY )?%?([\w.-]+) \(.*?\{\n(.*?)^\}", re.DOTALL 
 _INSTRUCTION = re.compile(r"\s*(?:ROOT )?%?[\w.-]+ = .*? ([a-z][\w-]*)\(")
 
 
+def count_loops(program: str) -> int:
+    return program.count(" while(")
+
+
+def count_host_waits(program: str) -> int:
+    """The places where the host must read a device's answer to know what to launch next."""
+    branching = re.findall(r" (?:while|conditional)\(.*", program)
+    return sum("known_trip_count" not in line for line in branching)
+
+
 def count_launches(program: str) -> Counter[str]:
     """By operation. A loop counts as often as it is known to run, and otherwise once."""
     computations = _COMPUTATION.findall(program)

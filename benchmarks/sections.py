@@ -75,7 +75,7 @@ def turns_of(bench: Bench) -> tuple[int, int, int]:
 def one_long_epoch(bench: Bench, batch_size: int) -> Path:
     """Enough copies of train that no epoch ends, and so no dev set is scored, during the turns."""
     warm_up, steps, turns = turns_of(bench)
-    size = len(bench.splits.train)
+    size, steps = len(bench.splits.train), 2 * steps if bench.on_gpu else steps  # Some are untimed.
     return bench.data(size * (1 + (warm_up + steps * (turns + 2)) * batch_size * 3 // 2 // size))
 
 

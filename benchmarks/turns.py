@@ -28,6 +28,8 @@ class Contender:
     env: Mapping[str, str] = field(default_factory=dict)
     slow: bool = False
     """It takes fewer steps in a turn, since its steps are long and all alike."""
+    queued: int = 0
+    """Steps that a GPU may take while the process is stopped. As many of a turn are not timed."""
     pieces: int = 0
     padded: int = 0
     steps: int = 0
@@ -57,6 +59,8 @@ class Contender:
     def take_steps(self, count: int, timed: bool = True, deadline: float = math.inf) -> float:
         """Run until `count` more steps are logged, and give the time that it took."""
         began = since = time.perf_counter()
+        timed_below = count if timed else 0
+        count += self.queued if timed else 0
         self._signal(signal.SIGCONT)
         while count > 0:
             time.sleep(POLL_SECONDS)
@@ -68,7 +72,7 @@ class Contender:
             if steps := self._new_steps():
                 now, shapes = time.perf_counter(), {step["padded"] for step in steps}
                 # A step of a new shape compiles or builds kernels, so neither side is charged it.
-                if timed and shapes <= self.shapes:
+                if count <= timed_below and shapes <= self.shapes:
                     self.seconds += now - since
                     self.steps += len(steps)
                     self.pieces += sum(step["pieces"] for step in steps)
@@ -145,6 +149,14 @@ def race_to_the_end(contenders: Sequence[Contender], seconds: float = 3) -> None
         running = list(contenders)
         while running:
             running = [contender for contender in running if not contender.take_seconds(seconds)]
+
+
+def run_alone(contender: Contender, deadline: float = math.inf) -> float:
+    """The seconds that it takes to end."""
+    with started(contender):
+        if not contender.take_seconds(deadline - time.monotonic()):
+            raise TimeoutError("It ran out of time.")
+    return contender.seconds
 
 
 def seconds_to_first_step(contender: Contender) -> float:

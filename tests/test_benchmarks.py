@@ -5,8 +5,8 @@ import sys
 
 import pytest
 
-from benchmarks import bench
-from benchmarks.launches import count_launches
+from benchmarks import bench, turns
+from benchmarks.launches import count_host_waits, count_launches
 from icsl_jax.config.settings import DataSettings
 from icsl_jax.data.loading import load_splits
 from icsl_jax.training.auto_settings import choose
@@ -29,20 +29,51 @@ def test_the_benchmark_command_times_every_contender():
     assert all(float(row[1].replace(",", "")) > 0 for row in rows)
 
 
+# Without the export extra, and with fewer options and cells. The first stage fails outright.
+SHORT_CHECK = """
+import sys
+sys.modules["onnx"] = sys.modules["onnxruntime"] = None
+import benchmarks.__main__
+from benchmarks import gpu_check, gpu_stages as stages
+stages.OPTIONS = ["--no_such_option", " ".join(stages.OPTIONS)]
+stages._ABLATION = 'config = "atis"\\nseeds = [0]\\n[settings]\\n'
+gpu_check.STAGES = {"broken": (lambda *_: 1 / 0, 1), **gpu_check.STAGES}
+gpu_check.main()
+"""
+
+
 @pytest.mark.slow
-def test_the_gpu_check_rehearses_on_a_cpu_and_outlives_a_contender_that_fails(tmp_path):
-    command = [sys.executable, "-m", "benchmarks.gpu_check", "--out", tmp_path / "found.json"]
+def test_the_gpu_check_rehearses_every_stage_and_outlives_what_fails(tmp_path):
+    (out := tmp_path / "found.json").write_text('{"earlier": {"figures": {}}}')
     no_compiler = {"CXX": "/nothing", "TORCHINDUCTOR_CACHE_DIR": str(tmp_path)}
-    env = os.environ | no_compiler | {"CUDA_VISIBLE_DEVICES": ""}
+    env = os.environ | no_compiler | {"CUDA_VISIBLE_DEVICES": "", "ICSL_DATA_DIR": ""}
+    command = [sys.executable, "-c", SHORT_CHECK, "--out", out]
     done = subprocess.run(command, cwd=ROOT, env=env, capture_output=True, text=True)
-    assert done.returncode == 1, done.stderr
-    found = json.loads((tmp_path / "found.json").read_text())
-    assert not found["on_gpu"]
-    assert set(found["tests"].values()) == {"skipped"}
-    ours, eager, compiled = found["training"].values()
+    assert done.stderr.endswith("These stages had errors: broken, step, options.\n"), done.stderr
+    stored = json.loads(out.read_text())
+    assert list(stored) == ["earlier", "broken", "command", "tests", "step", "options", "study"]
+    assert not stored["step"]["on_gpu"]
+    found = {stage: list(stored[stage]["figures"].values()) for stage in stored}
+    for run in found["command"]:
+        assert sum(run["by_phase"].values()) == pytest.approx(run["seconds"], abs=0.1)
+    assert {test["outcome"] for test in found["tests"]} == {"skipped"}
+    ours, eager, *_ = found["step"]
     ratio = ours["pieces_per_second"] / eager["pieces_per_second"]
     assert ours["times_eager"] == pytest.approx(ratio, abs=0.01)
-    assert list(compiled) == ["error"]
+    assert ["error" in each for each in found["step"]] == [False, False, True, False, True]
+    assert [list(each) for each in found["options"]] == [
+        ["error"],
+        ["compile_seconds", "ms_a_step"],
+    ]
+    assert [each["cells"] for each in found["study"][1:]] == [1, 1]
+
+
+def test_steps_that_a_gpu_had_queued_are_not_timed(tmp_path):
+    line = '{"pieces": %d, "padded": 1}\\n'
+    script = f"for n in $(seq 999); do printf '{line}' $n; sleep 0.05; done > {tmp_path}/log"
+    contender = turns.Contender(["sh", "-c", script], tmp_path / "log", queued=5)
+    turns.race_steps([contender], warm_up=1, steps=10, turns=1)
+    assert contender.pieces / contender.steps > 11  # The mean of steps 7 to 16.
 
 
 def test_nothing_in_a_race_is_chosen_to_suit_the_data(encoder):
@@ -70,3 +101,5 @@ ENTRY %main (a: f32[2]) -> f32[2] {
 }
 """
     assert count_launches(program) == {"fusion": 7, "all-reduce": 1}
+    assert count_host_waits(program) == 0
+    assert count_host_waits(program.replace("known_trip_count", "other")) == 1
