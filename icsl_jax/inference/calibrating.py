@@ -57,7 +57,8 @@ def calibrate(
     `rough` may round more than `runner`, and reads the texts that count only in bulk.
     """
     labels, fitted, limits = spec.labels, Calibration(left_out.temperature), Limits()
-    train, with_background = representatives(train, labels), scope_rule == "background"
+    with_background = scope_rule == "background"
+    train = representatives(train, labels, with_background and spec.network.architecture.is_wide)
     dev_lines = [utterance for chunk, _ in forwarded_dev for utterance in chunk.utterances]
     has_distances = left_out.distances or len(only_in_scope(dev_lines)) >= FEWEST_EXAMPLES
     if only_in_scope(train) and (with_background or (scope_rule == "distance" and has_distances)):

@@ -18,6 +18,8 @@ from icsl_jax.model.spec import ModelSpec
 
 ENOUGH_EXAMPLES, FEWEST_SHOTS = 3_000, 10
 """For each intent's mean and for a covariance. More would only take longer."""
+_ENOUGH_IF_SLOW, _PLENTY_OF_SHOTS = 1_000, 45
+"""A slow encoder reads fewer, but only of intents that have plenty."""
 RARE_EMOJI = "🦩"
 _ENDINGS, _RETYPED = ("!", "?", ".", "...", f" {RARE_EMOJI}"), 60
 
@@ -71,11 +73,15 @@ def harmless_shifts(
     return shifts
 
 
-def representatives(train: Sequence[Utterance], labels: Labels) -> list[Utterance]:
+def representatives(
+    train: Sequence[Utterance], labels: Labels, is_slow: bool = False
+) -> list[Utterance]:
     """The examples that have a known intent, or as many of each intent's as are needed."""
     labelled = [utterance for utterance in train if labels.intent_ids(utterance)]
     intents = max(1, len({frozenset(utterance.intents) for utterance in labelled}))
     shots = len(train) if len(train) <= ENOUGH_EXAMPLES else ENOUGH_EXAMPLES // intents
+    if is_slow and len(train) > _ENOUGH_IF_SLOW:
+        shots = min(shots, max(_PLENTY_OF_SHOTS, _ENOUGH_IF_SLOW // intents))
     return sample(labelled, max(FEWEST_SHOTS, shots), 1.0, seed=0)
 
 

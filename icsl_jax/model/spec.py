@@ -65,6 +65,11 @@ class Architecture:
         return self.embedding_size or self.hidden_size
 
     @property
+    def is_wide(self) -> bool:
+        """As BERT-base is, which takes eight times as long over a text as MiniLM does."""
+        return self.hidden_size > 512
+
+    @property
     def is_multilingual(self) -> bool:
         """By its vocabulary. DeBERTa-v3's is English, and has 128,100 tokens."""
         return self.vocab_size > (150_000 if self.family == "deberta" else 100_000)

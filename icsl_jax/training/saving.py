@@ -26,8 +26,6 @@ from icsl_jax.system.checksums import write_tensors
 from icsl_jax.training.parallel import on_accelerator
 from icsl_jax.training.setup import TrainSetup
 
-_NARROW = 512
-
 
 class KeptEpoch(NamedTuple):
     number: int
@@ -87,7 +85,7 @@ def save_model(
 
 def _gains_from_bfloat16(setup: TrainSetup) -> bool:
     """A GPU, or a narrow encoder, would take longer to compile another program than it saved."""
-    is_wide = setup.spec.network.architecture.hidden_size > _NARROW
+    is_wide = setup.spec.network.architecture.is_wide
     is_present_rule = setup.config.origin["scope_rule"] == "background"
     return setup.fns.model.bfloat16 and is_wide and is_present_rule and not on_accelerator()
 

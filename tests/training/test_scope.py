@@ -19,6 +19,8 @@ from icsl_jax.confidence.limits import Limits, train_radius, variety
 from icsl_jax.confidence.nonsense import fit_nonsense
 from icsl_jax.confidence.scope import CONTRAST, SHRINKAGE, Scope, with_length
 from icsl_jax.data.labels import Labels
+from icsl_jax.inference.embedding import representatives
+from icsl_jax.model.spec import Architecture
 from tests import commands, tiny
 
 NONSENSE = ["jjjjjj", "qq zz xx vv", "7 8 9 + 4 = 2", "bkg dfh"]
@@ -135,6 +137,30 @@ def test_a_damaged_scope_is_refused(exact_run, tmp_path, damage):
     damage(run / "model/scope.safetensors")
     with pytest.raises(UserError, match=r"damaged: .*scope\.safetensors"):
         icsl_jax.load(run)
+
+
+@pytest.mark.parametrize(
+    ("intents", "each", "usually", "if_slow"),
+    [(2, 400, 400, 400), (5, 900, 600, 200), (150, 99, 20, 20)],
+)
+def test_a_slow_encoder_reads_fewer_examples_only_of_intents_with_plenty(
+    intents, each, usually, if_slow
+):
+    train = [Utterance(f"{n}", f"intent {n % intents}") for n in range(intents * each)]
+    labels = Labels.from_data(train, "joined")
+    counts = [len(representatives(train, labels, is_slow)) for is_slow in (False, True)]
+    assert counts == [intents * usually, intents * if_slow]
+
+
+def test_a_scope_fitted_in_bfloat16_judges_as_one_in_float32_does(config, tmp_path, monkeypatch):
+    config, found = config | {"train.precision": "bfloat16", "data.path": ""}, []
+    data = {"train": tiny.utterances(400), "dev": tiny.utterances(40, 1)}
+    for is_wide in (False, True):
+        monkeypatch.setattr(Architecture, "is_wide", is_wide)
+        icsl_jax.train(config, tmp_path / str(len(found)), data=data)
+        answers = icsl_jax.load(tmp_path / str(len(found))).predict(tiny.utterances(50, 2))
+        found.append([answer.in_scope_confidence for answer in answers])
+    assert found[0] != found[1] == pytest.approx(found[0], abs=0.05)
 
 
 UNRELATED = np.random.default_rng(0).normal(5, 0.2, 2000)
