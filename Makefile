@@ -16,7 +16,7 @@ PYTEST = $(BIN)/python -m pytest -n 2 --dist worksteal
 test: $(VENV)/.installed-test
 	$(PYTEST) -m "$(if $(filter 1,$(SLOW)),,not slow and )not large"
 
-# The notebook, the benchmarks' rehearsals, the recurrent baselines and most runs on several hosts.
+# The notebook, the benchmarks' rehearsals, the recurrent baselines, Slurm and most runs on several hosts.
 test-slow: $(VENV)/.installed-test
 	$(PYTEST) -m "slow and not large"
 
