@@ -7,7 +7,6 @@ import re
 from collections.abc import Mapping, Sequence
 
 import jax
-from jax._src.distributed import global_state
 
 from icsl_jax.errors import UserError
 from icsl_jax.system import hardware
@@ -81,8 +80,8 @@ def open_mpi_address(env: Mapping[str, str]) -> str:
 def _take_own_gpus() -> None:
     """JAX would take the one whose number is the process's rank on its node, whatever it sees."""
     is_settled = "JAX_LOCAL_DEVICE_IDS" in os.environ or os.environ.get("JAX_PLATFORMS") == "cpu"
-    seen = _exchange([] if is_settled else hardware.nvidia_gpu_uuids())
-    shares, index = share_gpus(seen), global_state.process_id
+    index, seen = _exchange([] if is_settled else hardware.nvidia_gpu_uuids())
+    shares = share_gpus(seen)
     unused = len({gpu for gpus in seen for gpu in gpus}) - sum(map(len, shares))
     if unused and index == 0:
         logger.warning("Every process needs as many GPUs, which leaves %d unused.", unused)
@@ -90,14 +89,18 @@ def _take_own_gpus() -> None:
         jax.config.update("jax_cuda_visible_devices", ",".join(map(str, shares[index])))
 
 
-def _exchange(own: list[str]) -> list[list[str]]:
-    """Through the coordinator. JAX's public collectives would first fix each process's devices."""
+def _exchange(own: list[str]) -> tuple[int, list[list[str]]]:
+    """This process's number, and what each has given."""
+    # JAX's public collectives would first fix each process's devices.
+    from jax._src.distributed import global_state
+
     client = global_state.client
     assert client
     client.key_value_set(f"icsl/gpus/{global_state.process_id}", json.dumps(own))
     client.wait_at_barrier("icsl/gpus", _EXCHANGE_MILLISECONDS)
     by_key = dict(client.key_value_dir_get("icsl/gpus/"))
-    return [json.loads(by_key[f"icsl/gpus/{index}"]) for index in range(len(by_key))]
+    given = [json.loads(by_key[f"icsl/gpus/{index}"]) for index in range(len(by_key))]
+    return global_state.process_id, given
 
 
 def share_gpus(seen: Sequence[Sequence[str]]) -> list[list[int]]:
