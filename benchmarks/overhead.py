@@ -58,8 +58,9 @@ def ending(bench: Bench) -> Table:
 
 
 def _icsl(bench: Bench, checkout: Path, *arguments: object) -> float:
-    command = bench.other(sys.executable, "-P", "-m", "icsl_jax", *arguments)
-    command.env = {**command.env, "PYTHONPATH": str(checkout.resolve())}
+    command = bench.other(sys.executable, "-m", "icsl_jax", *arguments)
+    # Its workers too must take the package from there, and not from the current folder.
+    command.env = {**command.env, "PYTHONPATH": str(checkout.resolve()), "PYTHONSAFEPATH": "1"}
     return run_alone(command)
 
 
