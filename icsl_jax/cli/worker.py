@@ -1,4 +1,4 @@
-"""A study's worker: one process that trains cell after cell, and keeps what it has compiled.
+"""A study's worker: one process that trains cell after cell, and keeps what it has loaded.
 
 Each line of its input is a JSON list: a log file, and then the arguments of `icsl train`. It
 answers each with a line. It ends after a cell that fails, and at once when its input ends.
@@ -15,6 +15,7 @@ from queue import SimpleQueue
 
 from icsl_jax.cli import app, flags, terminal
 from icsl_jax.config.method_file import forget_methods
+from icsl_jax.model.encoders.weights import last_encoder
 
 _PR_SET_PDEATHSIG = 1
 
@@ -23,6 +24,7 @@ def main() -> None:
     app.restart_with_tuned_malloc(is_training=True)
     app.configure_libraries(is_training=True)
     terminal.escape_tracebacks()
+    last_encoder.is_kept = True
     if sys.platform == "linux":
         # `_listen` cannot run while a long call, such as a method's, holds the interpreter's lock.
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))

@@ -23,9 +23,10 @@ def fit_nonsense(
     inputs = np.column_stack([(states - centre) / scale, np.full(len(states), _INTERCEPT)])
 
     def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
-        against = -signs * (inputs @ weights)
+        # NumPy's and SciPy's BLAS threads would spin on each other's cores, so `@` is not used.
+        against = -signs * np.vecdot(inputs, weights)
         total = np.logaddexp(0, against).sum() + weights @ weights / 2
-        return total, weights - (signs * expit(against)) @ inputs
+        return total, weights - np.einsum("n,nd->d", signs * expit(against), inputs)
 
     found = minimize(loss, np.zeros(inputs.shape[1]), jac=True, method="L-BFGS-B").x
     weights = found[:-1] / scale

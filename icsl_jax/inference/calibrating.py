@@ -107,10 +107,7 @@ def _fit_scope(
         scope = Scope.fit(features, groups)
         return scope, Limits(train_radius(scope.distances(features)))
     translated = translated_features(spec, runner)
-    scope = Scope.fit(
-        features, groups, harmless_shifts(only_in_scope(train), translated, spec, runner)
-    )
-    radius = train_radius(scope.distances(features))
+    shifts = harmless_shifts(only_in_scope(train), translated, spec, runner)
     # Train may give a meaning to some, such as a menu's `b`.
     meant = {plain(utterance.text).strip(" .!?") for utterance in only_in_scope(train)}
     meaningless = [text for text in background.nonsense() if text not in meant]
@@ -119,7 +116,9 @@ def _fit_scope(
     texts = background.unrelated(), [*replies, *adorned], meaningless
     together = features_of(chain(*texts), spec, rough)
     unrelated, short, nonsense = np.split(together, np.cumsum([len(each) for each in texts[:-1]]))
-    distances = scope.distances(unrelated)
+    # Only now, since BLAS's threads go on spinning for a while, which would slow the encoder.
+    scope = Scope.fit(features, groups, shifts)
+    radius, distances = train_radius(scope.distances(features)), scope.distances(unrelated)
     meaningful = np.vstack([unrelated, short, *translated])
     scope = fit_nonsense(scope, nonsense, features, meaningful, far=max(distances.max(), radius))
     return scope, Limits(radius, distances, variety(scope, features, groups), bool(translated))

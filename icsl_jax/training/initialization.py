@@ -17,7 +17,7 @@ from icsl_jax.errors import UserError
 from icsl_jax.model.encoders.pretrained import find_encoder
 from icsl_jax.model.encoders.sentence import sentence_encoder
 from icsl_jax.model.encoders.tokenizer import load_tokenizer
-from icsl_jax.model.encoders.weights import pretrained_params
+from icsl_jax.model.encoders.weights import last_encoder
 from icsl_jax.model.joint import JointModel, param_shapes, with_new_params
 from icsl_jax.model.spec import (
     MEAN_POOLING,
@@ -64,7 +64,7 @@ def find_initial(
         shapes, pooler = param_shapes(model), sentence.params()
         if any(shapes[name] != array.shape for name, array in pooler.items()):
             raise UserError(f"The modules in {encoder.folder} do not fit each other in size.")
-        return with_new_params(model, pretrained_params(encoder, shapes) | pooler, settings.seed)
+        return with_new_params(model, last_encoder.read(encoder, shapes) | pooler, settings.seed)
 
     return Initial(
         encoder.architecture,

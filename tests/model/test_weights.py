@@ -16,6 +16,7 @@ from icsl_jax.data.alignment import Aligner
 from icsl_jax.data.words import Splitting
 from icsl_jax.model.encoders.pretrained import find_encoder
 from icsl_jax.model.encoders.tokenizer import load_tokenizer
+from icsl_jax.model.encoders.weights import LastEncoder
 from tests import tiny
 from tests.networks import initial_params, model_of, write_family
 
@@ -187,3 +188,18 @@ def test_only_an_unreachable_hub_makes_a_test_skip(from_hub, tmp_path, monkeypat
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
     with pytest.raises(pytest.skip.Exception):
         from_hub("someone/not-in-the-cache")
+
+
+def test_a_kept_encoder_is_read_again_only_if_it_or_its_use_changes(tmp_path):
+    kept, folder = LastEncoder(), tiny.write_encoder(tmp_path)
+    kept.is_kept, name = True, "encoder.norm.bias"
+    shapes = {name: (tiny.SIZES["hidden_size"],)}
+    first = kept.read(find_encoder(str(folder)), shapes)[name]
+    assert kept.read(find_encoder(str(folder)), shapes | {"slot_head.bias": (3,)})[name] is first
+    tensors = {key: array + 1 for key, array in tiny.encoder_tensors().items()}
+    save_file(tensors, folder / "model.safetensors")
+    np.testing.assert_array_equal(kept.read(find_encoder(str(folder)), shapes)[name], first + 1)
+    assert (
+        len(kept.read(find_encoder(str(folder)), shapes | {"encoder.norm.scale": shapes[name]}))
+        == 2
+    )

@@ -11,7 +11,7 @@ from safetensors.numpy import load_file
 
 from icsl_jax.errors import UserError, raise_problems
 from icsl_jax.model.encoders.pretrained import Pretrained, weight_files
-from icsl_jax.model.spec import Params, Shapes
+from icsl_jax.model.spec import Params, Shapes, is_head
 
 logger = logging.getLogger(__name__)
 
@@ -33,6 +33,29 @@ _LAYER_MODULES = {
     "contract": ["output.dense"],
     "output_norm": ["output.LayerNorm"],
 }
+
+
+class LastEncoder:
+    """A study's worker keeps the weights that it last read, since its next cell will want them."""
+
+    def __init__(self) -> None:
+        self.is_kept = False
+        self._key: object = None
+        self._params: Params = {}
+
+    def read(self, encoder: Pretrained, shapes: Shapes) -> Params:
+        if not self.is_kept:
+            return pretrained_params(encoder, shapes)
+        key = encoder.sha256(), {name: shapes[name] for name in shapes if not is_head(name)}
+        if key != self._key:
+            self._key, self._params = None, {}  # Two encoders need not fit in memory.
+            self._params, self._key = pretrained_params(encoder, shapes), key
+            for array in self._params.values():
+                array.flags.writeable = False
+        return dict(self._params)
+
+
+last_encoder = LastEncoder()
 
 
 def pretrained_params(encoder: Pretrained, shapes: Shapes) -> Params:
