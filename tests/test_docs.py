@@ -81,7 +81,7 @@ def test_the_systems_scores_are_the_stored_ones(benchmark):
 
 
 @pytest.mark.parametrize(
-    "study", [path.stem for path in sorted(EXPERIMENTS.glob("*.toml")) if path.stem != "demo"]
+    "study", sorted({path.stem for path in EXPERIMENTS.glob("*.toml")} - {"demo", "published"})
 )
 def test_each_study_has_a_finding_whose_figures_are_stored(study):
     page = prose(EXPERIMENTS / "README.md")

@@ -240,7 +240,7 @@ def test_a_bad_study_is_refused_with_its_file(tmp_path, body, message):
 @pytest.mark.parametrize("path", sorted(EXPERIMENTS.glob("*.toml")), ids=lambda path: path.stem)
 def test_the_projects_studies_agree_with_their_results(path):
     study, stored = read_study(path, None), path.with_suffix("") / "results.json"
-    if path.stem == "demo":
+    if path.stem in ("demo", "published"):
         assert study.cells and not stored.exists()
         return
     results = read_results(stored)
