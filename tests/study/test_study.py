@@ -160,6 +160,7 @@ def test_a_study_does_not_replace_a_single_runs_report(icsl, trained, tmp_path):
 @pytest.mark.parametrize("name", ["model/int8", "gold/mine.jsonl", "checkpoints/7-copy"])
 def test_a_rerun_that_would_delete_a_users_file_deletes_nothing(icsl, finished, tmp_path, name):
     shutil.copytree(finished[0] / "runs/base", tmp_path / "base")
+    (tmp_path / "base/seed-1" / name).parent.mkdir(exist_ok=True)
     (tmp_path / "base/seed-1" / name).touch()
     before = set(tmp_path.rglob("*"))
     arguments = [finished[0] / "study.toml", "--workdir", tmp_path, "--rerun", "base"]
