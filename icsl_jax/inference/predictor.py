@@ -11,7 +11,6 @@ from icsl_jax.errors import UserError
 from icsl_jax.inference.batching import (
     ROW_WIDTH,
     Chunk,
-    Forwarded,
     ForwardResult,
     Outputs,
     Packed,
@@ -116,11 +115,12 @@ class Predictor:
 
     def forward(self, utterances: Iterable[Utterance]) -> Iterator[ForwardResult]:
         for chunk in chunks(utterances, self.spec, self._runner):
-            outputs = self._runner(chunk.packed.batches())
-            yield from chunk.results(outputs, self.viterbi, self.spec.scope)
+            yield from self.results([(chunk, self._runner(chunk.packed.batches()))])
 
-    def results(self, forwarded: Forwarded) -> Iterator[ForwardResult]:
-        """As `forward` gives them, from outputs that are at hand."""
+    def results(
+        self, forwarded: Iterable[tuple[Chunk, Iterable[Outputs]]]
+    ) -> Iterator[ForwardResult]:
+        """From the network's outputs for each chunk."""
         for chunk, outputs in forwarded:
             yield from chunk.results(outputs, self.viterbi, self.spec.scope)
 
