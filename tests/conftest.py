@@ -130,7 +130,7 @@ def exported(trained, tmp_path_factory):
 @pytest.fixture(scope="session")
 def public_data():
     folder = Path(os.environ.get("ICSL_DATA_DIR", "")).resolve()
-    if not all((folder / each.folder).is_dir() for each in BENCHMARKS.values()):
+    if not all((folder / each.folder).is_dir() for each in BENCHMARKS.values() if not each.member):
         pytest.skip("needs the benchmarks: set ICSL_DATA_DIR to a folder that holds them")
     return folder
 

@@ -15,7 +15,7 @@ from icsl_jax.errors import UserError, suggest
 
 FORMATS = (
     *("jsonl", "json", "csv", "rasa-yaml", "rasa-md", "rasa-json", "snips", "massive", "slurp"),
-    *("clinc", "intents-json", "conll", "word-tag", "bos-eos", "three-file", "nemo"),
+    *("clinc", "intents-json", "conll", "word-tag", "bos-eos", "three-file", "nemo", "polyai"),
 )
 TESTS = "data.tests"
 """Each key under it names a further test set."""

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import tarfile
 import tomllib
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field, replace
@@ -12,6 +13,7 @@ from platformdirs import user_cache_path
 
 from icsl_jax.data.formats.document import Document
 from icsl_jax.errors import UserError, suggest
+from icsl_jax.system import atomic
 
 logger = logging.getLogger(__name__)
 DEMO = Path(__file__).parent / "demo"
@@ -31,13 +33,20 @@ class Benchmark:
     """Files of test that are also scored alone, by name."""
     without_repeats: bool = False
     caveat: str = ""
+    member: str = ""
+    """The one file to read, where the download is an archive of many."""
 
 
 def _read_list() -> dict[str, Benchmark]:
     listed: dict[str, Benchmark] = {}
     for name, keys in tomllib.loads(Path(__file__).with_suffix(".toml").read_text("utf-8")).items():
         like = asdict(listed[keys.pop("like")]) if "like" in keys else {"folder": name}
-        listed[name] = Benchmark(**like | keys)
+        if locales := keys.pop("locales", ()):
+            whole = Benchmark(**like | keys)
+            for locale in locales:
+                listed[f"{name}_{locale}"] = replace(whole, member=whole.member.format(locale))
+        else:
+            listed[name] = Benchmark(**like | keys)
     return listed
 
 
@@ -66,13 +75,15 @@ def locate(name: str) -> Path:
 
 def read(name: str, read_path: Callable[[Path], Document]) -> Document:
     folder, benchmark = locate(name), BENCHMARKS.get(name)
-    # A folder of the user's own that has this name is read as any other.
-    if (
-        not benchmark
-        or not folder.match(_folder(name))
-        or not all((folder / part).exists() for part in benchmark.parts)
-    ):
-        return read_path(folder)
+    if not benchmark or not folder.match(_folder(name)):
+        return read_path(folder)  # A folder of the user's own that has this name.
+    if benchmark.member:
+        return read_path(_member(name, folder))
+    if missing := [part for part in benchmark.parts if not (folder / part).exists()]:
+        # Read whole, a folder that several sets share would give all their train sets as one.
+        if folder.name == name and not any((folder / file).exists() for file in benchmark.sha256):
+            return read_path(folder)
+        raise UserError(f"The data set {name} needs {' and '.join(missing)} in {folder}.")
     if benchmark.caveat:
         logger.info("%s %s", name, benchmark.caveat)
     document = Document() if benchmark.parts else read_path(folder)
@@ -88,6 +99,23 @@ def read(name: str, read_path: Callable[[Path], Document]) -> Document:
             u for _, u in dict.fromkeys((u.split, u) for u in document.utterances)
         ]
     return document
+
+
+def _member(name: str, folder: Path) -> Path:
+    """The set's one file: in the folder, unpacked there, or taken out of the archive."""
+    benchmark = BENCHMARKS[name]
+    file, archive = folder / benchmark.member, folder / next(iter(benchmark.sha256))
+    if found := next(filter(Path.is_file, (file, *sorted(folder.rglob(file.name)))), None):
+        return found
+    try:
+        with tarfile.open(archive) as members:
+            content = members.extractfile(benchmark.member).read()  # type: ignore[union-attr]
+    except (OSError, EOFError, KeyError, tarfile.TarError):
+        raise UserError(
+            f"The data set {name} needs {file.name} in {folder}, or the whole of {archive.name}."
+        ) from None
+    atomic.write_bytes(file, content)
+    return file
 
 
 def _folder(name: str) -> str:

@@ -13,7 +13,7 @@ from itertools import groupby, pairwise
 from pathlib import Path
 
 from icsl_jax.data.bio import tags_from_slots
-from icsl_jax.data.formats import cells, conll, intents, markup, rasa, table
+from icsl_jax.data.formats import cells, conll, extra, intents, markup, rasa, table
 from icsl_jax.data.formats.document import Document
 from icsl_jax.data.formats.tagged_lines import THREE_FILES, read_three_files
 from icsl_jax.data.record import Slot, Utterance, slots_in, stretches
@@ -39,9 +39,11 @@ _READERS = {
     "conll": conll.read,
     "three-file": read_three_files,
 }
+MOST_COLUMNS = 1_000
 _WITHOUT_SPLITS = ("rasa-yaml", "three-file")
 _ADVICE = "Mend it, or convert to .jsonl."
 _NOT_IN_YAML = re.compile("[\0-\x08\x0e-\x1b\x1f\x7f-\x84\x86-\x9f\ufffe\uffff]")
+_COMMENT_NAME = re.compile(r"[\w-]+")
 _LINE_BREAK = re.compile("[\n\r\v\f\x1c-\x1e\x85\u2028\u2029]")
 
 
@@ -168,6 +170,9 @@ def _differences(before: Utterance, after: Utterance) -> Iterator[str]:
         yield "that there are no slots, which now reads as their being unknown"
     if before.confidence is not None:
         yield "confidences"
+    for name, value in before.extra.items():
+        if name not in after.extra or extra.as_cell(after.extra[name]) != extra.as_cell(value):
+            yield f'the field "{name}"'
     pairs = list(zip(before.slots or (), after.slots or (), strict=True))
     for key, title in (("role", "roles"), ("group", "groups"), ("opens_inside", "an opening I-")):
         if any(getattr(old, key) != getattr(new, key) for old, new in pairs):
@@ -184,15 +189,18 @@ def _content(utterance: Utterance) -> object:
 
 def _write_sheet(utterances: Sequence[Utterance], path: Path, separator: str) -> None:
     width = 3 if any(u.split for u in utterances) else 2
-    rows = [
-        [cells.guarded(cell or "") for cell in (_with_markup(u), u.intent, u.split)[:width]]
-        for u in utterances
-    ]
+    names = list(dict.fromkeys(name for u in utterances for name in u.extra))
+    if len(names) > MOST_COLUMNS:
+        raise UserError(f"The records have over {MOST_COLUMNS:,} different fields. {_ADVICE}")
+    rows = [[*["text", "intent", "split"][:width], *names]]
+    for u in utterances:
+        fields = (extra.as_cell(u.extra.get(name, "")) for name in names)
+        rows.append([*[_with_markup(u), u.intent or "", u.split or ""][:width], *fields])
     # Without its mark, Excel takes UTF-8 for the local code page.
     is_ascii = all(cell.isascii() for row in rows for cell in row)
     with path.open("w", encoding="utf-8" if is_ascii else "utf-8-sig", newline="") as stream:
         writer = csv.writer(stream, delimiter=separator)
-        writer.writerows([["text", "intent", "split"][:width], *rows])
+        writer.writerows(map(cells.guarded, row) for row in rows)
 
 
 def write_rasa_yaml(
@@ -221,6 +229,8 @@ def _write_conll(utterances: Sequence[Utterance], path: Path) -> None:
         for u in utterances:
             text = u.text.replace("\r", " ").replace("\n", " ")
             comments = {"text": text, "intent": u.intent, "split": u.split}
+            for name in filter(_COMMENT_NAME.fullmatch, u.extra):
+                comments[name] = " ".join(extra.as_cell(u.extra[name]).split())
             stream.writelines(f"# {key} = {value}\n" for key, value in comments.items() if value)
             for number, (word, tag) in enumerate(zip(*_words_and_tags(u), strict=True), 1):
                 tag = conll.UNKNOWN if u.slots is None else tag

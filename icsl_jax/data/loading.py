@@ -210,4 +210,4 @@ def read_unlabelled(settings: Settings) -> list[Utterance]:
     if not (path := settings.distil.unlabelled_path):
         return []
     texts = sources.stream_texts(path, settings.data.encoding, None)
-    return [Utterance(u.text, words=u.words) for u in texts if u.text.strip()]
+    return [Utterance(u.text, words=u.words, extra=u.extra) for u in texts if u.text.strip()]

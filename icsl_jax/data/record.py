@@ -3,12 +3,17 @@
 import re
 import unicodedata
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from html import escape
 from typing import Any
 
 INTENT_SEPARATOR = "#"
+RECORD_KEYS = frozenset(
+    {"text", "intent", "slots", "words", "split"}
+    | {"confidence", "in_scope_confidence", "out_of_scope", "ranking"}
+)
+"""The keys that have a meaning in a record, and so cannot name one of its other fields."""
 # Only between two names, so that `C#`, `#1`, `C# basics` and `c#_basics` are each one name.
 _BETWEEN_INTENTS = re.compile(r"(?<=\S)(?:#(?=[^\s#_/.,)+-])|\s++#\s++(?=\S))")
 _OUT_OF_SCOPE = re.compile(r"oos|out[ _-]?of[ _-]?scope|nlu_fallback", re.IGNORECASE)
@@ -95,6 +100,8 @@ class Utterance:
     """The likeliest intents with their confidences, when a prediction was asked for them."""
     in_scope_confidence: float | None = None
     """The probability that the text fits one of the intents. `out_of_scope` follows from it."""
+    extra: Mapping[str, Any] = field(default_factory=dict, compare=False)
+    """The record's other fields, such as `id` or `domain`. A prediction keeps them."""
 
     @property
     def intents(self) -> tuple[str, ...]:
@@ -133,7 +140,7 @@ class Utterance:
         record["slots"] = None if self.slots is None else [slot.to_dict() for slot in self.slots]
         if self.words is not None:
             record["words"] = list(self.words)
-        return record
+        return record | {key: value for key, value in self.extra.items() if key not in RECORD_KEYS}
 
     def _repr_html_(self) -> str:
         """A notebook draws this: the intent, and then the text with its slots marked."""

@@ -53,6 +53,11 @@ _DEFAULTS: dict[str, Json] = {
 }
 """Those of format 3. Formats 1 and 2 lack some keys, and trained as if they had these values."""
 # fmt: on
+_BANKING77_10SHOT = {
+    "c045e40ae2cae51c44ee8b0552e5b34fc40d8a68ce4bf830c6a5af4c0dbc52cd",
+    "c1fc3baf31d35ad9d534176f3f84fd290dd3d69a75d0cffcf9d63d6d0291dca7",
+}
+"""The hashes of its train and dev. The name `banking77` once stood for them."""
 
 
 def upgrade_settings(settings: Mapping[str, Any]) -> Json:
@@ -115,7 +120,11 @@ def upgrade_run(config: Mapping[str, Any]) -> Json:
         "watches_method_files": version >= 4,
         "scope_rule": "distance" if version >= 3 else "top_probability",
     }
-    return upgrade_settings(config) | {k: v for k, v in missing.items() if k not in config}
+    upgraded = upgrade_settings(config) | {k: v for k, v in missing.items() if k not in config}
+    if _BANKING77_10SHOT.intersection(config.get("hashes", {}).values()):
+        renamed = [key for key in ("name", "path") if upgraded["data"][key] == "banking77"]
+        upgraded["data"] |= dict.fromkeys(renamed, "banking77_10shot")
+    return upgraded
 
 
 def upgrade_study_results(results: Mapping[str, Any]) -> Json:

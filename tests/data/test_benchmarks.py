@@ -128,7 +128,11 @@ def test_cased_snips_has_its_published_counts(public_data):
 @pytest.mark.parametrize(
     ("name", "counts"),
     [
-        ("banking77", [770, 1540, 3080]),
+        ("banking77", [9001, 1002, 3080]),
+        ("restaurants8k", [7378, 820, 3731]),
+        ("restaurants8k_512", [461, 51, 3731]),
+        ("restaurants8k_128", [115, 13, 3731]),
+        ("restaurants8k_64", [58, 6, 3731]),
         ("banking77_5shot", [385, 1540, 3080]),
         ("banking77_10shot", [770, 1540, 3080]),
         ("clinc150", [15100, 3100, 5500]),

@@ -154,7 +154,9 @@ def _judging(source: Path | str, into: Document) -> Iterator[None]:
 
 def _log_warnings(source: Path | str, document: Document) -> None:
     if document.unused:
-        logger.warning("Not used from %s: %s.", source, document.name_unused())
+        are_kept = any(utterance.extra for utterance in document.utterances)
+        note = " Other fields stay with their records, and are not learnt." if are_kept else ""
+        logger.warning("Not used from %s: %s.%s", source, document.name_unused(), note)
     for listed in (document.synonyms, list(synonyms.marked(document.utterances))):
         for each in synonyms.ambiguous(listed):
             document.warn("a synonym stands for two values, so a model gives neither", each.place)

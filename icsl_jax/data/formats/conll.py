@@ -12,6 +12,7 @@ from dataclasses import dataclass, field, replace
 from itertools import chain, groupby, islice, pairwise
 from pathlib import Path
 
+from icsl_jax.data.formats import extra
 from icsl_jax.data.formats.columns import Columns, usual
 from icsl_jax.data.formats.document import Document, NotDataError
 from icsl_jax.data.formats.fields import clean_split, from_words, is_tag
@@ -145,7 +146,10 @@ def _read_block(
             into,
             text,
         )
-        into.utterances.append(replace(utterance, split=clean_split(comments.get("split"))))
+        others = ((key, extra.from_cell(value.strip())) for key, value in comments.items())
+        fields = extra.kept(others, f"{file}:{block.line}", into)
+        split = clean_split(comments.get("split"))
+        into.utterances.append(replace(utterance, split=split, extra=fields))
 
 
 def _blocks(lines: Iterable[tuple[int, str]]) -> Iterator[Block]:

@@ -1,6 +1,6 @@
 """What a reader gives: utterances, and what else the file held."""
 
-from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -42,6 +42,8 @@ class Row(NamedTuple):
     """A `ValueError` if the source could not make it out."""
     split: str | None = None
     """What it belongs to, unless it says otherwise."""
+    names: Mapping[str, str] = {}
+    """The keys of `content` that were typed in another way."""
 
 
 Rows = Callable[[], Iterable[Row]]

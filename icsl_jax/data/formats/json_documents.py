@@ -1,7 +1,7 @@
 """Formats that are one JSON document, which are told apart by their keys.
 
 They are lists of records, CLINC150's lists of pairs, Snips' data sets and the `intents.json` of
-tutorials. Rasa's is recognised here, and read in `rasa.py`.
+tutorials. Rasa's and PolyAI's are recognised here, and read in files of their own.
 """
 
 from collections import defaultdict
@@ -9,7 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from icsl_jax.data.formats import rasa, records
+from icsl_jax.data.formats import polyai, rasa, records
 from icsl_jax.data.formats.columns import ADVICE, usual
 from icsl_jax.data.formats.document import Document, NotDataError, Row
 from icsl_jax.data.formats.fields import clean_intent, make_slot
@@ -50,6 +50,8 @@ def read(path: Path, encoding: str, into: Document, format: str | None = None) -
 
 def _recognise(root: Any, has_columns: bool) -> str | None:
     if isinstance(root, list):
+        if root and isinstance(_keys_of(root[0]).get("userinput"), dict):
+            return "polyai"
         kinds = dict | list if has_columns else dict
         has_records = any(isinstance(item, kinds) or _is_spacy_pair(item) for item in root)
         return "json" if has_records or not root else None
@@ -195,6 +197,7 @@ _READERS: dict[str, Callable[[JsonTree, str, Document], None]] = {
     "json": _read_records,
     "rasa-json": rasa.read_json,
     "snips": _read_snips,
+    "polyai": polyai.read,
     "clinc": _read_clinc,
     "intents-json": _read_tutorial,
 }

@@ -19,7 +19,7 @@ from icsl_jax.data.formats.markup import has_marks
 Record = dict[str, Any]
 SAMPLE = 200
 """The values by which a key is judged."""
-_SPAN_TITLES = ("slot", "entitie", "ent", "span", "label", "annotation", "ner", "tag", "entity")
+SPAN_TITLES = ("slot", "entitie", "ent", "span", "label", "annotation", "ner", "tag", "entity")
 _WORD_TITLES = ("word", "token")
 _NUMBER_TITLES = ("number", "num", "no", "nr", "id", "idx", "index")
 _SENTENCE_TITLE = re.compile(
@@ -194,7 +194,7 @@ def _slot_keys(
         has_spans = any(isinstance(v, dict) or spans.are_listed(v) for v in sample.values(named))
         return (None, [named]) if has_spans else (named, [])
     found = [
-        key for key in sample.titled(_SPAN_TITLES) if key not in taken and _has_spans(sample, key)
+        key for key in sample.titled(SPAN_TITLES) if key not in taken and _has_spans(sample, key)
     ]
     if not found:
         found = [key for key in sample.keys if key not in taken and _has_offsets(sample, key)][:1]

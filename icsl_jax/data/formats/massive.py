@@ -10,9 +10,7 @@ from icsl_jax.data.formats.fields import clean_intent
 from icsl_jax.data.formats.trees import get_text
 from icsl_jax.data.record import Utterance
 
-
-def used_keys(record: Mapping[str, Any], into: Document) -> tuple[str, ...]:
-    return ("utt", "sentence", *(("scenario", "action") if _slurp_intent(record, into) else ()))
+PLAIN_TEXTS = ("utt", "sentence")
 
 
 def utterance(

@@ -6,16 +6,13 @@ A run's gold and predictions are read back to be scored, so nothing in them may 
 from dataclasses import replace
 from typing import Any
 
-from icsl_jax.data.formats import fields, spans
+from icsl_jax.data.formats import extra, fields, intents, layout, spans
+from icsl_jax.data.formats.columns import MARKED_TITLES, bare, usual
 from icsl_jax.data.formats.document import Document, Row
 from icsl_jax.data.formats.trees import get_confidence, get_text, get_typed
-from icsl_jax.data.record import Utterance
+from icsl_jax.data.record import RECORD_KEYS, Utterance
 
 _ALWAYS = {"text", "intent", "slots"}
-_KEYS = {
-    *_ALWAYS,
-    *("words", "split", "confidence", "in_scope_confidence", "out_of_scope", "ranking"),
-}
 _OF_A_SLOT = {"start", "end", "label"}
 
 
@@ -32,6 +29,7 @@ def utterance(row: Row, file: str, into: Document) -> Utterance | None:
         if record.keys() == _ALWAYS:
             return Utterance(text, intent, slots, file=file, line=row.line, split=row.split)
         words = get_typed(record, "words", list, "a list")
+        others = ((row.names.get(key, key), value) for key, value in record.items())
         found = Utterance(
             text,
             intent,
@@ -43,6 +41,7 @@ def utterance(row: Row, file: str, into: Document) -> Utterance | None:
             fields.clean_split(get_text(record, "split")) or row.split,
             get_typed(record, "out_of_scope", bool, "true or false"),
             in_scope_confidence=get_confidence(record, "in_scope_confidence"),
+            extra=extra.kept(others, f"{file}:{row.line}", into),
         )
         ranking = get_typed(record, "ranking", list, "a list")
         return found if ranking is None else replace(found, ranking=tuple(map(_ranked, ranking)))
@@ -51,14 +50,26 @@ def utterance(row: Row, file: str, into: Document) -> Utterance | None:
 
 
 def _has_our_shape(record: Any) -> bool:
-    if not (isinstance(record, dict) and _ALWAYS <= record.keys() <= _KEYS):
+    if not (isinstance(record, dict) and record.keys() >= _ALWAYS):
         return False
     intent, slots = record["intent"], record["slots"]
     has_spans = isinstance(slots, list) and all(
         isinstance(span, dict) and span.keys() >= _OF_A_SLOT for span in slots
     )
     has_name = intent is None or isinstance(intent, str)
-    return isinstance(record["text"], str) and has_name and (has_spans or slots is None)
+    is_ours = isinstance(record["text"], str) and has_name and (has_spans or slots is None)
+    return is_ours and (record.keys() <= RECORD_KEYS or not _has_labels_elsewhere(record))
+
+
+def _has_labels_elsewhere(record: dict[str, Any]) -> bool:
+    """Whether its other keys may give what ours lack, as another tool's would."""
+    others = tuple(key for key in record if key not in RECORD_KEYS)
+    titles = set(map(bare, others))
+    if usual("split", others) or "_task_hash" in others or titles.intersection(MARKED_TITLES):
+        return True
+    if usual("intent", others) and intents.are_ids([record["intent"]]):
+        return True
+    return record["slots"] is None and bool(usual("tags", others) or titles & {*layout.SPAN_TITLES})
 
 
 def _ranked(item: Any) -> tuple[str, float]:

@@ -13,7 +13,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from icsl_jax.data.formats import markup, spans, trees
+from icsl_jax.data.formats import extra, markup, spans, trees
 from icsl_jax.data.formats.document import Document, NotDataError
 from icsl_jax.data.formats.fields import clean_intent
 from icsl_jax.data.formats.lines import LARGEST_DOCUMENT, check_size, first_line, read_lines
@@ -242,7 +242,9 @@ def _json_example(item: Any, file: str, line: int, into: Document) -> Utterance:
         text, get_typed(keys, "entities", list, "a list") or (), place, into
     )
     intent = _intent(get_text(keys, "intent"), into)
-    return Utterance(text, intent, slots, file=file, line=line)
+    others = ((key, value) for key, value in item.items() if key.strip().lower() != "entities")
+    fields = extra.kept(others, place, into)
+    return Utterance(text, intent, slots, file=file, line=line, extra=fields)
 
 
 def read_synonyms(

@@ -12,6 +12,7 @@ from itertools import chain, islice, pairwise
 from typing import Any
 
 from icsl_jax.data.formats import (
+    extra,
     fields,
     intents,
     layout,
@@ -46,14 +47,16 @@ def stream(rows: Iterator[Row], file: str, into: Document) -> Iterator[Utterance
 
 
 def _as_records(rows: Iterable[Row], into: Document) -> Iterator[Row]:
-    for line, content, split in rows:
+    for row in rows:
+        content = row.content
         if isinstance(content, dict) and content and all(map(_is_nan, content.values())):
             continue  # A blank row.
         try:
             record: Record | ValueError = _as_record(content, into.columns)
         except ValueError as error:
             record = error
-        yield Row(line, record, split)
+        names = extra.spellings(content) if isinstance(content, dict) else {}
+        yield row._replace(content=record, names=row.names or names)
 
 
 def _as_record(content: Any, columns: Columns) -> Record:
@@ -124,6 +127,12 @@ class Reader:
         return [key for key in keys if _has_probabilities(key, self._records())]
 
     @cached_property
+    def _laid_out(self) -> set[str | None]:
+        found = self.layout
+        lists = (found.spans, found.sentence, found.intents[:1], self._confidences)
+        return {found.text, found.split, found.tags, found.tree, *chain(*lists)}
+
+    @cached_property
     def _share_a_line(self) -> bool:
         """JSON can have all of its records on one line."""
         return any(row.line == after.line for row, after in pairwise(self._source()))
@@ -169,8 +178,7 @@ class Reader:
         if found.spans and "slots" not in found.spans:
             plausibility.check_offsets(utterances)
         into.utterances += utterances
-        used = {*self._used, found.text, found.split, found.tags, found.tree, *found.spans}
-        used.update(found.sentence, found.intents[:1], self._confidences)
+        used = self._used | self._laid_out
         if len(found.flags) > 1 and not _has_labels(found):
             into.ignore([f"the one-hot labels {list_names(found.flags, 5)}"])
             used.update(found.flags)
@@ -221,7 +229,7 @@ class Reader:
         if found.is_marked:
             place = f"{self._file}:{row.line}"
             labelled = massive.utterance(self._text(record), intent, record, place, self._into)
-            self._used.update(massive.used_keys(record, self._into))
+            self._used.update(massive.PLAIN_TEXTS)
         elif found.tree and record.get(found.tree):
             given = None if found.tree == found.text else self._text(record)
             tree = as_text(record[found.tree], found.tree)
@@ -246,7 +254,17 @@ class Reader:
             split or row.split,
             _out_of_scope(record.get("out_of_scope")),
             in_scope_confidence=confidences.get("in_scope_confidence"),
+            extra=extra.kept(self._other_fields(row), f"{self._file}:{row.line}", self._into),
         )
+
+    def _other_fields(self, row: Row) -> Iterator[tuple[str, Any]]:
+        for key, value in row.content.items():
+            if key in self._used or key in self._laid_out:
+                continue
+            if not self._is_sheet:
+                yield row.names.get(key, key), value
+            elif row.names[key]:
+                yield row.names[key], extra.from_cell(value)
 
     def _text(self, record: Record) -> str:
         key = self.layout.text if self.layout.text in record else "text"

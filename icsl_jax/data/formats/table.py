@@ -12,7 +12,7 @@ from functools import cache
 from itertools import compress, count, islice, zip_longest
 from pathlib import Path
 
-from icsl_jax.data.formats import cells, records, top
+from icsl_jax.data.formats import cells, extra, records, top
 from icsl_jax.data.formats.columns import ADVICE, Columns, bare, usual
 from icsl_jax.data.formats.document import Document, NotDataError, Row
 from icsl_jax.data.formats.lines import first_line, read_head, read_lines
@@ -118,6 +118,10 @@ def _records(
     all_cells: Callable[[], set[str]],
 ) -> Iterator[Row]:
     """An empty cell is NaN, as it is in a data frame."""
+    names = {  # A column whose title is blank or taken has none.
+        key: extra.name_of_column(title) if key == title.lower() else ""
+        for key, title in zip(keys, header.titles, strict=True)
+    }
     for line, row in rows:
         if isinstance(row, ValueError):
             yield Row(line, row)
@@ -125,7 +129,7 @@ def _records(
             yield Row(line, ValueError(fault))
         else:
             padded = zip_longest(keys, row[: len(keys)])
-            yield Row(line, {key: cell or math.nan for key, cell in padded})
+            yield Row(line, {key: cell or math.nan for key, cell in padded}, names=names)
 
 
 def _fault(row: Sequence[str], header: Header, all_cells: Callable[[], set[str]]) -> str | None:

@@ -34,7 +34,7 @@ def _sentences(rows: Iterable[Row], keys: Sequence[str]) -> Iterator[list[Row]]:
 
 def _record(sentence: Sequence[Row], layout: Layout, is_sheet: bool) -> Record:
     words, tags, record = [], [], Record()
-    for line, content, _ in sentence:
+    for line, content, *_ in sentence:
         if isinstance(content, ValueError):
             raise ValueError(f"on line {line}, in or beside this sentence, {content}")
         word, tag = content.get(layout.text), content.get(layout.tags)
