@@ -9,8 +9,11 @@ from jaxtyping import Array, Bool
 
 from icsl_jax.config.files import load_config
 from icsl_jax.config.settings import flatten
+from icsl_jax.data.augmentation import edit
 from icsl_jax.data.batch import Batch
+from icsl_jax.data.features import PerWord
 from icsl_jax.data.labels import NO_LABEL
+from icsl_jax.inference.own_decoder import default_decode
 from icsl_jax.model import pooling
 from icsl_jax.model.pooling import mean_by_utterance, sum_by_utterance, to_pieces
 from icsl_jax.model.spec import is_head
@@ -21,11 +24,14 @@ from icsl_jax.training.train import prepare
 
 __all__ = [
     "NO_LABEL",
+    "PerWord",
     "Term",
     "attention_mask",
     "check",
+    "default_decode",
     "default_optimizer",
     "default_schedule",
+    "edit",
     "is_head",
     "joint_loss",
     "mean_by_utterance",

@@ -97,6 +97,7 @@ def _evaluate(verb: Parser) -> None:
     verb.add_argument(
         "--split", choices=_SPLITS, default="test", help="of data that has several (default: test)"
     )
+    _by_flag(verb)
     _reading_flags(verb)
     _json_flag(verb)
 
@@ -108,6 +109,7 @@ def _score(verb: Parser) -> None:
         "predicted", metavar="PREDICTED", help="the same utterances in the same order"
     )
     verb.add_argument("--split", choices=_SPLITS, help="of GOLD, if it has several (default: all)")
+    _by_flag(verb)
     _reading_flags(verb)
     _json_flag(verb)
 
@@ -258,6 +260,12 @@ def _model_flags(verb: Parser) -> None:
         help="packed rows for each device in one call (default: 8 on a CPU, else 128)",
     )
     _trust_flag(verb)
+
+
+def _by_flag(verb: Parser) -> None:
+    verb.add_argument(
+        "--by", metavar="FIELD", help="also score each value of a record's field, such as domain"
+    )
 
 
 def _reuse_flag(verb: Parser) -> None:

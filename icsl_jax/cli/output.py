@@ -1,6 +1,5 @@
 """Results for people to read: tables, and predictions with their slots marked."""
 
-import json
 import sys
 import zlib
 from collections.abc import Mapping, Sequence
@@ -14,17 +13,18 @@ from rich.text import Text
 from icsl_jax.cli.terminal import raw_stdout
 from icsl_jax.data.record import Utterance, stretches
 from icsl_jax.errors import printable
-from icsl_jax.metrics.scores import ALL_TITLES, Scores, percent
+from icsl_jax.metrics.breakdown import Breakdown, headline_titles
+from icsl_jax.metrics.scores import Scores, percent, titles_of
 
 _COLOURS = ("cyan", "green", "yellow", "magenta", "blue", "red")
 _console = cache(Console)
 
 
-def print_result(scores: Scores, as_json: bool) -> None:
-    if as_json:
-        print(json.dumps(scores))
-    else:
-        print_scores({"score": scores})
+def print_breakdown(field: str, groups: Breakdown) -> None:
+    titles = headline_titles(groups)
+    rows = [[v, str(s["n"]), *(percent(s.get(name)) for name in titles)] for v, s in groups.items()]
+    print()
+    print_table([[field, "utterances", *titles.values()], *rows])
 
 
 def print_scores(columns: Mapping[str, Scores]) -> None:
@@ -32,7 +32,7 @@ def print_scores(columns: Mapping[str, Scores]) -> None:
         counts = ["utterances", *(str(scores["n"]) for scores in columns.values())]
         rows = [
             [title, *(percent(scores.get(name)) for scores in columns.values())]
-            for name, title in ALL_TITLES.items()
+            for name, title in titles_of(columns.values()).items()
             if any(scores.get(name) is not None for scores in columns.values())
         ]
         print_table([["", *columns], counts, *rows])

@@ -8,8 +8,9 @@ import sys
 import threading
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
-from icsl_jax.cli.output import print_prediction, print_result, print_scores
+from icsl_jax.cli.output import print_breakdown, print_prediction, print_scores
 from icsl_jax.data import sources
 from icsl_jax.data.formats.lines import decode_lines
 from icsl_jax.data.record import Utterance
@@ -17,13 +18,14 @@ from icsl_jax.errors import UserError, require_extra
 from icsl_jax.inference.loading import load
 from icsl_jax.inference.predictor import Predictor
 from icsl_jax.metrics.evaluation import evaluate, score
+from icsl_jax.metrics.scores import Scores
 from icsl_jax.storage.run_folder import RunFolder
 from icsl_jax.storage.run_metrics import scored_splits, scores_not_in_train, scores_on
 from icsl_jax.system import atomic
 
 TOKEN_VARIABLE = "ICSL_TOKEN"
 _MOST_LINES_WAITING = 2048
-_READING = ("split", "encoding", "format", "columns")
+_READING = ("split", "encoding", "format", "columns", "by")
 _LOADING = ("precision", "batch_size", "trust_code", "threshold")
 
 
@@ -95,13 +97,25 @@ def run_evaluate(options: argparse.Namespace) -> None:
     scores, run = evaluate(options.model, options.data, **given), RunFolder(Path(options.model))
     # Only a run knows what it trained on, and then only for its own test sets.
     metrics = (os.path.isdir(run.path) and run.read_metrics()) or {}  # noqa: PTH112
-    own = [name for name in scored_splits(metrics) if scores_on(metrics, name) == scores]
-    if own and (rest := scores_not_in_train(metrics, own[0])) and not options.json:
-        print_scores({"score": scores, "not in train": rest})
-    else:
-        print_result(scores, options.json)
+    rest = None
+    for name in reversed(scored_splits(metrics)):
+        stored = scores_on(metrics, name) or {}
+        if all(stored.get(key) == scores[key] for key in scores.keys() - {"by"}):
+            rest = scores_not_in_train(metrics, name)
+    _print_result(scores, options, rest)
 
 
 def run_score(options: argparse.Namespace) -> None:
     given = {name: getattr(options, name) for name in _READING}
-    print_result(score(options.gold, options.predicted, **given), options.json)
+    _print_result(score(options.gold, options.predicted, **given), options)
+
+
+def _print_result(
+    scores: dict[str, Any], options: argparse.Namespace, not_in_train: Scores | None = None
+) -> None:
+    if options.json:
+        print(atomic.json_line(scores))
+        return
+    print_scores({"score": scores} | ({"not in train": not_in_train} if not_in_train else {}))
+    if options.by:
+        print_breakdown(options.by, scores["by"])

@@ -7,7 +7,7 @@ from typing import Any
 
 from icsl_jax.cli.output import print_table
 from icsl_jax.errors import raise_problems
-from icsl_jax.metrics.scores import TITLES, percent
+from icsl_jax.metrics.scores import percent, title_of_score
 from icsl_jax.storage.provenance import other_versions
 from icsl_jax.storage.run_metrics import was_interrupted
 from icsl_jax.study.comparison import ScoredRun, compare_sides, default_split, read_sides
@@ -61,7 +61,7 @@ def run_compare(options: argparse.Namespace) -> None:
     rows = [[split, *sides, "B - A (95% interval)", "p"]]
     for name, each in found.items():
         if each:
-            rows.append(_row(TITLES[name], each))
+            rows.append(_row(title_of_score(name), each))
             if rest := each.get("not_in_train"):
                 rows.append(_row(f"  {rest['n']:,} not in train", rest))
     print_table(rows)

@@ -1,7 +1,8 @@
-"""A method file: a researcher's own heads, loss, schedule or optimiser. See docs/extending.md."""
+"""A method file: a researcher's own hooks into a run. See docs/extending.md."""
 
 import hashlib
 import inspect
+import logging
 import symtable
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
@@ -18,14 +19,24 @@ from icsl_jax.config.settings import Settings, convert, flatten, is_method_key, 
 from icsl_jax.errors import UserError, describe_failure, suggest
 from icsl_jax.system import atomic
 
+logger = logging.getLogger(__name__)
 HOOKS = {
     "get_config": (),
+    "augment": ("utterances", "epoch", "rng", "config"),
+    "features": ("utterance", "spec", "config"),
+    "make_texts": ("spec", "config"),
     "make_heads": ("spec", "config"),
+    "make_params": ("params", "spec", "key", "config"),
+    "effective_params": ("params", "config"),
+    "is_frozen": ("name", "config"),
     "loss": ("forward", "params", "batch", "key", "config"),
     "make_schedule": ("config", "steps"),
     "make_optimizer": ("schedule", "spec", "config"),
+    "decode": ("output", "words", "spec", "config"),
+    "metrics": ("gold", "predicted", "config"),
 }
 """What a file may define, and the arguments that each is called with."""
+_NEVER_HELPERS = ("get_config", "make_heads", "loss", "make_schedule", "make_optimizer")
 METHOD, METHOD_FILES = "method.py", "method_files"
 """In a run or a model: the copy of the file, and the copies of what it imports and reads."""
 _IMPORTS = "imports"
@@ -174,15 +185,43 @@ def _run(path: Path, source: bytes, inputs: tuple[Input, ...]) -> MethodFile:
         module = imports.run(source)
     except Exception as error:
         raise UserError(f"{path}: {describe_failure(error, path.absolute())}") from error
-    hooks = {name: vars(module)[name] for name in HOOKS if name in vars(module)}
+    top = symtable.symtable(decode_source(source), str(path), "exec")
+    found = {name: vars(module)[name] for name in HOOKS if name in vars(module)}
+    hooks = {name: each for name, each in found.items() if not _is_helper(name, each, top, path)}
     method = MethodFile(path, source, hooks, imports, inputs)
-    _check_hooks(method, module)
+    _check_hooks(method, module, top)
     return method
 
 
-def _check_hooks(method: MethodFile, module: ModuleType) -> None:
+def _is_helper(name: str, value: Any, top: symtable.SymbolTable, path: Path) -> bool:
+    """A file may have a `features` or a `metrics` of its own, for its hooks to use."""
+    if name in _NEVER_HELPERS:
+        return False
+    if not callable(value):
+        return True
+    if not _takes(value, HOOKS[name]):
+        return name in _globals_used(top)
+    scopes = (each for each in top.get_children() if not each.get_name().startswith("test_"))
+    is_called = any(name in _globals_used(scope) for scope in scopes)
+    if not is_called or tuple(inspect.signature(value).parameters) == HOOKS[name]:
+        return False
+    logger.warning(
+        "%s uses its own %s, which is therefore no hook. To make it one, define %s(%s).",
+        *(path, name, name, ", ".join(HOOKS[name])),
+    )
+    return True
+
+
+def _takes(function: Any, arguments: tuple[str, ...]) -> bool:
+    try:
+        inspect.signature(function).bind(*arguments)
+    except (TypeError, ValueError):
+        return False
+    return True
+
+
+def _check_hooks(method: MethodFile, module: ModuleType, top: symtable.SymbolTable) -> None:
     # A misspelt hook would leave the built-in one at work, and the scores would look like its own.
-    top = symtable.symtable(decode_source(method.source), str(method.path), "exec")
     defined = {symbol.get_name() for symbol in top.get_symbols() if symbol.is_assigned()}
     for name in sorted(defined - set(_globals_used(top)) - HOOKS.keys()):
         if callable(vars(module).get(name)) and not name.startswith(("_", "test_")):
@@ -193,12 +232,10 @@ def _check_hooks(method: MethodFile, module: ModuleType) -> None:
     if not method.hooks:
         raise method.mistake(f"it defines no hook. Define any of: {', '.join(HOOKS)}.")
     for name, hook in method.hooks.items():
-        try:
-            inspect.signature(hook).bind(*HOOKS[name])
-        except TypeError:
+        if not _takes(hook, HOOKS[name]):
             raise method.mistake(
                 f"{name} must be a function of this form: {name}({', '.join(HOOKS[name])})."
-            ) from None
+            )
 
 
 def _globals_used(scope: symtable.SymbolTable) -> Iterator[str]:

@@ -178,6 +178,9 @@ def make_settings(config: Mapping[str, Any]) -> Settings:
     data = DataSettings(**sections["data"])
     if data.shots and data.fraction < 1:
         raise UserError("data.shots and data.fraction are both set. Give one of them.")
+    keep = sections["train"].get("keep", TrainSettings.keep)
+    if not sections["method"].get("path"):
+        _check_choice("train.keep", keep)
     return Settings(
         **sections[""],
         data=data,
@@ -241,15 +244,21 @@ def check_value(key: str, value: Any) -> Any:
     if value is None:
         return entry.default
     if get_origin(entry.type) is Literal:
-        if value not in choices_of(key):
-            raise UserError(
-                f"{key} cannot be {reprlib.repr(value)}. Choose from: {', '.join(choices_of(key))}."
-            )
+        # A method may add a score for it to name.
+        if key != "train.keep" or not isinstance(value, str):
+            _check_choice(key, value)
         return value
     converted = convert(key, value, entry.type, **entry.metadata)
     if key == "data.fraction" and not 0 < converted <= 1:
         raise UserError(f"{key} must be above 0 and at most 1, as in 0.1 for 10%, not {value!r}.")
     return converted
+
+
+def _check_choice(key: str, value: Any) -> None:
+    if value not in choices_of(key):
+        raise UserError(
+            f"{key} cannot be {reprlib.repr(value)}. Choose from: {', '.join(choices_of(key))}."
+        )
 
 
 def check_test_name(name: object) -> None:

@@ -9,11 +9,14 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import islice
+from typing import NamedTuple
 
 import regex
 from tokenizers import Tokenizer
 
 from icsl_jax.data.bio import Span
+from icsl_jax.data.features import FeatureReader, Features
 from icsl_jax.data.record import Utterance
 from icsl_jax.data.words import PUNCTUATION_RUN, Splitting, split_words
 
@@ -30,6 +33,7 @@ class Window:
     ids: list[int]
     first_pieces: list[int]
     spellings: list[bytes] | None = None
+    features: Features | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,6 +42,20 @@ class Aligned:
 
     words: list[Span]
     windows: list[Window]
+
+    def words_by_window(self, text: str) -> list[list[str]]:
+        words = (text[start:end] for start, end in self.words)
+        return [list(islice(words, len(window.first_pieces))) for window in self.windows]
+
+
+class SpecialIds(NamedTuple):
+    """The tokenizer's. It may lack some."""
+
+    mask: int | None = None
+    unknown: int | None = None
+    start: int | None = None
+    end: int | None = None
+    padding: int | None = None
 
 
 class Aligner:
@@ -69,6 +87,21 @@ class Aligner:
         self._suffix = probe.ids[lead + probe.special_tokens_mask.count(0) :]
         self.shortest_window = len(self._prefix) + 1 + len(self._suffix)
         self._tokens = lru_cache(maxsize=2**16)(self._tokenize)
+        self.features: FeatureReader | None = None
+
+    @property
+    def special_ids(self) -> SpecialIds:
+        def named(*names: str) -> int | None:
+            return next((i for i in map(self.tokenizer.token_to_id, names) if i is not None), None)
+
+        start, end = (next(iter(ids), None) for ids in (self._prefix, self._suffix))
+        mask, padding = named("[MASK]", "<mask>"), named("[PAD]", "<pad>")
+        return SpecialIds(mask, self._unknown, start, end, padding)
+
+    def with_features(self, features: FeatureReader) -> "Aligner":
+        changed = copy(self)
+        changed.features = features
+        return changed
 
     def with_splitting(self, splitting: Splitting) -> "Aligner":
         changed = copy(self)
@@ -93,7 +126,8 @@ class Aligner:
             spellings = [b""] * len(tokens)
             for first, (start, end) in zip(firsts, words, strict=True):
                 spellings[first] = utterance.text[start:end].encode()
-        return Aligned(words, list(self._windows(tokens, firsts, spellings)))
+        features = self.features(utterance, words) if self.features and words else None
+        return Aligned(words, list(self._windows(tokens, firsts, spellings, features)))
 
     def is_unknown(self, word: str) -> bool:
         return self._unknown in self._tokens(word, False)
@@ -132,7 +166,11 @@ class Aligner:
         return [token.id for part in parts for token in tokenizer.model.tokenize(part)]
 
     def _windows(
-        self, tokens: list[int], firsts: Sequence[int], spellings: list[bytes] | None
+        self,
+        tokens: list[int],
+        firsts: Sequence[int],
+        spellings: list[bytes] | None,
+        features: Features | None,
     ) -> Iterator[Window]:
         """Windows that overlap by half. A word goes to the one that gives it most context."""
         capacity = self.max_length - len(self._prefix) - len(self._suffix)
@@ -146,6 +184,7 @@ class Aligner:
                 [*self._prefix, *tokens[start : start + capacity], *self._suffix],
                 [first - start + len(self._prefix) for first in firsts[first_word:word]],
                 spellings and spellings[start : start + capacity],
+                features and features.between(first_word, word),
             )
             if is_last:
                 return

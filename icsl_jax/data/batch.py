@@ -9,7 +9,7 @@ from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 from numpy.typing import ArrayLike
 
 from icsl_jax.data.examples import Examples
@@ -31,6 +31,16 @@ class Batch(NamedTuple):
     soft_intents: Float[np.ndarray, "*rows per_row intents"] | None = None
     """Soft targets, or ones at each intent of a set, which the loss takes in place of `intents`."""
     spellings: Int[np.ndarray, "*rows width bytes"] | None = None
+    is_word: Bool[np.ndarray, "*rows width"] = None  # type: ignore[assignment]
+    """Whether a token is a word's first, which is where its tag is."""
+    extra: dict[str, np.ndarray] | None = None
+    """A method's features."""
+    row_progress: Float[np.ndarray, "*rows"] | None = None
+
+    @property
+    def progress(self) -> Any:
+        """The share of the run's steps that came before this one. In prediction it is 1."""
+        return np.float32(1) if self.row_progress is None else self.row_progress[0]
 
 
 @dataclass(frozen=True)
@@ -69,6 +79,10 @@ def assemble(
         found[places < 0] = filler
         return found
 
+    extra = None
+    if features := examples.features:
+        extra = {name: gather(each, sequences) for name, each in features.of_utterance.items()}
+        extra |= {name: gather(each, tokens) for name, each in features.of_words.items()}
     return Batch(
         ids=gather(examples.ids, tokens),
         segments=segments,
@@ -78,4 +92,6 @@ def assemble(
         soft_tags=gather(examples.soft_tags, tokens),
         soft_intents=gather(examples.soft_intents, sequences),
         spellings=gather(examples.spellings, tokens),
+        is_word=gather(examples.is_word, tokens),
+        extra=extra,
     )

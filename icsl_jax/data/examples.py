@@ -2,15 +2,16 @@
 
 import logging
 from array import array
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 
 from icsl_jax.data.alignment import Aligner, Window
 from icsl_jax.data.bio import Span, tags_from_slots
+from icsl_jax.data.features import Features
 from icsl_jax.data.labels import NO_LABEL, Labels
 from icsl_jax.data.record import Utterance
 from icsl_jax.data.words import Splitting, inside_words, split_words
@@ -31,6 +32,9 @@ class Examples:
     soft_tags: Float[np.ndarray, "tokens tags"] | None = None
     soft_intents: Float[np.ndarray, "sequences intents"] | None = None
     spellings: Int[np.ndarray, "tokens bytes"] | None = None
+    is_word: Bool[np.ndarray, " tokens"] | None = None
+    features: Features | None = None
+    """A method's. Those of words have a row for every token."""
 
     @cached_property
     def offsets(self) -> Int[np.ndarray, " sequences+1"]:
@@ -42,28 +46,24 @@ class Examples:
 
 
 def labelled_examples(
-    utterances: Sequence[Utterance], aligner: Aligner, labels: Labels
+    utterances: Sequence[Utterance], aligner: Aligner, labels: Labels, warns: bool = True
 ) -> Examples:
-    ids, tags, lengths, intents = (array("i") for _ in range(4))
-    inexact, intent_sets = [], []
-    spellings: list[bytes] = []
-    for utterance in utterances:
-        aligned = aligner.align(utterance)
-        if inside_words(utterance, aligned.words):
-            inexact.append(utterance.place)
-        intent_ids = labels.intent_ids(utterance)
-        targets = iter(word_targets(utterance, aligned.words, labels))
-        for window in aligned.windows:
-            token_tags = [NO_LABEL] * len(window.ids)
-            for token in window.first_pieces:
-                token_tags[token] = next(targets)
-            ids.extend(window.ids)
-            tags.extend(token_tags)
-            intents.append(intent_ids[0] if intent_ids else NO_LABEL)
-            if labels.is_multi:
-                intent_sets.append(intent_ids)
-            spellings += window.spellings or ()
-            lengths.append(len(window.ids))
+    tags, intents, inexact, intent_sets = array("i"), array("i"), [], []
+
+    def windows() -> Iterator[Window]:
+        for utterance in utterances:
+            aligned, intent_ids = aligner.align(utterance), labels.intent_ids(utterance)
+            if warns and inside_words(utterance, aligned.words):
+                inexact.append(utterance.place)
+            tags.extend(word_targets(utterance, aligned.words, labels))
+            for window in aligned.windows:
+                intents.append(intent_ids[0] if intent_ids else NO_LABEL)
+                if labels.is_multi:
+                    intent_sets.append(intent_ids)
+                yield window
+
+    examples = unlabelled_examples(windows())
+    examples.tags[examples.is_word], examples.intents[:] = tags, intents
     if inexact:
         logger.warning(
             "Train lines with a slot that starts or ends inside a word: %d, such as %s. The "
@@ -71,21 +71,42 @@ def labelled_examples(
             len(set(inexact)),
             inexact[0],
         )
-    multi_hot = None
-    if labels.is_multi:
-        multi_hot = np.zeros((len(intents), max(1, len(labels.intent_outputs))), np.float16)
-        for row, members in zip(multi_hot, intent_sets, strict=True):
-            row[members] = 1
-    flat = (np.asarray(each) for each in (ids, tags, lengths, intents))
-    return Examples(*flat, soft_intents=multi_hot, spellings=_spelling_array(spellings))  # type: ignore[misc]
+    if not labels.is_multi:
+        return examples
+    multi_hot = np.zeros((len(intents), max(1, len(labels.intent_outputs))), np.float16)
+    for row, members in zip(multi_hot, intent_sets, strict=True):
+        row[members] = 1
+    return replace(examples, soft_intents=multi_hot)
 
 
-def unlabelled_examples(windows: Sequence[Window]) -> Examples:
-    ids = np.array([token for window in windows for token in window.ids], np.int32)
-    lengths = np.array([len(window.ids) for window in windows], np.int32)
-    spellings = _spelling_array([word for window in windows for word in window.spellings or ()])
-    no_tags, no_intents = np.full_like(ids, NO_LABEL), np.full_like(lengths, NO_LABEL)
-    return Examples(ids, no_tags, lengths, no_intents, spellings=spellings)
+def unlabelled_examples(windows: Iterable[Window]) -> Examples:
+    ids, firsts, lengths, spellings, features = array("i"), array("q"), array("i"), [], []
+    for window in windows:
+        firsts.extend([len(ids) + first for first in window.first_pieces])
+        ids.extend(window.ids)
+        lengths.append(len(window.ids))
+        spellings += window.spellings or []
+        if window.features:
+            features.append(window.features)
+    is_word = np.zeros(len(ids), bool)
+    is_word[np.asarray(firsts)] = True
+    no_tags, no_intents = (np.full(len(each), NO_LABEL, np.int32) for each in (ids, lengths))
+    return Examples(
+        *(np.asarray(ids), no_tags, np.asarray(lengths), no_intents),
+        spellings=_spelling_array(spellings),
+        is_word=is_word,
+        features=_feature_arrays(features, is_word) if features else None,
+    )
+
+
+def _feature_arrays(by_window: Sequence[Features], is_word: np.ndarray) -> Features:
+    first, found = by_window[0], Features({}, {})
+    for name in first.of_utterance:
+        found.of_utterance[name] = np.stack([each.of_utterance[name] for each in by_window])
+    for name, like in first.of_words.items():
+        found.of_words[name] = by_token = np.zeros((len(is_word), *like.shape[1:]), like.dtype)
+        by_token[is_word] = np.concatenate([each.of_words[name] for each in by_window])
+    return found
 
 
 def word_targets(utterance: Utterance, words: Sequence[Span], labels: Labels) -> list[int]:

@@ -4,12 +4,14 @@ Lengths are dealt into batches of nearly equal totals, once. Each epoch then shu
 of each length among that length's places, and shuffles the batches. So one tight shape serves the
 whole run and every seed, and a step's sequences depend on neither the devices nor `pad` and `pack`.
 The few batches with a very long sequence may get a second shape, so that they do not widen all.
+Where a method augments train, each epoch has a pool of sequences of its own, dealt in the same way.
 """
 
 import heapq
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import accumulate, cycle, islice, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -40,26 +42,44 @@ class Shape(NamedTuple):
 class Plan:
     batching: str
     lengths: Int[np.ndarray, " sequences"]
-    dealt: list[Indices]
+    pools: list[list[Indices]]
+    """The batches as they were dealt: for the whole run, or for each epoch."""
     packings: dict[Lengths, tuple[Layout, Shape]]
     shape: Shape
     """Of most batches. With `bucket`, of the widest."""
+    steps_per_epoch: int = 0
+
+    @property
+    def dealt(self) -> list[Indices]:
+        return [batch for pool in self.pools for batch in pool]
 
     def epoch(self, seed: int, epoch: int) -> list[Indices]:
-        """The sequences of each step. Every sequence comes once."""
-        random = np.random.default_rng([seed, epoch])
-        shuffled = random.permutation(len(self.lengths))
+        """The sequences of each step of a pass over a pool. Every one comes once."""
+        dealt = self.pools[min(epoch, len(self.pools)) - 1]
+        first, count = min(batch.min() for batch in dealt), sum(map(len, dealt))
+        lengths, random = self.lengths[first : first + count], np.random.default_rng([seed, epoch])
+        shuffled = random.permutation(count)
         if self.batching == "bucket":
-            batches = sorted_in_windows(
-                shuffled, self.lengths, [len(batch) for batch in self.dealt]
-            )
+            batches = sorted_in_windows(shuffled, lengths, [len(batch) for batch in dealt])
         else:
             stand_in = np.empty_like(shuffled)
-            stand_in[np.argsort(self.lengths, kind="stable")] = shuffled[
-                np.argsort(self.lengths[shuffled], kind="stable")
+            stand_in[np.argsort(lengths, kind="stable")] = shuffled[
+                np.argsort(lengths[shuffled], kind="stable")
             ]
-            batches = [stand_in[batch] for batch in self.dealt]
-        return [batches[index] for index in random.permutation(len(batches))]
+            batches = [stand_in[batch - first] for batch in dealt]
+        return [first + batches[index] for index in random.permutation(len(batches))]
+
+    def batches(self, seed: int, steps: range) -> Iterator[tuple[int, Indices]]:
+        """Each step with its sequences, which follow from the seed and the step alone.
+
+        A lone pool is gone through again and again. An epoch's own is cut or repeated to fit it.
+        """
+        length = self.steps_per_epoch if self.pools[1:] else len(self.pools[0])
+        for before in range((steps.start - 1) // length * length, steps.stop - 1, length):
+            drawn = islice(cycle(self.epoch(seed, before // length + 1)), length)
+            yield from (
+                (step, each) for step, each in enumerate(drawn, before + 1) if step in steps
+            )
 
     def layout(self, batch: Indices) -> tuple[Layout, Shape]:
         lengths = tuple(self.lengths[batch].tolist())
@@ -70,16 +90,28 @@ class Plan:
 
 
 def make_plan(
-    lengths: Int[np.ndarray, " sequences"], batch_size: int, batching: str, shards: int
+    lengths: Int[np.ndarray, " sequences"],
+    batch_size: int,
+    batching: str,
+    shards: int,
+    pool_sizes: Sequence[int] = (),
+    steps_per_epoch: int = 0,
 ) -> Plan:
     """A plan whose rows divide evenly into `shards`: devices times accumulation steps."""
-    dealt = deal(lengths, batch_size)
-    if batching != "pack":
+    pools = [
+        [first + batch for batch in deal(lengths[first:end], batch_size)]
+        for first, end in pairwise(accumulate(pool_sizes or [len(lengths)], initial=0))
+    ]
+    dealt, packings = [batch for pool in pools for batch in pool], {}
+    if batching == "pack":
+        usual, long = _split_off_long([tuple(lengths[batch].tolist()) for batch in dealt], shards)
+        packings = _cheapest_packing(usual, shards)
+        packings |= _cheapest_packing(long, shards) if long else {}
+        shape = packings[usual[0]][1]
+    else:
         rows = math.ceil(max(map(len, dealt)) / shards) * shards
-        return Plan(batching, lengths, dealt, {}, Shape(rows, int(lengths.max()), per_row=1))
-    usual, long = _split_off_long([tuple(lengths[batch].tolist()) for batch in dealt], shards)
-    packings = _cheapest_packing(usual, shards) | (_cheapest_packing(long, shards) if long else {})
-    return Plan(batching, lengths, dealt, packings, packings[usual[0]][1])
+        shape = Shape(rows, int(lengths.max()), per_row=1)
+    return Plan(batching, lengths, pools, packings, shape, steps_per_epoch)
 
 
 def deal(lengths: Int[np.ndarray, " sequences"], batch_size: int) -> list[Indices]:

@@ -85,6 +85,10 @@ def content_hash(utterances: Sequence[Utterance]) -> str:
     return digest.hexdigest()
 
 
+def fields_hash(utterances: Sequence[Utterance]) -> str:
+    return _sha256([sorted(utterance.extra.items()) for utterance in utterances])
+
+
 def _sha256(content: object) -> str:
     return hashlib.sha256(ascii(content).encode()).hexdigest()
 

@@ -5,12 +5,20 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from random import Random
 
+from icsl_jax.data.augmentation import Augment
 from icsl_jax.data.record import Slot, Utterance, plain, slots_in
 
 SWAPPED_SHARE = 0.7
 LOOKUP_SHARE = 0.5
 """Of the swaps. A table of thousands of values would otherwise crowd out train's own."""
 Lookups = Mapping[str, Sequence[str]]
+
+
+def swapping(lookups: Lookups) -> Augment:
+    """`train.swapped_copies`, as an `augment` hook."""
+    return lambda utterances, epoch, rng, config: with_swapped_copies(
+        utterances, config.train.swapped_copies, lookups
+    )
 
 
 def with_swapped_copies(

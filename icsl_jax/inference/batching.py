@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import repeat
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -20,8 +20,11 @@ ROW_WIDTH = 64
 """Nearly all utterances fit a row of this many tokens. Longer ones get rows of `max_length`."""
 CHUNK_CHARACTERS = 100_000
 """How much text is packed together, which bounds the memory that prediction takes."""
-Outputs = tuple[np.ndarray, ...]
-"""The log-probabilities of intents and of tags, and then any vectors for each utterance."""
+Outputs = tuple[Any, ...]
+"""The log-probabilities of intents and of tags, and then any vectors for each utterance.
+
+For a method's decoder, the tags come in a tuple with the rest of what it reads.
+"""
 ForwardResult = tuple[Utterance, LogProbs | None]
 """An utterance with the network's output for it, or `None` if it has no words."""
 
@@ -47,12 +50,13 @@ class Packed:
     def __init__(self, windows: Sequence[Window], spec: ModelSpec, runner: Runner) -> None:
         self._windows, self._examples = windows, unlabelled_examples(windows)
         self._calls = list(_calls(self._examples.lengths.tolist(), spec, runner))
+        self._decoder = spec.decoder
 
     def batches(self) -> Iterator[Batch]:
         chosen = np.arange(len(self._windows))
         return (assemble(self._examples, chosen, *call) for call in self._calls)
 
-    def by_window(self, outputs: Iterable[Outputs]) -> list[Outputs]:
+    def by_window(self, outputs: Iterable[Outputs], words: Sequence[list[str]]) -> list[Outputs]:
         """From each batch's outputs: each window's, with the tags of its words alone."""
         found = {}
         for (layout, _, _), (intents, tags, *vectors) in zip(self._calls, outputs, strict=True):
@@ -60,9 +64,13 @@ class Packed:
                 column = 0
                 for segment, member in enumerate(members):
                     window = self._windows[member]
+                    columns = [column + first for first in window.first_pieces]
+                    if self._decoder:
+                        own = self._decoder(intents, tags, (row, segment, columns), words[member])
+                    else:
+                        own = intents[row, segment].copy(), tags[row, columns]
                     found[member] = (
-                        intents[row, segment].copy(),
-                        tags[row, column:][window.first_pieces],
+                        *own,
                         *(with_length(each[row, segment], len(window.ids)) for each in vectors[:1]),
                         *(each[row, segment].copy() for each in vectors[1:]),
                     )
@@ -77,7 +85,10 @@ class Chunk:
         self.utterances, self._is_multi = utterances, spec.labels.is_multi
         self._aligned = [spec.aligner.align(utterance) for utterance in utterances]
         windows = [window for each in self._aligned for window in each.windows]
-        self.packed = Packed(windows, spec, runner)
+        self.packed, self._words = Packed(windows, spec, runner), list[list[str]]()
+        if spec.decoder:
+            for utterance, aligned in zip(utterances, self._aligned, strict=True):
+                self._words += aligned.words_by_window(utterance.text)
 
     def results(
         self, outputs: Iterable[Outputs], viterbi: Viterbi | None, scope: Scope | None
@@ -97,7 +108,7 @@ class Chunk:
 
     def by_utterance(self, outputs: Iterable[Outputs]) -> list[Outputs | None]:
         """Each utterance's windows as one. A blank utterance has none."""
-        by_window, found = iter(self.packed.by_window(outputs)), []
+        by_window, found = iter(self.packed.by_window(outputs, self._words)), []
         for each in self._aligned:
             parts = [next(by_window) for _ in each.windows]
             if len(parts) > 1:

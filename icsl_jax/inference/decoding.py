@@ -126,6 +126,7 @@ def decode(
             utterance.words,
             out_of_scope=log_probs is None,
             ranking=() if top_k else None,
+            extra=utterance.extra,
         )
     choice = choose(
         log_probs.intents, calibration.temperature, labels.most_intents, options.allowed
@@ -144,6 +145,7 @@ def decode(
         ranking=tuple((labels.intents[i], rounded(choice.probabilities[i])) for i in ranked)
         or None,
         in_scope_confidence=in_scope,
+        extra=utterance.extra,
     )
 
 
@@ -162,7 +164,7 @@ def spans(
     """Each slot's start, end and type, and the log-probability of its least sure word's tag."""
     text, words = utterance.text, log_probs.words
     chosen = log_probs.tags[np.arange(len(words)), log_probs.path].tolist()
-    found = [_Span(a, b, index, min(chosen[a : b + 1])) for a, b, index in _runs(log_probs.path)]
+    found = [_Span(a, b, index, min(chosen[a : b + 1])) for a, b, index in runs(log_probs.path)]
     # Words that came with the text are not second-guessed.
     typed = splitting if utterance.words is None else None
     if typed and found and (joined := joined_offsets(text, words, typed)):
@@ -204,7 +206,7 @@ def _in_whole_words(found: Sequence[_Span], continues: Sequence[bool]) -> list[_
     return whole
 
 
-def _runs(path: Int[np.ndarray, " words"]) -> list[list[int]]:
+def runs(path: Int[np.ndarray, " words"]) -> list[list[int]]:
     """The first word, last word and slot type of each span in a valid path."""
     runs = []
     for word, tag in enumerate(path.tolist()):

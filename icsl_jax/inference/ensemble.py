@@ -16,7 +16,7 @@ from icsl_jax.errors import UserError, list_names
 from icsl_jax.inference.batching import ForwardResult, log_mean
 from icsl_jax.inference.decoding import LogProbs
 from icsl_jax.inference.inspection import Inspection
-from icsl_jax.inference.predictor import Predictor
+from icsl_jax.inference.predictor import Predictor, Text
 from icsl_jax.inference.viterbi import best_valid_path
 from icsl_jax.model.spec import ModelSpec
 
@@ -32,7 +32,7 @@ class Ensemble(Predictor):
         titles = (f"  {repr(member).splitlines()[0]}" for member in self._members)
         return "\n".join([f"Ensemble of {len(self._members)} models", *titles])
 
-    def inspect(self, text: str | Utterance) -> Inspection:
+    def inspect(self, text: Text) -> Inspection:
         raise UserError("An ensemble has no states of its own. Load one model, and inspect that.")
 
     def warm_up(self) -> None:
@@ -43,7 +43,15 @@ class Ensemble(Predictor):
         copies = zip(self._members, tee(utterances, len(self._members)), strict=True)
         return map(self._averaged, zip(*(each.forward(own) for each, own in copies), strict=True))
 
-    def forward_in_steps(self, texts: Sequence[str]) -> Iterator[list[ForwardResult] | None]:
+    @property
+    def reads_fields(self) -> bool:
+        return any(member.reads_fields for member in self._members)
+
+    def check_fields(self, texts: Sequence[Text]) -> None:
+        for member in self._members:
+            member.check_fields(texts)
+
+    def forward_in_steps(self, texts: Sequence[Text]) -> Iterator[list[ForwardResult] | None]:
         by_member: list[list[ForwardResult]] = []
         for member in self._members:
             if by_member:
@@ -111,6 +119,7 @@ def _combined(specs: Sequence[ModelSpec]) -> ModelSpec:
     return replace(
         specs[0],
         calibration=calibration,
+        decoder=next((spec.decoder for spec in specs if spec.decoder), None),
         synonyms=reduce(or_, (spec.synonyms for spec in reversed(specs))),
         punctuation_slots=reduce(or_, (spec.punctuation_slots for spec in specs)),
     )

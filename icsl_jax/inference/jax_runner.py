@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import jax
 import numpy as np
@@ -11,12 +12,14 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from icsl_jax.data.batch import Batch
 from icsl_jax.inference.batching import Outputs
+from icsl_jax.inference.own_code import make_model, with_decoder
+from icsl_jax.inference.predictor import Predictor
 from icsl_jax.model.dense import uses_bfloat16
 from icsl_jax.model.joint import (
     JointModel,
     apply,
-    apply_heads,
-    make_model,
+    encode_texts,
+    head_logits,
     param_shapes,
     scope_features,
 )
@@ -26,17 +29,23 @@ from icsl_jax.system.hardware import COMPILER_OPTIONS
 
 
 @partial(jax.jit, static_argnums=0, compiler_options=COMPILER_OPTIONS)
-def _forward(model: JointModel, params: Params, batch: Batch) -> tuple[jax.Array, ...]:
-    output = apply(model, params, batch)
+def _forward(model: JointModel, params: Params, batch: Batch, texts: Any = None) -> Outputs:
+    output = apply(model, params, batch, texts=texts)
     features = scope_features(model.spec, output.encoded, batch)
-    return output.intents, output.tags, features, output.encoded.pooled.astype(np.float32)
+    tags = (
+        (output.tags, params.get(TRANSITIONS), output.extra) if model.own.decodes else output.tags
+    )
+    return output.intents, tags, features, output.encoded.pooled.astype(np.float32)
 
 
 @partial(jax.jit, static_argnums=0, compiler_options=COMPILER_OPTIONS)
-def _inside(model: JointModel, params: Params, batch: Batch) -> tuple[jax.Array, ...]:
-    encoded = apply(model, params, batch).encoded
+def _inside(model: JointModel, params: Params, batch: Batch, texts: Any) -> tuple[jax.Array, ...]:
+    encoded = apply(model, params, batch, texts=texts).encoded
     states = jax.numpy.stack(encoded.layers or (encoded.states,))
-    return *apply_heads(model, params, encoded, batch), states
+    return *head_logits(model, params, encoded, batch)[:2], states
+
+
+_encode_texts = jax.jit(encode_texts, static_argnums=0, compiler_options=COMPILER_OPTIONS)
 
 
 class JaxRunner:
@@ -53,7 +62,9 @@ class JaxRunner:
         self._by_row = NamedSharding(mesh, PartitionSpec("rows"))
         self.shapes: Shapes | None = {name: array.shape for name, array in params.items()}
         params = jax.device_put(params, NamedSharding(mesh, PartitionSpec()))
-        self._forward, self._inside = (partial(run, model, params) for run in (_forward, _inside))
+        texts = _encode_texts(model, params) if model.own.heads and model.own.texts else None
+        self._forward = partial(_forward, model, params, texts=texts)
+        self._inside = partial(_inside, model, params, texts=texts)
 
     def look_inside(self, batch: Batch) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         return jax.device_get(self._inside(batch))
@@ -76,21 +87,23 @@ def load_jax(
     precision: str = "float32",
     batch_size: int | None = None,
     trust_code: bool = False,
-) -> JaxRunner:
-    network, shapes = load_network(folder, spec, trust_code)
+) -> Predictor:
+    spec, network, shapes = load_network(folder, spec, trust_code)
     network = replace(network, bfloat16=uses_bfloat16(precision))
-    return JaxRunner(network, model_folder.read_params(folder, shapes), batch_size)
+    return Predictor(spec, JaxRunner(network, model_folder.read_params(folder, shapes), batch_size))
 
 
-def load_network(folder: Path, spec: ModelSpec, trust_code: bool) -> tuple[JointModel, Shapes]:
-    """What a model folder describes, and the shapes of the weights that it needs."""
-    if not spec.own_heads:
+def load_network(
+    folder: Path, spec: ModelSpec, trust_code: bool
+) -> tuple[ModelSpec, JointModel, Shapes]:
+    """What a model folder describes, with any code of its own, and the shapes of its weights."""
+    if not spec.own_code:
         network = JointModel(spec.network)
-        return network, param_shapes(network)
+        return spec, network, param_shapes(network)
     method, settings = model_folder.read_own_method(folder, spec, trust_code)
-    network = make_model(spec.network, method, settings)
+    spec, network = make_model(spec, method, settings)
     with method.running("make_heads"):
-        return network, param_shapes(network)
+        return with_decoder(spec, network, method, settings), network, param_shapes(network)
 
 
 def _rounded_once(name: str, array: np.ndarray) -> np.ndarray:

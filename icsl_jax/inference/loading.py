@@ -28,7 +28,7 @@ def load(
     `precision` is that of the encoder's products and activations: `float32`, `bfloat16` or
     `auto`. An export has its own. `batch_size` is how many packed rows each device takes in
     a call.
-    `trust_code` lets a model that has its own heads run the method file in its folder.
+    `trust_code` lets a model that has its own heads or decoder run the method file in its folder.
     `threshold` replaces the least `in_scope_confidence` at which the model accepts a text.
     """
     check_value("train.precision", precision)
@@ -61,4 +61,4 @@ def _load_one(
         raise UserError(f"{folder} needs JAX, which is not installed. Give an export of it.")
     from icsl_jax.inference.jax_runner import load_jax
 
-    return Predictor(spec, load_jax(folder, spec, precision, batch_size, trust_code))
+    return load_jax(folder, spec, precision, batch_size, trust_code)

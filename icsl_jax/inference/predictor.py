@@ -1,12 +1,12 @@
 """Predicting for any number of texts of any length."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import copy
-from typing import TypedDict, Unpack, overload
+from typing import Any, TypedDict, Unpack, overload
 
 from icsl_jax.data.alignment import Window
-from icsl_jax.data.record import Utterance
+from icsl_jax.data.record import RECORD_KEYS, Utterance
 from icsl_jax.errors import UserError
 from icsl_jax.inference.batching import (
     ROW_WIDTH,
@@ -23,6 +23,8 @@ from icsl_jax.inference.viterbi import Viterbi
 from icsl_jax.model.spec import ModelSpec, outline
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
+Text = str | Utterance | Mapping[str, Any]
+"""A mapping is a record, with "text" and any other fields."""
 
 
 class PredictOptions(TypedDict, total=False):
@@ -36,7 +38,8 @@ class Predictor:
 
     def __init__(self, spec: ModelSpec, runner: Runner) -> None:
         self.spec, self._runner = spec, runner
-        self.viterbi = None if runner.transitions is None else Viterbi(runner.transitions)
+        transitions = None if spec.decoder else runner.transitions
+        self.viterbi = None if transitions is None else Viterbi(transitions)
 
     def with_spec(self, spec: ModelSpec) -> "Predictor":
         """The same network, with another calibration, scope or splitting."""
@@ -48,14 +51,14 @@ class Predictor:
         return outline(self.spec.network, self._runner.shapes)
 
     @overload
-    def predict(self, texts: str, **options: Unpack[PredictOptions]) -> Utterance: ...  # type: ignore[overload-overlap]
+    def predict(self, texts: Text, **options: Unpack[PredictOptions]) -> Utterance: ...  # type: ignore[overload-overlap]
     @overload
     def predict(
-        self, texts: Iterable[str | Utterance], **options: Unpack[PredictOptions]
+        self, texts: Iterable[Text], **options: Unpack[PredictOptions]
     ) -> list[Utterance]: ...
     def predict(
         self,
-        texts: str | Iterable[str | Utterance],
+        texts: Text | Iterable[Text],
         *,
         top_k: int = 0,
         threshold: float | None = None,
@@ -65,13 +68,13 @@ class Predictor:
 
         `threshold` replaces the model's, and `intents` are the only ones that may be given.
         """
-        several = [texts] if isinstance(texts, str | Utterance) else texts
+        several = [texts] if isinstance(texts, str | Utterance | Mapping) else texts
         found = list(self.stream(several, top_k=top_k, threshold=threshold, intents=intents))
         return found if several is texts else found[0]
 
     def stream(
         self,
-        texts: Iterable[str | Utterance],
+        texts: Iterable[Text],
         *,
         top_k: int = 0,
         threshold: float | None = None,
@@ -82,7 +85,7 @@ class Predictor:
         for utterance, log_probs in self.forward(map(_as_utterance, texts)):
             yield self.decode(utterance, log_probs, options)
 
-    def inspect(self, text: str | Utterance) -> Inspection:
+    def inspect(self, text: Text) -> Inspection:
         """One text's words, tokens, alignment, tags, logits and hidden states, as NumPy arrays."""
         given = _as_utterance(text)
         return inspect(given, self.predict([given])[0], self.spec, self._runner)
@@ -107,9 +110,8 @@ class Predictor:
         widest, runner = self.spec.aligner.max_length, self._runner
         (window,) = self.spec.aligner.align(Utterance("a")).windows
         for width in {min(ROW_WIDTH, widest), widest}:
-            full = Window(
-                window.ids[:1] * width, [0], window.spellings and window.spellings[:1] * width
-            )
+            spellings = window.spellings and window.spellings[:1] * width
+            full = Window(window.ids[:1] * width, [0], spellings, window.features)
             for rows in (1, 2 * runner.fewest_rows + 1):
                 list(runner(Packed([full] * rows, self.spec, runner).batches()))
 
@@ -124,7 +126,16 @@ class Predictor:
         for chunk, outputs in forwarded:
             yield from chunk.results(outputs, self.viterbi, self.spec.scope)
 
-    def forward_in_steps(self, texts: Sequence[str]) -> Iterator[list[ForwardResult] | None]:
+    @property
+    def reads_fields(self) -> bool:
+        return self.spec.aligner.features is not None
+
+    def check_fields(self, texts: Sequence[Text]) -> None:
+        """Raise `UserError` for any that the model's features cannot read."""
+        for text in texts:
+            self.spec.aligner.align(_as_utterance(text))
+
+    def forward_in_steps(self, texts: Sequence[Text]) -> Iterator[list[ForwardResult] | None]:
         """`None` between the network's calls, where the caller may pause, and then the results."""
         chunk = Chunk([_as_utterance(text) for text in texts], self.spec, self._runner)
         outputs: list[Outputs] = []
@@ -137,8 +148,12 @@ class Predictor:
 
 def _as_utterance(text: object) -> Utterance:
     utterance = Utterance(text) if isinstance(text, str) else text
+    if isinstance(text, Mapping) and isinstance(text.get("text"), str):
+        extra = {key: value for key, value in text.items() if key not in RECORD_KEYS}
+        utterance = Utterance(text["text"], extra=extra)
     if not isinstance(utterance, Utterance):
-        raise TypeError(f"predict takes strings or Utterances, not {type(text).__name__}")
+        kind = type(text).__name__
+        raise TypeError(f'predict takes strings, Utterances or dicts with a "text", not {kind}')
     if _SURROGATE.search(utterance.text):
         raise UserError(f"The text {utterance.text[:60]!a} is not valid Unicode. Give it as UTF-8.")
     return utterance

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from icsl_jax.config.method_file import read_copy
+from icsl_jax.config.settings import Settings
 from icsl_jax.data.examples import word_targets
 from icsl_jax.data.formats import ColumnNames, rasa
 from icsl_jax.data.labels import NO_LABEL, Labels
@@ -17,8 +19,12 @@ from icsl_jax.errors import UserError, list_names
 from icsl_jax.inference.batching import ForwardResult
 from icsl_jax.inference.loading import load
 from icsl_jax.inference.predictor import Predictor
+from icsl_jax.metrics.breakdown import break_down, find_field
+from icsl_jax.metrics.own_scores import OwnScores
 from icsl_jax.metrics.scores import Scores, compute_scores
-from icsl_jax.storage.run_folder import Models
+from icsl_jax.storage import model_folder
+from icsl_jax.storage.identity import settings_of
+from icsl_jax.storage.run_folder import Models, RunFolder, find_models
 
 logger = logging.getLogger(__name__)
 Scored = tuple[Scores, list[Utterance]]
@@ -33,11 +39,13 @@ def evaluate(
     encoding: str = "utf-8",
     format: str | None = None,
     columns: ColumnNames = None,
+    by: str | None = None,
     **loading: Any,
-) -> Scores:
+) -> dict[str, Any]:
     """A model's scores and losses on a path, a benchmark or records.
 
     `split` chooses among several. A model that is not yet loaded takes the options of `load`.
+    With the name of a field as `by`, the key `by` has the scores for each of its values.
     """
     if loading and isinstance(model, Predictor):
         raise UserError(f"The model is loaded already. Give {', '.join(loading)} to load().")
@@ -46,10 +54,27 @@ def evaluate(
     if len(gold) < len(document.utterances):
         logger.info("Scoring the %s split. --split chooses another.", split)
     document.require_labels(gold, title)
+    field = by and find_field(by, gold)
     predictor = model if isinstance(model, Predictor) else load(model, **loading)
     gold = rasa.respelt(gold, predictor.spec.labels.intent_ids)
     warn_of_unknown_labels(predictor.spec.labels, gold)
-    return score_model(predictor, gold)[0]
+    scores, predictions = score_model(predictor, gold)
+    is_trusted = loading.get("trust_code") and not isinstance(model, Predictor)
+    own = _own_scores(model) if is_trusted else OwnScores(None, Settings())  # type: ignore[arg-type]
+    found: dict[str, Any] = scores | own(gold, predictions)
+    if field:
+        found["by"] = break_down(gold, predictions, field, own.with_usual)
+    return found
+
+
+def _own_scores(model: Models) -> OwnScores:
+    """From the copy of the method that the first model's run holds, or else the model itself."""
+    folder = find_models(model)[0]
+    if (run := RunFolder(folder.parent)).exists() and run.method.is_file():
+        return OwnScores(*read_copy(run.method, settings_of(run.read_config())))
+    if (spec := model_folder.read_spec(folder)).own_code:
+        return OwnScores(*model_folder.read_own_method(folder, spec, trust_code=True))
+    return OwnScores(None, Settings())
 
 
 def score(
@@ -60,10 +85,11 @@ def score(
     encoding: str = "utf-8",
     format: str | None = None,
     columns: ColumnNames = None,
-) -> Scores:
+    by: str | None = None,
+) -> dict[str, Any]:
     """The scores of predictions for the same texts, in order. Each side is a path or records.
 
-    `split`, `format` and `columns` are those of `gold`.
+    `split`, `format`, `columns` and the field `by` are those of `gold`.
     """
     document, title = read_source(gold, encoding, format, columns, "gold"), title_of(gold, "gold")
     true = document.with_canonicals()
@@ -77,7 +103,8 @@ def score(
         output.require_labels(guessed, title_of(predicted, "predicted"))
     given = {frozenset(utterance.intents) for utterance in guessed}
     true = rasa.respelt(true, lambda utterance: frozenset(utterance.intents) in given)
-    return compute_scores(true, guessed)
+    scores: dict[str, Any] = compute_scores(true, guessed)
+    return scores | {"by": break_down(true, guessed, find_field(by, true))} if by else scores
 
 
 def score_model(predictor: Predictor, gold: Sequence[Utterance]) -> Scored:
@@ -97,6 +124,8 @@ def score_results(predictor: Predictor, results: Iterable[ForwardResult]) -> Sco
             # Under `multi` the scores are log-odds, and every intent adds to the loss.
             normaliser = np.logaddexp(0, log_probs.intents).sum() if labels.is_multi else 0
             intent_losses.append(float(normaliser - log_probs.intents[intent_ids].sum()))
+        if predictor.spec.decoder:
+            continue  # Its tags only spell out its spans.
         targets = word_targets(utterance, log_probs.words, labels)
         slot_losses += [
             -float(log_probs.tags[word, tag]) for word, tag in enumerate(targets) if tag != NO_LABEL

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 
 from icsl_jax.data.bio import slots_from_tags
 from icsl_jax.data.record import INTENT_SEPARATOR, Slot, Utterance, means_out_of_scope, plain
+from icsl_jax.metrics.breakdown import Breakdown
 from icsl_jax.metrics.reliability import Judged, Sweep, judged, sweep
 from icsl_jax.metrics.scores import tagged_words
 
@@ -56,6 +57,8 @@ class Analysis:
     mistakes: list[Mistake] = field(default_factory=list)
     judged: list[Judged] = field(default_factory=list)
     sweep: Sweep | None = None
+    breakdowns: dict[str, Breakdown] = field(default_factory=dict)
+    """By the name of a field."""
 
 
 def slot_values(train: Sequence[Utterance]) -> set[str]:

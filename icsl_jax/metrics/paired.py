@@ -73,8 +73,10 @@ def paired_difference(
     if abs(difference) < _ROUNDING:
         difference = 0.0
     margin = variances.margin(1 - CONFIDENCE)
-    # With few seeds the margin can reach past what a difference of two scores can be.
-    low, high = max(difference - margin, -1.0), min(difference + margin, 1.0)
+    low, high = difference - margin, difference + margin
+    if all(0 <= side.mean() <= 1 + _ROUNDING for side in (a, b)):
+        # With few seeds the margin can reach past what a difference of two fractions can be.
+        low, high = max(low, -1.0), min(high, 1.0)
     p = _p_value(difference, variances.margin)
     return Difference(float(a.mean()), float(b.mean()), difference, low, high, p)
 

@@ -8,18 +8,22 @@ import numpy as np
 
 from icsl_jax.data.record import Utterance
 from icsl_jax.data.sources import read
-from icsl_jax.data.splits import Splits, content_hash
+from icsl_jax.data.splits import Splits, content_hash, fields_hash
 from icsl_jax.inference.predictor import Predictor
+from icsl_jax.metrics.breakdown import break_down, usual_fields
 from icsl_jax.metrics.evaluation import Scored, score_model, warn_of_unknown_labels
 from icsl_jax.metrics.mistakes import Analysis, analyse, slot_values
-from icsl_jax.metrics.scores import compute_scores
+from icsl_jax.metrics.own_scores import OwnScores
 from icsl_jax.storage.run_folder import ANOTHER_WORKDIR, RunFolder
 from icsl_jax.system import atomic
 
 
 class SplitScorer:
-    def __init__(self, folder: RunFolder, predictor: Predictor, splits: Splits, task: str) -> None:
-        self._folder, self._predictor, self._splits, self._task = folder, predictor, splits, task
+    def __init__(
+        self, folder: RunFolder, predictor: Predictor, splits: Splits, own: OwnScores
+    ) -> None:
+        self._folder, self._predictor, self._splits, self._own = folder, predictor, splits, own
+        self._task = own.settings.model.task
         self._synonyms, self._seen_values = splits.all_synonyms(), slot_values(splits.train)
         self.analyses: dict[str, Analysis] = {}
         """Of each split so far, for the report."""
@@ -30,6 +34,7 @@ class SplitScorer:
         given = (splits.parts | dict(splits.tests))[name]
         gold = self._synonyms.fill_in([utterance.for_task(self._task) for utterance in given])
         scores, predictions = scored or score_model(self._predictor, gold)
+        scores = scores | self._own(gold, predictions)
         self._analyse(name, gold, predictions)
         contents = {
             path: "".join(f"{atomic.json_line(each.to_dict())}\n" for each in records).encode()
@@ -40,6 +45,7 @@ class SplitScorer:
             warn_of_unknown_labels(self._predictor.spec.labels, gold, f" of the test set {name}")
             metrics.setdefault("tests", {})[name] = scores
             metrics.setdefault("test_hashes", {})[name] = content_hash(given)
+            metrics.setdefault("test_field_hashes", {})[name] = fields_hash(given)
         else:
             metrics[name] = scores
         if name != "dev":
@@ -54,7 +60,8 @@ class SplitScorer:
     ) -> None:
         folder, seen = self._folder, self._splits.lines_in_train(name)
         is_new = np.isin(np.arange(1, len(gold) + 1), seen, invert=True)
-        scores = compute_scores(*(list(compress(side, is_new)) for side in (gold, predictions)))
+        sides = (list(compress(side, is_new)) for side in (gold, predictions))
+        scores = self._own.with_usual(*sides)
         if name == "test":
             metrics["test_not_in_train"] = scores
         else:
@@ -80,3 +87,7 @@ class SplitScorer:
     ) -> None:
         threshold = self._predictor.spec.calibration.threshold
         self.analyses[name] = analyse(gold, predictions, self._seen_values, threshold)
+        self.analyses[name].breakdowns = {
+            field: break_down(gold, predictions, field, self._own.with_usual)
+            for field in usual_fields(gold)
+        }

@@ -39,6 +39,20 @@ Entity = tuple[str, int, int]
 """A span as seqeval gives it: its type, and its first and last word."""
 
 
+def is_own(name: str) -> bool:
+    """Whether a key among a split's scores is one that a method added."""
+    return name not in ALL_TITLES and name not in ("n", "by") and not name.endswith("_loss")
+
+
+def titles_of(columns: Iterable[Mapping[str, object]]) -> dict[str, str]:
+    """The built-in scores' titles, and then those that these columns have from a method."""
+    return ALL_TITLES | {name: name for scores in columns for name in filter(is_own, scores)}
+
+
+def title_of_score(name: str) -> str:
+    return ALL_TITLES.get(name, name)
+
+
 def compute_scores(gold: Sequence[Utterance], predicted: Sequence[Utterance]) -> Scores:
     """Score predictions against the gold, in order. A label that the gold lacks is not counted."""
     return {

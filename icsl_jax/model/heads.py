@@ -19,6 +19,8 @@ class Encoded(NamedTuple):
     """A vector for each token: the last layer's output."""
     layers: tuple[Float[Array, "rows width hidden"], ...]
     """The transformer's input, and then each of its layers' output."""
+    texts: Float[Array, "texts pooled"] | None = None
+    """The same as `pooled`, for each text of a method's `make_texts`."""
 
 
 class Cosine(nn.Module):

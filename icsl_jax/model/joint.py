@@ -17,10 +17,9 @@ from flax import struct
 from flax.traverse_util import flatten_dict, unflatten_dict
 from jaxtyping import Array, Float
 
-from icsl_jax.config.method_file import MethodFile
-from icsl_jax.config.settings import Settings
 from icsl_jax.data.batch import Batch
 from icsl_jax.data.examples import SPELT_BYTES
+from icsl_jax.data.features import Features
 from icsl_jax.model import pooling
 from icsl_jax.model.dense import INITIAL_DEVIATION, Dense
 from icsl_jax.model.encoders.transformer import Encoder
@@ -29,9 +28,9 @@ from icsl_jax.model.recurrent import IntentGating, MixedBlstm
 from icsl_jax.model.sentence_pooler import SentencePooler
 from icsl_jax.model.spec import TRANSITIONS, WORD_EMBEDDINGS, NetworkSpec, Params, Shapes
 
-_ZERO, _BLANK = np.zeros((1, 1), np.int32), np.zeros((1, 1, SPELT_BYTES), np.uint8)
-_ONE_TOKEN = Batch(_ZERO, _ZERO + 1, _ZERO, _ZERO, _ZERO, spellings=_BLANK)
-"""The smallest batch, on which modules are traced for their parameters."""
+HeadOutputs = tuple[
+    Float[Array, "rows per_row intents"], Float[Array, "rows width tags"], dict[str, Array]
+]
 
 
 class Output(struct.PyTreeNode):
@@ -41,7 +40,23 @@ class Output(struct.PyTreeNode):
     """Log-probabilities. With `transitions`, they are a CRF's scores for each word alone."""
     transitions: Float[Array, "tags+1 tags+1"] | None
     encoded: Encoded
+    extra: dict[str, Array]
+    """What a method's heads return after the logits."""
     multi_intent: bool = struct.field(pytree_node=False)
+
+
+@dataclass(frozen=True, eq=False)
+class OwnParts:
+    """What a method adds to the network. `jit` knows it by identity, as it cannot be hashed."""
+
+    heads: Callable[[], nn.Module] | None = None
+    features: Features | None = None
+    """Those of a text of one word, for their shapes."""
+    texts: Batch | None = None
+    decodes: bool = False
+
+
+_NONE = OwnParts()
 
 
 @dataclass(frozen=True)
@@ -50,20 +65,13 @@ class JointModel:
     dropout: float = 0.0
     bfloat16: bool = False
     remat: bool = False
-    own_heads: Callable[[], nn.Module] | None = None
-    """A function, since `jit` hashes the model and a researcher's module may not be hashable."""
+    own: OwnParts = _NONE
 
     @property
     def heads(self) -> nn.Module:
-        if self.own_heads:
-            return self.own_heads()
+        if self.own.heads:
+            return self.own.heads()
         return Heads(self.spec.num_intents, self.spec.num_tags, self.dropout, self.spec.intent_head)
-
-
-def make_model(spec: NetworkSpec, method: MethodFile | None, settings: Settings) -> JointModel:
-    """The model as it predicts, with the method's heads if it has any."""
-    make_heads = method.hooks.get("make_heads") if method else None
-    return JointModel(spec, own_heads=make_heads and partial(make_heads, spec, settings))
 
 
 def apply(
@@ -72,21 +80,33 @@ def apply(
     batch: Batch,
     dropout_key: Array | None = None,
     words: Float[Array, "rows width hidden"] | None = None,
+    texts: Float[Array, "texts pooled"] | None = None,
 ) -> Output:
-    """Run the model, with dropout if there is a key. `words` replace the tokens' embeddings."""
+    """Run the model, with dropout if there is a key.
+
+    `words` replace the tokens' embeddings, and `texts` is what `encode_texts` gave.
+    """
     batch = jax.tree.map(jnp.asarray, batch)
     if words is None:
         words = jnp.take(params[WORD_EMBEDDINGS], batch.ids, axis=0)
-    encoded = _call(Backbone(model), params, dropout_key, words, batch)
-    intents, tags = apply_heads(model, params, encoded, batch, dropout_key)
-    is_multi = model.spec.labels.is_multi
-    return Output(
-        intents if is_multi else nn.log_softmax(intents),
-        nn.log_softmax(tags),
-        params[TRANSITIONS] if model.spec.slot_head == "crf" else None,
-        encoded,
-        is_multi,
-    )
+    encoded = _call(Backbone(model), params, dropout_key, words, batch)._replace(texts=texts)
+    intents, tags, extra = head_outputs(model, params, encoded, batch, dropout_key)
+    transitions = params[TRANSITIONS] if model.spec.slot_head == "crf" else None
+    return Output(intents, tags, transitions, encoded, extra, model.spec.labels.is_multi)
+
+
+def encode_texts(
+    model: JointModel,
+    params: Params,
+    dropout_key: Array | None = None,
+    embed: Callable[[np.ndarray], Array] | None = None,
+) -> Float[Array, "texts pooled"] | None:
+    if (batch := model.own.texts) is None:
+        return None
+    words = embed(batch.ids) if embed else jnp.take(params[WORD_EMBEDDINGS], batch.ids, axis=0)
+    key = None if dropout_key is None else jax.random.fold_in(dropout_key, 1)
+    encoded: Encoded = _call(Backbone(model), params, key, words, jax.tree.map(jnp.asarray, batch))
+    return encoded.pooled[:, 0]
 
 
 class Backbone(nn.Module):
@@ -121,16 +141,42 @@ class Backbone(nn.Module):
         )
 
 
-def apply_heads(
-    model: JointModel,
-    params: Params,
-    encoded: Encoded,
-    batch: Batch,
-    dropout_key: Array | None = None,
-) -> tuple[Float[Array, "rows per_row intents"], Float[Array, "rows width tags"]]:
+def call_heads(
+    model: JointModel, params: Params, encoded: Encoded, batch: Batch, key: Array | None = None
+) -> Any:
+    """Whatever they return."""
     # A GPU would otherwise round the float32 of a method's own layers to TensorFloat-32.
     with jax.default_matmul_precision("highest"):
-        return _call(model.heads, params, dropout_key, encoded, batch)
+        return _call(model.heads, params, key, encoded, batch)
+
+
+def head_logits(
+    model: JointModel, params: Params, encoded: Encoded, batch: Batch, key: Array | None = None
+) -> HeadOutputs:
+    """Heads that score no tags leave them all equal."""
+    intents, tags, *extra = call_heads(model, params, encoded, batch, key)
+    if tags is None:
+        tags = jnp.zeros((*batch.ids.shape, model.spec.num_tags))
+    return intents, tags, extra[0] if extra else {}
+
+
+def head_outputs(
+    model: JointModel, params: Params, encoded: Encoded, batch: Batch, key: Array | None = None
+) -> HeadOutputs:
+    """With the logits as `Output` has them."""
+    intents, tags, extra = head_logits(model, params, encoded, batch, key)
+    is_multi = model.spec.labels.is_multi
+    return intents if is_multi else nn.log_softmax(intents), nn.log_softmax(tags), extra
+
+
+def head_shapes(model: JointModel, width: int, per_row: int) -> HeadOutputs:
+    def outputs() -> HeadOutputs:
+        params = flatten_dict(init_heads(model, jax.random.key(0)).get("params", {}), sep=".")
+        batch = blank_batch(model, 1, width, per_row)
+        return head_logits(model, params, blank_encoded(model, batch), batch)
+
+    shapes: HeadOutputs = jax.eval_shape(outputs)
+    return shapes
 
 
 def scope_features(
@@ -153,7 +199,7 @@ def with_new_params(
 ) -> Params:
     """`given`, and a random start for each of the model's other parameters."""
     params = dict(given)
-    if model.own_heads:
+    if model.own.heads:
         heads = flatten_dict(init_heads(model, jax.random.key(seed)).get("params", {}), sep=".")
         params |= {name: np.array(array) for name, array in heads.items()}
     random = np.random.default_rng(seed)
@@ -188,18 +234,32 @@ def param_shapes(model: JointModel) -> Shapes:
 
 def init_heads(model: JointModel, key: Array) -> dict[str, Any]:
     """The heads' variables, as their own Flax initialisers start them."""
-    batch = jax.tree.map(jnp.asarray, _ONE_TOKEN)
-    return dict(model.heads.init(key, blank_encoded(model.spec, batch), batch))
+    batch = blank_batch(model)
+    return dict(model.heads.init(key, blank_encoded(model, batch), batch))
 
 
-def blank_encoded(spec: NetworkSpec, batch: Batch) -> Encoded:
+def blank_batch(model: JointModel, rows: int = 1, width: int = 1, per_row: int = 1) -> Batch:
+    """One sequence a row, on which modules are traced for their parameters and shapes."""
+    tokens, places = np.zeros((rows, width), np.int32), np.zeros((rows, per_row), np.int32)
+    extra = None
+    if features := model.own.features:
+        extra = {k: np.broadcast_to(v, places.shape + v.shape) for k, v in features[0].items()}
+        extra |= {k: np.broadcast_to(v, tokens.shape + v.shape[1:]) for k, v in features[1].items()}
+    spellings = np.zeros((rows, width, SPELT_BYTES), np.uint8)
+    batch = Batch(tokens, tokens + 1, tokens, places, places, None, None, spellings, tokens == 0)
+    on_device: Batch = jax.tree.map(jnp.asarray, batch._replace(extra=extra))
+    return on_device
+
+
+def blank_encoded(model: JointModel, batch: Batch) -> Encoded:
     """Zeros in the shapes that the backbone would give for this batch."""
-    pooled, states, layers = _trace_backbone(spec)[0]
-    tokens = batch.ids.shape
+    (pooled, states, layers, _), _ = _trace_backbone(model.spec)
+    tokens, depth, texts = batch.ids.shape, model.spec.num_layers + 1, model.own.texts
     return Encoded(
         jnp.zeros((*batch.starts.shape, pooled.shape[-1])),
         jnp.zeros((*tokens, states.shape[-1])),
-        tuple(jnp.zeros((*tokens, each.shape[-1])) for each in layers[:1] * (spec.num_layers + 1)),
+        tuple(jnp.zeros((*tokens, each.shape[-1])) for each in layers[:1] * depth),
+        None if texts is None else jnp.zeros((len(texts.ids), pooled.shape[-1])),
     )
 
 
@@ -208,8 +268,9 @@ def _trace_backbone(spec: NetworkSpec) -> tuple[Encoded, Shapes]:
     # Layers are alike, and tracing one is much quicker than tracing them all.
     one_layer = replace(spec, architecture=replace(spec.architecture, num_hidden_layers=1))
     words = np.zeros((1, 1, spec.architecture.word_size), np.float32)
-    init = Backbone(JointModel(one_layer)).init_with_output
-    encoded, variables = jax.eval_shape(lambda *x: init(jax.random.key(0), *x), words, _ONE_TOKEN)
+    model = JointModel(one_layer)
+    init = Backbone(model).init_with_output
+    encoded, variables = jax.eval_shape(lambda: init(jax.random.key(0), words, blank_batch(model)))
     return encoded, {
         name.replace("layer_0", f"layer_{layer}"): array.shape
         for name, array in flatten_dict(variables["params"], sep=".").items()

@@ -3,13 +3,13 @@
 import math
 import re
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple
 
 from icsl_jax.confidence.calibration import Calibration
 from icsl_jax.confidence.scope import Scope
-from icsl_jax.data.alignment import Aligner
+from icsl_jax.data.alignment import Aligner, SpecialIds
 from icsl_jax.data.labels import Labels
 from icsl_jax.data.synonyms import Synonyms
 
@@ -118,6 +118,7 @@ class NetworkSpec:
     """It differs from the mean only where `pooling` is `sentence`."""
     scope_on_last_layer: bool = False
     """A multilingual encoder's lower layers tell more of a text's language than of its meaning."""
+    special_ids: SpecialIds = field(default_factory=SpecialIds)
 
     @property
     def num_intents(self) -> int:
@@ -161,6 +162,15 @@ class ModelSpec:
     """Without one, the top probability says what is in scope."""
     punctuation_slots: frozenset[str] = frozenset()
     """The slot types that had punctuation alone as a value in train."""
+    own_decoder: str | None = None
+    """The same as `own_heads`, for a method's `decode`."""
+    decoder: Callable[..., tuple[Any, Any]] | None = None
+    """That hook, once the file has been run."""
+
+    @property
+    def own_code(self) -> str | None:
+        """The SHA-256 of the method file, if the model cannot predict without it."""
+        return self.own_heads or self.own_decoder
 
     @property
     def labels(self) -> Labels:
@@ -168,7 +178,7 @@ class ModelSpec:
 
 
 def is_head(name: str) -> bool:
-    """Whether the heads made this parameter. They may not use the backbone's module names."""
+    """Whether the heads or a method made this parameter. Neither may use the backbone's names."""
     return name.partition(".")[0] not in BACKBONE_MODULES
 
 

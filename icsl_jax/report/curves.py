@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from icsl_jax.metrics.reliability import Judged, Sweep, bins
+from icsl_jax.metrics.scores import is_own
 
 WIDTH, HEIGHT = 400, 180
 MOST_POINTS = 150
@@ -43,7 +44,7 @@ def learning_curves(log: Sequence[Mapping[str, Any]], kept_epoch: int) -> list[C
     epochs = [line for line in log if line.get("dev")]
 
     def on_dev(name: str) -> Series:
-        points = [(line["last_step"], line["dev"][name]) for line in epochs]
+        points = [(line["last_step"], line["dev"].get(name)) for line in epochs]
         return [(step, value) for step, value in points if value is not None]
 
     def on_train(name: str) -> Series:
@@ -64,6 +65,9 @@ def learning_curves(log: Sequence[Mapping[str, Any]], kept_epoch: int) -> list[C
         if term not in _HEADS:  # A method's term may be of any size and sign, so it is drawn apart.
             line = {term: on_train(f"{term}_loss")}
             charts.append(by_step(f"The term {term} by step", line, finest=-6))
+    for name in filter(is_own, epochs[-1]["dev"] if epochs else ()):
+        line = {name: [(step, 100 * value) for step, value in on_dev(name)]}
+        charts.append(by_step(f"{name} on dev by step", line))
     return [chart for chart in charts if chart]
 
 

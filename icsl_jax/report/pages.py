@@ -13,6 +13,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from icsl_jax.config.settings import Settings, flatten
 from icsl_jax.data.record import Slot, Utterance, means_out_of_scope, stretches
+from icsl_jax.metrics.breakdown import headline_titles
 from icsl_jax.metrics.mistakes import (
     INTENT_KINDS,
     SLOT_KINDS,
@@ -22,7 +23,7 @@ from icsl_jax.metrics.mistakes import (
     Pair,
     intent_label,
 )
-from icsl_jax.metrics.scores import ALL_TITLES, percent
+from icsl_jax.metrics.scores import percent, titles_of
 from icsl_jax.model.spec import ModelSpec
 from icsl_jax.report.curves import coverage_chart, learning_curves, reliability_diagram
 from icsl_jax.report.repeating import Repeat
@@ -48,17 +49,18 @@ def run_report(
     analyses: Mapping[str, Analysis],
     repeat: Repeat,
 ) -> str:
+    columns = score_columns(metrics, scored_splits(metrics))
     return render(
         "run.html",
         name=name,
         settings=flatten(settings),
         metrics=metrics,
-        columns=score_columns(metrics, scored_splits(metrics)),
+        columns=columns,
         stop=describe_stop(metrics),
         charts=learning_curves(log, metrics["train"]["best_epoch"]),
         analyses=analyses,
         repeat=repeat,
-        titles=ALL_TITLES,
+        titles=titles_of(columns.values()),
         kinds=(*INTENT_KINDS, *SLOT_KINDS),
         slot_kinds=SLOT_KINDS,
         most=MOST_MISTAKES_SHOWN,
@@ -82,6 +84,7 @@ def _environment(is_html: bool) -> Environment:
     )
     environment.filters |= {
         "percent": percent,
+        "headline_titles": headline_titles,
         "stretches": _stretches,
         "worst_first": _worst_first,
         "tags": _tags,
@@ -147,6 +150,7 @@ def model_card(
         data="local data" if data == LOCAL else _code(Path(data).name),
         method=public.method.path and _code(Path(public.method.path).name),
         own_heads=spec.own_heads,
+        own_code=spec.own_code,
         settings=public,
         utterances=utterances,
         epoch=metrics["train"]["best_epoch"],
@@ -164,7 +168,7 @@ def card_table(metrics: Mapping[str, Any]) -> str:
     if not (columns := score_columns(metrics, ("dev", "test"))):
         return ""
     rows = [["utterances", *(str(scores["n"]) for scores in columns.values())]]
-    for key, title in ALL_TITLES.items():
+    for key, title in titles_of(columns.values()).items():
         if any(scores.get(key) is not None for scores in columns.values()):
             rows.append([title, *(percent(scores.get(key)) for scores in columns.values())])
     header, *lines = (f"| {' | '.join(row)} |" for row in (["percent", *columns], *rows))

@@ -16,6 +16,7 @@ from icsl_jax.data.record import Utterance
 from icsl_jax.inference.decoding import Options
 from icsl_jax.inference.predictor import Predictor
 
+Text = str | Utterance
 logger = logging.getLogger(__name__)
 BATCH_CHARACTERS = 4_000
 """How much text is packed together. A longer text is a batch of its own."""
@@ -30,7 +31,7 @@ class BusyError(Exception):
 
 @dataclass(eq=False)
 class _Request:
-    texts: deque[str]
+    texts: deque[Text]
     """Those that are in no batch yet."""
     size: int
     options: Options
@@ -41,7 +42,7 @@ class _Request:
 class _Batch:
     """Texts that are packed together, each with its request."""
 
-    def __init__(self, predictor: Predictor, members: list[tuple[_Request, str]]) -> None:
+    def __init__(self, predictor: Predictor, members: list[tuple[_Request, Text]]) -> None:
         self._predictor, self._owners = predictor, [owner for owner, _ in members]
         self._steps = predictor.forward_in_steps([text for _, text in members])
 
@@ -69,7 +70,7 @@ class _Lane:
         self.batch: _Batch | None = None
         self._by_size = False
 
-    def take(self) -> Iterator[tuple[_Request, str]]:
+    def take(self) -> Iterator[tuple[_Request, Text]]:
         self._by_size, size = not self._by_size, 0
         for request in sorted(self.queue, key=attrgetter("size")) if self._by_size else self.queue:
             while request.texts:
@@ -95,7 +96,7 @@ class Batcher:
         self.is_warm = True
         logger.info("Ready.")
 
-    async def predict(self, texts: Sequence[str], options: Options) -> list[Utterance]:
+    async def predict(self, texts: Sequence[Text], options: Options) -> list[Utterance]:
         """Cancelling this drops what is left of its work, and frees its place in the queue."""
         if not texts:
             return []
@@ -136,5 +137,6 @@ class Batcher:
                 request.answered.set_exception(error)
 
 
-def _size(text: str) -> int:
-    return len(text) + 1
+def _size(text: Text) -> int:
+    """Fields count too, since they wait in the same memory."""
+    return len(text) + 1 if isinstance(text, str) else _size(text.text) + len(str(text.extra))

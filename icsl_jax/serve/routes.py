@@ -21,7 +21,7 @@ from icsl_jax.errors import UserError
 from icsl_jax.inference.decoding import Options
 from icsl_jax.inference.predictor import Predictor
 from icsl_jax.serve import rasa, schemas
-from icsl_jax.serve.batcher import Batcher, BusyError
+from icsl_jax.serve.batcher import Batcher, BusyError, Text
 from icsl_jax.serve.gate import Gate, refusal
 from icsl_jax.system import atomic
 
@@ -35,6 +35,7 @@ _REFUSALS = {
     422: "The body is not of this shape, has too many or too long texts, or an unknown intent.",
     503: "The queue is full. Try again.",
 }
+_KINDS = ("OneText", "ManyTexts", "Text", "Record")
 _LINKS = {
     "style": r'<link rel="stylesheet" href="(.+)">',
     "script": r'<script src="(.+)"></script>',
@@ -72,7 +73,7 @@ def make_app(
         refusals: Any = {code: {"model": error, "description": s} for code, s in _REFUSALS.items()}
         return app.post(route, response_model=reply, responses=refusals, openapi_extra=security)
 
-    async def answer(request: Request, texts: Sequence[str], options: Options) -> list[Utterance]:
+    async def answer(request: Request, texts: Sequence[Text], options: Options) -> list[Utterance]:
         predictions = await _while_connected(request, batcher.predict(texts, options))
         if log_texts:
             for prediction in predictions:
@@ -82,14 +83,16 @@ def make_app(
     @post("/predict", schemas.Record | list[schemas.Record], schemas.Refusal)
     async def predict(body: schemas.OneText | schemas.ManyTexts, request: Request) -> Response:
         """One record for `text`, or a list of them for `texts`."""
+        texts = list(map(_text, [body] if isinstance(body, schemas.OneText) else body.texts))
         try:
             options = Options.checked(labels, body.top_k, body.threshold, body.intents)
+            # Now, since a failure in a batch would reach the other requests in it.
+            if predictor.reads_fields:
+                await asyncio.to_thread(predictor.check_fields, texts)
         except UserError as error:
             return refusal(request.url.path, 422, str(error))
-        if isinstance(body, schemas.OneText):
-            return JSONResponse((await answer(request, [body.text], options))[0].to_dict())
-        predictions = await answer(request, body.texts, options)
-        return JSONResponse([each.to_dict() for each in predictions])
+        records = [each.to_dict() for each in await answer(request, texts, options)]
+        return JSONResponse(records[0] if isinstance(body, schemas.OneText) else records)
 
     @post(rasa.ROUTE, schemas.RasaResult, schemas.RasaError)
     async def parse(body: schemas.RasaMessage, request: Request) -> Response:
@@ -121,6 +124,12 @@ def make_app(
     return app
 
 
+def _text(item: str | schemas.TextWithFields) -> Text:
+    if isinstance(item, str):
+        return item
+    return Utterance(item.text, extra=item.extra) if item.extra else item.text
+
+
 async def _while_connected(
     request: Request, work: Coroutine[None, None, list[Utterance]]
 ) -> list[Utterance]:
@@ -144,7 +153,7 @@ async def _explain(request: Request, error: RequestValidationError) -> Response:
         meant = "ManyTexts" if "texts" in error.body else "OneText"
         problems = [each for each in problems if meant in each["loc"]] or problems
     first = problems[0]
-    place = [str(part)[:40] for part in first["loc"] if part not in ("OneText", "ManyTexts")]
+    place = [str(part)[:40] for part in first["loc"] if part not in _KINDS]
     message = f'{".".join(place)}: {first["msg"]}. Send JSON such as {{"text": "hello"}}.'
     return refusal(request.url.path, 400 if request.url.path == rasa.ROUTE else 422, message)
 

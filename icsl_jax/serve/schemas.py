@@ -2,7 +2,11 @@
 
 from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Discriminator, Field, Tag, field_validator
+
+from icsl_jax.data.formats.extra import writable
+from icsl_jax.data.formats.trees import DEEPEST
+from icsl_jax.data.record import RECORD_KEYS
 
 MOST_TEXTS = 1_000
 MOST_RANKED = 1_000
@@ -23,12 +27,37 @@ class _Request(BaseModel):
     )
 
 
-class OneText(_Request):
+class TextWithFields(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True)
     text: Text
+    extra: dict[str, Any] = Field(
+        {}, description="Other fields, which a method may read. The reply has them.", examples=[{}]
+    )
+
+    @field_validator("extra")
+    @classmethod
+    def _can_be_sent_back(cls, extra: dict[str, Any]) -> dict[str, Any]:
+        if taken := RECORD_KEYS.intersection(extra):
+            raise ValueError(f"a field cannot be called {min(taken)}")
+        try:
+            return writable(extra)  # type: ignore[no-any-return]
+        except ValueError:
+            raise ValueError(f"a field is over {DEEPEST} deep, or is not Unicode") from None
+
+
+# Tagged, so that an error is that of the kind which was meant.
+_TextOrRecord = Annotated[
+    Annotated[Text, Tag("Text")] | Annotated[TextWithFields, Tag("Record")],
+    Discriminator(lambda item: "Record" if isinstance(item, dict) else "Text"),
+]
+
+
+class OneText(TextWithFields, _Request):
+    pass
 
 
 class ManyTexts(_Request):
-    texts: list[Text] = Field(max_length=MOST_TEXTS)
+    texts: list[_TextOrRecord] = Field(max_length=MOST_TEXTS)
 
 
 class Slot(BaseModel):
@@ -48,6 +77,7 @@ class Ranked(BaseModel):
 
 
 class Record(BaseModel):
+    model_config = ConfigDict(extra="allow")
     text: str
     intent: str | None
     confidence: float | None = None

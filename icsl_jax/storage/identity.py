@@ -9,10 +9,11 @@ from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any
 
+from icsl_jax.config.method_file import MethodFile
 from icsl_jax.config.method_inputs import IMPORTED
 from icsl_jax.config.settings import KEYS, TESTS, DataSettings, ModelSettings, Settings, flatten
 from icsl_jax.data.loading import read_unlabelled
-from icsl_jax.data.splits import Splits, content_hash
+from icsl_jax.data.splits import Splits, content_hash, fields_hash
 from icsl_jax.errors import UserError
 from icsl_jax.model.encoders.pretrained import find_encoder
 from icsl_jax.model.encoders.sentence import sentence_encoder
@@ -51,6 +52,20 @@ def recipe(keys: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
+def seedless_recipe(config: Mapping[str, Any], by_stage: bool = True) -> dict[str, Any]:
+    """From a config.json: what the runs of one recipe have in common, whatever their seeds.
+
+    `by_stage` knows an earlier stage of the same seed by its recipe, and not by its weights.
+    """
+    # Each seed draws its own sample, which may mark other synonyms too.
+    drawn = ("train", "synonyms") if DataSettings(**config["data"]).is_sampled else ()
+    hashes = {name: value for name, value in config["hashes"].items() if not name.startswith(drawn)}
+    keys = recipe(settings_of(config)) | {"seed": None}
+    if by_stage and (earlier := config["earlier_stage"]):
+        keys["model.start_from"], hashes["encoder"] = None, earlier
+    return keys | {"hashes": hashes}
+
+
 def fingerprint(settings: Settings, hashes: Mapping[str, str]) -> str:
     content = json.dumps([recipe(asdict(settings)), hashes], sort_keys=True)
     return hashlib.sha256(content.encode()).hexdigest()
@@ -75,6 +90,15 @@ def _prefix(settings: Settings) -> str:
 def pool_hash(splits: Splits, data: DataSettings) -> dict[str, str]:
     """Of all that a sample is drawn from, which is what the runs of several seeds share."""
     return {"pool": content_hash(splits.train)} if data.is_sampled else {}
+
+
+def method_hashes(method: MethodFile | None, splits: Splits) -> dict[str, str]:
+    """With those of the records' other fields, which only a method's hooks can read."""
+    if not method:
+        return {}
+    reads_fields = method.hooks.keys() & {"augment", "features", "metrics"}
+    parts = splits.parts if reads_fields else {}
+    return method.hashes() | {f"{name}'s fields": fields_hash(parts[name]) for name in parts}
 
 
 def teacher_hashes(settings: Settings) -> dict[str, str]:
@@ -110,6 +134,8 @@ def differences(folder: RunFolder, settings: Settings, hashes: Mapping[str, str]
         return []
     stored = folder.read_config()
     then, now = recipe(settings_of(stored)), recipe(asdict(settings))
+    if stored["earlier_stage"] and hashes.get("encoder") == stored["hashes"].get("encoder"):
+        then["model.start_from"] = now["model.start_from"]  # A study's folder may have moved.
     found = [
         f"{key}: {then.get(key)!r} there, {now.get(key)!r} now"
         for key in now | then

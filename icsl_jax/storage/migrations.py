@@ -117,6 +117,7 @@ def upgrade_run(config: Mapping[str, Any]) -> Json:
         "reads_as_typed": False,
         "groups_near_copies": False,
         "learnt_before": "",
+        "earlier_stage": "",
         "watches_method_files": version >= 4,
         "scope_rule": "distance" if version >= 3 else "top_probability",
     }

@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, get_args
 
@@ -78,7 +78,7 @@ def write_tokenizer(folder: Path, spec: ModelSpec) -> None:
 
 
 def write_description(folder: Path, spec: ModelSpec, settings: Settings) -> None:
-    """All but the weights and the tokenizer. A method that makes the heads must be there first."""
+    """All but the weights and the tokenizer. A method that the model needs must be there first."""
     network, sizes = spec.network, spec.network.architecture.to_dict()
     word_rules = asdict(spec.aligner.splitting)
     description: dict[str, Any] = {
@@ -101,8 +101,9 @@ def write_description(folder: Path, spec: ModelSpec, settings: Settings) -> None
     }
     if spec.synonyms.by_slot.keys() - {ANY_SLOT}:
         description["slot_synonyms"] = spec.synonyms.by_slot
-    if spec.own_heads:
-        description["own_heads"] = spec.own_heads
+    if spec.own_code:
+        own = {"own_heads": spec.own_heads, "own_decoder": spec.own_decoder}
+        description |= {key: sha256 for key, sha256 in own.items() if sha256}
         description["method_files"] = _method_files(folder)
     description["punctuation_slots"] = sorted(spec.punctuation_slots)
     if spec.scope:
@@ -177,16 +178,17 @@ def read_spec(folder: Path) -> ModelSpec:
         _check_known(folder, network, splitting)
         untyped = description["synonyms"]
         spells = network.system == "intent_gating"
+        symbol_names = description["symbol_names"]
+        aligner = Aligner(_read_tokenizer(folder), splitting, max_length, spells, symbol_names)
         return ModelSpec(
-            network,
-            Aligner(
-                _read_tokenizer(folder), splitting, max_length, spells, description["symbol_names"]
-            ),
+            replace(network, special_ids=aligner.special_ids),
+            aligner,
             Calibration(**description["calibration"]),
             Synonyms(description.get("slot_synonyms") or ({ANY_SLOT: untyped} if untyped else {})),
             description.get("own_heads"),
             Scope(**read_arrays(folder, SCOPE)) if description.get("scope") else None,
             frozenset(description["punctuation_slots"]),
+            description.get("own_decoder"),
         )
 
 
@@ -220,18 +222,19 @@ def _reading_description(folder: Path) -> Iterator[None]:
 
 
 def read_own_method(folder: Path, spec: ModelSpec, trust_code: bool) -> tuple[MethodFile, Settings]:
-    """Run the file that makes this model's heads. Gives it with the settings that it was given."""
+    """Run the file that this model predicts with. Gives it with the settings that it was given."""
     path = folder / METHOD
     if not path.is_file():
         raise damaged(folder, f"it lacks {METHOD}")
-    if hashlib.sha256(path.read_bytes()).hexdigest() != spec.own_heads:
+    if hashlib.sha256(path.read_bytes()).hexdigest() != spec.own_code:
         raise damaged(folder, f"{METHOD} is not the file that it was trained with")
     description = read_description(folder)
     if description["method_files"] not in (None, _method_files(folder)):
         raise damaged(folder, f"{METHOD_FILES}/ does not hold the files that it was trained with")
     if not trust_code:
+        part = "heads" if spec.own_heads else "decoder"
         raise UserError(
-            f"This model has its own heads, so loading it runs the code in {list_code(path)}. "
+            f"This model has its own {part}, so loading it runs the code in {list_code(path)}. "
             "Read it, and if you trust it give --trust-code, or trust_code=True in Python."
         )
     return read_copy(path, description["settings"])

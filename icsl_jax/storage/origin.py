@@ -1,9 +1,12 @@
 """What a run fixes as it begins, beside its settings: the rules by which it reads its data."""
 
 import base64
+import hashlib
+import json
 from collections.abc import Mapping
 from dataclasses import replace
 from itertools import compress
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,7 +17,8 @@ from icsl_jax.data.record import plain
 from icsl_jax.data.splits import Splits
 from icsl_jax.errors import UserError, list_names
 from icsl_jax.storage import model_folder
-from icsl_jax.storage.run_folder import FORMAT_VERSION, find_model
+from icsl_jax.storage.identity import seedless_recipe
+from icsl_jax.storage.run_folder import FORMAT_VERSION, RunFolder, find_model
 from icsl_jax.storage.trained_lines import may_have_learnt
 
 _NEW_RUN = {
@@ -24,6 +28,7 @@ _NEW_RUN = {
     "reads_as_typed": True,
     "groups_near_copies": True,
     "learnt_before": "",
+    "earlier_stage": "",
 }
 Origin = dict[str, Any]
 
@@ -39,11 +44,20 @@ def new_origin(settings: Settings, splits: Splits) -> Origin:
         return dict(_NEW_RUN)
     model = find_model(settings.model.start_from)
     _check_keeps_labels(model_folder.read_spec(model).labels, settings, splits)
+    origin = _NEW_RUN | {"earlier_stage": _recipe_of_stage(model, settings.seed)}
     if not settings.data.folds and (splits.dev or not settings.data.dev_share):
-        return dict(_NEW_RUN)
+        return origin
     # Stored, since a finished run must find its dev set again without that model.
     bits = np.packbits(may_have_learnt(model, splits.train))
-    return _NEW_RUN | {"learnt_before": base64.b64encode(bits.tobytes()).decode()}
+    return origin | {"learnt_before": base64.b64encode(bits.tobytes()).decode()}
+
+
+def _recipe_of_stage(model: Path, seed: int) -> str:
+    """A hash, if a run of this seed made the model. Each seed's chain is then of one recipe."""
+    run = RunFolder(model.parent)
+    if not run.exists() or run.model != model or (config := run.read_config())["seed"] != seed:
+        return ""
+    return hashlib.sha256(json.dumps(seedless_recipe(config), sort_keys=True).encode()).hexdigest()
 
 
 def with_origin(splits: Splits, origin: Origin) -> Splits:

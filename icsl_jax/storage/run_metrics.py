@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from icsl_jax.data.splits import Splits, content_hash
+from icsl_jax.data.splits import Splits, content_hash, fields_hash
 
 
 def scores_on(metrics: Mapping[str, Any], split: str) -> dict[str, Any] | None:
@@ -54,6 +54,7 @@ def unscored(metrics: Mapping[str, Any], splits: Splits) -> list[str]:
         name
         for name, part in splits.tests.items()
         if hashes.get(name) != content_hash(part)
+        or metrics.get("test_field_hashes", {}).get(name) not in (None, fields_hash(part))
         or (name not in rest and splits.lines_in_train(name))
     ]
     return ["test", *named] if splits.test and not metrics.get("test") else named

@@ -16,6 +16,8 @@ from icsl_jax.data import sources
 from icsl_jax.system import hub
 
 LOCAL = "<local>"
+STAGE = "@"
+"""In a study, it comes before the name of the variant that another starts from."""
 _MODEL_KEYS = ("model.encoder", "model.start_from", "distil.teacher")
 _PATH = re.compile(r"~?(/[\w .-]+){2,}/?|([\w .-]+/)+[\w -]+(\.[a-z]+)+")
 """A method's value that is a path by its looks, though the file may be gone."""
@@ -36,7 +38,7 @@ def shared(key: str, value: Any, beside: Path = Path()) -> Any:
         if "," in value and not is_there:
             return ",".join(shared(key, each.strip()) for each in value.split(","))
         is_on_hub = hub.is_hub_id(value) and not is_there and not value.startswith("runs/")
-        return value if is_on_hub else LOCAL
+        return value if is_on_hub or (value.startswith(STAGE) and not is_there) else LOCAL
     if is_method_key(key):
         if "," in value and not is_there:
             return ",".join(shared(key, each, beside) for each in value.split(","))

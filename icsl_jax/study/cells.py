@@ -52,11 +52,15 @@ class CellData:
 
     def hashes(self, cell: Cell) -> dict[str, str]:
         """Of its data and its method."""
-        return self._of(cell)[1] | (cell.method.hashes() if cell.method else {})
+        splits, hashes = self._of(cell)
+        return hashes | identity.method_hashes(cell.method, splits)
+
+    def splits(self, cell: Cell) -> Splits:
+        return self._of(cell)[0]
 
     def all_hashes(self, cell: Cell) -> dict[str, str]:
         """With those of its encoder and teacher, if it has a run to hold them against."""
-        if not cell.run.exists():
+        if not cell.run.exists() or cell.waits:
             return self.hashes(cell)
         teacher = self._teacher_hashes(replace(cell.settings, seed=0))
         return self.hashes(cell) | self._encoder_hash(cell.settings.model) | teacher
@@ -81,12 +85,19 @@ class CellData:
 
     def _of(self, cell: Cell) -> tuple[Splits, dict[str, str]]:
         settings, run = cell.row.settings, cell.run
+        if cell.earlier and not cell.waits:
+            settings = cell.settings
+        elif cell.earlier:
+            settings = replace(settings, model=replace(settings.model, start_from=""))
         origin = origin_of(run.read_config()) if run.exists() else self._new_origin(settings)
         return self._load(settings.data, cell.seed if settings.data.is_sampled else 0, **origin)
 
 
 def find_rerun(study: Study, names: Collection[str]) -> set[str]:
-    """The rows that `--rerun` means. A name that is no row's is a system's, on every data set."""
+    """The rows that `--rerun` means. A name that is no row's is a system's, on every data set.
+
+    The rows that start from those come with them.
+    """
     rows, found = {cell.variant: cell.row for cell in study.cells}, set()
     for name in names:
         meant = {name} if name in rows else {r.name for r in rows.values() if r.system == name}
@@ -94,13 +105,18 @@ def find_rerun(study: Study, names: Collection[str]) -> set[str]:
             known = list(dict.fromkeys([*(row.system for row in rows.values()), *rows]))
             raise UserError(f"--rerun: the study has no variant {name}. {suggest(name, known)}")
         found |= meant
+    for cell in sorted(study.cells, key=lambda cell: cell.stage):
+        if cell.earlier and cell.earlier.variant in found:
+            found.add(cell.variant)
     return found
 
 
 def check_encoders(cells: Iterable[Cell]) -> None:
     """Refuse what the cells could not start from, without fetching any weights."""
     problems = []
-    for model, variant in {cell.settings.model: cell.variant for cell in cells}.items():
+    for model, variant in {
+        cell.settings.model: cell.variant for cell in cells if not cell.earlier
+    }.items():
         try:
             if model.start_from:
                 find_model(model.start_from)

@@ -3,18 +3,19 @@
 import logging
 import os
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
 from icsl_jax.config.method_inputs import IMPORTED
-from icsl_jax.config.settings import PATH_KEYS, SOURCE_KEYS, DataSettings
+from icsl_jax.config.settings import PATH_KEYS, SOURCE_KEYS
+from icsl_jax.data.record import Utterance
 from icsl_jax.data.sources import read
 from icsl_jax.errors import UserError, list_names
 from icsl_jax.metrics.paired import paired_difference
-from icsl_jax.metrics.scores import TITLES, Tally, tallies
+from icsl_jax.metrics.scores import TITLES, Tally, is_own, tallies
 from icsl_jax.storage import identity, provenance
 from icsl_jax.storage.run_folder import RunFolder
 from icsl_jax.storage.run_metrics import (
@@ -86,9 +87,11 @@ def read_sides(
 
 def check_one_recipe(side: str, runs: Sequence[ScoredRun], reuse: bool) -> None:
     """The runs of a side are averaged, so they must differ in their seeds and in nothing else."""
-    first, recipe = runs[0], _recipe(runs[0].config)
+    # Runs that all start from one model are of one recipe, whichever seed trained that.
+    by_stage = all(run.config["earlier_stage"] for run in runs)
+    first, recipe = runs[0], identity.seedless_recipe(runs[0].config, by_stage)
     for run in runs[1:]:
-        other = _recipe(run.config)
+        other = identity.seedless_recipe(run.config, by_stage)
         # A file is known by its content, however its path was typed.
         same_inputs = (
             recipe["hashes"] == other["hashes"] and {"train", "pool"} & recipe["hashes"].keys()
@@ -126,13 +129,6 @@ def check_one_recipe(side: str, runs: Sequence[ScoredRun], reuse: bool) -> None:
         )
 
 
-def _recipe(config: Mapping[str, Any]) -> dict[str, Any]:
-    # Each seed draws its own sample, which may mark other synonyms too.
-    drawn = ("train", "synonyms") if DataSettings(**config["data"]).is_sampled else ()
-    hashes = {name: value for name, value in config["hashes"].items() if not name.startswith(drawn)}
-    return identity.recipe(identity.settings_of(config)) | {"hashes": hashes}
-
-
 def find_runs(group: Group) -> list[RunFolder]:
     """The runs in a run folder, a folder of run folders, or several of these."""
     if isinstance(group, str | os.PathLike):
@@ -152,8 +148,13 @@ def find_runs(group: Group) -> list[RunFolder]:
     return list({run.path.resolve(): run for run in runs}.values())
 
 
-def read_scored(run: RunFolder, split: str, without: Collection[int] = ()) -> ScoredRun:
-    """`without` are the numbers of lines to leave out."""
+def read_scored(
+    run: RunFolder,
+    split: str,
+    without: Collection[int] = (),
+    own: Callable[[list[Utterance], list[Utterance]], dict[str, Tally]] = lambda *_: {},
+) -> ScoredRun:
+    """`without` are the numbers of lines to leave out, and `own` tallies a method's scores."""
     metrics = run.read_metrics()
     if metrics is None:
         raise UserError(f"The run in {run.path} has not finished. Repeat its train command first.")
@@ -172,7 +173,9 @@ def read_scored(run: RunFolder, split: str, without: Collection[int] = ()) -> Sc
         [each for number, each in enumerate(read(path), 1) if number not in without]
         for path in run.records(split)
     )
-    return ScoredRun(run, data_hash, tallies(gold, predicted), config, metrics)
+    return ScoredRun(
+        run, data_hash, tallies(gold, predicted) | own(gold, predicted), config, metrics
+    )
 
 
 def differences(a: Sequence[ScoredRun], b: Sequence[ScoredRun]) -> Differences:
@@ -186,7 +189,8 @@ def differences(a: Sequence[ScoredRun], b: Sequence[ScoredRun]) -> Differences:
     seeds = [run.config["seed"] for run in a], [run.config["seed"] for run in b]
     found = {
         name: paired_difference([r.tallies[name] for r in a], [r.tallies[name] for r in b], seeds)
-        for name in TITLES
+        for name in a[0].tallies
+        if all(name in run.tallies for run in (*a, *b))
     }
     # A single task's sentence accuracy asks less than a joint model's does.
     if len({run.config["model"]["task"] for run in (*a, *b)}) > 1:
@@ -198,12 +202,26 @@ def compare_sides(a: Sequence[ScoredRun], b: Sequence[ScoredRun], split: str) ->
     """With what a reader of each difference must know: lines that are in train, and stops."""
     found, rest = differences(a, b), _not_in_train(a, b, split)
     stopped = [str(run.folder.path) for run in (*a, *b) if was_interrupted(run.metrics)]
+    found |= _own_means(a, b, split)
     for name, each in found.items():
-        if each and rest:
+        if each and name in rest:
             each["not_in_train"] = rest[name]
         if each and stopped:
             each["stopped_early"] = stopped
     return found
+
+
+def _own_means(a: Sequence[ScoredRun], b: Sequence[ScoredRun], split: str) -> Differences:
+    """Of a method's scores that both sides stored. A paired test would have to run its code."""
+    sides = [[scores_on(run.metrics, split) or {} for run in side] for side in (a, b)]
+    return {name: means for name in sides[0][0] if is_own(name) and (means := _means(sides, name))}
+
+
+def _means(sides: Sequence[Sequence[Mapping[str, Any]]], name: str) -> dict[str, Any]:
+    if any(each.get(name) is None for side in sides for each in side):
+        return {}
+    first, second = (fmean(each[name] for each in side) for side in sides)
+    return {"a": first, "b": second, "difference": second - first}
 
 
 def _not_in_train(a: Sequence[ScoredRun], b: Sequence[ScoredRun], split: str) -> Differences:
@@ -235,10 +253,5 @@ def _stored_means(a: Sequence[ScoredRun], b: Sequence[ScoredRun], split: str) ->
         [scores_not_in_train(r.metrics, split) or scores_on(r.metrics, split) or {} for r in side]
         for side in (a, b)
     ]
-    found: Differences = {}
-    for name in TITLES:
-        found[name] = means = {"n": min(each["n"] for side in sides for each in side)}
-        if all(each.get(name) is not None for side in sides for each in side):
-            first, second = (fmean(each[name] for each in side) for side in sides)
-            means |= {"a": first, "b": second, "difference": second - first}
-    return found
+    count = {"n": min(each["n"] for side in sides for each in side)}
+    return {name: count | _means(sides, name) for name in TITLES}

@@ -1,7 +1,7 @@
 """A study's file: a base config, its variants, its data sets, and seeds."""
 
 import tomllib
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,7 @@ from icsl_jax.config.settings import Settings, make_settings
 from icsl_jax.errors import UserError, suggest
 from icsl_jax.metrics.scores import HEADLINE, TITLES
 from icsl_jax.storage.run_folder import RunFolder
-from icsl_jax.study.grid import Row, make_rows
+from icsl_jax.study.grid import BASE, Row, make_rows
 from icsl_jax.study.workdir import default_workdir, successor
 
 _KINDS = {str: "text", list: "a list", dict: "a table", list | dict: "a list or a table"}
@@ -22,6 +22,7 @@ _KEYS: dict[str, Any] = {
     "split": str,
     "choose": str,
     "scores": list,
+    "hidden": list,
     "base_name": str,
     "data": list | dict,
     "settings": dict,
@@ -37,6 +38,17 @@ class Cell:
     seed: int
     run: RunFolder
     split: str
+    earlier: "Cell | None" = None
+    """The cell of the same seed that it starts from."""
+
+    @property
+    def stage(self) -> int:
+        return self.earlier.stage + 1 if self.earlier else 0
+
+    @property
+    def waits(self) -> bool:
+        """Whether the model that it starts from has yet to be trained."""
+        return bool(self.earlier and not self.earlier.run.read_metrics())
 
     @property
     def variant(self) -> str:
@@ -50,7 +62,10 @@ class Cell:
     def settings(self) -> Settings:
         # A study on dev leaves test unscored, so that no test score can steer it.
         train = replace(self.row.settings.train, score_test=self.split == "test")
-        return replace(self.row.settings, seed=self.seed, train=train)
+        model = self.row.settings.model
+        if self.earlier:
+            model = replace(model, start_from=str(self.earlier.run.path))
+        return replace(self.row.settings, seed=self.seed, model=model, train=train)
 
     @property
     def method(self) -> MethodFile | None:
@@ -68,6 +83,16 @@ class Study:
     cells: list[Cell]
     slurm: Mapping[str, Any]
     workdir: Path
+    hidden: Collection[str] = ()
+    """The variants that others only start from, which no table shows."""
+
+    def stages(self) -> list["Study"]:
+        """Each has the cells that start from those of the one before."""
+        numbers = sorted({cell.stage for cell in self.cells})
+        return [replace(self, cells=[c for c in self.cells if c.stage == n]) for n in numbers]
+
+    def shown(self) -> "Study":
+        return replace(self, cells=[c for c in self.cells if c.row.variant not in self.hidden])
 
     def on_test(self, variants: Collection[str]) -> "Study":
         """The same runs of these variants, to be scored on test."""
@@ -120,15 +145,30 @@ def _study(content: dict[str, Any], path: Path, workdir: Path | None) -> Study:
         raise UserError('choose picks a winner on dev, and then scores test. Set split = "dev".')
     scores = list(dict.fromkeys(map(str, content.get("scores") or HEADLINE)))
     scores += [choose] if choose and choose not in scores else []
-    for name in scores:
-        if name not in TITLES:
-            raise UserError(f"there is no score {name}. {suggest(name, list(TITLES))}")
     rows = make_rows(content, path)
+    may_add_scores = any(row.method and "metrics" in row.method.hooks for row in rows)
+    for name in scores:
+        if name not in TITLES and not may_add_scores:
+            raise UserError(f"there is no score {name}. {suggest(name, list(TITLES))}")
     workdir = workdir or default_workdir(path, rows)
-    cells = [
-        Cell(row, seed, RunFolder(workdir / row.folder / f"seed-{seed}"), split)
-        for row in rows
-        for seed in seeds
-    ]
+    cells = _cells(rows, seeds, workdir, split)
+    hidden = set(map(str, content.get("hidden", ())))
+    if others := hidden - {c.earlier.row.variant for c in cells if c.earlier}.difference([BASE]):
+        raise UserError(f"hidden has {min(others)}, which is no variant that another starts from.")
     description, slurm = content.get("description", ""), content.get("slurm", {})
-    return Study(path.stem, description, split, choose, scores, cells, slurm, workdir)
+    return Study(path.stem, description, split, choose, scores, cells, slurm, workdir, hidden)
+
+
+def _cells(rows: Sequence[Row], seeds: Sequence[int], workdir: Path, split: str) -> list[Cell]:
+    by_name = {row.name: row for row in rows}
+
+    def cell(row: Row, seed: int, later: tuple[str, ...] = ()) -> Cell:
+        if row.name in later:
+            raise UserError(f"{row.name} starts from itself, by way of model.start_from.")
+        start = next((by_name[name] for name in row.starts_from if name in by_name), None)
+        if row.starts_from and not start:
+            raise UserError(f"{row.name} starts from {row.starts_from[0]}, which the study lacks.")
+        earlier = cell(start, seed, (*later, row.name)) if start else None
+        return Cell(row, seed, RunFolder(workdir / row.folder / f"seed-{seed}"), split, earlier)
+
+    return [cell(row, seed) for row in rows for seed in seeds]

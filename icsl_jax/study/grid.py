@@ -21,8 +21,9 @@ from icsl_jax.config.settings import (
     is_method_key,
 )
 from icsl_jax.data import sources
-from icsl_jax.errors import UserError
+from icsl_jax.errors import UserError, suggest
 from icsl_jax.storage import sharing
+from icsl_jax.storage.sharing import STAGE
 
 BASE = "base"
 MOST_CELLS = 10_000
@@ -49,6 +50,9 @@ class Row:
     """How much of the data it trains on, where the grid varies that."""
     settings: Settings
     method: MethodFile | None
+    variant: str = BASE
+    starts_from: tuple[str, ...] = ()
+    """The names that the row may have which `@VARIANT` means, the likelier first."""
 
 
 def make_rows(content: Mapping[str, Any], path: Path) -> list[Row]:
@@ -201,6 +205,15 @@ class _RowBuilder:
         if title or not data_point.keys() & _TRAIN_KEYS:
             data.insert(0, title or data_title(base.data))
         own_folder = self._name(variant, data_point | point, with_paths=True)
+        settings, method = self._resolve(prefix + name, layers[0], layers[1] | point)
+        starts: tuple[str, ...] = ()
+        if (earlier := settings.model.start_from).startswith(STAGE):
+            if (earlier := earlier.removeprefix(STAGE)) not in self._variants:
+                hint = suggest(earlier, list(self._variants))
+                raise UserError(f"{name} starts from @{earlier}, which is no variant. {hint}")
+            rest = {key: value for key, value in point.items() if not is_method_key(key)}
+            points = (data_point | each for each in (point, rest, {}))
+            starts = tuple(prefix + self._name(earlier, each) for each in points)
         return Row(
             prefix + name,
             "/".join(map(_folder_name, [folder, own_folder] if folder else [own_folder])),
@@ -208,7 +221,10 @@ class _RowBuilder:
             prefix + self._name(BASE, data_point),
             ", ".join(label.removeprefix("name=").removeprefix("path=") for label in data),
             " ".join(labels[key] for key in data_point if key in _SIZE_KEYS),
-            *self._resolve(prefix + name, layers[0], layers[1] | point),
+            settings,
+            method,
+            variant,
+            starts,
         )
 
     def _name(self, variant: str, point: Changes, with_paths: bool = False) -> str:

@@ -6,7 +6,7 @@ import logging
 from pathlib import Path
 
 from icsl_jax.errors import UserError
-from icsl_jax.metrics.scores import TITLES
+from icsl_jax.metrics.scores import TITLES, title_of_score
 from icsl_jax.report.pages import render
 from icsl_jax.storage import migrations
 from icsl_jax.storage.manifest import MANIFEST, Manifest, refuse_foreign
@@ -124,7 +124,7 @@ def write_outputs(folder: Path, report: Path | None, results: Results) -> None:
             tables=tables.headline_tables(results),
             plot=base64.b64encode(plot).decode(),
             curve=curve and base64.b64encode(curve).decode(),
-            titles=TITLES,
+            titles={name: title_of_score(name) for name in (*TITLES, *results["scores"])},
             footnotes=footnotes(results),
             scores_on=scores_on,
             mark=lambda run: f" {STOPPED}" if was_interrupted(run) else "",

@@ -9,7 +9,7 @@ from typing import Any
 from matplotlib.figure import Figure
 
 from icsl_jax.errors import printable
-from icsl_jax.metrics.scores import TITLES
+from icsl_jax.metrics.scores import title_of_score
 from icsl_jax.study.results import Results
 from icsl_jax.study.summary import Summary, footnotes, place_titles, seed_scores, shown
 
@@ -43,7 +43,7 @@ def intervals(results: Results) -> bytes:
             panel.axvline(100 * each.mean, color="grey", linestyle=":")
     for (place, names), across in zip(rows.items(), panels, strict=True):
         for score, panel in zip(scores, across, strict=True):
-            title = f"{places[place]}\n{TITLES[score]} on {results['split']}".lstrip()
+            title = f"{places[place]}\n{title_of_score(score)} on {results['split']}".lstrip()
             panel.set_title(title, fontsize=10, parse_math=False)
             panel.set_yticks(range(len(names)), list(names.values()), parse_math=False)
             panel.set_ylim(len(names) - 0.5, -0.5)
@@ -90,7 +90,7 @@ def curves(results: Results) -> bytes | None:
         labels = [f"{name}\n{examples:,.0f}" for name, examples in ticks.items()]
         panel.set_xticks(list(ticks.values()), labels, fontsize=9)
         panel.set_xticks([], minor=True)
-        title = printable(f"{data}, {split}: {TITLES[score]}")
+        title = printable(f"{data}, {split}: {title_of_score(score)}")
         panel.set_title(title, fontsize=10, parse_math=False)
         panel.grid(alpha=0.3)
     names = [printable(system) for system in drawn]

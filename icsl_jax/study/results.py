@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from itertools import groupby
 from typing import Any
 
@@ -14,12 +14,15 @@ from icsl_jax.study.cells import CellData
 from icsl_jax.study.comparison import ScoredRun, check_one_recipe, differences, read_scored
 from icsl_jax.study.design import Cell, Study
 from icsl_jax.study.grid import data_title
+from icsl_jax.study.own_scores import StudyScores
 
 FORMAT_VERSION = 1
 Results = dict[str, Any]
 
 
-def collect(study: Study, cell_data: CellData, failed: Collection[str]) -> Results:
+def collect(
+    study: Study, cell_data: CellData, failed: Collection[str], own: StudyScores
+) -> Results:
     """`failed` has the names of the cells that did not finish."""
     groups = {name: list(cells) for name, cells in groupby(study.cells, lambda cell: cell.variant)}
     places = _places(study, cell_data, {name: cells[0] for name, cells in groups.items()})
@@ -27,7 +30,7 @@ def collect(study: Study, cell_data: CellData, failed: Collection[str]) -> Resul
     for name, cells in groups.items():
         finished, row = [cell for cell in cells if cell.name not in failed], cells[0].row
         scored[name] = {
-            split: [read_scored(cell.run, split) for cell in finished]
+            split: [read_scored(cell.run, split, own=own.tallies) for cell in finished]
             for split in cell_data.scored_sets(cells[0])
         }
         if finished:  # An encoder that was not there to be checked may have come back changed.
@@ -43,7 +46,7 @@ def collect(study: Study, cell_data: CellData, failed: Collection[str]) -> Resul
             "data": data,
             "size": row.size,
             "base": base,
-            "config": shared_config(asdict(cells[0].settings)),
+            "config": shared_config(asdict(replace(cells[0].settings, model=row.settings.model))),
             "runs": [
                 _run(cell, {split: runs[index] for split, runs in scored[name].items()})
                 for index, cell in enumerate(finished)
@@ -60,7 +63,7 @@ def collect(study: Study, cell_data: CellData, failed: Collection[str]) -> Resul
             seen[places[cell.variant][0], split].update(cell_data.lines_in_train(cell, split))
     for (base, split), lines in seen.items():
         rows = {n: scored[n][split] for n in groups if places[n][0] == base and split in scored[n]}
-        for name, found in _not_in_train(rows, base, split, lines).items() if lines else ():
+        for name, found in _not_in_train(rows, base, split, lines, own).items() if lines else ():
             variants[name]["not_in_train"][split] = found
     _correct_for_many_variants(variants)
     return {
@@ -79,9 +82,15 @@ def shared_config(settings: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _not_in_train(
-    rows: Mapping[str, Sequence[ScoredRun]], base: str, split: str, seen: Collection[int]
+    rows: Mapping[str, Sequence[ScoredRun]],
+    base: str,
+    split: str,
+    seen: Collection[int],
+    own: StudyScores,
 ) -> dict[str, Results]:
-    rest = {name: [read_scored(r.folder, split, seen) for r in rows[name]] for name in rows}
+    rest = {
+        name: [read_scored(r.folder, split, seen, own.tallies) for r in rows[name]] for name in rows
+    }
     return {
         name: {
             "runs": [{"n": len(r.tallies["intent_accuracy"]), **totals(r.tallies)} for r in runs],
@@ -122,10 +131,12 @@ def _run(cell: Cell, scored: Mapping[str, ScoredRun]) -> dict[str, Any]:
     # A cell may hold test scores that its study must not show.
     kept = ("dev",) if cell.split == "dev" else ("dev", "test", "test_not_in_train")
     scores = {name: metrics[name] for name in kept}
-    if cell.split in scored:  # A score that the run did not store follows from its predictions.
-        scores[cell.split] = totals(scored[cell.split].tallies) | scores[cell.split]
+    if cell.split in scored:
+        scores[cell.split] = _scores(scored[cell.split], scores[cell.split])
     if named := [split for split in scored if split != cell.split]:
-        scores["tests"] = {split: metrics["tests"][split] for split in named}
+        scores["tests"] = {
+            split: _scores(scored[split], metrics["tests"][split]) for split in named
+        }
     return {
         "seed": cell.seed,
         **scores,
@@ -136,6 +147,11 @@ def _run(cell: Cell, scored: Mapping[str, ScoredRun]) -> dict[str, Any]:
         },
         "hashes": shared_hashes(config["hashes"]),
     }
+
+
+def _scores(run: ScoredRun, stored: Mapping[str, Any]) -> dict[str, Any]:
+    """A score that the run did not store follows from its predictions."""
+    return {**totals(run.tallies), **stored}
 
 
 def _correct_for_many_variants(variants: Mapping[str, Any]) -> None:

@@ -3,7 +3,7 @@
 import logging
 import os
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +19,7 @@ from icsl_jax.study.cells import (
 )
 from icsl_jax.study.design import Study, read_study
 from icsl_jax.study.outputs import check_outputs, replace_outputs, write_outputs
+from icsl_jax.study.own_scores import find_own_scores
 from icsl_jax.study.results import Results, collect
 from icsl_jax.study.summary import winners
 from icsl_jax.study.workdir import claim, distinct_name, owner_of, record_seeds, replace_runs
@@ -84,6 +85,7 @@ def execute_study(
     check_outputs(folder / "test", None, has_curve, will_write=bool(study.choose))
     check_cells(study, cell_data, afresh, reuse)
     check_encoders(cell for cell in study.cells if cell.variant in afresh)
+    own_scores = find_own_scores(study, cell_data)
     if dry_run:
         return Outcome(_list_cells(study, cell_data, afresh), [], folder, report)
     require_extra("study", *(("matplotlib", "submitit") if slurm else ("matplotlib",)))
@@ -91,8 +93,8 @@ def execute_study(
     if not is_guest:
         record_seeds(cell.run for cell in study.cells)
 
-    def complete(part: Study) -> tuple[Results, dict[str, str]]:
-        """The results of the cells that finish, and the reason for each that does not."""
+    def complete(part: Study) -> dict[str, str]:
+        """Gives the reason for each cell that does not finish."""
         waiting = [cell for cell in part.cells if not cell_data.is_finished(cell)]
         failed = launch.run_cells(
             part, waiting, cell_data.is_finished, slurm, trust_code, cells_per_device
@@ -100,16 +102,25 @@ def execute_study(
         for cell in waiting:
             if change := changed_meanwhile(cell, cell_data, reuse):
                 failed.setdefault(cell.name, change)
-        left_out, new = set(failed), {c.name for c in part.cells if c.variant in afresh}
-        # New runs that have not replaced the old ones are nowhere for `compare` to read.
-        if part is under_way and new & left_out:
-            left_out |= new
-        return collect(part, cell_data, left_out) if len(left_out) < len(part.cells) else {}, failed
+        return failed
 
-    under_way = study.afresh(afresh)
-    discard_outdated([cell for cell in under_way.cells if cell.variant in afresh], cell_data)
-    results, failed = complete(under_way)
-    _replace_old_runs(study, afresh, failed)
+    def tabulate(part: Study, left_out: Collection[str]) -> Results:
+        has_results = any(cell.name not in left_out for cell in part.cells)
+        return collect(part, cell_data, left_out, own_scores) if has_results else {}
+
+    failed, left_out = dict[str, str](), set[str]()
+    for number, stage in enumerate(study.stages()):
+        stuck = [c for c in stage.cells if c.earlier and c.earlier.name in left_out]
+        failed |= {cell.name: "the run that it starts from has not finished." for cell in stuck}
+        ready = replace(stage, cells=[cell for cell in stage.cells if cell not in stuck])
+        if number:  # What these cells start from has only now been trained.
+            check_cells(ready, cell_data := CellData(), afresh, reuse)
+        under_way = ready.afresh(afresh)
+        discard_outdated([cell for cell in under_way.cells if cell.variant in afresh], cell_data)
+        failed |= complete(under_way)
+        # New runs that have not replaced the old ones are nowhere for `compare` to read.
+        left_out |= {*failed, *_replace_old_runs(stage, afresh, failed)}
+    results = tabulate(study.shown(), left_out)
     # A winner among some of the cells might not be the winner, and test would have been seen.
     chosen = winners(results, study.choose) if study.choose and not failed else {}
     if chosen:
@@ -118,8 +129,8 @@ def execute_study(
     problems = []
     if chosen:
         logger.info("Best on dev by %s: %s.", study.choose, "; ".join(chosen.values()))
-        on_test, failed = complete(study.on_test({*chosen, *chosen.values()}))
-        if on_test:
+        best = study.on_test({*chosen, *chosen.values()})
+        if on_test := tabulate(best, failed := complete(best)):
             write_outputs(folder / "test", None, on_test)
             results = results | {"test": on_test}
     elif study.choose and not failed:
@@ -128,16 +139,17 @@ def execute_study(
     return Outcome(results, problems, folder, report)
 
 
-def _replace_old_runs(study: Study, afresh: Collection[str], failed: Collection[str]) -> None:
-    """All of them or none, so that no row holds both old runs and new."""
+def _replace_old_runs(study: Study, afresh: Collection[str], failed: Collection[str]) -> set[str]:
+    """All or none, so that no row holds both old runs and new. Gives the cells that stay old."""
     cells = [cell for cell in study.cells if cell.variant in afresh]
     if any(cell.name in failed for cell in cells):
         logger.info("The old runs stay, until the same command has finished all the new ones.")
-        return
+        return {cell.name for cell in cells}
     for cell in cells:
         if cell.run.exists():  # A user may have put files there during the hours of training.
             cell.run.check_can_clear(cell.settings.train, with_method=bool(cell.method))
     replace_runs(study.workdir, [cell.run for cell in cells])
+    return set()
 
 
 def _list_cells(study: Study, cell_data: CellData, afresh: Collection[str]) -> dict[str, Any]:

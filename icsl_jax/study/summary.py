@@ -72,8 +72,9 @@ class Summary:
         return " ".join([printable(self.system), *self.marks])
 
 
-def summarise(results: Results, scores: Iterable[str] = TITLES) -> list[Summary]:
-    """By place, then in the order of `scores`, then by variant."""
+def summarise(results: Results, scores: Iterable[str] = ()) -> list[Summary]:
+    """By place, then in the order of `scores`, then by variant. By default it has them all."""
+    scores = scores or dict.fromkeys([*TITLES, *results["scores"]])
     places = [
         (variant["data"], variant["size"], split)
         for variant in results["variants"].values()
@@ -94,7 +95,7 @@ def seed_scores(variant: Results, split: str, score: str) -> list[float]:
     if score == "sentence_accuracy" and variant["config"]["model"]["task"] != "joint":
         return []
     scored = [scores_on(run, split) for run in variant["runs"]]
-    values = [scores[score] if scores else None for scores in scored]
+    values = [scores.get(score) if scores else None for scores in scored]
     return [] if None in values else values  # type: ignore[return-value]
 
 
@@ -141,8 +142,9 @@ def _summaries(results: Results, score: str) -> Iterator[Summary]:
             mean, deviation, low, high = fmean(values), None, None, None
             if len(values) > 1:
                 deviation, margin = stdev(values), margin_over_seeds(values)
-                # With few seeds the margin can reach past what a score can be.
-                low, high = max(mean - margin, 0.0), min(mean + margin, 1.0)
+                low, high = mean - margin, mean + margin
+                if score in TITLES:  # With few seeds the margin can reach past what it can be.
+                    low, high = max(low, 0.0), min(high, 1.0)
             test = against.get(score, {})  # A base is compared with nothing.
             yield Summary(
                 *(name, score, len(values), mean, deviation, low, high),

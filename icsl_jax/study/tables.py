@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from icsl_jax.data.formats.cells import guarded
 from icsl_jax.errors import printable
-from icsl_jax.metrics.scores import TITLES, percent
+from icsl_jax.metrics.scores import percent, title_of_score
 from icsl_jax.study.results import Results
 from icsl_jax.study.summary import (
     OTHER_CODE,
@@ -29,7 +29,7 @@ from icsl_jax.study.summary import (
 
 SIGNIFICANT_BELOW = 0.05
 SIGNATURE = "Written by icsl study."
-_SHORT_TITLES = TITLES | {"intent_accuracy": "intent", "sentence_accuracy": "sentence"}
+_SHORT_TITLES = {"intent_accuracy": "intent", "sentence_accuracy": "sentence"}
 _LATEX = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}
     | {character: f"${character}$" for character in "<>|"}
@@ -66,7 +66,7 @@ def headline_tables(results: Results) -> dict[str, list[list[str]]]:
         if each.not_in_train_n is not None:
             overlapping[each.place].append(each)
     for each in summaries:
-        title = f"{TITLES[each.score]} on {results['split']}"
+        title = f"{title_of_score(each.score)} on {results['split']}"
         if places[each.place] not in ("", "test"):
             title += f", {places[each.place]}"
         row = _headline_row(each)
@@ -125,7 +125,10 @@ def paper_table(results: Results) -> PaperTable:
     entries = [_entries(column) for column in columns.values()]
     systems = (variant["system"] for variant in results["variants"].values())
     return PaperTable(
-        [(titles[place] or printable(place[0]), _SHORT_TITLES[score]) for place, score in columns],
+        [
+            (titles[place] or printable(place[0]), _SHORT_TITLES.get(score, title_of_score(score)))
+            for place, score in columns
+        ],
         {printable(name): [each.get(name, Entry()) for each in entries] for name in systems},
         _caption(results, summaries),
         [note.replace("This row", "This entry") for note in footnotes(results)],

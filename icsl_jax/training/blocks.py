@@ -96,7 +96,7 @@ def make_blocks(
     """A block ends when it is full, and after each step that `stops`. A rarer shape goes alone."""
     batches: list[Indices] = []
     layouts: list[Layout] = []
-    for step, chosen in _batches(plan, seed, steps):
+    for step, chosen in plan.batches(seed, steps):
         layout, shape = plan.layout(chosen)
         if shape != plan.shape:
             if batches:
@@ -113,12 +113,3 @@ def make_blocks(
                 range(step + 1 - len(batches), step + 1), batches, layouts, shape, capacity
             )
             batches, layouts = [], []
-
-
-def _batches(plan: Plan, seed: int, steps: range) -> Iterator[tuple[int, Indices]]:
-    """Each step with its sequences, which follow from the seed and the step alone."""
-    length = len(plan.dealt)
-    for before in range((steps.start - 1) // length * length, steps.stop - 1, length):
-        for step, chosen in enumerate(plan.epoch(seed, before // length + 1), before + 1):
-            if step in steps:
-                yield step, chosen

@@ -48,8 +48,8 @@ OnLog = Callable[[Record], object]
 
 
 def selection_score(dev: Scores, keep: str) -> float:
-    names = ["slot_f1"] if keep == "best_slots" else SELECTION_SCORES
-    return sum(dev[name] or 0 for name in names)
+    usual = {"best": SELECTION_SCORES, "last": SELECTION_SCORES, "best_slots": ["slot_f1"]}
+    return sum(dev.get(name) or 0 for name in usual.get(keep, [keep]))
 
 
 class Logging(Callback):
@@ -70,7 +70,10 @@ class Logging(Callback):
             self._on_progress(Progress(step, steps, epoch, epochs, loss, speed, left))
 
     def on_epoch(self, record: Record, params: Params, dev: Forwarded) -> None:
-        found = {title: (record["dev"] or {}).get(name) for name, title in SELECTION_SCORES.items()}
+        on_dev, keep = record["dev"] or {}, self._loop.setup.settings.train.keep
+        found = {
+            title: on_dev.get(name) for name, title in (SELECTION_SCORES | {keep: keep}).items()
+        }
         scores = ", ".join(f"{title} {percent(v)}" for title, v in found.items() if v is not None)
         summary = f"; dev {scores}" if scores else ""
         logger.info("epoch %d: loss %.3f%s", record["epoch"], record["train"]["loss"], summary)
@@ -146,7 +149,8 @@ class DevScoring(Callback):
 
         def score() -> Scores:
             predictor = Predictor(self._setup.spec, runner)
-            return score_results(predictor, predictor.results(dev))[0]
+            scores, predictions = score_results(predictor, predictor.results(dev))
+            return scores | self._setup.own_scores(self._dev, predictions)
 
         return dev, score
 
@@ -158,7 +162,7 @@ class DevScoring(Callback):
             table = jax.device_put(np.array(pretrained), trained.sharding)
         table = _with_rows(table, np.flatnonzero(rows >= 0), trained)
         self._table = table if setup.is_async else None
-        runner = JaxRunner(setup.model, params | {WORD_EMBEDDINGS: table})
+        runner = JaxRunner(setup.model, setup.fns.as_scored(params | {WORD_EMBEDDINGS: table}))
         self._chunks = self._chunks or list(chunks(self._dev, setup.spec, runner))
         return runner
 

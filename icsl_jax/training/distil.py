@@ -47,7 +47,9 @@ class Teacher:
         )
         return [*train, *self.unlabelled]
 
-    def examples(self, utterances: Sequence[Utterance], student: ModelSpec) -> Examples:
+    def examples(
+        self, utterances: Sequence[Utterance], student: ModelSpec, warns: bool = True
+    ) -> Examples:
         """With the soft targets of the tasks that the student learns."""
         labels, task, filled, intents, tags = (
             self.spec.labels,
@@ -65,7 +67,7 @@ class Teacher:
             soft = (expit if labels.is_multi else softmax)(log_probs.intents / SOFTENING)
             intents += [soft.astype(np.float16)] * len(student.aligner.align(utterance).windows)
             tags.append(softmax(log_probs.tags / SOFTENING, axis=1).astype(np.float16))
-        examples = labelled_examples(filled, student.aligner, student.labels)
+        examples = labelled_examples(filled, student.aligner, student.labels, warns)
 
         if task != "intent":
             soft_tags = np.zeros((len(examples.tags), len(labels.tags)), np.float16)

@@ -7,7 +7,7 @@ from typing import Any
 
 from icsl_jax.data.sources import read
 from icsl_jax.errors import UserError
-from icsl_jax.metrics.scores import compute_scores
+from icsl_jax.metrics.own_scores import OwnScores
 from icsl_jax.report.progress import OnProgress
 from icsl_jax.storage import migrations
 from icsl_jax.storage.manifest import Manifest
@@ -49,6 +49,7 @@ def cross_validate(
             predicted += read(predicted_file)
     if not each:  # Only the lead host has results.
         return folder.path, {}
-    metrics = {"test": compute_scores(gold, predicted), "folds": each}
+    scores = OwnScores(fold.method, fold.settings).with_usual(gold, predicted)
+    metrics = {"test": scores, "folds": each}
     manifest.write({folder.metrics: atomic.json_text(metrics).encode()}, ANOTHER_WORKDIR)
     return folder.path, metrics

@@ -154,7 +154,8 @@ def make_constants(setup: TrainSetup) -> Constants:
         np.uint32(setup.settings.seed),
         setup.learning_rates.astype(np.float32),
         fns.hyperparameters(),
-        vocabulary if fns.replaces("loss") else vocabulary._replace(pretrained=None),
+        vocabulary if fns.reads_whole_table else vocabulary._replace(pretrained=None),
+        setup.timeline.steps,
     )
 
 

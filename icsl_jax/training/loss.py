@@ -1,6 +1,6 @@
 """The joint loss, as named terms. A method's `loss` replaces `default_loss`."""
 
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -14,6 +14,7 @@ from icsl_jax.data.labels import NO_LABEL
 from icsl_jax.model import crf
 from icsl_jax.model.joint import Output
 from icsl_jax.model.spec import Params
+from icsl_jax.training.forward import Forward
 
 
 class Term(NamedTuple):
@@ -25,17 +26,6 @@ class Term(NamedTuple):
     total: ArrayLike
     count: ArrayLike  # type: ignore[assignment]
     weight: ArrayLike = 1.0
-
-
-class Forward(Protocol):
-    def __call__(
-        self,
-        params: Params,
-        batch: Batch,
-        key: Array | None = None,
-        perturbation: Float[Array, "rows width hidden"] | None = None,
-    ) -> Output:
-        """The model: with dropout if there is a key, and `perturbation` on the word embeddings."""
 
 
 def default_loss(

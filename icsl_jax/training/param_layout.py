@@ -24,13 +24,13 @@ class Vocabulary(NamedTuple):
 
     A row that no batch holds has no gradient, yet AdamW would read and write it on every step, and
     most of a vocabulary is such rows. They keep their pretrained values, without weight decay.
-    Batches keep the tokenizer's own ids, so a method's code need not know of this.
+    Batches keep the tokenizer's own ids, and a method is given the `whole` table.
     """
 
     rows: Int[np.ndarray, " vocabulary"]
     """Each token's row in the table that is trained, or -1."""
     pretrained: Float[np.ndarray, "vocabulary hidden"] | None
-    """A step needs it only if its loss may bring in other tokens, such as [MASK]."""
+    """A step needs it only if a method may read other rows, such as [MASK]'s."""
 
     @classmethod
     def of(cls, ids: Int[np.ndarray, " tokens"], params: Params) -> "Vocabulary":
@@ -46,12 +46,17 @@ class Vocabulary(NamedTuple):
         table[self.rows >= 0] = params[WORD_EMBEDDINGS]
         return params | {WORD_EMBEDDINGS: table}
 
+    def whole(self, trained: Float[Array, "used hidden"]) -> Float[Array, "vocabulary hidden"]:
+        """As `expand` does, inside a step."""
+        ids = jnp.flatnonzero(self.rows >= 0, size=len(trained))
+        table = jnp.asarray(self.pretrained)
+        return table.at[ids].set(trained, indices_are_sorted=True, unique_indices=True)
+
     def embed(
-        self, params: Params, ids: Int[np.ndarray | Array, "*tokens"]
+        self, trained_rows: Float[Array, "used hidden"], ids: Int[np.ndarray | Array, "*tokens"]
     ) -> Float[Array, "*tokens hidden"]:
-        """From shrunk parameters."""
         rows = jnp.take(self.rows, ids)
-        trained = jnp.take(params[WORD_EMBEDDINGS], rows, axis=0, mode="clip")
+        trained = jnp.take(trained_rows, rows, axis=0, mode="clip")
         if self.pretrained is None:
             return trained
         return jnp.where(rows[..., None] >= 0, trained, jnp.take(self.pretrained, ids, axis=0))

@@ -135,7 +135,7 @@ def _resolve(
         listed = ", ".join(f"{key}={value}" for key, value in chosen.items())
         logger.info("Chosen for %d utterances: %s.", len(splits.train), listed)
     hashes = splits.hashes() | pool | identity.teacher_hashes(settings)
-    hashes |= method.hashes() if method else {}
+    hashes |= identity.method_hashes(method, splits)
     inputs = (settings, typed, method, splits.for_task(settings.model.task), hashes)
     return ResolvedConfig(
         *inputs, RunFolder(Path(path)), origin, command.directory, trust_code, clock

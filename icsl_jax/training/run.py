@@ -16,6 +16,7 @@ from icsl_jax.config.settings import flatten, is_method_key
 from icsl_jax.data.splits import content_hash
 from icsl_jax.errors import UserError
 from icsl_jax.inference.loading import load
+from icsl_jax.metrics.own_scores import OwnScores
 from icsl_jax.metrics.run_scoring import SplitScorer
 from icsl_jax.model.spec import ModelSpec
 from icsl_jax.report.pages import card_table, model_card, run_report
@@ -170,7 +171,7 @@ class Run:
 
         metrics: Metrics = dict.fromkeys(("dev", "test", "test_not_in_train"))
         with clock.phase("scoring"):
-            scorer = SplitScorer(folder, predictor, splits, settings.model.task)
+            scorer = SplitScorer(folder, predictor, splits, setup.own_scores)
             if splits.dev:
                 scorer.store("dev", metrics, dev)
             for name in unscored(metrics, splits) if settings.train.score_test else ():
@@ -240,7 +241,7 @@ class Run:
             is_trusted = self._config.trust_code or (method and method.vouches_for(folder.model))
             predictor = load(folder.path, trust_code=bool(is_trusted))
             old_table = card_table(metrics)
-            scorer = SplitScorer(folder, predictor, splits, settings.model.task)
+            scorer = SplitScorer(folder, predictor, splits, OwnScores(method, settings))
             for name in scored_splits(metrics):
                 if name not in names:
                     scorer.analyse_stored(name)

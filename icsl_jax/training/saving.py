@@ -7,6 +7,7 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
+import jax
 import numpy as np
 
 from icsl_jax.errors import UserError
@@ -49,8 +50,8 @@ def save_model(
         atomic.replacing(config.folder.model) as scratch,
         ThreadPoolExecutor(1) as background,
     ):
-        params = setup.vocabulary.expand(epoch.params)
-        if config.method and setup.spec.own_heads:
+        params = jax.device_get(setup.fns.as_scored(setup.vocabulary.expand(epoch.params)))
+        if config.method and setup.spec.own_code:
             config.method.write_copy(scratch, setup.shipped)
         model_folder.write_description(scratch, setup.spec, config.settings)
         model_folder.write_tokenizer(scratch, setup.spec)
@@ -60,7 +61,7 @@ def save_model(
         written = background.submit(model_folder.write_weights, scratch, params)
         with clock.phase("scoring"):
             # The only code in this folder is the method file that the run is already running.
-            network, shapes = load_network(scratch, model_folder.read_spec(scratch), True)
+            loaded, network, shapes = load_network(scratch, model_folder.read_spec(scratch), True)
             runner = rough = JaxRunner(
                 network, model_folder.checked_params(scratch, params, shapes)
             )
@@ -75,7 +76,10 @@ def save_model(
         written.result()
         with clock.phase("scoring"):
             model_folder.write_description(scratch, spec, config.settings)
-            predictor = Predictor(model_folder.read_spec(scratch), runner)
+            stored = model_folder.read_spec(scratch)
+            predictor = Predictor(
+                replace(stored, aligner=loaded.aligner, decoder=loaded.decoder), runner
+            )
             scored = score_results(predictor, results)
         if epoch.scores:
             _check_repeats(scored[0], epoch.scores, epoch.number, config.folder.path)
@@ -96,7 +100,7 @@ def _gives_the_same(runner: JaxRunner, dev: Forwarded) -> bool:
         return False
     chunk, outputs = dev[0]
     again = list(runner(islice(chunk.packed.batches(), 1)))
-    pairs = (pair for each in zip(again, outputs, strict=False) for pair in zip(*each, strict=True))
+    pairs = zip(jax.tree.leaves(again), jax.tree.leaves(outputs[:1]), strict=True)
     return bool(again) and all(np.allclose(*pair, rtol=1e-4, atol=1e-4) for pair in pairs)
 
 

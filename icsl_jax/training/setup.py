@@ -23,6 +23,7 @@ from icsl_jax.data.word_rules import choose_splitting, choose_unit
 from icsl_jax.data.words import Splitting
 from icsl_jax.errors import UserError
 from icsl_jax.metrics.evaluation import warn_of_unknown_labels
+from icsl_jax.metrics.own_scores import OwnScores
 from icsl_jax.model.joint import JointModel
 from icsl_jax.model.spec import Architecture, ModelSpec, NetworkSpec
 from icsl_jax.system import hardware
@@ -77,6 +78,10 @@ class TrainSetup:
         return self.config.settings
 
     @property
+    def own_scores(self) -> OwnScores:
+        return OwnScores(self.config.method, self.settings)
+
+    @property
     def precision(self) -> str:
         return "bfloat16" if self.fns.model.bfloat16 else "float32"
 
@@ -123,11 +128,12 @@ def make_spec(
     on_last_layer = size.is_multilingual and config.origin["scope_rule"] == "background"
     heads = (model.slot_head, model.pooling, model.system, model.intent_head)
     return ModelSpec(
-        NetworkSpec(size, labels, *heads, initial.sentence, on_last_layer),
+        NetworkSpec(size, labels, *heads, initial.sentence, on_last_layer, aligner.special_ids),
         aligner,
         synonyms=(source.synonyms if source else Synonyms()) | config.splits.all_synonyms(),
         own_heads=method.sha256 if method and "make_heads" in method.hooks else None,
         punctuation_slots=frozenset(punctuation).union(source.punctuation_slots if source else ()),
+        own_decoder=method.sha256 if method and "decode" in method.hooks else None,
     )
 
 

@@ -15,9 +15,10 @@ from jaxtyping import Array, Float, Int
 from icsl_jax.config.method_file import MethodFile
 from icsl_jax.config.settings import DataSettings, DistilSettings, Settings, TrainSettings
 from icsl_jax.data.batch import Batch
-from icsl_jax.model.joint import JointModel, Output, apply
-from icsl_jax.model.spec import TRANSITIONS, Params
-from icsl_jax.training.loss import Forward, Term, default_loss
+from icsl_jax.model.joint import JointModel
+from icsl_jax.model.spec import TRANSITIONS, WORD_EMBEDDINGS, Params
+from icsl_jax.training.forward import Forward
+from icsl_jax.training.loss import Term, default_loss
 from icsl_jax.training.optimizer import default_optimizer, default_schedule, from_table
 from icsl_jax.training.param_layout import SMALL, Stacks, StateStacks, Vocabulary, unallocated_zeros
 
@@ -43,12 +44,40 @@ class TrainFns:
     method: MethodFile | None = None
     stacks: Stacks = field(default_factory=Stacks)
     state_stacks: StateStacks | None = None
+    own_params: frozenset[str] = frozenset()
+    """The names that `make_params` gave. They are trained, and no part of the saved model."""
 
     def replaces(self, hook: str) -> bool:
         return self.method is not None and hook in self.method.hooks
 
     def _hook(self, name: str, default: Callable[..., Any]) -> Callable[..., Any]:
         return self.method.hooks.get(name, default) if self.method else default
+
+    @property
+    def reads_whole_table(self) -> bool:
+        return self.replaces("loss") or self.replaces("effective_params")
+
+    def forward(
+        self, params: Params, vocabulary: Vocabulary, axis: str | None = None
+    ) -> tuple[Forward, Params]:
+        """What the loss is given, from the parameters as they are trained."""
+        rows = params[WORD_EMBEDDINGS]
+        table = vocabulary.whole(rows) if self.reads_whole_table else rows
+        params, accumulates = params | {WORD_EMBEDDINGS: table}, self.config.train.accumulation > 1
+        forward = Forward(self.model, vocabulary, rows, table, axis, accumulates)
+        return forward, params | self._effective(params)
+
+    def as_scored(self, params: Params) -> Params:
+        """The model's own parameters, from those that are trained with the whole table."""
+        if self.replaces("effective_params"):
+            params = params | jax.jit(TrainFns._effective, static_argnums=0)(self, params)
+        return {name: array for name, array in params.items() if name not in self.own_params}
+
+    def _effective(self, params: Params) -> Params:
+        """Only those that the method changes."""
+        with jax.default_matmul_precision("highest"):
+            given = self._hook("effective_params", lambda *_: {})(dict(params), self.config)
+        return {name: array for name, array in given.items() if array is not params[name]}
 
     def loss(
         self, forward: Forward, params: Params, batch: Batch, key: jax.Array
@@ -72,7 +101,12 @@ class TrainFns:
             frozen = (*below, *(f"encoder.layer_{i}." for i in range(count)))
         if self.model.spec.slot_head == "bigram":
             frozen += (TRANSITIONS,)
-        return {name: array for name, array in params.items() if not name.startswith(frozen)}
+        is_frozen = self._hook("is_frozen", lambda *_: False)
+        return {
+            name: array
+            for name, array in params.items()
+            if not name.startswith(frozen) and not is_frozen(name, self.config)
+        }
 
     def initial_optimizer_state(self, params: Params, rates: np.ndarray) -> optax.OptState:
         init, params = self.optimizer(rates).init, self.trainable(params)
@@ -142,6 +176,7 @@ class Constants(NamedTuple):
     learning_rates: Float[np.ndarray, " counts"]
     hyperparameters: dict[str, float]
     vocabulary: Vocabulary
+    steps: int = 1
 
 
 class StepInputs(NamedTuple):
@@ -155,16 +190,20 @@ def train_step(
     fns: TrainFns, axis: str | None, state: State, microbatches: Batch, inputs: StepInputs
 ) -> tuple[State, Losses]:
     """`microbatches` is this device's shard, with a first axis over which gradients accumulate."""
-    seed, learning_rates, hyperparameters, vocabulary = inputs.constants
+    seed, learning_rates, hyperparameters, vocabulary, steps = inputs.constants
     fns = fns.with_hyperparameters(hyperparameters)
-    forward, trainable = make_forward(fns.model, vocabulary), fns.trainable(state.params)
+    trainable = fns.trainable(state.params)
     key = jax.random.fold_in(jax.random.key(seed), inputs.step)
     if axis is not None:
         key = jax.random.fold_in(key, jax.lax.axis_index(axis))
 
     def terms(trainable: Params, index: Array | int) -> dict[str, Term]:
         batch = jax.tree.map(lambda array: array[index], microbatches)
-        params = fns.stacks.unstack(state.params | trainable)
+        if fns.method:
+            batch = batch._replace(row_progress=jnp.full(len(batch.ids), (inputs.step - 1) / steps))
+        forward, params = fns.forward(
+            fns.stacks.unstack(state.params | trainable), vocabulary, axis
+        )
         return fns.loss(forward, params, batch, jax.random.fold_in(key, index))
 
     def over_update(of_microbatch: Callable[[Array | int], Any]) -> Any:
@@ -220,17 +259,6 @@ def train_steps(
         return jax.lax.scan(advance_if_counted, state, turns)
     state, losses = advance(state, jax.tree.map(lambda array: array[0], turns))
     return state, jax.tree.map(jnp.atleast_1d, losses)
-
-
-def make_forward(model: JointModel, vocabulary: Vocabulary) -> Forward:
-    def forward(
-        params: Params, batch: Batch, key: Array | None = None, perturbation: Array | None = None
-    ) -> Output:
-        words = vocabulary.embed(params, batch.ids)
-        words = words if perturbation is None else words + perturbation
-        return apply(model, params, batch, key, words)
-
-    return forward
 
 
 def _accumulate(of_microbatch: Callable[[Array | int], Any], count: int) -> Any:

@@ -27,7 +27,7 @@ def base(config, one_layer):
 @pytest.mark.parametrize("name", NAMES)
 def test_an_example_is_short_and_uses_only_public_names(name):
     source = (METHODS / f"{name}.py").read_text()
-    assert len(source.splitlines()) < 60
+    assert len(source.splitlines()) < 80
     ours = [n for n in ast.walk(ast.parse(source)) if getattr(n, "module", "").startswith("icsl")]
     assert [node.module for node in ours] == ["icsl_jax.method"]
     assert {alias.name for alias in ours[0].names} <= set(icsl_jax.method.__all__)

@@ -18,7 +18,7 @@ from icsl_jax.model.joint import apply, new_param, param_shapes
 from icsl_jax.model.spec import Architecture
 from icsl_jax.training.loss import Term, default_loss, joint_loss
 from icsl_jax.training.param_layout import Vocabulary
-from icsl_jax.training.step import Constants, State, StepInputs, TrainFns, make_forward, train_step
+from icsl_jax.training.step import Constants, State, StepInputs, TrainFns, train_step
 from tests import tiny
 from tests.networks import model_of
 
@@ -102,8 +102,16 @@ def test_a_term_is_a_mean_over_the_whole_update_even_if_the_model_decides_its_co
 def test_a_loss_may_bring_in_pieces_that_train_never_uses():
     batch = BATCH._replace(ids=np.where(BATCH.ids % 2, 77, BATCH.ids))
     assert VOCABULARY.rows[77] < 0
-    ours = jax.jit(make_forward(MODEL, VOCABULARY))(PARAMS, batch)
-    assert_close(ours.tags, jax.jit(partial(apply, MODEL))(WHOLE, batch).tags)
+
+    @jax.jit
+    def run(params):
+        forward, given = recipe_of(hooks={"loss": None}).forward(params, VOCABULARY)
+        copied = jax.tree.map(lambda array: array + 0, given)
+        return given, forward(given, batch).tags, forward(copied, batch).tags
+
+    given, *tags = run(PARAMS)
+    assert_close(given, WHOLE)
+    assert_close(tags, [jax.jit(partial(apply, MODEL))(WHOLE, batch).tags] * 2)
 
 
 def test_the_slot_weight_scales_the_gradient_but_not_the_loss_that_is_reported():

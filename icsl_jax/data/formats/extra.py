@@ -2,8 +2,8 @@
 
 import json
 import math
-import sys
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from typing import Any
 
 from icsl_jax.data.formats import literals
@@ -19,7 +19,8 @@ def kept(pairs: Iterable[tuple[str, Any]], place: str, into: Document) -> dict[s
         if value is None or name.lower() in RECORD_KEYS:
             continue
         try:
-            found[_writable(name)] = _writable(value)
+            value = writable(value)
+            found[_shared(writable(name))] = _shared(value) if isinstance(value, str) else value
         except ValueError:
             into.warn(f"a field is over {DEEPEST} deep or not Unicode, and is left out", place)
     return found
@@ -45,14 +46,20 @@ def as_cell(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
-def _writable(value: Any, depth: int = 0) -> Any:
+def writable(value: Any, depth: int = 0) -> Any:
+    """As strict JSON can hold it. Raises `ValueError` if that cannot."""
     if depth > DEEPEST:
         raise ValueError
     if isinstance(value, str):
         value.encode()  # JSON can spell half of a character, which no file takes.
-        return sys.intern(str(value))  # Most fields have few values.
     if isinstance(value, dict):
-        return {_writable(key): _writable(each, depth + 1) for key, each in value.items()}
+        return {writable(key): writable(each, depth + 1) for key, each in value.items()}
     if isinstance(value, list):
-        return [_writable(each, depth + 1) for each in value]
+        return [writable(each, depth + 1) for each in value]
     return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+@lru_cache(maxsize=256)
+def _shared(text: str) -> str:
+    """One copy, since most fields have few values."""
+    return text

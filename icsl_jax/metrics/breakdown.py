@@ -1,0 +1,80 @@
+"""Scores for each value of a record's field, such as `domain` or `context.requestedSlots`."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+from icsl_jax.data.formats.extra import as_cell
+from icsl_jax.data.record import Utterance
+from icsl_jax.errors import UserError, suggest
+from icsl_jax.metrics.scores import HEADLINE, Scores, compute_scores, is_own, titles_of
+
+NONE = "(none)"
+MOST_VALUES, MOST_FIELDS = 60, 8
+"""In a report, which chooses its fields by itself."""
+Breakdown = dict[str, Scores]
+Scorer = Callable[[Sequence[Utterance], Sequence[Utterance]], Scores]
+
+
+def find_field(name: str, gold: Sequence[Utterance]) -> str:
+    """Its name as the data spells it."""
+    names = list(_groups(gold))
+    if found := [n for n in names if n == name] or [n for n in names if n.lower() == name.lower()]:
+        return found[0]
+    hint = suggest(name, names[:100]) if names else "They have none but their text and labels."
+    raise UserError(f"The records have no field {name}. {hint}")
+
+
+def break_down(
+    gold: Sequence[Utterance],
+    predicted: Sequence[Utterance],
+    field: str,
+    score: Scorer = compute_scores,
+) -> Breakdown:
+    """The largest group first. An utterance whose field is a list counts under each item."""
+    groups = _groups(gold)[field]
+    if lacking := sorted(set(range(len(gold))).difference(*groups.values())):
+        groups[NONE] += lacking
+    return {
+        value: score([gold[line] for line in lines], [predicted[line] for line in lines])
+        for value, lines in sorted(groups.items(), key=lambda group: (-len(group[1]), group[0]))
+    }
+
+
+def headline_titles(groups: Breakdown) -> dict[str, str]:
+    """Of the scores that a table of groups shows: the usual three, and a method's own."""
+    return {
+        name: title
+        for name, title in titles_of(groups.values()).items()
+        if (name in HEADLINE or is_own(name))
+        and any(scores.get(name) is not None for scores in groups.values())
+    }
+
+
+def usual_fields(gold: Sequence[Utterance]) -> list[str]:
+    """Those that part the data into a few groups, unlike an id or a note."""
+    found = []
+    for name, groups in _groups(gold).items():
+        sizes = list(map(len, groups.values()))
+        is_constant = sizes == [len(gold)]
+        if not is_constant and len(sizes) <= min(MOST_VALUES, sum(sizes) / 2):
+            found.append(name)
+    return found[:MOST_FIELDS]
+
+
+def _groups(gold: Sequence[Utterance]) -> dict[str, dict[str, list[int]]]:
+    """The lines that have each value of each field."""
+    groups: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
+    for line, utterance in enumerate(gold):
+        for name, value in dict.fromkeys(_leaves(utterance.extra)):
+            groups[name][value].append(line)
+    return groups
+
+
+def _leaves(fields: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+    for name, value in fields.items():
+        if isinstance(value, dict):
+            yield from _leaves(value, f"{prefix}{name}.")
+        else:
+            items = value if isinstance(value, list) else [value]
+            yield from ((prefix + name, as_cell(item)) for item in items if item not in (None, ""))

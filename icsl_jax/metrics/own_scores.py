@@ -1,0 +1,85 @@
+"""The scores that a method's `metrics` hook adds."""
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import compress
+
+import numpy as np
+
+from icsl_jax.config.method_file import MethodFile
+from icsl_jax.config.settings import Settings, choices_of
+from icsl_jax.data.record import Utterance
+from icsl_jax.errors import UserError, suggest
+from icsl_jax.metrics.scores import Scores, Tally, compute_scores, is_own
+
+GROUPS = 50
+"""Of utterances, each of which is left out in turn."""
+
+
+@dataclass(frozen=True)
+class OwnScores:
+    method: MethodFile | None
+    settings: Settings
+
+    def __call__(self, gold: Sequence[Utterance], predicted: Sequence[Utterance]) -> Scores:
+        if not (method := self.method) or "metrics" not in method.hooks or not gold:
+            return {}
+        with method.running("metrics"):
+            given = method.hooks["metrics"](list(gold), list(predicted), self.settings)
+            if not isinstance(given, Mapping):
+                raise method.mistake(f"metrics must return a dict of numbers, not {given!r:.60}.")
+            scores = {
+                name: None if value is None else float(value) for name, value in given.items()
+            }
+        for name in scores:
+            is_name = isinstance(name, str) and re.fullmatch(r"\w[\w@.-]{0,49}", name)
+            if not is_name or not is_own(name) or name in choices_of("train.keep"):
+                raise method.mistake(
+                    f"metrics cannot give a score called {name!r:.60}. Use up to 50 letters, "
+                    "digits and any of _-.@, and no name that is built in or ends in _loss."
+                )
+        return {
+            name: v if v is not None and math.isfinite(v) else None for name, v in scores.items()
+        }
+
+    def with_usual(self, gold: Sequence[Utterance], predicted: Sequence[Utterance]) -> Scores:
+        return compute_scores(gold, predicted) | self(gold, predicted)
+
+    def trial(self, gold: Sequence[Utterance]) -> Scores:
+        """Of made-up predictions, a third of them wrong, to learn the names before training."""
+        predicted = []
+        for number, true in enumerate(gold):
+            intent = true.intent if number % 3 else gold[number - 1].intent
+            slots = [replace(s, confidence=0.9) for s in true.slots or () if number % 3]
+            guess = replace(true, intent=intent, slots=tuple(slots), out_of_scope=False)
+            predicted.append(replace(guess, confidence=0.9, in_scope_confidence=0.9))
+        return self(gold, predicted)
+
+    def check(self, gold: Sequence[Utterance]) -> None:
+        """That the hook works, and that `train.keep` names something."""
+        names, keep = [*choices_of("train.keep"), *self.trial(gold)], self.settings.train.keep
+        if keep not in names:
+            raise UserError(f"train.keep cannot be {keep!r}. {suggest(keep, names)}")
+
+    def tallies(
+        self, gold: Sequence[Utterance], predicted: Sequence[Utterance]
+    ) -> dict[str, Tally]:
+        """For each group: the score plus that group's influence on it, and 1.
+
+        The paired test needs a score as a mean of parts, which the jackknife makes of any.
+        """
+        whole, count = self(gold, predicted), min(GROUPS, len(gold))
+        groups = np.random.default_rng(0).permutation(len(gold)) % count
+        without = [
+            self(*(list(compress(side, groups != group)) for side in (gold, predicted)))
+            for group in range(count if whole else 0)
+        ]
+        found = {}
+        for name, score in whole.items():
+            found[name] = np.zeros((count, 2))
+            if score is not None:
+                rest = np.array([score if s.get(name) is None else s[name] for s in without])
+                found[name][:, 0], found[name][:, 1] = score + (count - 1) * (rest.mean() - rest), 1
+        return found

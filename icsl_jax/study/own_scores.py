@@ -1,0 +1,50 @@
+"""The scores that a study takes from its methods. Every row gets them, so a base can be beaten."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from icsl_jax.data.record import Utterance
+from icsl_jax.errors import UserError, suggest
+from icsl_jax.metrics.own_scores import OwnScores
+from icsl_jax.metrics.scores import TITLES, Tally
+from icsl_jax.study.cells import CellData
+from icsl_jax.study.design import Study
+
+
+@dataclass(frozen=True)
+class StudyScores:
+    by_name: Mapping[str, OwnScores]
+
+    def tallies(
+        self, gold: Sequence[Utterance], predicted: Sequence[Utterance]
+    ) -> dict[str, Tally]:
+        found = {own: own.tallies(gold, predicted) for own in set(self.by_name.values())}
+        return {name: found[own][name] for name, own in self.by_name.items() if name in found[own]}
+
+
+def find_own_scores(study: Study, cell_data: CellData) -> StudyScores:
+    """Before any cell trains. A score must mean the same in each method that gives it."""
+    wanted, known = [name for name in study.scores if name not in TITLES], list(TITLES)
+    by_name: dict[str, OwnScores] = {}
+    for cell in {cell.variant: cell for cell in study.cells}.values():
+        own, splits = OwnScores(cell.method, cell.row.settings), cell_data.splits(cell)
+        own.check(gold := splits.dev or splits.train[:1000])
+        known += (scores := own.trial(gold))
+        for name in filter(scores.__contains__, wanted):
+            first = by_name.setdefault(name, own)
+            if not _are_equal([first.trial(gold).get(name), scores[name]]):
+                raise UserError(
+                    f"The score {name} means something else in {cell.variant} than in an earlier "
+                    "variant, so they cannot share a table. Give each meaning a name of its own."
+                )
+    for name in wanted:
+        if name not in by_name:
+            hint = suggest(name, list(dict.fromkeys(known)))
+            raise UserError(f"there is no score {name}, and no method gives it. {hint}")
+    return StudyScores(by_name)
+
+
+def _are_equal(values: Iterable[float | None]) -> bool:
+    first, second = values
+    return first == second if first is None or second is None else math.isclose(first, second)

@@ -1,0 +1,53 @@
+"""Trying a method's hooks on the run's own data, so that a mistake shows before training does."""
+
+import logging
+
+from icsl_jax.data.examples import Examples
+from icsl_jax.data.plan import Plan
+from icsl_jax.data.splits import Splits
+from icsl_jax.inference.own_code import with_decoder
+from icsl_jax.metrics.own_scores import OwnScores
+from icsl_jax.model.joint import JointModel
+from icsl_jax.model.spec import ModelSpec, Params
+from icsl_jax.training.checks.heads import check_answers, check_form
+from icsl_jax.training.checks.loss import check_loss
+from icsl_jax.training.checks.optimizer import check_optimizer
+from icsl_jax.training.checks.trial import Trial
+from icsl_jax.training.param_layout import Vocabulary
+from icsl_jax.training.step import TrainFns
+
+logger = logging.getLogger(__name__)
+
+
+def before_data(fns: TrainFns, model: JointModel, spec: ModelSpec, splits: Splits) -> ModelSpec:
+    """The hooks that predict and score. Gives `spec` with a decoder that is known to work."""
+    if not (method := fns.method):
+        return spec
+    hooks = ", ".join(name for name in method.hooks if name != "get_config") or "nothing"
+    logger.info("%s replaces: %s. Checking it before training.", method.path, hooks)
+    OwnScores(method, fns.config).check(splits.dev or splits.train[:1000])
+    if spec.aligner.features:  # A record that it cannot read must not cost the whole run.
+        for part in (splits.dev, splits.test, *splits.tests.values()):
+            for utterance in part:
+                spec.aligner.align(utterance)
+    if spec.own_heads:
+        check_form(fns, method)
+    spec = with_decoder(spec, model, method, fns.config)
+    if spec.own_code:
+        check_answers(model, spec, method, splits.train)
+    return spec
+
+
+def before_steps(
+    fns: TrainFns,
+    params: Params,
+    vocabulary: Vocabulary,
+    examples: Examples,
+    plan: Plan,
+    steps: int,
+) -> None:
+    if not (method := fns.method):
+        return
+    check_optimizer(fns, method, params, steps)
+    if method.hooks.keys() & {"loss", "make_heads", "effective_params"}:
+        check_loss(Trial(fns, method, vocabulary), params, examples, plan)

@@ -1,0 +1,171 @@
+"""Running a method's loss on batches of the run, in float32 and without dropout."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import count
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from icsl_jax.config.method_file import MethodFile
+from icsl_jax.data.batch import Batch
+from icsl_jax.model.joint import Output
+from icsl_jax.model.spec import Params, is_head
+from icsl_jax.training.forward import Forward, SplitUpdateError
+from icsl_jax.training.loss import Term
+from icsl_jax.training.param_layout import Vocabulary
+from icsl_jax.training.step import TrainFns
+
+DRAWS = 16
+"""What differs is tried with this many keys before it is blamed on more than chance."""
+PERTURBATION = "perturbation"
+_MOST_CALLS, _SKETCH = 256, 251
+_PARTS = "parts"
+Sketches = dict[str, tuple[np.ndarray, np.ndarray]]
+"""By parameter: a projection of how it differs from the scored one, and their sizes' ratio."""
+is_close = partial(np.allclose, rtol=1e-3, atol=1e-3, equal_nan=True)
+
+
+class Outcome(NamedTuple):
+    terms: dict[str, Term]
+    is_finite: bool
+    teaches: list[int]
+    """The calls of `forward` that the gradient passes through."""
+    changes: dict[int, Sketches]
+    """For each call that was given other weights than the loss was."""
+
+
+class Trial:
+    def __init__(self, fns: TrainFns, method: MethodFile, vocabulary: Vocabulary) -> None:
+        exact = replace(fns.model, dropout=0.0, bfloat16=False)
+        self.fns, self.method = replace(fns, model=exact), method
+        self._vocabulary, self._changes = jax.device_put(vocabulary), dict[int, Sketches]()
+        self._whole = jax.jit(self._with_gradient)
+        self._split = jax.jit(jax.vmap(self._part, (None, None, 0, None), axis_name=_PARTS))
+
+    def whole(self, params: Params, batch: Batch, seed: int = 0) -> Outcome:
+        """As one device takes it."""
+        self._changes.clear()
+        found = self._whole(params, self._vocabulary, batch, np.uint32(seed))
+        terms, is_finite, by_call = jax.device_get(found)
+        jax.effects_barrier()
+        return Outcome(terms, is_finite, np.flatnonzero(by_call).tolist(), dict(self._changes))
+
+    def split(self, params: Params, parts: Sequence[Batch], seed: int = 0) -> dict[str, Term]:
+        """As several devices take it. The terms have a first axis for them."""
+        batches = jax.tree.map(lambda *arrays: np.stack(arrays), *parts)
+        return jax.device_get(self._split(params, self._vocabulary, batches, np.uint32(seed)))
+
+    def _with_gradient(
+        self, params: Params, vocabulary: Vocabulary, batch: Batch, seed: Array
+    ) -> tuple[dict[str, Term], Array, Array]:
+        def objective(trainable: Params, gates: Array) -> tuple[Array, dict[str, Term]]:
+            forward, given = self.fns.forward(params | trainable, vocabulary)
+            watched = _Watched(**vars(forward), scored=given, gates=gates, changes=self._changes)
+            terms = self._terms(watched, given, batch, jax.random.key(seed))
+            return jnp.asarray(sum(t.weight * t.total for t in terms.values()), float), terms
+
+        both = jax.grad(objective, (0, 1), has_aux=True)
+        (gradients, by_call), terms = both(self.fns.trainable(params), jnp.ones(_MOST_CALLS))
+        leaves = jax.tree.leaves((gradients, terms))
+        return terms, jnp.stack([jnp.isfinite(leaf).all() for leaf in leaves]).all(), by_call
+
+    def _part(
+        self, params: Params, vocabulary: Vocabulary, batch: Batch, seed: Array
+    ) -> dict[str, Term]:
+        forward, given = self.fns.forward(params, vocabulary, _PARTS)
+        key = jax.random.fold_in(jax.random.key(seed), jax.lax.axis_index(_PARTS))
+        return self._terms(_WithoutDropout(**vars(forward)), given, batch, key)
+
+    def _terms(self, forward: Forward, params: Params, batch: Batch, key: Array) -> dict[str, Term]:
+        try:
+            terms = self.fns.loss(forward, dict(params), batch, key)
+        except SplitUpdateError:
+            raise self.method.mistake(
+                "forward.gather needs the whole update at once, and train.accumulation runs it a "
+                "part at a time. Set that to 1. train.remat=true or more devices save memory too."
+            ) from None
+        _check_form(self.method, terms)
+        return terms
+
+
+class _WithoutDropout(Forward):
+    """Whatever the heads' own rate is. Dropout would differ with the layout."""
+
+    def __call__(
+        self, params: Params, batch: Batch, key: Array | None = None, perturbation: Any = None
+    ) -> Output:
+        return super().__call__(params, batch, None, perturbation)
+
+
+@dataclass(eq=False, kw_only=True)
+class _Watched(_WithoutDropout):
+    scored: Params
+    gates: Float[Array, " calls"]
+    """Ones that scale each call's output, so that their gradient says whether it teaches."""
+    changes: dict[int, Sketches]
+    calls: "count[int]" = field(default_factory=count)
+
+    def __call__(
+        self, params: Params, batch: Batch, key: Array | None = None, perturbation: Any = None
+    ) -> Output:
+        call, scored = next(self.calls) % _MOST_CALLS, self.scored
+        changed = [name for name in scored if params.get(name, scored[name]) is not scored[name]]
+        sketches = {name: _sketch(params[name] - scored[name], scored[name]) for name in changed}
+        if perturbation is not None:
+            sketches[PERTURBATION] = _sketch(perturbation, self.trained_rows)
+        if sketches:
+            # No value can be returned from inside a method's own `grad` or `scan`.
+            note = partial(self.changes.__setitem__, call)
+            jax.debug.callback(note, jax.lax.stop_gradient(sketches))
+        output = super().__call__(params, batch, key, perturbation)
+        gated: Output = jax.tree.map(partial(_scaled, self.gates[call]), output)
+        return gated
+
+
+def _scaled(gate: Array, array: Array) -> Array:
+    if not jnp.issubdtype(array.dtype, jnp.floating):
+        return array
+    # Nothing is multiplied by a score of minus infinity, which would make the gradient NaN.
+    return array + (gate - 1).astype(array.dtype) * jnp.nan_to_num(array, posinf=0, neginf=0)
+
+
+def _sketch(change: Array, beside: Array) -> tuple[Array, Array]:
+    flat = jnp.pad(change.ravel(), (0, -change.size % _SKETCH))
+    return flat.reshape(-1, _SKETCH).sum(0), jnp.sqrt((change**2).mean() / (beside**2).mean())
+
+
+def shaken(params: Params) -> Params:
+    """With noise on the new parameters, since one that starts at zero would hide a fault."""
+    random = np.random.default_rng(0)
+    return params | {
+        name: np.asarray(array + random.normal(0, 0.05, array.shape), np.float32)
+        for name, array in params.items()
+        if is_head(name)
+    }
+
+
+def _check_form(method: MethodFile, terms: Any) -> None:
+    expected = 'loss must return a dict of terms, such as {"mine": Term(total, count)}'
+    if not isinstance(terms, dict) or not terms:
+        raise method.mistake(f"{expected}, not {describe(terms)}.")
+    for name, term in terms.items():
+        if not (isinstance(name, str) and re.fullmatch(r"\w+", name)):
+            raise method.mistake(f"{expected}, named in letters, digits and _, not {name!r}.")
+        if not isinstance(term, Term):
+            raise method.mistake(f"{expected}, but {name} is {describe(term)}.")
+        for part, value in term._asdict().items():
+            if jnp.ndim(value):
+                raise method.mistake(
+                    f"the {part} of the term {name} must be one number, but has shape "
+                    f"{jnp.shape(value)}. Sum it."
+                )
+
+
+def describe(value: object) -> str:
+    return "an array" if isinstance(value, jax.Array | np.ndarray) else f"{value!r:.60}"
