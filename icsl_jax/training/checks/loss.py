@@ -155,7 +155,9 @@ def _is_same_when_split(trial: Trial, params: Params, case: _Case, shards: int) 
     packed = whole(case.packed())
     if not (names := _differing(packed, lambda seed: trial.split(params, case.parts(), seed))):
         return True
-    if by_rows := _differing(packed, whole(case.apart(case.chosen, len(case.chosen)))):
+    # With more padding too, on which a mean depends.
+    rows = max(len(case.chosen), case.packed().ids.size // case.longest) + 2
+    if by_rows := _differing(packed, whole(case.apart(case.chosen, rows))):
         if by_rows[0] in _differing(packed, whole(case.packed(case.chosen[::-1]))):
             raise trial.method.mistake(
                 f"the term {by_rows[0]} changes when the same utterances are packed into other "

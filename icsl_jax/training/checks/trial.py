@@ -144,7 +144,7 @@ def shaken(params: Params) -> Params:
     """With noise on the new parameters, since one that starts at zero would hide a fault."""
     random = np.random.default_rng(0)
     return params | {
-        name: np.asarray(array + random.normal(0, 0.05, array.shape), np.float32)
+        name: np.asarray(array + random.choice([-0.05, 0.05], array.shape), np.float32)
         for name, array in params.items()
         if is_head(name)
     }
