@@ -150,7 +150,9 @@ def _as_utterance(text: object) -> Utterance:
     utterance = Utterance(text) if isinstance(text, str) else text
     if isinstance(text, Mapping) and isinstance(text.get("text"), str):
         extra = {key: value for key, value in text.items() if key not in RECORD_KEYS}
-        utterance = Utterance(text["text"], extra=extra)
+        utterance = Utterance(
+            text["text"], words=text.get("words") and tuple(text["words"]), extra=extra
+        )
     if not isinstance(utterance, Utterance):
         kind = type(text).__name__
         raise TypeError(f'predict takes strings, Utterances or dicts with a "text", not {kind}')

@@ -72,6 +72,8 @@ class TrainSetup:
     shipped: set[str]
     """Those of a method's inputs that go into the model."""
     trained_lines: dict[str, np.ndarray]
+    keep: str
+    """`train.keep`, unless dev's scores say nothing of what a method's loss teaches."""
 
     @property
     def settings(self) -> Settings:

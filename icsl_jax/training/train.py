@@ -114,7 +114,7 @@ def prepare(config: ResolvedConfig) -> tuple[TrainSetup, State]:
     vocabulary = Vocabulary.of(np.concatenate([examples.ids, *own_ids]), params)
     params = vocabulary.shrink(params)
     with config.clock.phase("compiling"):
-        checks.before_steps(fns, params, vocabulary, examples, plan, timeline.steps)
+        keep = checks.before_steps(fns, params, vocabulary, examples, plan, timeline.steps)
 
     rates = tabulate(fns.schedule(timeline.steps), timeline.steps)
     state = State(params, fns.initial_optimizer_state(params, rates))
@@ -123,4 +123,4 @@ def prepare(config: ResolvedConfig) -> tuple[TrainSetup, State]:
     parts = (spec, model, fns, examples, plan, timeline, vocabulary, rates, few_shot)
     lines = record_lines([*splits.train, *(teacher.unlabelled if teacher else ())], initial.folder)
     per_call = steps_per_call(params, plan, timeline.steps_per_epoch)
-    return TrainSetup(config, hashes, *parts, per_call, shipped, lines), state
+    return TrainSetup(config, hashes, *parts, per_call, shipped, lines, keep), state

@@ -1,6 +1,7 @@
 import hashlib
 import json
 import logging
+import tarfile
 import threading
 from dataclasses import replace
 from functools import partial
@@ -16,8 +17,13 @@ from icsl_jax.data.examples import labelled_examples
 from icsl_jax.data.labels import Labels
 from icsl_jax.data.loading import load_splits
 from icsl_jax.data.plan import make_plan
+from icsl_jax.data.splits import SPLITS
 from icsl_jax.data.words import Splitting
 from icsl_jax.model.encoders.tokenizer import load_tokenizer
+from icsl_jax.storage.migrations import upgrade_run
+
+MASSIVE = benchmarks.BENCHMARKS["massive_de-DE"]
+PINNED_BY_FILE = {name: each for name, each in benchmarks.BENCHMARKS.items() if not each.member}
 
 
 @pytest.fixture
@@ -77,7 +83,7 @@ def test_a_failed_download_names_the_data_folder(served):
 
 
 def test_the_pins_are_those_of_the_public_files(public_data):
-    for name, benchmark in benchmarks.BENCHMARKS.items():
+    for name, benchmark in PINNED_BY_FILE.items():
         for file, pinned in benchmark.sha256.items():
             assert (
                 hashlib.sha256((benchmarks.locate(name) / file).read_bytes()).hexdigest() == pinned
@@ -128,8 +134,8 @@ def test_cased_snips_has_its_published_counts(public_data):
 @pytest.mark.parametrize(
     ("name", "counts"),
     [
-        ("banking77", [9001, 1002, 3080]),
-        ("restaurants8k", [7378, 820, 3731]),
+        ("banking77", [8993, 1010, 3080]),
+        ("restaurants8k", [7398, 800, 3731]),
         ("restaurants8k_512", [461, 51, 3731]),
         ("restaurants8k_128", [115, 13, 3731]),
         ("restaurants8k_64", [58, 6, 3731]),
@@ -159,7 +165,7 @@ def test_the_addresses_are_those_of_the_public_files(public_data):
         pytest.skip("needs SOURCES.tsv, with each file's address, in ICSL_DATA_DIR")
     rows = [line.split("\t") for line in (public_data / "SOURCES.tsv").read_text().splitlines()]
     listed = {row[0]: row[-1] for row in rows}
-    for each in benchmarks.BENCHMARKS.values():
+    for each in PINNED_BY_FILE.values():
         for file in each.sha256:
             assert each.url + each.paths_at_url.get(file, file) == listed[f"{each.folder}/{file}"]
 
@@ -174,6 +180,50 @@ def test_a_file_with_another_name_at_its_address_is_fetched_into_its_folder(serv
     )
     assert benchmarks.locate("toy") == tmp_path / "cache/data/a/b"
     assert (tmp_path / "cache/data/a/b/x").read_bytes() == b"flight\n"
+
+
+def test_massive_gives_one_language_of_its_archive(served, tmp_path):
+    def line(locale, partition, marked):
+        record = {"id": "7", "locale": locale, "partition": partition, "scenario": "alarm"}
+        return json.dumps(record | {"intent": "alarm_set", "annot_utt": marked}) + "\n"
+
+    (file,) = MASSIVE.sha256
+    with tarfile.open(tmp_path / "site" / file, "w:gz") as archive:
+        for locale, marked in (("de-DE", "weck mich um [time : neun]"), ("en-US", "wake me")):
+            lines = (line(locale, partition, marked) for partition in ("train", "dev", "test"))
+            (tmp_path / "one").write_text("".join(lines))
+            archive.add(tmp_path / "one", f"1.1/data/{locale}.jsonl")
+    pin = {file: hashlib.sha256((tmp_path / "site" / file).read_bytes()).hexdigest()}
+    url = benchmarks.BENCHMARKS["toy"].url
+    benchmarks.BENCHMARKS["massive_de-DE"] = replace(MASSIVE, url=url, sha256=pin)
+
+    found = read("massive_de-DE")
+    assert [(u.split, u.slots[0].value) for u in found] == [(s, "neun") for s in SPLITS]
+    assert found[0].extra == {"id": "7", "locale": "de-DE", "scenario": "alarm"}
+
+    # In the user's own folder another language must not stand in for it.
+    (tmp_path / "local/massive").mkdir(parents=True)
+    (tmp_path / "local/massive/en-US.jsonl").write_text(line("en-US", "train", "wake me"))
+    with pytest.raises(UserError, match=r"needs de-DE\.jsonl"):
+        read("massive_de-DE")
+    (tmp_path / "local/massive/de-DE.jsonl").write_text(line("de-DE", "train", "weck mich"))
+    assert [u.text for u in read("massive_de-DE")] == ["weck mich"]
+
+
+def test_a_small_train_set_that_is_missing_is_not_replaced_by_the_others(tmp_path, monkeypatch):
+    monkeypatch.setenv("ICSL_DATA_DIR", str(tmp_path))
+    (tmp_path / "restaurants8k").mkdir()
+    for name in ("train_0.json", "test.json"):
+        (tmp_path / "restaurants8k" / name).write_text('[{"userInput": {"text": "hi"}}]')
+    with pytest.raises(UserError, match=r"needs train_7\.json"):
+        read("restaurants8k_64")
+
+
+def test_a_run_on_what_banking77_once_meant_still_names_its_data(public_data):
+    hashes = load_splits(DataSettings(name="banking77_10shot")).hashes()
+    stored = {"format_version": 3, "data": {"name": "banking77"}}
+    assert upgrade_run(stored | {"hashes": hashes})["data"]["name"] == "banking77_10shot"
+    assert upgrade_run(stored | {"hashes": {"train": "other"}})["data"]["name"] == "banking77"
 
 
 def test_a_name_works_wherever_data_does(icsl, trained, tmp_path, monkeypatch):

@@ -29,8 +29,8 @@ def test_an_example_is_short_and_uses_only_public_names(name):
     source = (METHODS / f"{name}.py").read_text()
     assert len(source.splitlines()) < 80
     ours = [n for n in ast.walk(ast.parse(source)) if getattr(n, "module", "").startswith("icsl")]
-    assert [node.module for node in ours] == ["icsl_jax.method"]
-    assert {alias.name for alias in ours[0].names} <= set(icsl_jax.method.__all__)
+    assert {node.module for node in ours} <= {"icsl_jax.method"} and "import icsl" not in source
+    assert {alias.name for node in ours for alias in node.names} <= set(icsl_jax.method.__all__)
 
 
 @pytest.fixture(scope="module")
@@ -40,6 +40,7 @@ def on_one_device(shallow_config, tmp_path_factory):
     @cache
     def train(name):
         config = shallow_config | {"method.path": METHODS / f"{name}.py"}
+        config["train.share_tag_parts"] = name != "spans"  # That one scores no tags.
         folder = tmp_path_factory.mktemp(name)
         icsl_jax.train(config, folder)
         return config, folder
@@ -57,7 +58,11 @@ def test_an_example_trains_and_changes_the_updates(on_one_device, shallow_run, n
 
 @pytest.mark.parametrize(
     "name",
-    [pytest.param(name, marks=() if name == "slot_gated" else pytest.mark.slow) for name in NAMES],
+    [
+        pytest.param(name, marks=() if name == "contrastive" else pytest.mark.slow)
+        for name in NAMES
+        if name != "mlm"  # Each device draws its own masks, as it does its dropout.
+    ],
 )
 def test_an_example_gives_the_same_updates_on_one_and_three_devices(on_one_device, tmp_path, name):
     config, one = on_one_device(name)

@@ -6,6 +6,7 @@ import pytest
 
 import icsl_jax
 from icsl_jax import UserError, load_config
+from icsl_jax.config.method_file import read_method
 from icsl_jax.method import check
 
 IMPORTS = "import flax.linen as nn, jax, jax.numpy as jnp, optax; from icsl_jax.method import *\n"
@@ -25,6 +26,33 @@ def loss(forward, params, batch, key, config):
     x = params["pooler.bias"][0] + batch.ids
     real = batch.segments > 0
     return {}
+"""
+AUGMENT = """
+from dataclasses import replace; import numpy as np
+def augment(utterances, epoch, rng, config): return [{} for u in utterances]
+"""
+FEATURES = "def features(utterance, spec, config): return {{'a': {}}}"
+PARAMS = "def make_params(params, spec, key, config): return {{'{}': jnp.zeros((32, 32))}}\n"
+EFFECTIVE = "def effective_params(params, config): return {}"
+DECODE = "def decode(output, words, spec, config): return {}"
+# The model as it is scored runs too, but only as a teacher.
+MERGED_IN_THE_LOSS = (
+    PARAMS.format("mine")
+    + """
+def loss(forward, params, batch, key, config):
+    kept = jax.random.bernoulli(key, 0.9, (32, 32))
+    merged = params | {"pooler.kernel": params["pooler.kernel"] + kept * params["mine"]}
+    output, teacher = forward(merged, batch), jax.lax.stop_gradient(forward(params, batch))
+    gap = (batch.intents != NO_LABEL) * ((output.intents - teacher.intents) ** 2).sum(-1)
+    return joint_loss(output, batch, config) | {"gap": Term(gap.sum(), (gap > 0).sum())}
+"""
+)
+PAIRS = """
+def loss(forward, params, batch, key, config):
+    y = {}(batch.intents).ravel()
+    alike = ((y[:, None] == y[None]) & (y != NO_LABEL)[None]).sum(-1) - (y != NO_LABEL)
+    noise = 1 + 0.01 * jax.random.normal(key)
+    return {{"pairs": Term(noise * params["pooler.bias"][0] * alike.sum(), (y != NO_LABEL).sum())}}
 """
 
 
@@ -59,7 +87,7 @@ MISTAKES = {
     HEADS.format("states = states + pooled"): "make_heads failed: line 8: TypeError",
     HEADS.format("pooled = pooled + states[:, :1]"): "other intent logits in a packed row",
     HEADS.format("states = states + pooled[:, :1]"): "other tag logits in a packed row",
-    HEADS.format("states = nn.Conv(8, 3)(states)"): "other tag logits in a packed row",
+    HEADS.format("states = nn.Conv(8, 5)(states)"): "other tag logits in a packed row",
     HEADS.format(
         "states = states + self.param('g', nn.initializers.zeros, ()) * states.mean(1)[:, None]"
     ): "other tag logits in a packed row",
@@ -69,10 +97,34 @@ MISTAKES = {
     LOSS.format("{'a': (x.sum(), 1)}"): "dict of terms.*but a is",
     LOSS.format("{'a': Term(x, 1)}"): "total of the term a must be one number",
     LOSS.format("{'a': Term(x.sum(), 1, config.method.beta)}"): "line 6: AttributeError.*beta",
-    LOSS.format("{'a': Term(x.mean(), real.sum())}"): "term a does not add up",
+    LOSS.format("{'a': Term(x.mean(), real.sum())}"): "term a changes with the padding",
     LOSS.format("{'a': Term((real * x).sum() / real.sum(), 1)}"): "NaN.*all padding",
     LOSS.format("{'a': Term(jnp.sqrt(0.0 * x**2).sum(), 0)}"): "gradient is NaN",
     LOSS.format("{'a': Term((real * x).max(1).sum(), real.sum())}"): "term a changes.*neighbours",
+    HEADS.format(
+        "states = states * (batch.tags != NO_LABEL)[..., None]"
+    ): "with the labels.*is_word",
+    HEADS.format(
+        "return nn.Dense(self.spec.num_intents)(pooled), None"
+    ): "both a loss and a decode",
+    MERGED_IN_THE_LOSS: "another model.*pooler.kernel.*effective_params",
+    AUGMENT.format("u.text"): "must return some Utterances",
+    AUGMENT.format("replace(u, text='um ' + u.text)"): "now lies on.*with edit",
+    AUGMENT.format("replace(u, intent='new')"): "labels that train lacks: new",
+    AUGMENT.format("edit(u, [(0, 0, f'{np.random.rand()} ')])"): "Draw only from its `rng`",
+    FEATURES.format("utterance.extra['domain']"): "failed on a plain text.*KeyError.*a default",
+    FEATURES.format("PerWord([1, 2])"): r"shape \(2,\) for 1 words",
+    "def make_texts(spec, config): return ['']": "blank or longer",
+    PARAMS.format("mine"): "nothing reads what make_params gives",
+    PARAMS.format("pooler.mine") + EFFECTIVE.format("{}"): "only new parameters",
+    EFFECTIVE.format("{'pooler.kernal': params['pooler.kernel']}"): "mean pooler.kernel",
+    EFFECTIVE.format("{'pooler.kernel': params['pooler.bias']}"): r"in its shape \(32, 32\)",
+    "def is_frozen(name, config): return True": "no parameter to train",
+    DECODE.format("'flight', []"): "a score for each of the 4 intents",
+    DECODE.format("output.intents, [(0, len(words), 'to', 1.0)]"): "first and last word",
+    DECODE.format("output.intents, [(0, 0, 'to', 1.0)] * 2"): "which overlap",
+    "def metrics(gold, predicted, config): return {'slot_f1': 1}": "no name that is built in",
+    "def metrics(gold, predicted, config): return 1 / 0": "metrics failed: line 2",
     "def make_schedule(config, steps): return 0.1": "a function from a count to a rate, not 0.1",
     "def make_schedule(config, steps): return lambda n: 1 if n else 0": "use jnp.where",
     "def make_schedule(config, steps): return lambda n: 1 / n": "finite",
@@ -99,17 +151,63 @@ def test_heads_built_from_the_helpers_pass_but_tag_parts_need_their_layer(config
         check(write(HEADS.format(mixing)), config | {"train.share_tag_parts": True})
 
 
-def test_a_term_may_draw_its_own_noise(config, write):
-    noisy = "(real * x * jax.random.normal(key, x.shape)).sum()"
-    check(write(LOSS.format(f"{{'a': Term({noisy}, real.sum())}}")), config)
+def test_sound_terms_pass_whatever_they_draw(config, write):
+    body = """
+def loss(forward, params, batch, key, config):
+    real, (a, b, c) = batch.segments > 0, jax.random.split(key, 3)
+    noisy = params | {"slot_head.bias": params["slot_head.bias"] + jax.random.normal(c)}
+    rare = real & jax.random.bernoulli(a, 0.01, real.shape)
+    return joint_loss(forward(noisy, batch, key), batch, config) | {
+        "noise": Term((real * jax.random.normal(b, real.shape)).sum(), real.sum()),
+        "rare": Term((rare * batch.ids).sum(), rare.sum()),
+        "coin": Term(real.sum() * jax.random.bernoulli(b), real.sum()),
+        "penalty": Term((params["pooler.kernel"] ** 2).sum(), 1, batch.progress),
+    }
+"""
+    check(write(body), config | {"train.accumulation": 2})
 
 
-def test_a_term_that_compares_utterances_is_allowed_only_on_a_whole_batch(config, write, caplog):
-    path = write(LOSS.format("{'a': Term((real * x).sum() ** 2, real.sum())}"))
-    check(path, config)
+def test_weights_may_be_moved_uphill_for_a_step(config, write):
+    body = """
+def loss(forward, params, batch, key, config):
+    terms = lambda p: joint_loss(forward(p, batch, key), batch, config)
+    uphill = jax.lax.stop_gradient(jax.grad(lambda p: terms(p)["intent"].total)(params))
+    return terms({name: array + 0.01 * uphill[name] for name, array in params.items()})
+"""
+    check(write(body), config)
+
+
+def test_a_term_that_compares_utterances_needs_the_whole_update(config, write, caplog):
+    check(write(PAIRS.format("forward.gather")), config)
+    assert "needs one device" not in caplog.text
+    with pytest.raises(UserError, match="gather needs the whole update at once"):
+        check(write(PAIRS.format("forward.gather")), config | {"train.accumulation": 2})
+    check(write(PAIRS.format("")), config)
     assert "needs one device" in caplog.text
-    with pytest.raises(UserError, match="needs one device"):
-        check(path, config | {"train.accumulation": 2})
+    with pytest.raises(
+        UserError, match=r"term pairs .* compares or pools utterances.*forward\.gather"
+    ):
+        check(write(PAIRS.format("")), config | {"train.accumulation": 2})
+
+
+def test_a_mean_for_each_part_is_told_from_a_comparison(config, write):
+    mean = LOSS.format("{'a': Term((real * x).sum() / jnp.maximum(real.sum(), 1) ** 0.5, 1)}")
+    with pytest.raises(UserError, match="a sum and its count, not a mean"):
+        check(write(mean), config | {"train.accumulation": 2})
+
+
+def test_a_files_own_helpers_are_no_hooks_whatever_their_names(config, write, caplog):
+    body = """
+from sklearn import metrics
+features = 8
+def decode(x): return x
+def augment(batch, key, rate, config): return decode(batch)
+def make_schedule(config, steps): return optax.constant_schedule(augment(0.1, 0, 0, config))
+"""
+    assert list(read_method(write(body)).hooks) == ["make_schedule"]
+    assert "uses its own augment" in caplog.text
+    tested = "def augment(a, b, c, d): return a\ndef test_it(): augment([], 0, 0, 0)"
+    assert list(read_method(write(tested)).hooks) == ["augment"]
 
 
 def test_its_keys_get_their_defaults_and_types(write):

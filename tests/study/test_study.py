@@ -250,7 +250,10 @@ def test_the_projects_studies_agree_with_their_results(path):
         for v in results["variants"].values()
         for run in v["runs"]
     ]
-    assert ran == [(recipe(asdict(c.settings)), c.method and c.method.sha256) for c in study.cells]
+    assert ran == [
+        (recipe(asdict(c.row.settings) | {"seed": c.seed}), c.method and c.method.sha256)
+        for c in study.shown().cells
+    ]
     (table,) = stored.parent.glob("*table.md")
     if table.name == "paper_table.md":
         assert table.read_text("utf-8") == tables.paper_markdown(tables.paper_table(results))

@@ -45,9 +45,19 @@ def before_steps(
     examples: Examples,
     plan: Plan,
     steps: int,
-) -> None:
+) -> str:
+    """The hooks that train. Gives the rule by which an epoch is to be kept."""
+    keep, model = fns.config.train.keep, fns.config.model
     if not (method := fns.method):
-        return
+        return keep
     check_optimizer(fns, method, params, steps)
-    if method.hooks.keys() & {"loss", "make_heads", "effective_params"}:
-        check_loss(Trial(fns, method, vocabulary), params, examples, plan)
+    if not method.hooks.keys() & {"loss", "make_heads", "effective_params"}:
+        return keep
+    check_loss(trial := Trial(fns, method, vocabulary), params, examples, plan)
+    if trial.teaches_heads or model.start_from or model.intent_head == "cosine":
+        return keep
+    logger.warning(
+        "The loss teaches none of the heads, so this run's scores are those of chance, and cannot "
+        "choose an epoch. The last is kept, for another run to take as model.start_from."
+    )
+    return "last"

@@ -169,8 +169,8 @@ def _is_same_when_split(trial: Trial, params: Params, case: _Case, shards: int) 
             "and its count, not a mean, and leave out what is not in an utterance."
         )
     cause = (
-        "compares utterances with each other, and a device sees only its own. Give it those of "
-        "the whole update with forward.gather, which needs train.accumulation=1"
+        "compares or pools utterances, and a device sees only its own. Give it those of the whole "
+        "update with forward.gather, which needs train.accumulation=1"
     )
     if whole(case.packed([]))(0)[names[0]].count:
         cause = "counts something even on an empty batch. Give a sum and its count, not a mean"

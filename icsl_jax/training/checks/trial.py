@@ -45,6 +45,8 @@ class Trial:
         exact = replace(fns.model, dropout=0.0, bfloat16=False)
         self.fns, self.method = replace(fns, model=exact), method
         self._vocabulary, self._changes = jax.device_put(vocabulary), dict[int, Sketches]()
+        self.teaches_heads = False
+        """Whether any batch so far has given the heads a gradient."""
         self._whole = jax.jit(self._with_gradient)
         self._split = jax.jit(jax.vmap(self._part, (None, None, 0, None), axis_name=_PARTS))
 
@@ -52,7 +54,8 @@ class Trial:
         """As one device takes it."""
         self._changes.clear()
         found = self._whole(params, self._vocabulary, batch, np.uint32(seed))
-        terms, is_finite, by_call = jax.device_get(found)
+        terms, is_finite, by_call, by_head = jax.device_get(found)
+        self.teaches_heads |= any(by_head) or not by_head
         jax.effects_barrier()
         return Outcome(terms, is_finite, np.flatnonzero(by_call).tolist(), dict(self._changes))
 
@@ -63,7 +66,7 @@ class Trial:
 
     def _with_gradient(
         self, params: Params, vocabulary: Vocabulary, batch: Batch, seed: Array
-    ) -> tuple[dict[str, Term], Array, Array]:
+    ) -> tuple[dict[str, Term], Array, Array, list[Array]]:
         def objective(trainable: Params, gates: Array) -> tuple[Array, dict[str, Term]]:
             forward, given = self.fns.forward(params | trainable, vocabulary)
             watched = _Watched(**vars(forward), scored=given, gates=gates, changes=self._changes)
@@ -73,7 +76,9 @@ class Trial:
         both = jax.grad(objective, (0, 1), has_aux=True)
         (gradients, by_call), terms = both(self.fns.trainable(params), jnp.ones(_MOST_CALLS))
         leaves = jax.tree.leaves((gradients, terms))
-        return terms, jnp.stack([jnp.isfinite(leaf).all() for leaf in leaves]).all(), by_call
+        is_finite = jnp.stack([jnp.isfinite(leaf).all() for leaf in leaves]).all()
+        heads = filter(is_head, gradients.keys() - self.fns.own_params)
+        return terms, is_finite, by_call, [gradients[name].any() for name in sorted(heads)]
 
     def _part(
         self, params: Params, vocabulary: Vocabulary, batch: Batch, seed: Array
