@@ -68,7 +68,8 @@ class Predictor:
 
         `threshold` replaces the model's, and `intents` are the only ones that may be given.
         """
-        several = [texts] if isinstance(texts, str | Utterance | Mapping) else texts
+        is_record = isinstance(texts, Mapping) and "text" in texts
+        several: Any = [texts] if is_record or isinstance(texts, str | Utterance) else texts
         found = list(self.stream(several, top_k=top_k, threshold=threshold, intents=intents))
         return found if several is texts else found[0]
 

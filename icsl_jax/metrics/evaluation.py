@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterable, Sequence
+from dataclasses import fields
 from statistics import fmean
 from typing import Any
 
@@ -23,7 +24,6 @@ from icsl_jax.metrics.breakdown import break_down, find_field
 from icsl_jax.metrics.own_scores import OwnScores
 from icsl_jax.metrics.scores import Scores, compute_scores
 from icsl_jax.storage import model_folder
-from icsl_jax.storage.identity import settings_of
 from icsl_jax.storage.run_folder import Models, RunFolder, find_models
 
 logger = logging.getLogger(__name__)
@@ -71,7 +71,9 @@ def _own_scores(model: Models) -> OwnScores:
     """From the copy of the method that the first model's run holds, or else the model itself."""
     folder = find_models(model)[0]
     if (run := RunFolder(folder.parent)).exists() and run.method.is_file():
-        return OwnScores(*read_copy(run.method, settings_of(run.read_config())))
+        stored = run.read_config()
+        sections = {each.name: stored[each.name] for each in fields(Settings)}
+        return OwnScores(*read_copy(run.method, sections))
     if (spec := model_folder.read_spec(folder)).own_code:
         return OwnScores(*model_folder.read_own_method(folder, spec, trust_code=True))
     return OwnScores(None, Settings())

@@ -50,7 +50,7 @@ def test_the_sentence_vector_is_the_makers_in_a_model_and_its_export(config, tmp
     keys = {k: v for k, v in (config | still).items() if v is not None} | {"model.encoder": encoder}
     icsl_jax.train(keys, tmp_path / "run")
     spec, texts = read_spec(model := tmp_path / "run/model"), ["fly to oslo now", "hello"]
-    ours = embed([Utterance(text) for text in texts], spec, load_jax(model, spec))
+    ours = embed([Utterance(text) for text in texts], spec, load_jax(model, spec)._runner)
 
     for text, features, pooled in zip(texts, *ours, strict=True):
         with torch.no_grad():
