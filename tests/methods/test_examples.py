@@ -71,6 +71,19 @@ def test_an_example_gives_the_same_updates_on_one_and_three_devices(on_one_devic
     commands.assert_same_training(tmp_path, one)
 
 
+@pytest.mark.parametrize("name", ["lora", "mlm"])
+def test_a_methods_own_parameters_resume_even_in_a_gpus_stacks(
+    on_one_device, tmp_path, monkeypatch, name
+):
+    config, whole = on_one_device(name)
+    config = config | {"train.checkpoint_every": 5}
+    with pytest.raises(KeyboardInterrupt):
+        icsl_jax.train(config, tmp_path, on_progress=commands.stop_after(8))
+    monkeypatch.setattr("icsl_jax.training.parallel.on_accelerator", lambda: name == "lora")
+    icsl_jax.train(config, tmp_path)
+    commands.assert_same_training(tmp_path, whole)
+
+
 def test_a_term_is_logged_drawn_and_resumed_and_the_model_is_ordinary(icsl, base, tmp_path):
     path = shutil.copy(METHODS / "rdrop.py", tmp_path / "mine.py")
     config = base | {"method.path": path, "method.alpha": "2", "train.checkpoint_every": 5}

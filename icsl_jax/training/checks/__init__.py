@@ -24,7 +24,7 @@ def before_data(fns: TrainFns, model: JointModel, spec: ModelSpec, splits: Split
     if not (method := fns.method):
         return spec
     hooks = ", ".join(name for name in method.hooks if name != "get_config") or "nothing"
-    logger.info("%s replaces: %s. Checking it before training.", method.path, hooks)
+    logger.info("%s defines: %s. Checking it before training.", method.path, hooks)
     OwnScores(method, fns.config).check(splits.dev or splits.train[:1000])
     if spec.aligner.features:  # A record that it cannot read must not cost the whole run.
         for part in (splits.dev, splits.test, *splits.tests.values()):
