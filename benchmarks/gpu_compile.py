@@ -48,6 +48,7 @@ CASES = [
     Case(OPTIMIZER, {"method.path": str(METHODS / "layerwise_decay.py")}),
     Case("two hosts of eight", {}, hosts=2, gpus=8),
     Case("a method file, on eight", {"method.path": str(METHODS / "rdrop.py")}, gpus=8),
+    Case("a loss that gathers, on eight", {"method.path": str(METHODS / "contrastive.py")}, gpus=8),
     Case("the deterministic step", {"train.deterministic": True}),
     Case("scoring, on eight", {}, gpus=8, scores=True),
 ]

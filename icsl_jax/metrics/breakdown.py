@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from icsl_jax.data.formats.extra import as_cell
-from icsl_jax.data.record import Utterance
+from icsl_jax.data.record import Utterance, composed
 from icsl_jax.errors import UserError, suggest
 from icsl_jax.metrics.scores import HEADLINE, Scores, compute_scores, is_own, titles_of
 
@@ -77,4 +77,5 @@ def _leaves(fields: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, 
             yield from _leaves(value, f"{prefix}{name}.")
         else:
             items = value if isinstance(value, list) else [value]
-            yield from ((prefix + name, as_cell(item)) for item in items if item not in (None, ""))
+            spelt = (composed(as_cell(item).strip()) for item in items if item is not None)
+            yield from ((prefix + name, each) for each in spelt if each)

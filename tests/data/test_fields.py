@@ -94,7 +94,7 @@ def test_polyais_spans_may_lack_a_start_and_overlap(write, caplog):
 
 
 def test_scores_are_broken_down_by_a_field_and_by_each_item_of_a_list(icsl, write):
-    asked = [["a"], ["a", "b"], [], None]
+    asked = [["a"], ["a ", "b"], [], None]
     gold = [{"text": "hi", "intent": "x", "Turn": {"asked": each}} for each in asked]
     predicted = [{"text": "hi", "intent": each} for each in "xyxx"]
     groups = icsl_jax.score(gold, predicted, by="turn.asked")["by"]
