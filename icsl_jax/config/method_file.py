@@ -199,17 +199,27 @@ def _is_helper(name: str, value: Any, top: symtable.SymbolTable, path: Path) -> 
         return False
     if not callable(value):
         return True
+    is_used = name in _used_by_other_hooks(name, top)
     if not _takes(value, HOOKS[name]):
-        return name in _globals_used(top)
-    scopes = (each for each in top.get_children() if not each.get_name().startswith("test_"))
-    is_called = any(name in _globals_used(scope) for scope in scopes)
-    if not is_called or tuple(inspect.signature(value).parameters) == HOOKS[name]:
+        return is_used or (name in top.get_identifiers() and top.lookup(name).is_referenced())
+    if not is_used or tuple(inspect.signature(value).parameters) == HOOKS[name]:
         return False
     logger.warning(
         "%s uses its own %s, which is therefore no hook. To make it one, define %s(%s).",
         *(path, name, name, ", ".join(HOOKS[name])),
     )
     return True
+
+
+def _used_by_other_hooks(name: str, top: symtable.SymbolTable) -> set[str]:
+    """Directly or not. What only a test or a `main` calls may well be a hook."""
+    scopes = {scope.get_name(): scope for scope in top.get_children()}
+    found, waiting = set[str](), set(HOOKS) - {name}
+    while waiting:
+        if scope := scopes.pop(waiting.pop(), None):
+            found.update(used := set(_globals_used(scope)))
+            waiting |= used
+    return found
 
 
 def _takes(function: Any, arguments: tuple[str, ...]) -> bool:

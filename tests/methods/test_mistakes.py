@@ -206,7 +206,7 @@ def make_schedule(config, steps): return optax.constant_schedule(augment(0.1, 0,
 """
     assert list(read_method(write(body)).hooks) == ["make_schedule"]
     assert "uses its own augment" in caplog.text
-    tested = "def augment(a, b, c, d): return a\ndef test_it(): augment([], 0, 0, 0)"
+    tested = "def augment(a, b, c, d): return a\ndef main(): augment([], 0, 0, 0)\nmain()"
     assert list(read_method(write(tested)).hooks) == ["augment"]
 
 
