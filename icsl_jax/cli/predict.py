@@ -98,10 +98,11 @@ def run_evaluate(options: argparse.Namespace) -> None:
     # Only a run knows what it trained on, and then only for its own test sets.
     metrics = (os.path.isdir(run.path) and run.read_metrics()) or {}  # noqa: PTH112
     rest = None
-    for name in reversed(scored_splits(metrics)):
+    for name in scored_splits(metrics):
         stored = scores_on(metrics, name) or {}
         if all(stored.get(key) == scores[key] for key in scores.keys() - {"by"}):
             rest = scores_not_in_train(metrics, name)
+            break
     _print_result(scores, options, rest)
 
 

@@ -80,7 +80,7 @@ class Aligner:
         self._spells, self.symbol_names = spells, symbol_names
         # A SentencePiece model does not say what its unknown token is called.
         names = (getattr(tokenizer.model, "unk_token", None) or "<unk>", "[UNK]")
-        self._unknown = next((i for i in map(tokenizer.token_to_id, names) if i is not None), 0)
+        self._unknown = self._id_of(*names) or 0
         probe = tokenizer.encode("a")
         lead = probe.special_tokens_mask.index(0)
         self._prefix = probe.ids[:lead]
@@ -91,12 +91,13 @@ class Aligner:
 
     @property
     def special_ids(self) -> SpecialIds:
-        def named(*names: str) -> int | None:
-            return next((i for i in map(self.tokenizer.token_to_id, names) if i is not None), None)
-
         start, end = (next(iter(ids), None) for ids in (self._prefix, self._suffix))
-        mask, padding = named("[MASK]", "<mask>"), named("[PAD]", "<pad>")
+        mask, padding = self._id_of("[MASK]", "<mask>"), self._id_of("[PAD]", "<pad>")
         return SpecialIds(mask, self._unknown, start, end, padding)
+
+    def _id_of(self, *names: str) -> int | None:
+        """Of the first of these that the tokenizer has."""
+        return next((i for i in map(self.tokenizer.token_to_id, names) if i is not None), None)
 
     def with_features(self, features: FeatureReader) -> "Aligner":
         changed = copy(self)

@@ -45,13 +45,14 @@ class FeatureReader:
                 f"features failed on a plain text: {error}. A text may come with no fields, so "
                 "give each a default, as in utterance.extra.get(NAME, DEFAULT)."
             ) from None
+        self._kinds = self.blank.kinds()
 
     def __call__(self, utterance: Utterance, words: Sequence[Span]) -> Features:
         try:
             found = self._read(utterance, words)
-            if found.kinds() != self.blank.kinds():
+            if found.kinds() != self._kinds:
                 raise ValueError(
-                    f"it gives {found.kinds()}, but {self.blank.kinds()} for a text with no "
+                    f"it gives {found.kinds()}, but {self._kinds} for a text with no "
                     "fields. Give the same names, shapes and types for all"
                 )
         except ValueError as error:

@@ -32,7 +32,30 @@ def break_down(
     score: Scorer = compute_scores,
 ) -> Breakdown:
     """The largest group first. An utterance whose field is a list counts under each item."""
-    groups = _groups(gold)[field]
+    return _score_groups(gold, predicted, _groups(gold)[field], score)
+
+
+def usual_breakdowns(
+    gold: Sequence[Utterance], predicted: Sequence[Utterance], score: Scorer
+) -> dict[str, Breakdown]:
+    """By the fields that part the data into a few groups, unlike an id or a note."""
+    found = {}
+    for name, groups in _groups(gold).items():
+        sizes = list(map(len, groups.values()))
+        is_constant = sizes == [len(gold)]
+        if not is_constant and len(sizes) <= min(MOST_VALUES, sum(sizes) / 2):
+            found[name] = _score_groups(gold, predicted, groups, score)
+        if len(found) == MOST_FIELDS:
+            break
+    return found
+
+
+def _score_groups(
+    gold: Sequence[Utterance],
+    predicted: Sequence[Utterance],
+    groups: dict[str, list[int]],
+    score: Scorer,
+) -> Breakdown:
     if lacking := sorted(set(range(len(gold))).difference(*groups.values())):
         groups[NONE] += lacking
     return {
@@ -49,17 +72,6 @@ def headline_titles(groups: Breakdown) -> dict[str, str]:
         if (name in HEADLINE or is_own(name))
         and any(scores.get(name) is not None for scores in groups.values())
     }
-
-
-def usual_fields(gold: Sequence[Utterance]) -> list[str]:
-    """Those that part the data into a few groups, unlike an id or a note."""
-    found = []
-    for name, groups in _groups(gold).items():
-        sizes = list(map(len, groups.values()))
-        is_constant = sizes == [len(gold)]
-        if not is_constant and len(sizes) <= min(MOST_VALUES, sum(sizes) / 2):
-            found.append(name)
-    return found[:MOST_FIELDS]
 
 
 def _groups(gold: Sequence[Utterance]) -> dict[str, dict[str, list[int]]]:

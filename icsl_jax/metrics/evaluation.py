@@ -29,6 +29,7 @@ from icsl_jax.storage.run_folder import Models, RunFolder, find_models
 logger = logging.getLogger(__name__)
 Scored = tuple[Scores, list[Utterance]]
 """The scores, and the predictions that they are of."""
+_NO_OWN_SCORES = OwnScores(None, Settings())
 
 
 def evaluate(
@@ -59,8 +60,9 @@ def evaluate(
     gold = rasa.respelt(gold, predictor.spec.labels.intent_ids)
     warn_of_unknown_labels(predictor.spec.labels, gold)
     scores, predictions = score_model(predictor, gold)
-    is_trusted = loading.get("trust_code") and not isinstance(model, Predictor)
-    own = _own_scores(model) if is_trusted else OwnScores(None, Settings())  # type: ignore[arg-type]
+    own = _NO_OWN_SCORES
+    if not isinstance(model, Predictor) and loading.get("trust_code"):
+        own = _own_scores(model)
     found: dict[str, Any] = scores | own(gold, predictions)
     if field:
         found["by"] = break_down(gold, predictions, field, own.with_usual)
@@ -76,7 +78,7 @@ def _own_scores(model: Models) -> OwnScores:
         return OwnScores(*read_copy(run.method, sections))
     if (spec := model_folder.read_spec(folder)).own_code:
         return OwnScores(*model_folder.read_own_method(folder, spec, trust_code=True))
-    return OwnScores(None, Settings())
+    return _NO_OWN_SCORES
 
 
 def score(

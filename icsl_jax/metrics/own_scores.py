@@ -11,6 +11,7 @@ import numpy as np
 from icsl_jax.config.method_file import MethodFile
 from icsl_jax.config.settings import Settings, choices_of
 from icsl_jax.data.record import Utterance
+from icsl_jax.data.splits import Splits
 from icsl_jax.errors import UserError, suggest
 from icsl_jax.metrics.scores import Scores, Tally, compute_scores, is_own
 
@@ -47,9 +48,9 @@ class OwnScores:
     def with_usual(self, gold: Sequence[Utterance], predicted: Sequence[Utterance]) -> Scores:
         return compute_scores(gold, predicted) | self(gold, predicted)
 
-    def trial(self, gold: Sequence[Utterance]) -> Scores:
+    def trial(self, splits: Splits) -> Scores:
         """Of made-up predictions, a third of them wrong, to learn the names before training."""
-        predicted = []
+        gold, predicted = splits.dev or splits.train[:1000], []
         for number, true in enumerate(gold):
             intent = true.intent if number % 3 else gold[number - 1].intent
             slots = [replace(s, confidence=0.9) for s in true.slots or () if number % 3]
@@ -57,11 +58,13 @@ class OwnScores:
             predicted.append(replace(guess, confidence=0.9, in_scope_confidence=0.9))
         return self(gold, predicted)
 
-    def check(self, gold: Sequence[Utterance]) -> None:
-        """That the hook works, and that `train.keep` names something."""
-        names, keep = [*choices_of("train.keep"), *self.trial(gold)], self.settings.train.keep
+    def check(self, splits: Splits) -> Scores:
+        """That the hook works, and that `train.keep` names something. Gives the trial's scores."""
+        scores = self.trial(splits)
+        names, keep = [*choices_of("train.keep"), *scores], self.settings.train.keep
         if keep not in names:
             raise UserError(f"train.keep cannot be {keep!r}. {suggest(keep, names)}")
+        return scores
 
     def tallies(
         self, gold: Sequence[Utterance], predicted: Sequence[Utterance]

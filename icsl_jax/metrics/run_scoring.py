@@ -10,7 +10,7 @@ from icsl_jax.data.record import Utterance
 from icsl_jax.data.sources import read
 from icsl_jax.data.splits import Splits, content_hash, fields_hash
 from icsl_jax.inference.predictor import Predictor
-from icsl_jax.metrics.breakdown import break_down, usual_fields
+from icsl_jax.metrics.breakdown import usual_breakdowns
 from icsl_jax.metrics.evaluation import Scored, score_model, warn_of_unknown_labels
 from icsl_jax.metrics.mistakes import Analysis, analyse, slot_values
 from icsl_jax.metrics.own_scores import OwnScores
@@ -87,7 +87,4 @@ class SplitScorer:
     ) -> None:
         threshold = self._predictor.spec.calibration.threshold
         self.analyses[name] = analyse(gold, predictions, self._seen_values, threshold)
-        self.analyses[name].breakdowns = {
-            field: break_down(gold, predictions, field, self._own.with_usual)
-            for field in usual_fields(gold)
-        }
+        self.analyses[name].breakdowns = usual_breakdowns(gold, predictions, self._own.with_usual)

@@ -66,18 +66,18 @@ class CellData:
         return self.hashes(cell) | self._encoder_hash(cell.settings.model) | teacher
 
     def lines_in_train(self, cell: Cell, split: str) -> list[int]:
-        return [] if split == "dev" else self._of(cell)[0].lines_in_train(split)
+        return [] if split == "dev" else self.splits(cell).lines_in_train(split)
 
     def scored_sets(self, cell: Cell) -> list[str]:
         """Its study's split, if the data has that, and on test the named sets too."""
-        splits = self._of(cell)[0]
+        splits = self.splits(cell)
         own = [cell.split] if splits.parts[cell.split] else []
         return [*own, *splits.tests] if cell.split == "test" else own
 
     def state(self, cell: Cell) -> str:
         if not (metrics := cell.run.read_metrics()):
             return "cut off" if cell.run.exists() else "new"
-        lacks_scores = cell.split == "test" and unscored(metrics, self._of(cell)[0])
+        lacks_scores = cell.split == "test" and unscored(metrics, self.splits(cell))
         return "to score" if lacks_scores else "finished"
 
     def is_finished(self, cell: Cell) -> bool:

@@ -1,7 +1,7 @@
 """The scores that a study takes from its methods. Every row gets them, so a base can be beaten."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from icsl_jax.data.record import Utterance
@@ -29,11 +29,10 @@ def find_own_scores(study: Study, cell_data: CellData) -> StudyScores:
     by_name: dict[str, OwnScores] = {}
     for cell in {cell.variant: cell for cell in study.cells}.values():
         own, splits = OwnScores(cell.method, cell.row.settings), cell_data.splits(cell)
-        own.check(gold := splits.dev or splits.train[:1000])
-        known += (scores := own.trial(gold))
+        known += (scores := own.check(splits))
         for name in filter(scores.__contains__, wanted):
             first = by_name.setdefault(name, own)
-            if not _are_equal([first.trial(gold).get(name), scores[name]]):
+            if not _are_equal(first.trial(splits).get(name), scores[name]):
                 raise UserError(
                     f"The score {name} means something else in {cell.variant} than in an earlier "
                     "variant, so they cannot share a table. Give each meaning a name of its own."
@@ -45,6 +44,5 @@ def find_own_scores(study: Study, cell_data: CellData) -> StudyScores:
     return StudyScores(by_name)
 
 
-def _are_equal(values: Iterable[float | None]) -> bool:
-    first, second = values
+def _are_equal(first: float | None, second: float | None) -> bool:
     return first == second if first is None or second is None else math.isclose(first, second)

@@ -48,9 +48,11 @@ def make_feed(
 
     if method and "augment" in method.hooks:
         hooks.append(checked_hook(method, spec.labels))
-        epochs = range(1, timeline.epoch_of(timeline.steps) + 1)
-        _check_repeats(method, *(augmented(originals, hooks, 1, settings) for _ in range(2)))
-        pools = [tokenized(augmented(originals, hooks, epoch, settings)) for epoch in epochs]
+        first = augmented(originals, hooks, 1, settings)
+        _check_repeats(method, first, augmented(originals, hooks, 1, settings))
+        pools = [tokenized(first)]
+        for epoch in range(2, timeline.epoch_of(timeline.steps) + 1):
+            pools.append(tokenized(augmented(originals, hooks, epoch, settings)))
         logger.info(
             "augment gives %d examples for the first epoch, whose %d steps take up to %d each.",
             *(len(pools[0].lengths), steps_per_epoch, train.batch_size),
@@ -65,6 +67,8 @@ def make_feed(
 
 
 def _concatenate(pools: Sequence[Examples]) -> Examples:
+    if len(pools) == 1:  # Not worth a copy, which is large with a teacher's soft tags.
+        return pools[0]
     parts = ([getattr(pool, each.name) for each in fields(Examples)] for pool in pools)
     return Examples(*jax.tree.map(lambda *arrays: np.concatenate(arrays), *parts))
 

@@ -55,8 +55,8 @@ def _as_records(rows: Iterable[Row], into: Document) -> Iterator[Row]:
             record: Record | ValueError = _as_record(content, into.columns)
         except ValueError as error:
             record = error
-        names = extra.spellings(content) if isinstance(content, dict) else {}
-        yield row._replace(content=record, names=row.names or names)
+        names = row.names or (extra.spellings(content) if isinstance(content, dict) else {})
+        yield row._replace(content=record, names=names)
 
 
 def _as_record(content: Any, columns: Columns) -> Record:

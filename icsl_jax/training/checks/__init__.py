@@ -25,7 +25,7 @@ def before_data(fns: TrainFns, model: JointModel, spec: ModelSpec, splits: Split
         return spec
     hooks = ", ".join(name for name in method.hooks if name != "get_config") or "nothing"
     logger.info("%s defines: %s. Checking it before training.", method.path, hooks)
-    OwnScores(method, fns.config).check(splits.dev or splits.train[:1000])
+    OwnScores(method, fns.config).check(splits)
     if spec.aligner.features:  # A record that it cannot read must not cost the whole run.
         for part in (splits.dev, splits.test, *splits.tests.values()):
             for utterance in part:

@@ -100,11 +100,11 @@ def _in_rows(lengths: Sequence[int], width: int) -> list[list[int]]:
 
 def _check_finite(trial: Trial, params: Params, case: _Case) -> None:
     batches = {
-        "that is all padding, as one device's may be": case.packed([]),
         "with padding": case.packed(),
+        "that is all padding, as one device's may be": case.packed([]),
     }
-    for where in reversed(batches):
-        if not trial.whole(params, batches[where]).is_finite:
+    for where, batch in batches.items():
+        if not trial.whole(params, batch).is_finite:
             raise trial.method.mistake(
                 f"the loss or its gradient is NaN or infinite on a batch {where}. Look for a "
                 "division, root or logarithm of zero."
