@@ -11,7 +11,7 @@ from importlib import invalidate_caches
 from importlib.util import decode_source
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, Literal
 
 from icsl_jax.config.method_imports import OwnModules
 from icsl_jax.config.method_inputs import IMPORTED, Input, copies_in, find_inputs
@@ -52,6 +52,8 @@ class MethodFile:
     hooks: Mapping[str, Callable[..., Any]]
     imports: OwnModules
     inputs: tuple[Input, ...]
+    doubtful: tuple[str, ...] = ()
+    """Functions with a hook's name that are taken for helpers, but may be meant as hooks."""
 
     @property
     def sha256(self) -> str:
@@ -97,6 +99,15 @@ class MethodFile:
                     (copies / _IMPORTS / name).write_bytes(source.content)
                 for each in inputs:
                     each.copy_into(copies)
+
+    def check_has_no_doubt(self) -> None:
+        """For a new run, whose scores would pass for those of a hook that was never called."""
+        if self.doubtful:
+            name = self.doubtful[0]
+            raise self.mistake(
+                f"its {name} may be a hook or a helper. For a hook, define "
+                f"{name}({', '.join(HOOKS[name])}). For a helper, give it another name."
+            )
 
     def mistake(self, message: str) -> UserError:
         return UserError(f"{self.path}: {message}")
@@ -187,28 +198,33 @@ def _run(path: Path, source: bytes, inputs: tuple[Input, ...]) -> MethodFile:
         raise UserError(f"{path}: {describe_failure(error, path.absolute())}") from error
     top = symtable.symtable(decode_source(source), str(path), "exec")
     found = {name: vars(module)[name] for name in HOOKS if name in vars(module)}
-    hooks = {name: each for name, each in found.items() if not _is_helper(name, each, top, path)}
-    method = MethodFile(path, source, hooks, imports, inputs)
+    roles = {name: _role(name, each, top) for name, each in found.items()}
+    hooks = {name: each for name, each in found.items() if roles[name] == "hook"}
+    doubtful = tuple(name for name in found if roles[name] == "either")
+    for name in doubtful:  # Runs and models that are stored go on as they were trained.
+        logger.warning(
+            "%s uses its own %s, which is therefore no hook. To make it one, define %s(%s).",
+            *(path, name, name, ", ".join(HOOKS[name])),
+        )
+    method = MethodFile(path, source, hooks, imports, inputs, doubtful)
     _check_hooks(method, module, top)
     return method
 
 
-def _is_helper(name: str, value: Any, top: symtable.SymbolTable, path: Path) -> bool:
+def _role(name: str, value: Any, top: symtable.SymbolTable) -> Literal["hook", "helper", "either"]:
     """A file may have a `features` or a `metrics` of its own, for its hooks to use."""
     if name in _NEVER_HELPERS:
-        return False
+        return "hook"
     if not callable(value):
-        return True
+        return "helper"
     is_used = name in _used_by_other_hooks(name, top)
-    if not _takes(value, HOOKS[name]):
-        return is_used or (name in top.get_identifiers() and top.lookup(name).is_referenced())
-    if not is_used or tuple(inspect.signature(value).parameters) == HOOKS[name]:
-        return False
-    logger.warning(
-        "%s uses its own %s, which is therefore no hook. To make it one, define %s(%s).",
-        *(path, name, name, ", ".join(HOOKS[name])),
-    )
-    return True
+    if _takes(value, HOOKS[name]):
+        is_renamed = tuple(inspect.signature(value).parameters) != HOOKS[name]
+        return "either" if is_used and is_renamed else "hook"
+    if is_used:
+        return "helper"
+    is_named = name in top.get_identifiers() and top.lookup(name).is_referenced()
+    return "either" if is_named else "hook"
 
 
 def _used_by_other_hooks(name: str, top: symtable.SymbolTable) -> set[str]:

@@ -126,6 +126,8 @@ def _resolve(
     if stored:
         origin = origin_of(stored)
     else:
+        if method:
+            method.check_has_no_doubt()
         origin = like.origin if like else hosts.json_from_lead(lambda: new_origin(settings, splits))
         origin = origin | {"format_version": FORMAT_VERSION, "given": command.given}
     splits = with_origin(splits, origin)

@@ -6,7 +6,7 @@ import pytest
 
 import icsl_jax
 from icsl_jax import UserError, load_config
-from icsl_jax.config.method_file import read_method
+from icsl_jax.config.method_file import MethodFile, read_method
 from icsl_jax.method import check
 
 IMPORTS = "import flax.linen as nn, jax, jax.numpy as jnp, optax; from icsl_jax.method import *\n"
@@ -208,6 +208,31 @@ def make_schedule(config, steps): return optax.constant_schedule(augment(0.1, 0,
     assert "uses its own augment" in caplog.text
     tested = "def augment(a, b, c, d): return a\ndef main(): augment([], 0, 0, 0)\nmain()"
     assert list(read_method(write(tested)).hooks) == ["augment"]
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "def augment(u, e, r, c): return u\ndef make_texts(spec, config): augment([], 0, 0, 0)",
+        "def augment(utterances, rng): return utterances\naugment([], 0)\n" + KEYS,
+    ],
+)
+def test_a_function_that_may_be_a_hook_or_a_helper_begins_no_run(config, write, body):
+    with pytest.raises(UserError, match=r"hook or a helper.*augment\(utterances, epoch"):
+        check(write(body), config)
+
+
+def test_a_run_that_began_with_such_a_helper_goes_on(config, write, tmp_path, monkeypatch):
+    body = """
+def augment(batch, key, rate, config): return batch
+def make_schedule(config, steps): return optax.constant_schedule(augment(0.1, 0, 0, config))
+"""
+    keys = config | {"method.path": write(body), "train.max_steps": 1}
+    with monkeypatch.context() as earlier_release:
+        earlier_release.setattr(MethodFile, "check_has_no_doubt", lambda self: None)
+        metrics = icsl_jax.train(keys, tmp_path / "run")
+    (tmp_path / "run/metrics.json").unlink()
+    assert icsl_jax.train(keys, tmp_path / "run")["dev"] == metrics["dev"]
 
 
 def test_its_keys_get_their_defaults_and_types(write):
