@@ -13,6 +13,8 @@ from icsl_jax.system import atomic
 
 def run_case(case: Case, seed: int, scratch: Path) -> dict[str, object]:
     config, data = flatten(case.config) | {"seed": seed}, case.data(seed, scratch)
+    if isinstance(data, dict):
+        config |= data.pop("config", {})
     workdir = scratch / "run"
     began = time.monotonic()
     metrics = icsl_jax.train(config, workdir, data=data)

@@ -1,9 +1,13 @@
 """The runs: what each trains on, and what is measured of its model."""
 
+import json
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
+from random import Random
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -11,7 +15,9 @@ import numpy as np
 import icsl_jax
 from benchmarks import retyping
 from icsl_jax import Utterance
+from icsl_jax.config.settings import DataSettings
 from icsl_jax.data import benchmarks, conversion, splits
+from icsl_jax.data.loading import read_splits
 from icsl_jax.data.record import means_out_of_scope, plain
 from icsl_jax.data.splits import by_split
 from icsl_jax.inference.predictor import Predictor
@@ -27,7 +33,7 @@ Data = Mapping[str, Any] | str | Path
 class Case:
     name: str
     data: Callable[[int, Path], Data | None]
-    """For a seed, with a folder for any file that it needs."""
+    """For a seed, with a folder for any file that it needs. Further keys go under `config`."""
     seeds: Sequence[int] = (0, 1, 2)
     config: Mapping[str, Any] = field(default_factory=dict)
     measure: Callable[[Predictor, int], dict[str, Any]] | None = None
@@ -42,6 +48,17 @@ def cases() -> Iterator[Case]:
     yield Case("5-shot hwu64, codes", _with_codes)
     for name in ("mit_restaurant", "snips"):
         yield Case(f"slots {name}", partial(_sampled, name))
+    yield Case("slots restaurants8k", lambda *_: "restaurants8k_64")
+    for name in FEW_SHOT:
+        # Nothing is trained, so seeds would not differ.
+        by_names = {"measure": partial(_scope, partial(_test_of, name))}
+        yield Case(f"names {name}", partial(_listed, name, None), [0], **by_names)
+        yield Case(f"traffic {name}", partial(_listed, name, _ten_unlabelled), **by_names)
+        weighed = partial(_weighed_as_skewed, name)
+        yield Case(f"skewed {name}", partial(_listed, name, _skewed), measure=weighed)
+        yield Case(f"half {name}", partial(_listed, name, _half_of_the_intents))
+    yield Case("sets nlupp", _fold_of_nlupp, measure=_scope_of_nlupp)
+    yield Case("sets mixatis", lambda *_: "mixatis_clean")
     for title, has_tables in (("lookups with", True), ("lookups without", False)):
         yield Case(title, partial(_as_rasa, has_tables), measure=_recall_of_new_values)
     yield Case("scope banking77_oos", _ten_of_banking, measure=_caught_at_five_percent)
@@ -61,9 +78,10 @@ def cases() -> Iterator[Case]:
     for name in ("hwu64", "clinc150"):
         yield Case(f"whole {name}", lambda *_, name=name: name, [0])
     yield Case("whole snips_cased", lambda *_: "snips_cased", [0], measure=_retyped)
-    yield Case("whole mixsnips_clean", _mixsnips, [0], {"data.intent_policy": "multi"})
+    yield Case("whole mixsnips_clean", _mixsnips, [0])
 
 
+@cache
 def _parts(name: str) -> dict[str, list[Utterance]]:
     return by_split(icsl_jax.read(name))
 
@@ -88,6 +106,79 @@ def _sampled(name: str, seed: int, *_: object, shots: int = 10) -> dict[str, lis
     train, test = (_parts(name)[split] for split in ("train", "test"))
     shots = shots if train[0].intent else 0
     return {"train": splits.sample(train, shots, 200 / len(train), seed), "test": test}
+
+
+def _test_of(name: str) -> list[Utterance]:
+    return _parts(f"{name}_5shot")["test"]
+
+
+def _names(name: str) -> list[str]:
+    return sorted({example.intent for example in _parts(f"{name}_5shot")["train"]})
+
+
+def _listed(name: str, train: Callable[[str, int], Any] | None, seed: int, folder: Path) -> Data:
+    """With a file of the intents' names, and no descriptions."""
+    (labels := folder / "labels.json").write_text(json.dumps({"intents": _names(name)}))
+    config = {"data.labels": str(labels)}
+    return {"train": train and train(name, seed), "test": _test_of(name), "config": config}
+
+
+def _ten_unlabelled(name: str, _: int) -> list[Utterance]:
+    return [Utterance(example.text) for example in _parts(f"{name}_10shot")["train"]]
+
+
+def _half_of_the_intents(name: str, seed: int) -> list[Utterance]:
+    names = _names(name)
+    kept = Random(seed).sample(names, len(names) // 2)
+    return [example for example in _parts(f"{name}_5shot")["train"] if example.intent in kept]
+
+
+def _zipf(name: str, seed: int) -> dict[str, float]:
+    """Each intent's share of skewed traffic. A fifth of them never come."""
+    names = _names(name)
+    ranked = Random(seed).sample(names, len(names) * 4 // 5)
+    weights = 1 / np.arange(1, len(ranked) + 1)
+    return dict(zip(ranked, weights / weights.sum(), strict=True))
+
+
+def _skewed(name: str, seed: int) -> list[Utterance]:
+    """Up to ten texts an intent on average, by Zipf's law, and as many from other data sets."""
+    in_test, rng = {plain(example.text) for example in _test_of(name)}, Random(seed)
+    pool = [u for u in _parts(name)["train"] if plain(u.text) not in in_test]
+    rng.shuffle(pool)
+    inside, total = [], 10 * len(_names(name))
+    for intent, share in _zipf(name, seed).items():
+        inside += [u for u in pool if u.intent == intent][: round(total * share)]
+    others = _parts("clinc150")
+    outside = [u for u in (*others["train"], *others["dev"]) if means_out_of_scope(u.intent)]
+    unrelated = _parts("mit_restaurant" if name == "banking77" else "atis")["train"]
+    outside += rng.sample(unrelated, len(inside) - len(outside))
+    return [Utterance(example.text) for example in (*inside, *outside)]
+
+
+def _weighed_as_skewed(name: str, model: Predictor, seed: int) -> dict[str, float]:
+    """Accuracy with test weighed as the traffic is: this model's, and that from the names alone."""
+    gold, shares = _test_of(name), _zipf(name, seed)
+    counts = Counter(example.intent for example in gold)
+    weights = [shares.get(example.intent, 0) / counts[example.intent] for example in gold]
+    with TemporaryDirectory() as scratch:
+        config = _listed(name, None, seed, Path(scratch))["config"]
+        icsl_jax.train(config, Path(scratch, "run"))
+        models = {"with traffic": model, "names alone": icsl_jax.load(Path(scratch, "run"))}
+    found = {}
+    for title, each in models.items():
+        is_right = [g.intent == p.intent for g, p in zip(gold, each.predict(gold), strict=True)]
+        found[title] = float(np.average(is_right, weights=weights))
+    return found
+
+
+def _fold_of_nlupp(seed: int, *_: object) -> Data:
+    return {"config": {"data.name": "nlupp", "data.fold": seed + 1}}
+
+
+def _scope_of_nlupp(model: Predictor, seed: int) -> dict[str, float]:
+    test = read_splits(DataSettings(name="nlupp", fold=seed + 1)).test
+    return _scope(lambda: test, model, seed)
 
 
 def _punctuated(seed: int, *_: object) -> Data:

@@ -218,6 +218,11 @@ def _training_flags(verb: Parser) -> None:
         metavar="DIR",
         help="the run folder (default: one under runs/). Alone, it resumes the run there",
     )
+    verb.add_argument(
+        "--labels",
+        metavar="FILE",
+        help="the intents and slots, with a line about each; DATA may then be unlabelled or absent",
+    )
     verb.add_argument("--folds", type=int, metavar="K", help="cross-validate on K folds of train")
     verb.add_argument("--start-from", metavar="MODEL", help="go on from a model, adding new labels")
     _reuse_flag(verb)

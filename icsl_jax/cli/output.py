@@ -54,7 +54,7 @@ def print_prediction(prediction: Utterance) -> None:
     line.stylize("bold")
     if prediction.confidence is not None:
         line.append(f" {prediction.confidence:.2f}", "dim")
-    if prediction.out_of_scope and prediction.intent:
+    if prediction.out_of_scope and prediction.intent is not None:
         line.append(" (out of scope)", "red")
     line.append("  ")
     for text, slot in stretches(prediction):

@@ -14,6 +14,7 @@ from icsl_jax.config.settings import SOURCE_KEYS, TESTS, check_value, flatten
 from icsl_jax.data import sources
 from icsl_jax.errors import UserError
 from icsl_jax.report.progress import showing_progress
+from icsl_jax.storage.command import Command
 from icsl_jax.storage.provenance import describe_other_code
 from icsl_jax.storage.run_folder import RunFolder, find_models, training_settings
 from icsl_jax.storage.run_metrics import describe_stop, score_columns, scored_splits
@@ -22,6 +23,7 @@ from icsl_jax.storage.sharing import is_hidden
 _KEYS_OF_FLAGS = {
     "data": "data.path",
     "dev": "data.dev_path",
+    "labels": "data.labels",
     "format": "data.format",
     "encoding": "data.encoding",
     "columns": "data.columns",
@@ -30,15 +32,17 @@ _KEYS_OF_FLAGS = {
 # How its tokenizer was set up is the teacher's own affair.
 _NOT_INHERITED = ("data.lowercase", "data.special_tokens")
 _OF_ITS_DATA = (*SOURCE_KEYS, TESTS, "data.shots", "data.fraction", "data.dev_share")
+_NONE_LEFT = "It trained on every example, so none is left to score. --folds 5 gives an estimate."
+_NO_EXAMPLES = "There are no examples to score it on. Once you have some, give them as --test."
 
 
 def run_train(options: argparse.Namespace) -> None:
     config = _config_of(options)
-    if not config.keys() & {"data.path", "data.name"}:
+    if not Command.typed(config).names_data:
         if not options.workdir:
             raise UserError(
-                "Say what to train: `icsl train --config demo`, `--config FILE` or `icsl train "
-                "DATA`. To resume a run, give its --workdir."
+                "Say what to train: `icsl train --config demo`, `--config FILE`, `icsl train DATA` "
+                "or `icsl train --labels FILE`. To resume a run, give its --workdir."
             )
         run, first_fold = (RunFolder(Path(options.workdir, name)) for name in ("", "fold-1"))
         if options.folds is None and first_fold.exists() and not run.exists():
@@ -104,7 +108,7 @@ def _train(config: dict[str, Any], options: argparse.Namespace) -> None:
     if stop := describe_stop(metrics):
         print(stop)
     if not (metrics["dev"] or metrics["test"] or metrics.get("tests")):
-        print("It trained on every example, so none is left to score. --folds 5 gives an estimate.")
+        print(_NONE_LEFT if metrics["train"]["utterances"] else _NO_EXAMPLES)
     ran = metrics["train"]
     trust = " --trust-code" if folder.model.joinpath(METHOD).exists() else ""
     print(
@@ -130,7 +134,7 @@ def run_distil(options: argparse.Namespace) -> None:
     config |= given | {"distil.teacher": options.teacher}
     if options.unlabelled:
         config["distil.unlabelled_path"] = options.unlabelled
-    path = config["data.path"]
+    path = config["data.path"] or ("" if config["data.name"] else config.get("data.labels"))
     is_here = sources.exists(path) if path else config["data.name"]
     if not options.data and (not is_here or any(map(is_hidden, config.values()))):
         what = "local data" if is_here or is_hidden(path) else path or "data in memory"

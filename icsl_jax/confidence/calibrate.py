@@ -29,6 +29,10 @@ TEMPERATURE_IF_ALL_RIGHT, DEVIATION_FACTOR = 0.71, 1.42
 
 Training draws typical texts in and leaves odd ones, so their distances come to vary more.
 """
+SETS_TEMPERATURE = 1.15
+"""That of `token_cosine`, where there is no dev set."""
+NAMES_TEMPERATURE, PSEUDO_LABELS_TEMPERATURE = 0.8, 1.4
+"""The cosine head's with no examples at all: as it starts, and once it has trained on traffic."""
 KEPT_OF_RIGHT, FEWEST_FOR_QUANTILE = 0.985, 200
 """The share of dev's right answers that is in scope, once there are this many."""
 _LEAST_DEVIATION, _FOLDS = 0.05, 10
@@ -63,9 +67,7 @@ def fit_intents(
     """The temperature, the scope's curve and the threshold. `share` of traffic is out of scope."""
     is_inside = ~dev.is_outside
     inside = list(compress(dev.scores, is_inside))
-    temperature = fit_temperature(
-        inside, dev.is_right[is_inside], labels.most_intents, prior.temperature
-    )
+    temperature = fit_temperature(inside, dev.is_right[is_inside], labels, prior.temperature)
     fitted = replace(prior, temperature=temperature)
     distances: Sequence[float | None] = [None] * len(dev.scores)
     if dev.distances is not None:
@@ -81,7 +83,7 @@ def fit_intents(
         if share and floor > max(median + DEVIATIONS * deviation, fitted.boundary):
             return replace(fitted, scope_shift=float(-fitted.scope_slope * floor))
         distances = dev.distances.tolist()
-    choices = (choose(scores, temperature, labels.most_intents) for scores in dev.scores)
+    choices = (choose(scores, temperature, labels) for scores in dev.scores)
     pairs = zip(choices, distances, strict=True)
     found = np.array([in_scope_confidence(*pair, labels, fitted) for pair in pairs])
     right, outside = found[dev.is_right & is_inside], found[dev.is_outside]
@@ -110,11 +112,11 @@ def fit_slots(
 
 
 def fit_temperature(
-    scores: Sequence[np.ndarray], is_right: Flags, most_intents: int, prior: float = 1.0
+    scores: Sequence[np.ndarray], is_right: Flags, labels: Labels, prior: float = 1.0
 ) -> float:
     def loss(log_temperature: float) -> float:
         temperature = float(np.exp(log_temperature))
-        found = np.array([choose(each, temperature, most_intents).confidence for each in scores])
+        found = np.array([choose(each, temperature, labels).confidence for each in scores])
         return _log_loss(found, is_right) + _PULL * (log_temperature - math.log(prior)) ** 2
 
     return float(np.exp(minimize_scalar(loss, bounds=(-2, 2), options={"xatol": 1e-3}).x))
@@ -171,9 +173,22 @@ def fit_one_class(
     return _curve(prior, max(boundary, limits.floor(boundary)), deviation)
 
 
-def fit_on_unrelated(prior: Calibration, unrelated: Values, radius: float) -> Calibration:
+def fit_left_out(
+    prior: Calibration, median: float, deviation: float, limits: Limits
+) -> Calibration:
+    """An example that leaves only one or two behind lies so far that nothing would be rejected."""
+    fitted = fit_one_class(prior, median, deviation, limits)
+    if limits.unrelated is None:
+        return fitted
+    ceiling = max(float(np.median(limits.unrelated)), limits.radius)
+    return fitted if fitted.boundary <= ceiling else _curve(prior, ceiling, deviation)
+
+
+def fit_on_unrelated(
+    prior: Calibration, unrelated: Values, radius: float, kept: float = MOST_UNRELATED_KEPT
+) -> Calibration:
     """The scope's curve where nothing tells how far a new text in scope may lie."""
-    boundary = max(float(np.quantile(unrelated, MOST_UNRELATED_KEPT)), radius)
+    boundary = max(float(np.quantile(unrelated, kept)), radius)
     return _curve(prior, boundary, max(float(unrelated.std()), _LEAST_DEVIATION))
 
 

@@ -12,6 +12,9 @@ from icsl_jax.data.labels import Labels
 
 _SUREST = 1e-6
 """float32 cannot tell a probability nearer to 1 than this from 1."""
+INTENT_BONUS, SIZE_WEIGHT = 1.0, 0.5
+"""In a weighed set. A new text's intents score lower than train's, and also tell of its size."""
+LogOdds = Float[np.ndarray, " n"]
 
 
 @dataclass(frozen=True)
@@ -51,24 +54,30 @@ class Choice(NamedTuple):
     confidence: float
     """That `chosen` is exactly right."""
     top: float
-    """The probability of its first intent, among all that the model knows."""
+    """The probability of its first intent, among all that the model knows.
+
+    A set that is weighed may be empty, and has the probability of all the allowed sets instead.
+    """
     probabilities: Float[np.ndarray, " intents"]
 
 
 def choose(
     scores: Float[np.ndarray, " outputs"],
     temperature: float,
-    most_intents: int,
+    labels: Labels,
     allowed: Sequence[int] | None = None,
 ) -> Choice:
-    """The likeliest intent or, under `multi`, as many as the model counts in the text."""
+    """The likeliest intent or, under `multi`, the likeliest set."""
     scaled = scores.astype(np.float64) / temperature
-    intents, sizes = np.split(scaled, [len(scaled) - most_intents])
+    every, sizes = np.split(scaled, [len(scaled) - len(labels.set_sizes)])
+    intents = every
     if allowed is not None:
-        intents, sizes = np.full_like(intents, -np.inf), sizes[: len(allowed)]
-        intents[list(allowed)] = scaled[list(allowed)]
-    if most_intents:
-        return _choose_set(intents, sizes)
+        intents = np.full_like(every, -np.inf)
+        intents[list(allowed)] = every[list(allowed)]
+    if labels.weighs_intents:
+        return _choose_weighed_set(intents, every, sizes, labels.set_sizes, temperature)
+    if labels.most_intents:
+        return _choose_counted_set(intents, sizes[: len(every if allowed is None else allowed)])
     probabilities, best = _softmax(intents), int(intents.argmax())
     top = (probabilities if allowed is None else _softmax(scaled))[best]
     return Choice([best], float(probabilities[best]), float(top), probabilities)
@@ -83,7 +92,9 @@ def in_scope_confidence(
         is_rejected = len(choice.chosen) == 1 and choice.chosen[0] in labels.out_of_scope_ids
         return 0.0 if is_rejected else choice.top
     real = np.delete(choice.probabilities, labels.out_of_scope_ids)
-    if labels.is_multi:
+    if labels.weighs_intents:
+        fitting = choice.top * (1 - choice.probabilities[labels.out_of_scope_ids].max(initial=0))
+    elif labels.is_multi:
         fitting = float(real.max(initial=0))
     else:
         fitting = float(real.sum()) * choice.top / choice.confidence
@@ -95,17 +106,45 @@ def rounded(probability: float) -> float:
     return round(float(probability), 4)
 
 
-def _choose_set(intents: Float[np.ndarray, " n"], sizes: Float[np.ndarray, " most"]) -> Choice:
-    """Both are log-odds. A threshold on each intent would pick both or neither of two rivals."""
+def _choose_counted_set(intents: LogOdds, sizes: LogOdds) -> Choice:
+    """As many as the model counts. A threshold would pick both or neither of two rivals."""
     size = int(sizes.argmax()) + 1
     chosen = np.argsort(-intents, kind="stable")[:size].tolist()
-    # The log of the summed odds of all sets of each size, grown one intent at a time.
-    totals = np.array([0, *[-np.inf] * size])
-    for score in intents:
-        totals[1:] = np.logaddexp(totals[1:], totals[:-1] + score)
-    confidence = _softmax(sizes)[size - 1] * np.exp(intents[chosen].sum() - totals[size])
-    probabilities = 0.5 + 0.5 * np.tanh(intents / 2)
+    share = np.exp(intents[chosen].sum() - _log_odds_by_size(intents, size)[size])
+    confidence, probabilities = _softmax(sizes)[size - 1] * share, _sigmoids(intents)
     return Choice(chosen, min(1, float(confidence)), float(probabilities[chosen[0]]), probabilities)
+
+
+def _choose_weighed_set(
+    allowed: LogOdds, every: LogOdds, of_sizes: LogOdds, sizes: range, temperature: float
+) -> Choice:
+    """A set's score is the sum of its intents' and its size's. Few examples teach no counting."""
+    of_sizes = SIZE_WEIGHT * of_sizes + INTENT_BONUS / temperature * np.array(sizes)
+    order = np.argsort(-allowed, kind="stable")[: sizes[-1]]
+    best = np.append(0, allowed[order].cumsum())[sizes.start :] + of_sizes
+
+    def log_total(intents: LogOdds) -> float:
+        by_size = _log_odds_by_size(intents, sizes[-1])[sizes.start :]
+        return float(np.logaddexp.reduce(by_size + of_sizes))
+
+    total = log_total(allowed)
+    share = 1.0 if allowed is every else math.exp(total - log_total(every))
+    confidence = min(1.0, math.exp(best.max() - total))
+    return Choice(order[: sizes[best.argmax()]].tolist(), confidence, share, _sigmoids(allowed))
+
+
+def _log_odds_by_size(intents: LogOdds, most: int) -> Float[np.ndarray, " most+1"]:
+    """The log of the summed odds of all sets of each size, from 0 on."""
+    totals, among_earlier = [0.0], np.zeros_like(intents)
+    for _ in range(most):
+        running = np.logaddexp.accumulate(among_earlier + intents)
+        totals.append(running[-1])
+        among_earlier = np.append(-np.inf, running[:-1])
+    return np.array(totals)
+
+
+def _sigmoids(scores: LogOdds) -> Float[np.ndarray, " n"]:
+    return 0.5 + 0.5 * np.tanh(scores / 2)
 
 
 def _softmax(scores: Float[np.ndarray, " n"]) -> Float[np.ndarray, " n"]:

@@ -18,6 +18,8 @@ UNRELATED_KEPT = (0.03, 0.02)
 """The share that the floor may let in: for data that is all copies, and for varied data."""
 MOST_UNRELATED_KEPT = 0.05
 """The same, where no example shows how far the texts in scope will lie."""
+UNRELATED_KEPT_IF_UNLIKE = 0.15
+"""The same, where requests will be unlike train: of an intent with no example, or of a new set."""
 GAPS, MARGINS = (0.37, 0.5), (0.33, 0.05)
 """How far the floor lies short of the unrelated requests, by the gap from the boundary to them.
 
@@ -56,7 +58,7 @@ def train_radius(distances: Distances) -> float:
 
 def variety(scope: Scope, features: Features, groups: Int[np.ndarray, " n"]) -> float:
     sizes = np.bincount(groups)[groups]
-    if not len(some := np.flatnonzero(sizes > 1)):
+    if not len(some := np.flatnonzero(sizes > 1)) or not scope.whitening.size:
         return 1.0
     some, points = some[:: 1 + len(some) // _ENOUGH_EXAMPLES], features[:, :-1] @ scope.whitening
     norms = np.square(points).sum(1)

@@ -1,7 +1,7 @@
 """How far a text lies from the training data. docs/concepts.md has the method."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 
 import numpy as np
@@ -34,12 +34,12 @@ def with_length(
 
 @dataclass(frozen=True, eq=False)
 class Scope:
-    """A Gaussian for each intent, with one covariance for all."""
+    """A Gaussian for each intent, with one covariance for all, or else only a direction."""
 
-    whitening: Float[np.ndarray, "hidden hidden"]
     centres: Float[np.ndarray, "centres hidden"]
     """The means, after whitening."""
-    by_length: Float[np.ndarray, " 2"]
+    whitening: Float[np.ndarray, "hidden hidden"] = field(default_factory=lambda: np.zeros(0))
+    by_length: Float[np.ndarray, " 2"] = field(default_factory=lambda: np.zeros(0))
     """A mean of few tokens strays further. This is the allowance's slope, and where it ends."""
     nonsense: Float[np.ndarray, " hidden+2"] | None = None
     """A logistic regression's weights and bias, and then the distance that nonsense is given."""
@@ -53,9 +53,7 @@ class Scope:
     ) -> "Scope":
         """`groups` are numbered from 0, with none empty. An earlier run gives no `shifts`."""
         states, lengths = features[:, :-1], features[:, -1]
-        means = np.zeros((groups.max() + 1, states.shape[1]))
-        np.add.at(means, groups, states)
-        means /= np.bincount(groups)[:, None]
+        means = _means(states, groups)
         residuals = states - means[groups]
         covariance = residuals.T @ residuals / len(residuals)
         # Copies of one example have no spread to go by.
@@ -65,7 +63,7 @@ class Scope:
         shrunk = (1 - SHRINKAGE) * covariance + SHRINKAGE * sphere * np.eye(len(covariance))
         shrunk += sum(SHIFT_WEIGHT * each.T @ each / len(each) for each in shifts)
         whitening = np.linalg.cholesky(np.linalg.inv(shrunk))
-        level = cls(*(a.astype(np.float32) for a in (whitening, means @ whitening, np.zeros(2))))
+        level = cls(*(a.astype(np.float32) for a in (means @ whitening, whitening, np.zeros(2))))
         # An example that is its intent's only one lies at its centre, whatever its length.
         has_peer = np.bincount(groups)[groups] > 1
         apart = lengths[has_peer] - lengths[has_peer].sum() / max(1, has_peer.sum())
@@ -74,14 +72,21 @@ class Scope:
         by_length = np.array([np.clip(fall, 0, _STEEPEST), longest], np.float32)
         return replace(level, by_length=by_length)
 
+    @classmethod
+    def by_angle(cls, features: Features, groups: Int[np.ndarray, " utterances"]) -> "Scope":
+        """For intents that are known by their words, which do not show how requests vary."""
+        means = _means(features[:, :-1], groups)
+        return cls((means / np.linalg.norm(means, axis=1, keepdims=True)).astype(np.float32))
+
     def arrays(self) -> dict[str, np.ndarray]:
-        found = {field.name: getattr(self, field.name) for field in fields(self)}
-        return {name: array for name, array in found.items() if array is not None}
+        found = {each.name: getattr(self, each.name) for each in fields(self)}
+        return {name: array for name, array in found.items() if array is not None and array.size}
 
     def distances(self, features: Features) -> Float[np.ndarray, " utterances"]:
         step = max(1, _MOST_PAIRS // len(self.centres))
         parts = np.split(features, range(step, len(features), step))
-        distances = np.concatenate([self._from_centres(part) for part in parts])
+        measure = self._from_centres if self.whitening.size else self._from_directions
+        distances = np.concatenate([measure(part) for part in parts])
         if self.nonsense is None:
             return distances
         bias, far = self.nonsense[-2:]
@@ -89,6 +94,11 @@ class Scope:
         return distances + np.clip(0.5 + odds / (2 * SURE_ODDS), 0, 1) * np.maximum(
             far - distances, 0
         )
+
+    def _from_directions(self, features: Features) -> Float[np.ndarray, " utterances"]:
+        states = features[:, :-1]
+        nearest = np.vecdot(states[:, None], self.centres).max(1)
+        return (1 - nearest / np.linalg.norm(states, axis=1).clip(_TINY)).astype(np.float64)
 
     def _from_centres(self, features: Features) -> Float[np.ndarray, " utterances"]:
         """The log of the nearest centre's squared distance, less a part of the others' mean log."""
@@ -114,3 +124,11 @@ class Scope:
         # A square is a small difference of large terms.
         centres = self.centres.astype(np.float64)
         return centres, np.square(centres).sum(1)
+
+
+def _means(
+    states: Float[np.ndarray, "utterances hidden"], groups: Int[np.ndarray, " utterances"]
+) -> Float[np.ndarray, "groups hidden"]:
+    sums = np.zeros((groups.max() + 1, states.shape[1]))
+    np.add.at(sums, groups, states)
+    return sums / np.bincount(groups)[:, None]

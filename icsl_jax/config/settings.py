@@ -21,12 +21,12 @@ TESTS = "data.tests"
 """Each key under it names a further test set."""
 SOURCE_KEYS = (
     *("data.name", "data.path", "data.dev_path", "data.test_path"),
-    *("data.format", "data.encoding", "data.columns"),
+    *("data.format", "data.encoding", "data.columns", "data.labels"),
 )
 """The keys that say where the data is, and how to read it."""
 PATH_KEYS = (
     *("data.path", "data.dev_path", "data.test_path", TESTS, "model.encoder", "model.start_from"),
-    *("distil.teacher", "distil.unlabelled_path"),
+    *("distil.teacher", "distil.unlabelled_path", "data.labels"),
 )
 """The keys, or their beginnings, that may name a local file or folder."""
 
@@ -42,6 +42,7 @@ class DataSettings:
     dev_path: str = ""
     test_path: str = ""
     tests: dict[str, str] = field(default_factory=dict, hash=False)
+    labels: str = ""
     format: Literal[("auto", *FORMATS)] = "auto"  # type: ignore[valid-type]
     encoding: str = "utf-8"
     columns: str = ""
@@ -59,7 +60,7 @@ class DataSettings:
     @property
     def title(self) -> str:
         """Data in memory has no path or name."""
-        return self.path or self.name or "records"
+        return self.path or self.name or self.labels or "records"
 
     @property
     def is_sampled(self) -> bool:
@@ -72,8 +73,9 @@ class ModelSettings:
     start_from: str = ""
     system: Literal["bert", "intent_gating", "frozen_blstm"] = "bert"
     pooling: Literal["first", "mean", "sentence"] = "first"
-    intent_head: Literal["linear", "cosine"] = "linear"
+    intent_head: Literal["linear", "cosine", "token_cosine"] = "linear"
     slot_head: Literal["softmax", "crf", "bigram"] = "softmax"
+    unseen_pair_penalty: float = _number(0.0, least=0, below=50)
     task: Literal["joint", "intent", "slots"] = "joint"
     dropout: float = _number(0.1, least=0, below=1)
 

@@ -110,8 +110,9 @@ def _conflicts(utterances: Sequence[Utterance]) -> Iterator[Finding]:
     for u in utterances:
         if (first := first_seen.setdefault(plain(u.text), u)) is u:
             continue
-        if first.intent and u.intent and set(first.intents) != set(u.intents):
-            yield _at(u, f"{u.text[:60]!r} is {u.intent} here and {first.intent} at {first.place}")
+        if None not in (first.intent, u.intent) and set(first.intents) != set(u.intents):
+            here, there = u.intent or "[]", first.intent or "[]"
+            yield _at(u, f"{u.text[:60]!r} is {here} here and {there} at {first.place}")
         elif first.slots is not None and u.slots is not None and spans(first) != spans(u):
             yield _at(u, f"{u.text[:60]!r} has other slots at {first.place}")
 
@@ -154,7 +155,8 @@ def _similar_labels(splits: Splits) -> Iterator[Finding]:
 def _unlabelled(train: Sequence[Utterance]) -> Iterator[Finding]:
     """Only where other examples have the label: data without any is a single task."""
     if any(u.intent for u in train):
-        yield from (_at(u, "it has no intent") for u in train if not u.intent)
+        advice = 'its intent is unknown (write "intent": [] for none)'
+        yield from (_at(u, advice) for u in train if u.intent is None)
     if any(u.slots for u in train):
         advice = 'its slots are unknown (write "slots": [] for none)'
         yield from (_at(u, advice) for u in train if u.slots is None)

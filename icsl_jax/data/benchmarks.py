@@ -12,7 +12,8 @@ from pathlib import Path
 from platformdirs import user_cache_path
 
 from icsl_jax.data.formats.document import Document
-from icsl_jax.errors import UserError, suggest
+from icsl_jax.data.record import Utterance
+from icsl_jax.errors import UserError, list_names, suggest
 from icsl_jax.system import atomic
 
 logger = logging.getLogger(__name__)
@@ -35,6 +36,24 @@ class Benchmark:
     caveat: str = ""
     member: str = ""
     """The one file to read, where the download is an archive of many."""
+    labels: str = ""
+    """The file that describes its labels."""
+    fold_files: int = 0
+    """Where it comes in folds: how many of its files, in order, make one."""
+    fold_is: str = "train"
+    """The split that a fold is. The other files are the other split."""
+
+    def parts_in(self, fold: int) -> Mapping[str, str]:
+        if not self.fold_files:
+            return self.parts
+        files = [file for file in self.sha256 if file != self.labels]
+        if fold > (folds := len(files) // self.fold_files):
+            raise UserError(f"data.fold is {fold}, but this data set has folds 1 to {folds}.")
+        rest = "test" if self.fold_is == "train" else "train"
+        return {
+            file: self.fold_is if index // self.fold_files == fold - 1 else rest
+            for index, file in enumerate(files)
+        }
 
 
 def _read_list() -> dict[str, Benchmark]:
@@ -79,16 +98,17 @@ def read(name: str, read_path: Callable[[Path], Document]) -> Document:
         return read_path(folder)  # A folder of the user's own that has this name.
     if benchmark.member:
         return read_path(_member(name, folder))
-    if missing := [part for part in benchmark.parts if not (folder / part).exists()]:
+    listed = benchmark.parts_in(1)
+    if missing := [part for part in listed if not (folder / part).exists()]:
         # Read whole, a folder that several sets share would give all their train sets as one.
         if folder.name == name and not any((folder / file).exists() for file in benchmark.sha256):
             return read_path(folder)
-        raise UserError(f"The data set {name} needs {' and '.join(missing)} in {folder}.")
+        raise UserError(f"The data set {name} needs {list_names(missing, 3)} in {folder}.")
     if benchmark.caveat:
         logger.info("%s %s", name, benchmark.caveat)
-    document = Document() if benchmark.parts else read_path(folder)
+    document = Document() if listed else read_path(folder)
     parts = {}
-    for part, split in benchmark.parts.items():
+    for part, split in listed.items():
         found = read_path(folder / part)
         parts[part] = [replace(u, split=split) for u in found.utterances]
         document.problems += found.problems
@@ -99,6 +119,19 @@ def read(name: str, read_path: Callable[[Path], Document]) -> Document:
             u for _, u in dict.fromkeys((u.split, u) for u in document.utterances)
         ]
     return document
+
+
+def in_fold(name: str, utterances: list[Utterance], fold: int) -> list[Utterance]:
+    """What `read` gave, with the splits of another of the data set's own folds, if it has any."""
+    if name not in BENCHMARKS or not BENCHMARKS[name].fold_files:
+        return utterances
+    splits = {Path(file).name: split for file, split in BENCHMARKS[name].parts_in(fold).items()}
+    return [replace(u, split=splits.get(Path(u.file).name, u.split)) for u in utterances]
+
+
+def label_file(name: str) -> str:
+    has_one = name in BENCHMARKS and BENCHMARKS[name].labels
+    return str(locate(name) / BENCHMARKS[name].labels) if has_one else ""
 
 
 def _member(name: str, folder: Path) -> Path:

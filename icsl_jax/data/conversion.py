@@ -16,7 +16,7 @@ from icsl_jax.data.bio import tags_from_slots
 from icsl_jax.data.formats import cells, conll, extra, intents, markup, rasa, table
 from icsl_jax.data.formats.document import Document
 from icsl_jax.data.formats.tagged_lines import THREE_FILES, read_three_files
-from icsl_jax.data.record import Slot, Utterance, slots_in, stretches
+from icsl_jax.data.record import NO_INTENT, Slot, Utterance, slots_in, stretches
 from icsl_jax.data.splits import by_split
 from icsl_jax.data.synonyms import ANY_SLOT, match_form
 from icsl_jax.data.words import BETWEEN_SPACES
@@ -120,6 +120,8 @@ def _obstacles(utterance: Utterance, format: str, has_slots: bool) -> Iterator[s
     if not utterance.intent and format in ("three-file", "rasa-yaml"):
         needs = "the three files need" if format == "three-file" else "Rasa's YAML needs"
         yield f"{needs} an intent on every line"
+    if utterance.intent == NO_INTENT and format == "conll":
+        yield "CoNLL cannot say that a text has no intent"
     if utterance.slots is None and has_slots and format != "conll":
         yield "its slots are unknown, and beside lines with slots it would teach that it has none"
     if format == "conll" and "\t" in (utterance.intent or ""):
@@ -195,7 +197,8 @@ def _write_sheet(utterances: Sequence[Utterance], path: Path, separator: str) ->
     rows = [[*["text", "intent", "split"][:width], *names]]
     for u in utterances:
         fields = (extra.as_cell(u.extra.get(name, "")) for name in names)
-        rows.append([*[_with_markup(u), u.intent or "", u.split or ""][:width], *fields])
+        intent = "[]" if u.intent == NO_INTENT else u.intent or ""
+        rows.append([*[_with_markup(u), intent, u.split or ""][:width], *fields])
     # Without its mark, Excel takes UTF-8 for the local code page.
     is_ascii = all(cell.isascii() for row in rows for cell in row)
     with path.open("w", encoding="utf-8" if is_ascii else "utf-8-sig", newline="") as stream:

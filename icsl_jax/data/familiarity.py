@@ -8,6 +8,7 @@ import regex
 from icsl_jax.data import background
 from icsl_jax.data.alignment import Aligner
 from icsl_jax.data.record import Utterance, stretches
+from icsl_jax.data.splits import Splits
 from icsl_jax.data.words import UNSPACED, Splitting, split_words
 
 MOST_UNFAMILIAR = 0.15
@@ -16,6 +17,14 @@ _ENOUGH_LINES = 2_000
 _FEW_WORDS, _SOME_ENGLISH = 200, 0.3
 """In so few words, `yup` and `nginx` could pass for a language, unless plain English is there."""
 _UNSPACED = regex.compile(f"[{UNSPACED}]")
+
+
+def is_readable(aligner: Aligner, splits: Splits) -> bool:
+    if texts := splits.train or splits.unlabelled:
+        return unfamiliarity(aligner, texts) <= MOST_UNFAMILIAR
+    # Labels' names repeat a prefix, and are full of jargon in any language.
+    words = dict.fromkeys(word for each in splits.texts() for word in each.text.split())
+    return unfamiliarity(aligner, [Utterance(" ".join(words))]) <= 2 * MOST_UNFAMILIAR
 
 
 def unfamiliarity(aligner: Aligner, utterances: Sequence[Utterance]) -> float:

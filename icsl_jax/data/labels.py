@@ -1,4 +1,4 @@
-"""The classes that a model can predict, which come from its training data alone."""
+"""The classes that a model can predict: those of train, and any that are listed beside it."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -19,6 +19,8 @@ from icsl_jax.data.record import (
 
 NO_LABEL = -1
 """A target that the loss skips: padding, a word's later tokens, or a label that is not known."""
+_MOST_WITHOUT_EXAMPLES = 5
+"""Intents in a set, where no example shows how many a text may have."""
 _WORD_IN_NAME = regex.compile(r"\p{Lu}+(?!\p{Ll})|\p{Lu}?[\p{Ll}\p{Lo}\p{Lm}\p{M}]+")
 
 
@@ -29,36 +31,51 @@ class Labels:
     intent_policy: str = "joined"
     most_intents: int = 0
     """Under `multi`, the size of the largest set."""
+    fewest_intents: int = 1
+    """It is 0 if a text may have no intent."""
+    weighs_intents: bool = False
+    """Whether a set's size follows from its intents' scores too, and not only from the sizes'."""
 
     @classmethod
     def from_data(
-        cls, utterances: Sequence[Utterance], intent_policy: str, kept: "Labels | None" = None
+        cls,
+        utterances: Sequence[Utterance],
+        intent_policy: str,
+        kept: "Labels | None" = None,
+        listed: Sequence[str] = (),
     ) -> "Labels":
-        """The data's labels, and those of `kept`."""
+        """The data's labels, those of `kept`, and the `listed` intents."""
         # `a#b` and `b#a` are one class, which takes the commoner spelling.
         names: dict[frozenset[str], str] = {}
-        counts = Counter(utterance.intents for utterance in utterances if utterance.intent)
-        kept_intents = [split_intents(name) for name in kept.intents] if kept else []
-        for intents in [*kept_intents, *(intents for intents, _ in counts.most_common())]:
+        counts = Counter(u.intents for u in utterances if u.intent is not None)
+        others = [split_intents(name) for name in (*(kept.intents if kept else ()), *listed)]
+        for intents in filter(None, [*others, *(intents for intents, _ in counts.most_common())]):
             for learnt in _classes(intents, intent_policy):
                 names.setdefault(frozenset(learnt), INTENT_SEPARATOR.join(learnt))
         slots = {slot.kind for slot in slots_in(utterances)}
         slots.update(kept.slots if kept else ())
-        sizes = [0, kept.most_intents if kept else 0, *(len(set(each)) for each in counts)]
-        most = max(sizes) if intent_policy == "multi" else 0
-        return cls(tuple(sorted(names.values())), tuple(sorted(slots)), intent_policy, most)
+        labels = cls(tuple(sorted(names.values())), tuple(sorted(slots)), intent_policy)
+        if intent_policy != "multi" or not names:
+            return labels
+        sizes = [len(set(each)) for each in counts] or [0, min(len(names), _MOST_WITHOUT_EXAMPLES)]
+        sizes += [1, *(kept.set_sizes if kept else ())]
+        return replace(labels, most_intents=max(sizes), fewest_intents=min(sizes))
 
     def for_task(self, task: str) -> "Labels":
         """Without the labels that a single task does not learn."""
         if task == "intent":
             return replace(self, slots=())
-        return replace(self, intents=(), most_intents=0) if task == "slots" else self
+        return Labels((), self.slots, self.intent_policy) if task == "slots" else self
+
+    @property
+    def set_sizes(self) -> range:
+        """Those that a prediction may have under `multi`."""
+        return range(self.fewest_intents, self.most_intents + 1)
 
     @cached_property
     def intent_outputs(self) -> tuple[str, ...]:
         """What the intent head scores: each intent and then, under `multi`, each size of set."""
-        sizes = range(1, self.most_intents + 1)
-        return (*self.intents, *(f"{INTENT_SEPARATOR}{size}" for size in sizes))
+        return (*self.intents, *(f"{INTENT_SEPARATOR}{size}" for size in self.set_sizes))
 
     @cached_property
     def tags(self) -> tuple[str, ...]:
@@ -77,10 +94,10 @@ class Labels:
         """One class or, under `multi`, several and their number. None if an intent is unknown."""
         classes = _classes(utterance.intents, self.intent_policy)
         ids = [self.intent_sets.get(frozenset(each), NO_LABEL) for each in classes]
-        if NO_LABEL in ids:
+        if NO_LABEL in ids or utterance.intent is None:
             return []
-        size = len(set(ids))
-        return [*ids, len(self.intents) + size - 1] if 0 < size <= self.most_intents else ids
+        size, sizes = len(set(ids)), self.set_sizes
+        return [*ids, len(self.intents) + sizes.index(size)] if size in sizes else ids
 
     def tag_ids(self, tags: Sequence[str]) -> list[int]:
         return [self._tag_ids.get(tag, NO_LABEL) for tag in tags]
@@ -105,6 +122,11 @@ def _classes(intents: tuple[str, ...], policy: str) -> list[tuple[str, ...]]:
     if policy == "multi":
         return [(intent,) for intent in intents]
     return [intents[:1] if policy == "first" else intents]
+
+
+def spelt_out(name: str) -> str:
+    """A name as words, such as "card arrival" for `cardArrival`. Its digits stay."""
+    return " ".join(regex.findall(rf"{_WORD_IN_NAME.pattern}|\d+|\p{{So}}", name)).lower()
 
 
 def phrases(intents: Sequence[str]) -> dict[int, str]:

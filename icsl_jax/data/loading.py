@@ -5,13 +5,15 @@ import os
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from itertools import product
 from pathlib import Path
 from typing import Any
 
 from icsl_jax.config.settings import TESTS, DataSettings, Settings, check_test_name
-from icsl_jax.data import sources
-from icsl_jax.data.formats import rasa
+from icsl_jax.data import benchmarks, sources
+from icsl_jax.data.descriptions import Descriptions
+from icsl_jax.data.formats import label_file, rasa
 from icsl_jax.data.formats.document import Document
 from icsl_jax.data.formats.fields import SPLIT_NAMES
 from icsl_jax.data.formats.recognition import BY_SUFFIX
@@ -28,7 +30,7 @@ from icsl_jax.data.splits import (
     sample,
 )
 from icsl_jax.data.swapping import match_lookups
-from icsl_jax.errors import UserError, list_names, raise_problems, suggest
+from icsl_jax.errors import UserError, list_names, list_problems, raise_problems, suggest
 
 logger = logging.getLogger(__name__)
 QUIET = logging.Logger("quiet", logging.CRITICAL)
@@ -46,16 +48,14 @@ def load_splits(settings: DataSettings, seed: int = 0, data: Data | None = None)
 def read_splits(settings: DataSettings, data: Data | None = None) -> Splits:
     """The splits as they are given. Data with only one is all train, whatever its name."""
     given, named = _given_sources(data)
-    if "train" not in given and not settings.path and not settings.name:
+    if "train" not in given and not (settings.path or settings.name or settings.labels):
         raise UserError(
             "The config names no data. Set data.name to a benchmark, or data.path to your own data."
         )
     title = 'data["train"]' if isinstance(data, Mapping) else "data"
-    source, reading = given.get("train", settings.path), (settings.format, settings.columns)
-    if "train" in given or settings.path:
-        document = sources.read_source(source, settings.encoding, *reading, title)
-    else:
-        document = sources.read_named(settings.name, settings.encoding, *reading)
+    source = given.get("train", settings.path)
+    document, labels = _read_main(source, "train" in given, title, settings)
+    descriptions = label_file.read(Path(labels), settings.encoding) if labels else Descriptions()
     parts, tests = by_split(document.utterances), document.test_sets
     if isinstance(data, Mapping) and "train" in given:
         parts, tests = {"train": _part_of(source, document, "train")}, {}
@@ -63,7 +63,7 @@ def read_splits(settings: DataSettings, data: Data | None = None) -> Splits:
         parts = {"train": document.utterances}
     for name, part in parts.items():
         is_replaced = name != "train" and (name in given or getattr(settings, f"{name}_path"))
-        if not is_replaced:
+        if not is_replaced and not (descriptions and name == "train"):
             whole = sources.title_of(source, title) or settings.name
             document.require_labels(
                 part, f"the {name} split of {whole}" if parts.keys() - {name} else whole
@@ -89,11 +89,6 @@ def read_splits(settings: DataSettings, data: Data | None = None) -> Splits:
             tests = apart.test_sets if name == "test" else tests
     for name, other in (settings.tests | named).items():
         tests[name] = read_apart(other, "test", f'data["tests"]["{name}"]').utterances
-    if settings.intent_policy == "multi":
-        parts, tests = (
-            {name: rasa.with_sets(part, rasa_intents) for name, part in each.items()}
-            for each in (parts, tests)
-        )
     train, dev, test = (parts.get(name, []) for name in SPLITS)
     lookups, unmatched = match_lookups(document.lookups, train)
     if unmatched:
@@ -101,7 +96,49 @@ def read_splits(settings: DataSettings, data: Data | None = None) -> Splits:
             "These lookup tables are not used, since train marks no slot of their name: %s.",
             list_names(unmatched, 10),
         )
-    return Splits(train, dev, test, document.listed_synonyms, tests, lookups)
+    splits = Splits(train, dev, test, document.listed_synonyms, tests, lookups)
+    splits = under_policy(replace(splits, rasa_intents=frozenset(rasa_intents)), settings)
+    return _with_descriptions(splits, descriptions) if descriptions else splits
+
+
+def _read_main(
+    source: Source, is_given: bool, title: str, settings: DataSettings
+) -> tuple[Document, str]:
+    """The data that holds train, and the file of its labels: the user's, or a benchmark's own."""
+    reading, labels = (settings.encoding, settings.format, settings.columns), settings.labels
+    if is_given or settings.path:
+        document = sources.read_source(source, *reading, title, takes_plain_text=bool(labels))
+        is_named = isinstance(source, str | os.PathLike) and sources.is_name(source)
+        name = sources.title_of(source) if is_named else ""
+    else:
+        name = settings.name
+        document = sources.read_named(name, *reading) if name else Document()
+    if not settings.folds:
+        document.utterances = benchmarks.in_fold(name, document.utterances, settings.fold)
+    return document, labels or benchmarks.label_file(name)
+
+
+def under_policy(splits: Splits, settings: DataSettings) -> Splits:
+    """Under `multi`, Rasa's `a+b` is a set."""
+    if settings.intent_policy != "multi":
+        return splits
+    as_sets = partial(rasa.with_sets, names=splits.rasa_intents)
+    train, dev, test = map(as_sets, splits.parts.values())
+    tests = {name: as_sets(part) for name, part in splits.tests.items()}
+    return replace(splits, train=train, dev=dev, test=test, tests=tests)
+
+
+def _with_descriptions(splits: Splits, descriptions: Descriptions) -> Splits:
+    train = [u for u in splits.train if u.is_labelled]
+    unlabelled = [u for u in splits.train if not u.is_labelled and u.text.strip()]
+    descriptions.check_are_unlabelled(unlabelled)
+    raise_problems(descriptions.unlisted_in([*train, *splits.dev]))
+    if problems := descriptions.unlisted_in(splits.test):
+        logger.warning("%s", list_problems(problems))
+    own = descriptions.in_domain_of(train)
+    if others := len(descriptions.intents) - len(own.intents):
+        logger.info("%d listed intents are left out, since no example is of their domain.", others)
+    return replace(splits, train=train, unlabelled=unlabelled, descriptions=own)
 
 
 def keys_for(data: Data | None) -> dict[str, str]:
@@ -168,6 +205,10 @@ def draw_splits(
     splits: Splits, settings: DataSettings, seed: int, logger: logging.Logger = logger
 ) -> Splits:
     """With a fold as test, a held-out dev, and a sample as train, where these are called for."""
+    if not splits.train and splits.descriptions:
+        if settings.folds or settings.is_sampled:
+            raise UserError(f"{settings.title} has no examples to draw a fold or a sample from.")
+        return splits
     if not splits.train:
         raise UserError(
             f"{settings.title} has dev and test, but no train. To train on one of its files, give "

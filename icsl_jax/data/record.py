@@ -9,6 +9,8 @@ from html import escape
 from typing import Any
 
 INTENT_SEPARATOR = "#"
+NO_INTENT = ""
+"""The empty set of intents, which JSON spells as `[]`. An intent that is not known is `None`."""
 RECORD_KEYS = frozenset(
     {"text", "intent", "slots", "words", "split"}
     | {"confidence", "in_scope_confidence", "out_of_scope", "ranking"}
@@ -109,6 +111,11 @@ class Utterance:
         return split_intents(self.intent or "")
 
     @property
+    def is_labelled(self) -> bool:
+        """Whether its intents or its slots are known, even if it has none."""
+        return self.intent is not None or self.slots is not None
+
+    @property
     def place(self) -> str:
         return f"{self.file}:{self.line}"
 
@@ -129,7 +136,8 @@ class Utterance:
 
     def to_dict(self) -> dict[str, Any]:
         """The record as it is written in JSON."""
-        record: dict[str, Any] = {"text": self.text, "intent": self.intent}
+        intent: object = [] if self.intent == NO_INTENT else self.intent
+        record: dict[str, Any] = {"text": self.text, "intent": intent}
         for key in ("confidence", "in_scope_confidence", "out_of_scope"):
             if (value := getattr(self, key)) is not None:
                 record[key] = value

@@ -31,6 +31,7 @@ def read_source(
     title: str = "data",
     *,
     skips_bad_lines: bool = False,
+    takes_plain_text: bool = False,
 ) -> Document:
     """`title` is what messages call records in memory."""
     if not isinstance(source, str | os.PathLike):
@@ -42,9 +43,8 @@ def read_source(
             f"{source} does not exist. Give a data file, a folder of them, or a benchmark's name, "
             f"such as {near[0]}."
         )
-    return formats.read_document(
-        Path(source), encoding, format, columns, skips_bad_lines=skips_bad_lines
-    )
+    options = {"skips_bad_lines": skips_bad_lines, "takes_plain_text": takes_plain_text}
+    return formats.read_document(Path(source), encoding, format, columns, **options)
 
 
 def read_named(

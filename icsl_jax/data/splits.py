@@ -7,12 +7,15 @@ import hashlib
 import heapq
 import logging
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from operator import itemgetter
 from pathlib import Path
+from typing import Any
 
 from icsl_jax.config.settings import DataSettings
+from icsl_jax.data.descriptions import Descriptions
+from icsl_jax.data.labels import spelt_out
 from icsl_jax.data.near_copies import near_copy_groups
 from icsl_jax.data.record import Utterance, folded, plain
 from icsl_jax.data.swapping import Lookups
@@ -39,6 +42,12 @@ class Splits:
     """Whether a draw keeps near copies together, or only exact ones."""
     learnt_before: frozenset[str] = frozenset()
     """The `plain` texts that an earlier stage may have trained on. They stay in train."""
+    descriptions: Descriptions = field(default_factory=Descriptions)
+    """With them, train may be empty."""
+    unlabelled: list[Utterance] = field(default_factory=list)
+    """The lines that came with train and have no label, if there are `descriptions`."""
+    rasa_intents: frozenset[str] = frozenset()
+    """Those in which `a+b` may mean a set."""
 
     @property
     def parts(self) -> dict[str, list[Utterance]]:
@@ -58,7 +67,20 @@ class Splits:
             )
         if self.lookups:
             hashes["lookups"] = _sha256(sorted(self.lookups.items()))
+        if self.descriptions:
+            hashes["labels"] = _sha256(self.descriptions.content())
+            hashes["traffic"] = content_hash(self.unlabelled)
         return hashes
+
+    def lacking_intents(self) -> list[str]:
+        """Those that are listed, and have no example in train."""
+        return self.descriptions.intents_lacking_in(self.train)
+
+    def texts(self) -> list[Utterance]:
+        """What shows the data's language and spelling: train, or else whatever there is."""
+        listed = self.descriptions.intents
+        described = (Utterance(each.text or spelt_out(name)) for name, each in listed.items())
+        return self.train or self.unlabelled or list(described)
 
     def all_synonyms(self) -> Synonyms:
         """With those that train and dev mark on their slots."""
@@ -73,7 +95,13 @@ class Splits:
         """The same data, with the labels that a single task does not learn made unknown."""
         if task == "joint":
             return self
-        train, dev, test = ([u.for_task(task) for u in part] for part in self.parts.values())
+        unused: dict[str, Any] = {"slots" if task == "intent" else "intents": {}}
+        changed = self.mapped(lambda utterance: utterance.for_task(task))
+        return replace(changed, descriptions=replace(self.descriptions, **unused))
+
+    def mapped(self, change: Callable[[Utterance], Utterance]) -> "Splits":
+        """With every utterance of train, dev and test changed."""
+        train, dev, test = (list(map(change, part)) for part in self.parts.values())
         return replace(self, train=train, dev=dev, test=test)
 
 

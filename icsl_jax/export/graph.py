@@ -15,8 +15,14 @@ from icsl_jax.model.encoders import mpnet
 from icsl_jax.model.spec import (
     COSINE_SCALE,
     FAMILIES,
+    INTENT_OFFSETS,
     INTENT_VECTORS,
     SENTENCE_NORM_EPSILON,
+    SIZE_DAMPING,
+    SIZE_LAYER,
+    TOKEN_SCALE,
+    TOKEN_SHARPNESS,
+    TOKEN_THRESHOLD,
     TRANSITIONS,
     Architecture,
     NetworkSpec,
@@ -38,7 +44,7 @@ def make_graph(
     build = _Builder(params, int8)
     layers = _encoder(build, spec.architecture)
     states = layers[-1]
-    intents = _intent_head(build, _pooled(build, states, spec), spec.intent_head)
+    intents = _intent_head(build, states, spec)
     build.op("Identity" if spec.labels.is_multi else "LogSoftmax", intents, output="intents")
     build.op("LogSoftmax", build.dense(states, "slot_head"), output="tags")
     # The decoder applies a CRF's transitions, which the export keeps in its description.
@@ -220,13 +226,20 @@ def _pooled(build: _Builder, states: str, spec: NetworkSpec) -> str:
     return x
 
 
-def _by_mode(build: _Builder, states: str, mode: str) -> str:
+def _is_member(build: _Builder) -> str:
+    """For each utterance of a row, whether each token is its own."""
     op = build.op
     starts = op("Cast", "starts", to=TensorProto.INT64)
-    if mode == "cls":
-        return op("GatherND", states, op("Unsqueeze", starts, [2]), batch_dims=1)
     own = op("Unsqueeze", op("GatherElements", "segments", starts, axis=1), [2])
-    is_member = op("Equal", own, op("Unsqueeze", "segments", [1]))
+    return op("Equal", own, op("Unsqueeze", "segments", [1]))
+
+
+def _by_mode(build: _Builder, states: str, mode: str) -> str:
+    op = build.op
+    if mode == "cls":
+        starts = op("Cast", "starts", to=TensorProto.INT64)
+        return op("GatherND", states, op("Unsqueeze", starts, [2]), batch_dims=1)
+    is_member = _is_member(build)
     if mode == "max":
         each = op("Where", op("Unsqueeze", is_member, [3]), op("Unsqueeze", states, [1]), -1e30)
         return op("ReduceMax", each, axes=[2], keepdims=0)
@@ -240,14 +253,27 @@ def _by_mode(build: _Builder, states: str, mode: str) -> str:
     return op("Div", op("MatMul", weights, states), divisor)
 
 
-def _intent_head(build: _Builder, pooled: str, kind: str) -> str:
+def _intent_head(build: _Builder, states: str, spec: NetworkSpec) -> str:
+    op, kind, pooled = build.op, spec.intent_head, _pooled(build, states, spec)
     if kind == "linear":
         return build.dense(pooled, "intent_head")
-    if kind != "cosine":
+    if kind not in ("cosine", "token_cosine"):
         raise _unsupported(f"the intent head {kind}")
-    op, directions = build.op, build.param(INTENT_VECTORS)
-    kernel = COSINE_SCALE * directions / np.linalg.norm(directions, axis=0)
-    return op("MatMul", op("Div", pooled, op("ReduceL2", pooled, axes=[-1])), kernel)
+    directions = build.param(INTENT_VECTORS)
+
+    def cosines(x: str, scale: float) -> str:
+        kernel = scale * directions / np.linalg.norm(directions, axis=0)
+        return op("MatMul", op("Div", x, op("ReduceL2", x, axes=[-1])), kernel)
+
+    if kind == "cosine":
+        return cosines(pooled, COSINE_SCALE)
+    weights = op("Exp", cosines(states, TOKEN_SHARPNESS))
+    nearest = op("Log", op("MatMul", build.floats(_is_member(build)), weights))
+    offsets = build.param(INTENT_OFFSETS) - np.float32(TOKEN_SCALE * TOKEN_THRESHOLD)
+    logits = op("Add", op("Mul", nearest, TOKEN_SCALE / TOKEN_SHARPNESS), offsets)
+    if not spec.labels.set_sizes:
+        return logits
+    return op("Concat", logits, build.dense(op("Mul", pooled, SIZE_DAMPING), SIZE_LAYER), axis=-1)
 
 
 def _unsupported(what: str) -> UserError:

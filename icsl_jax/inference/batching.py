@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from icsl_jax.confidence.scope import Scope, with_length
+from icsl_jax.confidence.scope import with_length
 from icsl_jax.data.alignment import Window
 from icsl_jax.data.batch import Batch, Layout, assemble
 from icsl_jax.data.examples import unlabelled_examples
@@ -91,18 +91,18 @@ class Chunk:
                 self._words += aligned.words_by_window(utterance.text)
 
     def results(
-        self, outputs: Iterable[Outputs], viterbi: Viterbi | None, scope: Scope | None
+        self, outputs: Iterable[Outputs], viterbi: Viterbi | None, spec: ModelSpec
     ) -> Iterator[ForwardResult]:
         found = self.by_utterance(outputs)
         distances: Iterator[float | None] = repeat(None)
-        if scope and (features := [each[2] for each in found if each]):
-            distances = iter(scope.distances(np.array(features)).tolist())
+        if spec.scope and (features := [each[2] for each in found if each]):
+            distances = iter(spec.scope.distances(np.array(features)).tolist())
         for utterance, aligned, each in zip(self.utterances, self._aligned, found, strict=True):
             if each:
-                yield (
-                    utterance,
-                    LogProbs.of(aligned.words, each[0], each[1], viterbi, next(distances)),
-                )
+                intents, tags = each[:2]
+                if spec.slots_by_intent:
+                    tags = spec.slots_by_intent.given(intents, tags)
+                yield utterance, LogProbs.of(aligned.words, intents, tags, viterbi, next(distances))
             else:
                 yield utterance, None
 

@@ -11,12 +11,18 @@ from icsl_jax.confidence.calibrate import (
     IntentAnswers,
     LeftOut,
     fit_intents,
+    fit_left_out,
     fit_on_unrelated,
-    fit_one_class,
     fit_slots,
 )
 from icsl_jax.confidence.calibration import Calibration
-from icsl_jax.confidence.limits import Limits, train_radius, variety
+from icsl_jax.confidence.limits import (
+    MOST_UNRELATED_KEPT,
+    UNRELATED_KEPT_IF_UNLIKE,
+    Limits,
+    train_radius,
+    variety,
+)
 from icsl_jax.confidence.nonsense import fit_nonsense
 from icsl_jax.confidence.scope import Scope
 from icsl_jax.data import background
@@ -51,6 +57,7 @@ def calibrate(
     share: float,
     left_out: LeftOut,
     scope_rule: str,
+    by_angle: bool = False,
 ) -> tuple[ModelSpec, list[ForwardResult]]:
     """`spec` with its scope and calibration, and the results on dev. `share` is out of scope.
 
@@ -63,13 +70,14 @@ def calibrate(
     has_distances = left_out.distances or len(only_in_scope(dev_lines)) >= FEWEST_EXAMPLES
     if only_in_scope(train) and (with_background or (scope_rule == "distance" and has_distances)):
         on_train = rough if len(train) >= _MANY_EXAMPLES else runner
-        scope, limits = _fit_scope(train, spec, on_train, rough, with_background)
+        scope, limits = _fit_scope(train, spec, on_train, rough, with_background, by_angle)
         spec, fitted = replace(spec, scope=scope), replace(fitted, threshold=0.5 if share else 0.0)
         if limits.unrelated is not None:
-            fitted = fit_on_unrelated(fitted, limits.unrelated, limits.radius)
+            kept = UNRELATED_KEPT_IF_UNLIKE if labels.weighs_intents else MOST_UNRELATED_KEPT
+            fitted = fit_on_unrelated(fitted, limits.unrelated, limits.radius, kept)
             limits = limits if _reads_alike(train, spec) else Limits(limits.radius)
         if left_out.distances:
-            fitted = fit_one_class(fitted, *left_out.distances, limits)
+            fitted = fit_left_out(fitted, *left_out.distances, limits)
 
     raw = Predictor(spec, runner)
     results = list(raw.results(forwarded_dev))
@@ -84,7 +92,7 @@ def calibrate(
                 log_probabilities.append(value)
                 is_right.append(tuple(span) in true)
     fitted = fit_slots(fitted, log_probabilities, np.array(is_right, bool))
-    if labels.intents and (dev := [each for each in dev if each[0].intent]):
+    if labels.intents and (dev := [each for each in dev if each[0].intent is not None]):
         answers = IntentAnswers(
             [log_probs.intents for _, log_probs, _ in dev],
             np.array([log_probs.distance for _, log_probs, _ in dev]) if spec.scope else None,
@@ -101,13 +109,14 @@ def _fit_scope(
     runner: JaxRunner,
     rough: JaxRunner,
     with_background: bool,
+    by_angle: bool,
 ) -> tuple[Scope, Limits]:
     features, groups = in_scope(train, embed(train, spec, runner).features, spec.labels)
     if not with_background:
         scope = Scope.fit(features, groups)
         return scope, Limits(train_radius(scope.distances(features)))
     translated = translated_features(spec, runner)
-    shifts = harmless_shifts(only_in_scope(train), translated, spec, runner)
+    shifts = [] if by_angle else harmless_shifts(only_in_scope(train), translated, spec, runner)
     # Train may give a meaning to some, such as a menu's `b`.
     meant = {plain(utterance.text).strip(" .!?") for utterance in only_in_scope(train)}
     meaningless = [text for text in background.nonsense() if text not in meant]
@@ -117,8 +126,10 @@ def _fit_scope(
     together = features_of(chain(*texts), spec, rough)
     unrelated, short, nonsense = np.split(together, np.cumsum([len(each) for each in texts[:-1]]))
     # Only now, since BLAS's threads go on spinning for a while, which would slow the encoder.
-    scope = Scope.fit(features, groups, shifts)
+    scope = Scope.by_angle(features, groups) if by_angle else Scope.fit(features, groups, shifts)
     radius, distances = train_radius(scope.distances(features)), scope.distances(unrelated)
+    if by_angle:  # Dev cannot lower this, since it may lack those intents too.
+        radius = max(radius, float(np.quantile(distances, UNRELATED_KEPT_IF_UNLIKE)))
     meaningful = np.vstack([unrelated, short, *translated])
     scope = fit_nonsense(scope, nonsense, features, meaningful, far=max(distances.max(), radius))
     return scope, Limits(radius, distances, variety(scope, features, groups), bool(translated))

@@ -128,9 +128,7 @@ def decode(
             ranking=() if top_k else None,
             extra=utterance.extra,
         )
-    choice = choose(
-        log_probs.intents, calibration.temperature, labels.most_intents, options.allowed
-    )
+    choice = choose(log_probs.intents, calibration.temperature, labels, options.allowed)
     intent = INTENT_SEPARATOR.join(labels.intents[index] for index in choice.chosen)
     ranked = _ranked(log_probs.intents, options.allowed or range(len(labels.intents)), top_k)
     in_scope = in_scope_confidence(choice, log_probs.distance, labels, calibration)

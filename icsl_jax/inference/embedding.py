@@ -1,5 +1,6 @@
 """A model's vectors for training examples and for the built-in texts, as a scope is fitted on."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import compress, cycle
 from typing import NamedTuple
@@ -86,14 +87,22 @@ def representatives(
 
 
 def only_in_scope(examples: Sequence[Utterance]) -> list[Utterance]:
-    return [u for u in examples if u.intent and u.text.strip() and not means_out_of_scope(u.intent)]
+    known = (u for u in examples if u.intent is not None and u.text.strip())
+    return [u for u in known if not means_out_of_scope(u.intent)]
 
 
 def in_scope(
     examples: Sequence[Utterance], features: Features, labels: Labels
 ) -> tuple[Features, Int[np.ndarray, " examples"]]:
-    """The features of those that are in scope, and a number for each one's set of intents."""
-    numbers: dict[frozenset[int], int] = {}
+    """The features of those that are in scope, and a number for each one's set of intents.
+
+    Where sets are weighed, hardly two examples may share one, so each goes by its rarest intent.
+    """
     is_inside = np.array([not means_out_of_scope(example.intent) for example in examples])
-    sets = (frozenset(labels.intent_ids(example)) for example in compress(examples, is_inside))
+    sets = [frozenset(labels.intent_ids(example)) for example in compress(examples, is_inside)]
+    if labels.weighs_intents:
+        counts = Counter(index for each in sets for index in each if index < len(labels.intents))
+        rarest_first = (sorted(each & counts.keys(), key=lambda i: (counts[i], i)) for each in sets)
+        sets = [frozenset(each[:1]) for each in rarest_first]
+    numbers: dict[frozenset[int], int] = {}
     return features[is_inside], np.array([numbers.setdefault(s, len(numbers)) for s in sets], int)

@@ -125,7 +125,7 @@ class Predictor:
     ) -> Iterator[ForwardResult]:
         """From the network's outputs for each chunk."""
         for chunk, outputs in forwarded:
-            yield from chunk.results(outputs, self.viterbi, self.spec.scope)
+            yield from chunk.results(outputs, self.viterbi, self.spec)
 
     @property
     def reads_fields(self) -> bool:

@@ -12,8 +12,6 @@ from jaxtyping import Float, Int
 TagScores = Float[np.ndarray, "words tags"]
 Path = Int[np.ndarray, " words"]
 _MANY_TAGS, _LEADERS = 200, 16
-_BIGRAM_WEIGHT = 0.75
-"""Under 1, since the network has seen a word's neighbours too."""
 _PRIOR_PAIRS = 2.0
 
 
@@ -128,7 +126,7 @@ def transition_scores(
     by_kind = [np.bincount(kinds.ravel(), each.ravel()) + 0.3 for each in (seen, expected)]
     usual = (by_kind[0] / by_kind[1])[kinds]
     ratios = (seen + _PRIOR_PAIRS) / (expected + _PRIOR_PAIRS / usual)
-    return (_BIGRAM_WEIGHT * np.log(ratios)).astype(np.float32)
+    return np.log(ratios).astype(np.float32)
 
 
 def _pair_kinds(tags: int) -> Int[np.ndarray, "tags+1 tags+1"]:

@@ -86,7 +86,7 @@ def analyse(
         # Gold may be a model's output. As in the scores, only its intent gives its scope.
         g = replace(g, out_of_scope=None)
         kinds, intents, slots, intent_pairs, slot_pairs = [], [], [], [], []
-        if g.intent:
+        if g.intent is not None:
             true, guess = intent_label(g), intent_label(p)
             intents = _count(found.intents, [true], [guess], [true] if true == guess else [])
             if true != guess:

@@ -48,7 +48,7 @@ def judged(gold: Sequence[Utterance], predicted: Sequence[Utterance]) -> list[Ju
     return [
         Judged(p.confidence, set(g.intents) == set(p.intents))
         for g, p in zip(gold, predicted, strict=True)
-        if g.intent and not means_out_of_scope(g.intent) and p.confidence is not None
+        if g.intent is not None and not means_out_of_scope(g.intent) and p.confidence is not None
     ]
 
 
@@ -85,7 +85,7 @@ def sweep(
     gold: Sequence[Utterance], predicted: Sequence[Utterance], threshold: float
 ) -> Sweep | None:
     """Over the examples with a gold intent, if any."""
-    labelled = [(g, p) for g, p in zip(gold, predicted, strict=True) if g.intent]
+    labelled = [(g, p) for g, p in zip(gold, predicted, strict=True) if g.intent is not None]
     if not labelled:
         return None
     outside = sum(means_out_of_scope(g.intent) for g, _ in labelled)

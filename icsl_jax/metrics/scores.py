@@ -19,6 +19,7 @@ TITLES = {
     "intent_accuracy_first": "intent accuracy (first)",
     "intent_accuracy_any": "intent accuracy (any)",
     "intent_f1": "intent F1 (macro)",
+    "intent_f1_micro": "intent F1 (micro)",
     "slot_precision": "slot precision",
     "slot_recall": "slot recall",
     "slot_f1": "slot F1",
@@ -75,15 +76,17 @@ def percent(fraction: float | None) -> str:
 def tallies(gold: Sequence[Utterance], predicted: Sequence[Utterance]) -> dict[str, Tally]:
     _check_paired(gold, predicted)
     found = {name: np.zeros((len(gold), 2)) for name in TITLES}
-    found["intent_f1"] = macro_f1_tally(*([u.intents for u in side] for side in (gold, predicted)))
+    known = [None if g.intent is None else g.intents for g in gold]
+    found["intent_f1"] = macro_f1_tally(known, [p.intents for p in predicted])
     for index, (g, p) in enumerate(zip(gold, predicted, strict=True)):
         counts, is_right = {}, []
-        if g.intent:
+        if g.intent is not None:
             true, guess = g.intents, p.intents
             is_right.append(set(true) == set(guess))
             counts["intent_accuracy"] = int(is_right[0]), 1
             counts["intent_accuracy_first"] = int(true[:1] == guess[:1]), 1
-            counts["intent_accuracy_any"] = int(bool(guess) and guess[0] in true), 1
+            counts["intent_accuracy_any"] = int(guess[0] in true if guess else not true), 1
+            counts["intent_f1_micro"] = 2 * len({*true} & {*guess}), len({*true}) + len({*guess})
             is_rejected = bool(p.out_of_scope) or means_out_of_scope(p.intent)
             if means_out_of_scope(g.intent):
                 counts["out_of_scope_recall"] = int(is_rejected), 1
@@ -176,9 +179,9 @@ def _respaced(slots: Iterable[Slot], text: str, target: str) -> tuple[Slot, ...]
 
 
 def macro_f1_tally(
-    gold: Sequence[Collection[str]], predicted: Sequence[Collection[str]]
+    gold: Sequence[Collection[str] | None], predicted: Sequence[Collection[str]]
 ) -> Float[np.ndarray, "lines 2"]:
-    """For each line with a gold label: the score plus the line's influence on it, and 1.
+    """For each line whose gold is known: the score plus the line's influence on it, and 1.
 
     A mean of ratios is no sum over lines, so each label's F1 is made linear in them. The
     influences add up to 0, and their variance is the score's.
@@ -186,14 +189,14 @@ def macro_f1_tally(
     pairs = {
         line: (set(true), set(guess))
         for line, (true, guess) in enumerate(zip(gold, predicted, strict=True))
-        if true
+        if true is not None
     }
     right = Counter(label for true, guess in pairs.values() for label in true & guess)
     named = Counter(label for pair in pairs.values() for side in pair for label in side)
     f1 = {label: 2 * right[label] / count for label, count in named.items()}
     total = math.fsum(f1.values())
     tally = np.zeros((len(gold), 2))
-    for line, (true, guess) in pairs.items():
+    for line, (true, guess) in pairs.items() if f1 else ():
         influence = math.fsum(
             ((label in other) - f1[label]) / named[label]
             for side, other in ((true, guess), (guess, true))

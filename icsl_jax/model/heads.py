@@ -1,15 +1,24 @@
 """The built-in heads, and what any heads are given."""
 
+import math
 from typing import NamedTuple
 
 import flax.linen as nn
 import jax
+import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from icsl_jax.data.batch import Batch
 from icsl_jax.model.dense import Dense, bert_init, product
 from icsl_jax.model.dropout import draw_seeds, dropout
-from icsl_jax.model.spec import COSINE_SCALE
+from icsl_jax.model.pooling import sum_by_utterance
+from icsl_jax.model.spec import (
+    COSINE_SCALE,
+    SIZE_DAMPING,
+    TOKEN_SCALE,
+    TOKEN_SHARPNESS,
+    TOKEN_THRESHOLD,
+)
 
 
 class Encoded(NamedTuple):
@@ -34,6 +43,33 @@ class Cosine(nn.Module):
         return COSINE_SCALE * product(_unit(x, axis=1), _unit(directions, axis=0))
 
 
+class TokenCosine(nn.Module):
+    """Scores each intent by the tokens nearest to its vector, so that several can be at their best.
+
+    The scores for each size of set come last.
+    """
+
+    intents: int
+    sizes: int
+
+    @nn.compact
+    def __call__(self, encoded: Encoded, batch: Batch) -> Float[Array, "rows per_row outputs"]:
+        rows, width, hidden = encoded.states.shape
+        directions = self.param("directions", bert_init, (hidden, self.intents))
+        offsets = self.param("offsets", nn.initializers.zeros, (self.intents,))
+        states = _unit(encoded.states.reshape(-1, hidden), axis=1)
+        cosines = product(states, _unit(directions, axis=0)).reshape(rows, width, -1)
+        # Cosines are bounded, so this log-sum-exp needs no maximum taken off, and is one product.
+        sums = sum_by_utterance(jnp.exp(TOKEN_SHARPNESS * cosines), batch)
+        nearest = jnp.log(jnp.maximum(sums, math.exp(-TOKEN_SHARPNESS))) / TOKEN_SHARPNESS
+        logits = TOKEN_SCALE * (nearest - TOKEN_THRESHOLD) + offsets[None, None]
+        if not self.sizes:
+            return logits
+        pooled = SIZE_DAMPING * encoded.pooled.reshape(-1, encoded.pooled.shape[-1])
+        sizes = Dense(self.sizes, name="sizes")(pooled).reshape(rows, -1, self.sizes)
+        return jnp.concatenate([logits, sizes], axis=-1)
+
+
 def _unit(x: Array, axis: int) -> Array:
     # A place that holds no utterance is all zeros.
     return x * jax.lax.rsqrt((x * x).sum(axis, keepdims=True) + 1e-12)
@@ -46,6 +82,8 @@ class Heads(nn.Module):
     num_tags: int
     dropout: float = 0.0
     intent_head: str = "linear"
+    num_sizes: int = 0
+    """How many of the intents' outputs are for the sizes of sets."""
 
     @nn.compact
     def __call__(
@@ -57,8 +95,10 @@ class Heads(nn.Module):
             flat = dropout(x.reshape(-1, x.shape[-1]), self.dropout, seed)
             return layer(flat).reshape(*x.shape[:2], -1)
 
-        intent_layer = Cosine if self.intent_head == "cosine" else Dense
-        return (
-            logits(encoded.pooled, intent_layer(self.num_intents, name="intent_head"), seeds[0]),
-            logits(encoded.states, Dense(self.num_tags, name="slot_head"), seeds[1]),
-        )
+        if self.intent_head == "token_cosine":
+            counts = self.num_intents - self.num_sizes, self.num_sizes
+            intents = TokenCosine(*counts, name="intent_head")(encoded, batch)
+        else:
+            layer = Cosine if self.intent_head == "cosine" else Dense
+            intents = logits(encoded.pooled, layer(self.num_intents, name="intent_head"), seeds[0])
+        return intents, logits(encoded.states, Dense(self.num_tags, name="slot_head"), seeds[1])

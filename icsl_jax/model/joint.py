@@ -28,6 +28,8 @@ from icsl_jax.model.recurrent import IntentGating, MixedBlstm
 from icsl_jax.model.sentence_pooler import SentencePooler
 from icsl_jax.model.spec import TRANSITIONS, WORD_EMBEDDINGS, NetworkSpec, Params, Shapes
 
+LOGIT_ADJUSTMENT = 4.0
+"""An intent with only its words to learn from would otherwise be learnt to be rare."""
 HeadOutputs = tuple[
     Float[Array, "rows per_row intents"], Float[Array, "rows width tags"], dict[str, Array]
 ]
@@ -66,12 +68,15 @@ class JointModel:
     bfloat16: bool = False
     remat: bool = False
     own: OwnParts = _NONE
+    without_examples: tuple[int, ...] = ()
+    """In training, the intents whose logits are lowered by `LOGIT_ADJUSTMENT`."""
 
     @property
     def heads(self) -> nn.Module:
         if self.own.heads:
             return self.own.heads()
-        return Heads(self.spec.num_intents, self.spec.num_tags, self.dropout, self.spec.intent_head)
+        spec, sizes = self.spec, len(self.spec.labels.set_sizes)
+        return Heads(spec.num_intents, spec.num_tags, self.dropout, spec.intent_head, sizes)
 
 
 def apply(
@@ -165,6 +170,8 @@ def head_outputs(
 ) -> HeadOutputs:
     """With the logits as `Output` has them."""
     intents, tags, extra = head_logits(model, params, encoded, batch, key)
+    if model.without_examples:
+        intents = intents.at[..., np.array(model.without_examples)].add(-LOGIT_ADJUSTMENT)
     is_multi = model.spec.labels.is_multi
     return intents if is_multi else nn.log_softmax(intents), nn.log_softmax(tags), extra
 

@@ -11,6 +11,7 @@ from icsl_jax.confidence.calibration import Calibration
 from icsl_jax.confidence.scope import Scope
 from icsl_jax.data.alignment import Aligner, SpecialIds
 from icsl_jax.data.labels import Labels
+from icsl_jax.data.slots_by_intent import SlotsByIntent
 from icsl_jax.data.synonyms import Synonyms
 
 Params = dict[str, Any]
@@ -21,9 +22,14 @@ WORD_EMBEDDINGS = "encoder.words.embedding"
 TRANSITIONS = "transitions"
 """The name of the scores for pairs of tags."""
 INTENT_VECTORS = "intent_head.directions"
-"""The name of the cosine head's parameter."""
+"""The name of the cosine heads' parameter."""
 COSINE_SCALE = 15.0
 """Cosines lie within 1 of 0, where a softmax could never be sure."""
+INTENT_OFFSETS, SIZE_LAYER = "intent_head.offsets", "intent_head.sizes"
+TOKEN_SCALE, TOKEN_SHARPNESS, TOKEN_THRESHOLD = 20.0, 30.0, 0.4
+"""`token_cosine`'s log-odds are the first times a soft maximum of cosines, less the last."""
+SIZE_DAMPING = 0.1
+"""On what its sizes are read from. Learnt quickly from few examples, they would mislead."""
 BACKBONE_MODULES = ("encoder", "pooler", "recurrent")
 ACTIVATION_NAMES = ("gelu", "gelu_new", "gelu_pytorch_tanh", "relu", "silu", "swish")
 FAMILIES = {"bert": "BERT", "mpnet": "MPNet", "deberta": "DeBERTa-v3", "modernbert": "ModernBERT"}
@@ -117,7 +123,7 @@ class NetworkSpec:
     sentence: SentenceModules = MEAN_POOLING
     """It differs from the mean only where `pooling` is `sentence`."""
     scope_on_last_layer: bool = False
-    """A multilingual encoder's lower layers tell more of a text's language than of its meaning."""
+    """Lower layers tell more of a text's language or form, which misleads if train has but one."""
     special_ids: SpecialIds = field(default_factory=SpecialIds)
 
     @property
@@ -166,6 +172,7 @@ class ModelSpec:
     """The same as `own_heads`, for a method's `decode`."""
     decoder: Callable[..., tuple[Any, Any]] | None = None
     """That hook, once the file has been run."""
+    slots_by_intent: SlotsByIntent | None = None
 
     @property
     def own_code(self) -> str | None:

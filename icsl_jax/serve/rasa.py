@@ -9,7 +9,7 @@ from pydantic_core import from_json
 
 from icsl_jax import __version__
 from icsl_jax.data.labels import Labels
-from icsl_jax.data.record import Slot, Utterance, means_out_of_scope, split_intents
+from icsl_jax.data.record import NO_INTENT, Slot, Utterance, means_out_of_scope, split_intents
 from icsl_jax.data.words import split_words
 from icsl_jax.model.spec import ModelSpec
 
@@ -31,7 +31,8 @@ def top_k(labels: Labels) -> int:
 def parse_result(prediction: Utterance, spec: ModelSpec) -> dict[str, Any]:
     confidences = _confidences(prediction, spec.labels)
     ranking = _intent_ranking(confidences, spec.labels)
-    if ranking and prediction.out_of_scope and not means_out_of_scope(ranking[0]["name"]):
+    falls_back = prediction.out_of_scope or prediction.intent == NO_INTENT
+    if ranking and falls_back and not means_out_of_scope(ranking[0]["name"]):
         ranking.insert(0, {"name": FALLBACK, "confidence": _rounded(spec.calibration.threshold)})
     intent: dict[str, Any] = dict(ranking[0]) if ranking else {"name": None, "confidence": 0.0}
     result = {
@@ -57,7 +58,9 @@ def _confidences(prediction: Utterance, labels: Labels) -> Confidences:
     if prediction.intent is None:
         return {}
     # Under `multi` only single intents are ranked, so the chosen set may not be among them.
-    confidences = {spelt(prediction.intent): prediction.confidence or 0.0}
+    confidences = {}
+    if prediction.intent != NO_INTENT:
+        confidences[spelt(prediction.intent)] = prediction.confidence or 0.0
     for intent, confidence in prediction.ranking or ():
         confidences.setdefault(spelt(intent), confidence)
     return confidences

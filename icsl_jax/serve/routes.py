@@ -104,10 +104,19 @@ def make_app(
         (prediction,) = await answer(request, [body.text], for_rasa)
         return JSONResponse(rasa.parse_result(prediction, predictor.spec))
 
-    @app.get("/labels", responses={401: {"model": schemas.Refusal}}, openapi_extra=security)
+    @app.get(
+        "/labels",
+        responses={401: {"model": schemas.Refusal}},
+        response_model_exclude_defaults=True,
+        openapi_extra=security,
+    )
     async def known_labels() -> schemas.Labels:
         """The intents and slot types that the model can give."""
-        return schemas.Labels(intents=list(labels.intents), slots=list(labels.slots))
+        return schemas.Labels(
+            intents=list(labels.intents),
+            slots=list(labels.slots),
+            may_have_no_intent=not labels.fewest_intents,
+        )
 
     @app.get("/health", responses={503: {"model": schemas.Health, "description": "Warming up."}})
     async def health(response: Response) -> schemas.Health:

@@ -79,7 +79,7 @@ class Ranked(BaseModel):
 class Record(BaseModel):
     model_config = ConfigDict(extra="allow")
     text: str
-    intent: str | None
+    intent: str | Annotated[list[str], Field(max_length=0)] | None
     confidence: float | None = None
     in_scope_confidence: float | None = None
     out_of_scope: bool
@@ -90,6 +90,7 @@ class Record(BaseModel):
 class Labels(BaseModel):
     intents: list[str]
     slots: list[str]
+    may_have_no_intent: bool = Field(False, description="Given only where it is true.")
 
 
 class Health(BaseModel):

@@ -34,7 +34,7 @@ class Command:
 
     @property
     def names_data(self) -> bool:
-        return bool(self.keys.keys() & {"data.path", "data.name"})
+        return bool(self.keys.keys() & {"data.path", "data.name", "data.labels"})
 
     def resuming(self, run: RunFolder, stored: Keys | None, trust_code: bool) -> "Command":
         """The command that began `run`, whose config.json is `stored`, with this one's keys."""
@@ -44,7 +44,7 @@ class Command:
                 "data.name to a benchmark, or data.path to your own data."
             )
         keys, path = identity.settings_of(stored), run.path.resolve()
-        if not keys["data.path"] and not keys["data.name"]:
+        if not (keys["data.path"] or keys["data.name"] or keys["data.labels"]):
             raise UserError(
                 f"The run in {run.path} trains on records in memory. Repeat its call of train()."
             )

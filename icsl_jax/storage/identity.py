@@ -83,7 +83,8 @@ def default_workdirs(settings: Settings) -> list[Path]:
 
 def _prefix(settings: Settings) -> str:
     data = settings.data
-    name = Path(data.path).resolve().stem if data.path else data.title
+    path = data.path or ("" if data.name else data.labels)
+    name = Path(path).resolve().stem if path else data.title
     return "".join(f"{word}-" for word in re.findall(r"\w+", name))
 
 
@@ -147,6 +148,8 @@ def differences(folder: RunFolder, settings: Settings, hashes: Mapping[str, str]
     if stored["uses_lookups"] and ("lookups" in stored["hashes"]) != ("lookups" in hashes):
         found.append("the data has gained or lost its lookup tables")
     titles = {
+        "labels": f"the labels in {settings.data.labels or settings.data.title}",
+        "traffic": "the unlabelled text",
         "lookups": "the lookup tables",
         "pool": "the data that train is drawn from",
         "encoder": f"the {'model' if settings.model.start_from else 'encoder'} "

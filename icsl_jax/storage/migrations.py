@@ -33,11 +33,12 @@ _DEFAULTS: dict[str, Json] = {
         "name": "", "path": "", "dev_path": "", "test_path": "", "tests": {}, "format": "auto",
         "encoding": "utf-8", "columns": "", "folds": 0, "fold": 1, "shots": 0, "fraction": 1.0,
         "dev_share": 0.1, "intent_policy": "joined", "out_of_scope_share": 0.1, "max_length": 128,
-        "lowercase": False, "special_tokens": True,
+        "lowercase": False, "special_tokens": True, "labels": "",
     },
     "model": {
         "encoder": _MINILM, "start_from": "", "system": "bert", "pooling": "first",
         "intent_head": "linear", "slot_head": "softmax", "task": "joint", "dropout": 0.1,
+        "unseen_pair_penalty": 0.0,
     },
     "train": {
         "epochs": 10, "max_steps": 0, "batch_size": 32, "swapped_copies": 0, "intent_names": False,
@@ -51,7 +52,7 @@ _DEFAULTS: dict[str, Json] = {
     "distil": {"teacher": "", "unlabelled_path": ""},
     "method": {"path": ""},
 }
-"""Those of format 3. Formats 1 and 2 lack some keys, and trained as if they had these values."""
+"""Those of format 3. A run that lacks a key trained as if it had this value."""
 # fmt: on
 _BANKING77_10SHOT = {
     "c045e40ae2cae51c44ee8b0552e5b34fc40d8a68ce4bf830c6a5af4c0dbc52cd",
@@ -72,13 +73,15 @@ def upgrade_model(description: Mapping[str, Any]) -> Json:
         "scope_on_last_layer": False,
         "word_rules": {},
         "symbol_names": None,
+        "slots_by_intent": None,
         **({"method_files": None} if "own_heads" in description else {}),
         "punctuation_slots": description["labels"]["slots"],  # Any slot could be punctuation.
         **({"graph_crc32": None} if "export" in description else {}),
     }
     calibration = {"scope_slope": -1.0, "scope_shift": 0.0} | description["calibration"]
     settings = upgrade_settings(description["settings"])
-    upgraded = {**description, "calibration": calibration, "settings": settings}
+    labels = {"fewest_intents": 1, "weighs_intents": False} | description["labels"]
+    upgraded = {**description, "calibration": calibration, "settings": settings, "labels": labels}
     upgraded |= {key: value for key, value in missing.items() if key not in description}
     return _with_composed_labels(upgraded)
 
@@ -116,6 +119,7 @@ def upgrade_run(config: Mapping[str, Any]) -> Json:
         "uses_lookups": version >= 3,
         "reads_as_typed": False,
         "groups_near_copies": False,
+        "reads_empty_sets": False,
         "learnt_before": "",
         "earlier_stage": "",
         "watches_method_files": version >= 4,
@@ -155,7 +159,7 @@ def _not_in_train(runs: list[Json]) -> Json:
 
 
 def _upgrade_study_run(run: Json) -> Json:
-    later = dict.fromkeys(("intent_f1", "slot_f1_overlap"))
+    later = dict.fromkeys(("intent_f1", "intent_f1_micro", "slot_f1_overlap"))
     scores = {split: later | run[split] for split in ("dev", "test") if run.get(split)}
     return {"sources": [f"commit {run['commit']}"], **run, **scores}
 

@@ -22,6 +22,7 @@ from icsl_jax.config.method_file import (
 from icsl_jax.config.settings import Settings, choices_of
 from icsl_jax.data.alignment import Aligner
 from icsl_jax.data.labels import Labels
+from icsl_jax.data.slots_by_intent import SlotsByIntent
 from icsl_jax.data.synonyms import ANY_SLOT, Synonyms
 from icsl_jax.data.words import JOINS, SINGLES, Splitting, Unit
 from icsl_jax.errors import UserError
@@ -106,6 +107,8 @@ def write_description(folder: Path, spec: ModelSpec, settings: Settings) -> None
         description |= {key: sha256 for key, sha256 in own.items() if sha256}
         description["method_files"] = _method_files(folder)
     description["punctuation_slots"] = sorted(spec.punctuation_slots)
+    if pairs := spec.slots_by_intent:
+        description["slots_by_intent"] = {"penalty": pairs.penalty, "seen": pairs.seen}
     if spec.scope:
         description["scope"] = True
         write_tensors(folder / SCOPE, spec.scope.arrays())
@@ -156,12 +159,7 @@ def read_spec(folder: Path) -> ModelSpec:
         labels, sentence = description["labels"], description["sentence"]
         network = NetworkSpec(
             Architecture(**description["architecture"]),
-            Labels(
-                tuple(labels["intents"]),
-                tuple(labels["slots"]),
-                labels["intent_policy"],
-                labels["most_intents"],
-            ),
+            Labels(**labels | {kind: tuple(labels[kind]) for kind in ("intents", "slots")}),
             description["slot_head"],
             description["pooling"],
             description["system"],
@@ -176,7 +174,7 @@ def read_spec(folder: Path) -> ModelSpec:
             description["max_length"],
         )
         _check_known(folder, network, splitting)
-        untyped = description["synonyms"]
+        untyped, pairs = description["synonyms"], description["slots_by_intent"]
         spells = network.system == "intent_gating"
         symbol_names = description["symbol_names"]
         aligner = Aligner(_read_tokenizer(folder), splitting, max_length, spells, symbol_names)
@@ -189,6 +187,7 @@ def read_spec(folder: Path) -> ModelSpec:
             Scope(**read_arrays(folder, SCOPE)) if description.get("scope") else None,
             frozenset(description["punctuation_slots"]),
             description.get("own_decoder"),
+            slots_by_intent=pairs and SlotsByIntent(network.labels, **pairs),
         )
 
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from icsl_jax.config.settings import Settings
 from icsl_jax.data.labels import Labels
-from icsl_jax.data.record import plain
+from icsl_jax.data.record import NO_INTENT, plain
 from icsl_jax.data.splits import Splits
 from icsl_jax.errors import UserError, list_names
 from icsl_jax.storage import model_folder
@@ -27,6 +27,7 @@ _NEW_RUN = {
     "scope_rule": "background",
     "reads_as_typed": True,
     "groups_near_copies": True,
+    "reads_empty_sets": True,
     "learnt_before": "",
     "earlier_stage": "",
 }
@@ -63,6 +64,8 @@ def _recipe_of_stage(model: Path, seed: int) -> str:
 def with_origin(splits: Splits, origin: Origin) -> Splits:
     """Splits as they were read, ready to be drawn as this run draws them."""
     bits = np.unpackbits(np.frombuffer(base64.b64decode(origin["learnt_before"]), np.uint8))
+    if not origin["reads_empty_sets"]:
+        splits = splits.mapped(lambda u: replace(u, intent=None) if u.intent == NO_INTENT else u)
     return replace(
         splits,
         lookups=splits.lookups if origin["uses_lookups"] else {},
@@ -72,7 +75,8 @@ def with_origin(splits: Splits, origin: Origin) -> Splits:
 
 
 def _check_keeps_labels(known: Labels, settings: Settings, splits: Splits) -> None:
-    present = Labels.from_data(splits.for_task(settings.model.task).train, known.intent_policy)
+    splits = splits.for_task(settings.model.task)
+    present = Labels.from_data(splits.train, known.intent_policy, listed=splits.lacking_intents())
     intents = [
         known.intents[i] for s, i in known.intent_sets.items() if s not in present.intent_sets
     ]
@@ -82,6 +86,6 @@ def _check_keeps_labels(known: Labels, settings: Settings, splits: Splits) -> No
             f"Train has no example of {len(absent)} of the labels that {settings.model.start_from} "
             f"knows ({list_names(absent, 5)}), so training would make it forget them. Put the "
             "files that it was trained on and the new ones in one folder, and train on that"
-            f"{'' if is_joint else ' with model.task=joint'}. To drop those labels, leave out "
-            "--start-from."
+            f"{'' if is_joint else ' with model.task=joint'}. If it had --labels, give that "
+            "again. To drop those labels, leave out --start-from."
         )

@@ -25,7 +25,7 @@ def record_lines(lines: Sequence[Utterance], earlier: Path | None) -> dict[str, 
     stages = _stages(earlier) if earlier else {}
     if earlier and not stages:
         return {}
-    bits = np.zeros(_BITS_PER_LINE * len(lines), bool)
+    bits = np.zeros(_BITS_PER_LINE * max(1, len(lines)), bool)
     bits[_hashes(lines) % np.uint64(len(bits))] = True
     return stages | {f"stage_{len(stages) + 1}": np.packbits(bits)}
 
@@ -37,7 +37,7 @@ def may_have_learnt(model: Path, lines: Sequence[Utterance]) -> Bool[np.ndarray,
         found = (np.unpackbits(bits)[hashes % np.uint64(8 * len(bits))] for bits in stages.values())
         return np.asarray(np.any(list(found), axis=0))
     labels, run = model_folder.read_spec(model).labels, RunFolder(model.resolve().parent)
-    is_known = np.array([not labels.unknown([line]) for line in lines])
+    is_known = np.array([not labels.unknown([line]) for line in lines], bool)
     dev = run.records("dev")[0]
     if model.resolve() == run.model and run.exists() and dev.is_file():
         config = run.read_config()

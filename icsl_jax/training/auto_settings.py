@@ -11,12 +11,12 @@ from dataclasses import replace
 from statistics import median
 from typing import Any
 
-from icsl_jax.config.settings import DataSettings, ModelSettings, flatten, make_settings
+from icsl_jax.config.settings import DataSettings, ModelSettings, Settings, flatten, make_settings
 from icsl_jax.data.alignment import Aligner
-from icsl_jax.data.familiarity import MOST_UNFAMILIAR, unfamiliarity
-from icsl_jax.data.loading import QUIET, draw_splits
+from icsl_jax.data.familiarity import is_readable
+from icsl_jax.data.loading import QUIET, draw_splits, under_policy
 from icsl_jax.data.near_copies import near_copy_groups
-from icsl_jax.data.record import Utterance
+from icsl_jax.data.record import NO_INTENT, Utterance
 from icsl_jax.data.splits import Splits
 from icsl_jax.data.words import Splitting
 from icsl_jax.model.encoders.pretrained import check_encoder, find_encoder
@@ -32,6 +32,11 @@ Keys = dict[str, Any]
 SMALL_BELOW, LARGE_FROM = 2_000, 50_000
 NONE_TO_SPARE_UP_TO, FEW_BELOW = 10, 100
 """Examples of the median intent."""
+FEW_SLOTS_BELOW, SWAPPED_BELOW = 150, 500
+"""Examples in all."""
+RARE_SETS = 0.02
+"""Up to this share of examples with several intents, each set is learnt as a class."""
+UNLABELLED_EPOCHS = 3
 DEEPER_ENCODER = "sentence-transformers/all-MiniLM-L12-v2"
 MULTILINGUAL_ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 _INHERITED = (
@@ -43,58 +48,96 @@ _INHERITED = (
 def choose(given: Mapping[str, Any], splits: Splits) -> Keys:
     """`given` has dotted keys, and `splits` are as they were read."""
     asked, chosen = make_settings(given), Keys()
-    data, model = asked.data, asked.model
+    model, splits = asked.model, splits.for_task(asked.model.task)
+    inherited = _inherited(model.start_from, splits) if model.start_from else {}
+    if not asked.distil.teacher and _has_sets(splits.train):
+        chosen["data.intent_policy"] = "multi"
+    data = make_settings(chosen | inherited | dict(given)).data
+    splits, is_multi = under_policy(splits, data), data.intent_policy == "multi"
     is_new_transformer = model.system == "bert" and not model.start_from
-    picks_one_intent = model.task != "slots" and data.intent_policy != "multi"
 
     def has_few_shots(train: Sequence[Utterance], most: float) -> bool:
-        counts = Counter(frozenset(u.intents) for u in train if u.intent).values()
-        return (
-            is_new_transformer and picks_one_intent and len(counts) > 1 and median(counts) <= most
-        )
+        counts = Counter[object](frozenset(u.intents) for u in train if u.intent)
+        if is_multi:
+            counts = Counter(intent for u in train for intent in u.intents)
+        shots = [*counts.values(), *(0 for _ in splits.lacking_intents())]
+        return is_new_transformer and len(shots) > 1 and median(shots) <= most
 
     # Where every example counts, none is held out. Leaving one out in turn then calibrates.
     if not splits.dev and not data.is_sampled:
         different = dict(zip(near_copy_groups(splits.train).tolist(), splits.train, strict=True))
-        if has_few_shots(list(different.values()), NONE_TO_SPARE_UP_TO):
+        has_few_slots = len(different) < FEW_SLOTS_BELOW and not any(u.intent for u in splits.train)
+        if has_few_slots or has_few_shots(list(different.values()), NONE_TO_SPARE_UP_TO):
             chosen["data.dev_share"] = 0.0
     data = replace(data, dev_share=chosen.get("data.dev_share", DataSettings.dev_share))
     train = draw_splits(splits, data, asked.seed, QUIET).train
-    size, has_slots = len(train), model.task != "intent" and any(u.slots for u in train)
+    size, has_slots = len(train), any(u.slots for u in train)
     chosen |= {
         "model.encoder": ModelSettings.encoder if size < LARGE_FROM else DEEPER_ENCODER,
         "model.pooling": "mean",
-        "train.epochs": max(2, round(12 * (500 / size) ** 0.3)),
+        "train.epochs": max(2, round(12 * (500 / size) ** 0.3)) if size else UNLABELLED_EPOCHS,
         "train.batch_size": 16 if size < SMALL_BELOW else 32,
         # As the rate falls to 0 the last epoch is the best, and dev picks another only by luck.
         "train.keep": "last",
     }
     if model.system != "intent_gating" and not model.start_from:
-        if "model.encoder" not in given and not _default_can_read(train):
+        if "model.encoder" not in given and not _default_can_read(replace(splits, train=train)):
             chosen["model.encoder"] = _multilingual_encoder()
         elif "model.encoder" in given and "model.pooling" not in given:
             chosen["model.pooling"] = _pooling(model)
+    needs_vectors = splits.lacking_intents() or splits.unlabelled
+    if is_multi and is_new_transformer:
+        chosen |= {"model.intent_head": "token_cosine", "train.intent_names": True}
+    elif has_few_shots(train, FEW_BELOW - 0.5) or (is_new_transformer and needs_vectors):
+        chosen |= {"model.intent_head": "cosine", "train.intent_names": True}
+        if size and not has_slots:
+            chosen["train.epochs"] = max(2, round(0.6 * chosen["train.epochs"]))
+    if has_slots:
+        chosen |= _for_slots(size, is_multi, asked, bool(splits.lookups))
     if asked.distil.teacher:
         chosen |= {"train.epochs": 2 * chosen["train.epochs"], "train.swapped_copies": 5}
-    if has_few_shots(train, FEW_BELOW - 0.5):
-        chosen |= {"model.intent_head": "cosine", "train.intent_names": True}
-        if not has_slots:
-            chosen["train.epochs"] = max(2, round(0.6 * chosen["train.epochs"]))
-    if has_slots and is_new_transformer and size < SMALL_BELOW:
-        chosen["model.slot_head"] = "bigram"
-    if has_slots and splits.lookups:
-        chosen["train.swapped_copies"] = 5
-    if model.start_from:
-        stored = flatten(model_folder.read_description(find_model(model.start_from))["settings"])
-        chosen |= {key: stored[key] for key in _INHERITED}
+    chosen |= inherited
     if not {"train.learning_rate", "train.head_rate_factor"} <= given.keys():
         chosen |= _rates(make_settings({**chosen, **given}).model, "model.encoder" in given)
     return {key: value for key, value in chosen.items() if key not in given}
 
 
-def _default_can_read(train: Sequence[Utterance]) -> bool:
+def _has_sets(train: Sequence[Utterance]) -> bool:
+    sizes = Counter(len(u.intents) for u in train if u.intent is not None)
+    return bool(sizes[0]) or sizes.total() - sizes[1] > RARE_SETS * sizes.total()
+
+
+def _inherited(start_from: str, splits: Splits) -> Keys:
+    stored = model_folder.read_description(find_model(start_from))
+    settings = flatten(stored["settings"])
+    keys = {key: settings[key] for key in _INHERITED}
+    if not stored["labels"]["slots"]:
+        del keys["model.slot_head"]
+    if keys["data.intent_policy"] != "multi" and any(u.intent == NO_INTENT for u in splits.train):
+        keys |= {"data.intent_policy": "multi", "model.intent_head": "token_cosine"}
+    return keys
+
+
+def _for_slots(size: int, is_multi: bool, asked: Settings, has_lookups: bool) -> Keys:
+    keys = Keys()
+    if size < SMALL_BELOW and asked.model.system == "bert":
+        keys["model.slot_head"] = "bigram"
+        if not is_multi and not asked.distil.teacher:
+            keys["model.unseen_pair_penalty"] = 5.0
+    if has_lookups:
+        keys["train.swapped_copies"] = 5
+    if size < SWAPPED_BELOW:
+        keys["train.swapped_copies"] = 10
+    if is_multi:  # The intents' loss is then a sum over them all, which drowns the slots'.
+        keys["train.slot_loss_weight"] = 3.0
+        if size >= SMALL_BELOW:
+            keys |= {"train.swapped_copies": 5, "train.share_tag_parts": True}
+    return keys
+
+
+def _default_can_read(splits: Splits) -> bool:
     tokenizer = load_tokenizer(find_encoder(ModelSettings.encoder))
-    return unfamiliarity(Aligner(tokenizer, Splitting("characters"), 4), train) <= MOST_UNFAMILIAR
+    return is_readable(Aligner(tokenizer, Splitting("characters"), 4), splits)
 
 
 def _multilingual_encoder() -> str:

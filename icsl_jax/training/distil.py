@@ -25,12 +25,15 @@ TEACHER_WEIGHT = 0.5
 
 
 class Teacher:
-    def __init__(self, settings: Settings, trust_code: bool = False) -> None:
+    def __init__(
+        self, settings: Settings, trust_code: bool = False, traffic: Sequence[Utterance] = ()
+    ) -> None:
+        """`traffic` is the unlabelled text that came with train."""
         self._settings = settings
         self._predictor = load(
             settings.distil.teacher, precision=settings.train.precision, trust_code=trust_code
         )
-        self.spec, self.unlabelled = self._predictor.spec, read_unlabelled(settings)
+        self.spec, self.unlabelled = self._predictor.spec, [*traffic, *read_unlabelled(settings)]
 
     def with_unlabelled(self, train: Sequence[Utterance]) -> list[Utterance]:
         """Train, which comes with its swapped copies, and the unlabelled text."""
@@ -62,7 +65,8 @@ class Teacher:
             assert log_probs is not None, "blank texts are refused or left out before this"
             guess = decode(utterance, log_probs, labels, splitting=None)
             slots = guess.slots if utterance.slots is None else utterance.slots
-            guess = replace(utterance, intent=utterance.intent or guess.intent, slots=slots)
+            intent = guess.intent if utterance.intent is None else utterance.intent
+            guess = replace(utterance, intent=intent, slots=slots)
             filled.append(guess.for_task(task))
             soft = (expit if labels.is_multi else softmax)(log_probs.intents / SOFTENING)
             intents += [soft.astype(np.float16)] * len(student.aligner.align(utterance).windows)

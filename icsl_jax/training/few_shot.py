@@ -1,22 +1,29 @@
-"""What the untrained encoder makes of few examples: a start for the head, and calibration."""
+"""What the untrained encoder makes of examples, labels and traffic: a start for the intent head."""
 
 import logging
-from dataclasses import dataclass, field
-from itertools import compress
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
-from jaxtyping import Bool, Float, Int
 
 from icsl_jax.confidence.calibrate import (
     FEWEST_EXAMPLES,
+    NAMES_TEMPERATURE,
+    PSEUDO_LABELS_TEMPERATURE,
+    SETS_TEMPERATURE,
     LeftOut,
     left_out_distances,
     left_out_temperature,
 )
-from icsl_jax.data.labels import phrases
+from icsl_jax.confidence.scope import Features
+from icsl_jax.data import background
+from icsl_jax.data.label_words import LabelWords
 from icsl_jax.data.near_copies import near_copy_groups
 from icsl_jax.data.record import Utterance
 from icsl_jax.inference.embedding import (
+    ENOUGH_EXAMPLES,
+    Vectors,
     embed,
     harmless_shifts,
     in_scope,
@@ -26,28 +33,48 @@ from icsl_jax.inference.embedding import (
 )
 from icsl_jax.inference.jax_runner import JaxRunner
 from icsl_jax.model.joint import JointModel
-from icsl_jax.model.spec import (
-    INTENT_VECTORS,
-    ModelSpec,
-    Params,
-)
-from icsl_jax.training import hosts
+from icsl_jax.model.spec import INTENT_OFFSETS, INTENT_VECTORS, SIZE_LAYER, ModelSpec, Params
+from icsl_jax.training import hosts, intent_vectors
+from icsl_jax.training.intent_vectors import Rows, unit
 from icsl_jax.training.resolve import ResolvedConfig
+from icsl_jax.training.traffic import learn_from, usable_traffic
 
 logger = logging.getLogger(__name__)
-NAME_WEIGHT = 2.0
-"""In an intent's mean, its name counts as this many examples."""
 LENGTH = 5.0
 """Of the head's vectors. The cosine ignores it, but longer ones turn more slowly under Adam."""
-_BLOCK = 256
-Rows = Float[np.ndarray, "n pooled"]
 
 
 @dataclass(frozen=True)
 class FewShot:
     names: list[Utterance] = field(default_factory=list)
-    """The intents' names that are to be training examples."""
+    """The intents' names and descriptions that are to be training examples."""
     estimates: LeftOut = field(default_factory=LeftOut)
+    pseudo_labelled: list[Utterance] = field(default_factory=list)
+    stand_ins: list[Utterance] = field(default_factory=list)
+    """What the scope is fitted on for the intents that train lacks."""
+    without_examples: tuple[int, ...] = ()
+    is_final: bool = False
+    """There are only the labels' words, and steps on those alone would make the model worse."""
+
+
+class _Reader:
+    """The encoder as training finds it."""
+
+    def __init__(self, spec: ModelSpec, model: JointModel, params: Params) -> None:
+        network = spec.network
+        if INTENT_OFFSETS in params and network.pooling != "mean":
+            # `token_cosine`'s vectors lie among the tokens'. The head in its place is not read.
+            model = JointModel(replace(network, pooling="mean", intent_head="cosine"))
+            shape = network.architecture.hidden_size, network.num_intents
+            params = params | {INTENT_VECTORS: np.ones(shape, np.float32)}
+        self.spec, self.runner = spec, JaxRunner(model, params)
+
+    def embed(self, lines: Sequence[Utterance]) -> Vectors:
+        # One host's rounding, so that all start from the same weights and keep the same names.
+        return hosts.from_lead(embed(lines, self.spec, self.runner))
+
+    def directions(self, texts: Iterable[str]) -> Rows:
+        return unit(self.embed(list(map(Utterance, texts))).pooled)
 
 
 def few_shot_init(
@@ -57,74 +84,107 @@ def few_shot_init(
     params: Params,
     warm_start: ModelSpec | None,
 ) -> tuple[Params, FewShot]:
-    """Start the cosine head at the intents' means, as the untrained encoder sees them."""
-    labels, has_cosine = spec.labels, INTENT_VECTORS in params
-    splits, wants_names = config.splits, config.settings.train.intent_names
+    """Start a cosine head at the intents' examples and words, as the encoder sees them."""
+    labels, splits, wants_names = spec.labels, config.splits, config.settings.train.intent_names
+    has_vectors, has_teacher = INTENT_VECTORS in params, bool(config.settings.distil.teacher)
+    lacking = set(np.flatnonzero(np.isin(labels.intents, splits.lacking_intents())).tolist())
+    words = LabelWords.of(labels.intents, splits.descriptions, lacking, wants_names)
+    traffic = [] if has_teacher else usable_traffic(splits.unlabelled, labels, has_vectors)
     lacks_dev = len(only_in_scope(splits.dev)) < FEWEST_EXAMPLES
-    is_needed = has_cosine or wants_names or lacks_dev
-    if not is_needed or not (examples := representatives(splits.train, labels)):
+    is_needed = has_vectors or wants_names or lacks_dev or lacking
+    examples = representatives(splits.train, labels) if is_needed else []
+    if not (examples or lacking):
         return params, FewShot()
-    named = phrases(labels.intents) if wants_names else {}
-    names = [Utterance(text, labels.intents[index]) for index, text in named.items()]
-    # One host's rounding, so that all start from the same weights and keep the same names.
-    runner = JaxRunner(model, params)
-    features, pooled = hosts.from_lead(embed([*examples, *names], spec, runner))
+    if labels.weighs_intents:  # Sets can be so many that ten of each are most of train.
+        examples = examples[:: 1 + len(examples) // ENOUGH_EXAMPLES]
+
+    reader = _Reader(spec, model, params)
+    features, pooled = reader.embed([*examples, *words.as_examples(labels)])
+    of_examples, *of_words = np.split(unit(pooled), np.cumsum([len(examples), len(words.names)]))
     distances = None
-    if lacks_dev and (inside := only_in_scope(examples)):
-        copies, shifts = np.arange(len(inside)), []
-        if config.origin["scope_rule"] == "background":
-            copies = near_copy_groups(inside)
-            shifts = harmless_shifts(inside, translated_features(spec, runner), spec, runner)
-        by_intent = in_scope(examples, features[: len(examples)], labels)
-        distances = left_out_distances(*by_intent, copies, shifts)
+    if lacks_dev and not (config.has_scope_by_angle or labels.weighs_intents):
+        distances = _left_out_distances(config, examples, features[: len(examples)], reader)
+    requests = words.as_requests(lacking)
+    if requests and not labels.is_multi:
+        of_words[0] = _with_requests(of_words[0], words, requests, reader)
+    owners = [labels.intent_ids(example) for example in examples]
+    start = intent_vectors.for_sets if labels.is_multi else intent_vectors.for_one_intent
+    sums, words = start(len(labels.intents), of_examples, owners, words, of_words, lacking)
+    if wants_names and examples:
+        logger.info("%d of the %d intents' names serve as examples.", len(words.names), len(sums))
 
-    of_examples, of_names = np.split(_unit(pooled), [len(examples)])
-    intents = np.array([labels.intent_ids(example)[0] for example in examples])
-    sums = np.zeros((len(labels.intents), pooled.shape[1]))
-    np.add.at(sums, intents, of_examples)
-    owners = np.array(list(named), int)
-    is_apt = describes_its_examples(of_names, owners, _unit(sums))
-    sums[owners[is_apt]] += NAME_WEIGHT * of_names[is_apt]
-    names = list(compress(names, is_apt))
-    if wants_names:
-        logger.info("%d of the %d intents' names serve as examples.", len(names), len(sums))
-    if not has_cosine:
-        return params, FewShot(names, LeftOut(distances=distances))
+    pseudo_labelled: list[Utterance] = []
+    temperature = 1.0
+    if has_vectors:
+        params = _started(params, sums, spec, splits.train, warm_start)
+        if traffic:
+            texts = reader.directions([*(u.text for u in traffic), *background.unrelated()])
+            moved, pseudo_labelled = learn_from(traffic, texts, params[INTENT_VECTORS].T, labels)
+            params[INTENT_VECTORS] = (LENGTH * moved.T).astype(np.float32)
+        if labels.is_multi:
+            temperature = SETS_TEMPERATURE
+        elif examples:
+            intents = np.array([ids[0] for ids in owners])
+            guesses = intent_vectors.left_out_guesses(of_examples, intents, sums)
+            temperature = left_out_temperature(guesses, intents)
+        else:
+            temperature = PSEUDO_LABELS_TEMPERATURE if pseudo_labelled else NAMES_TEMPERATURE
 
-    is_new = sums.any(axis=1)
-    if warm_start and warm_start.network.intent_head == "cosine":
+    names, stand_ins = words.as_examples(labels), []
+    if config.has_scope_by_angle:
+        stand_ins = [u for u in (*names, *pseudo_labelled) if labels.intent_ids(u)[0] in lacking]
+        stand_ins += [Utterance(text, labels.intents[i]) for i in requests for text in requests[i]]
+    untaught = lacking - {labels.intent_ids(each)[0] for each in pseudo_labelled}
+    return params, FewShot(
+        names,
+        LeftOut(temperature, distances),
+        pseudo_labelled,
+        stand_ins,
+        without_examples=() if has_teacher or labels.is_multi else tuple(sorted(untaught)),
+        is_final=has_vectors and not (splits.train or pseudo_labelled or has_teacher),
+    )
+
+
+def _started(
+    params: Params,
+    sums: Rows,
+    spec: ModelSpec,
+    train: Sequence[Utterance],
+    warm_start: ModelSpec | None,
+) -> Params:
+    """What an earlier model's head has learnt stays. A set's size starts at its odds in train."""
+    labels, is_new = spec.labels, sums.any(axis=1)
+    earlier_head = warm_start and warm_start.network.intent_head
+    if warm_start and earlier_head != "linear":
         is_new &= ~np.isin(labels.intents, warm_start.labels.intents)
-    start = np.where(is_new, LENGTH * _unit(sums).T, params[INTENT_VECTORS]).astype(np.float32)
-    temperature = left_out_temperature(_left_out_guesses(of_examples, intents, sums), intents)
-    return params | {INTENT_VECTORS: start}, FewShot(names, LeftOut(temperature, distances))
+    vectors = np.where(is_new, LENGTH * unit(sums).T, params[INTENT_VECTORS])
+    params = params | {INTENT_VECTORS: vectors.astype(np.float32)}
+    sizes = Counter(len(u.intents) for u in train if u.intent is not None)
+    if labels.set_sizes and sizes and earlier_head != "token_cosine":
+        counts = np.array([sizes[size] for size in labels.set_sizes]) + 0.1
+        odds = counts / (counts.sum() - counts + 0.1)
+        params[f"{SIZE_LAYER}.bias"] = np.log(odds).astype(np.float32)
+    return params
 
 
-def _left_out_guesses(
-    examples: Rows, intents: Int[np.ndarray, " n"], sums: Rows
-) -> Int[np.ndarray, " n"]:
-    """The intent whose mean is nearest to each example. That of its own intent leaves it out."""
-    means, guesses = _unit(sums), []
-    for start in range(0, len(examples), _BLOCK):
-        block, own = examples[start : start + _BLOCK], intents[start : start + _BLOCK]
-        cosines = block @ means.T
-        cosines[np.arange(len(block)), own] = (block * _unit(sums[own] - block)).sum(1)
-        guesses.append(cosines.argmax(1))
-    return np.concatenate(guesses)
+def _left_out_distances(
+    config: ResolvedConfig, examples: Sequence[Utterance], features: Features, reader: _Reader
+) -> tuple[float, float] | None:
+    if not (inside := only_in_scope(examples)):
+        return None
+    spec, runner, copies, shifts = reader.spec, reader.runner, np.arange(len(inside)), []
+    if config.origin["scope_rule"] == "background":
+        copies = near_copy_groups(inside)
+        shifts = harmless_shifts(inside, translated_features(spec, runner), spec, runner)
+    return left_out_distances(*in_scope(examples, features, spec.labels), copies, shifts)
 
 
-def describes_its_examples(
-    names: Rows, owners: Int[np.ndarray, " n"], means: Rows
-) -> Bool[np.ndarray, " n"]:
-    """Whether each name is nearer to its own intent than to nine in ten of the others.
-
-    A code passes that by luck, so none is trusted unless most do.
-    """
-    cosines = names @ means.T
-    nearer = (cosines > cosines[np.arange(len(names)), owners, None]).sum(1)
-    is_apt: np.ndarray = nearer <= 0.1 * len(means)
-    return is_apt & (2 * is_apt.sum() > len(names))
-
-
-def _unit(rows: Rows) -> Rows:
-    scaled: Rows = rows / np.linalg.norm(rows, axis=1, keepdims=True).clip(1e-9)
-    return scaled
+def _with_requests(
+    of_names: Rows, words: LabelWords, requests: dict[int, list[str]], reader: _Reader
+) -> Rows:
+    """A name that has such requests counts once, and their mean twice."""
+    found = reader.directions(text for texts in requests.values() for text in texts)
+    rows = of_names.copy()
+    means = found.reshape(len(requests), -1, found.shape[1]).mean(1)
+    rows[np.isin(list(words.names), list(requests))] += 2 * means
+    return unit(rows)

@@ -11,6 +11,7 @@ import numpy as np
 from tokenizers import Tokenizer, models, normalizers
 
 from icsl_jax.config.settings import Settings
+from icsl_jax.data.labels import Labels
 from icsl_jax.data.record import Utterance
 from icsl_jax.data.words import Splitting, split_words
 from icsl_jax.errors import UserError
@@ -20,7 +21,10 @@ from icsl_jax.model.encoders.tokenizer import load_tokenizer
 from icsl_jax.model.encoders.weights import last_encoder
 from icsl_jax.model.joint import JointModel, param_shapes, with_new_params
 from icsl_jax.model.spec import (
+    INTENT_OFFSETS,
+    INTENT_VECTORS,
     MEAN_POOLING,
+    SIZE_LAYER,
     TRANSITIONS,
     Architecture,
     ModelSpec,
@@ -127,13 +131,7 @@ def _warm_start(
         logger.warning("The heads start anew, since they or their labels differ from %s's.", folder)
         return params
     for name in filter(is_head, shared):
-        # A CRF's last row and column, the edge, have no name.
-        old, new = (
-            labels.intent_outputs
-            if name.startswith("intent")
-            else (*labels.tags, *([""] if name == TRANSITIONS else []))
-            for labels in (source.labels, spec.labels)
-        )
+        old, new = (_last_axis(name, labels) for labels in (source.labels, spec.labels))
         places = {label: place for place, label in enumerate(new)}
         sources = [place for place, label in enumerate(old) if label in places]
         targets = [places[old[place]] for place in sources]
@@ -142,3 +140,14 @@ def _warm_start(
         else:
             params[name][..., targets] = stored[name][..., sources]
     return params
+
+
+def _last_axis(name: str, labels: Labels) -> Sequence[str]:
+    """The labels along a head's parameter. A CRF's last row and column, the edge, have no name."""
+    if name.startswith(SIZE_LAYER):
+        return labels.intent_outputs[len(labels.intents) :]
+    if name in (INTENT_VECTORS, INTENT_OFFSETS):
+        return labels.intents
+    if name.startswith("intent"):
+        return labels.intent_outputs
+    return (*labels.tags, "") if name == TRANSITIONS else labels.tags

@@ -17,9 +17,18 @@ import jax
 
 from icsl_jax.config.method_file import MethodFile, resolve_method
 from icsl_jax.config.settings import Settings, flatten, make_settings
-from icsl_jax.data.loading import QUIET, Data, draw_splits, keys_for, read_splits, splits_in_memory
+from icsl_jax.data.loading import (
+    QUIET,
+    Data,
+    draw_splits,
+    keys_for,
+    read_splits,
+    splits_in_memory,
+    under_policy,
+)
+from icsl_jax.data.record import NO_INTENT
 from icsl_jax.data.splits import Splits
-from icsl_jax.errors import UserError, require_extra
+from icsl_jax.errors import UserError, list_names, require_extra
 from icsl_jax.storage import identity
 from icsl_jax.storage.command import Command
 from icsl_jax.storage.origin import new_origin, origin_of, with_origin
@@ -50,6 +59,12 @@ class ResolvedConfig:
     clock: Clock
     in_memory: tuple[str, ...] = ()
     """The splits that were given as records, which no setting names."""
+
+    @property
+    def has_scope_by_angle(self) -> bool:
+        """Whether an intent with no example may come alone, in requests unlike any of train."""
+        is_multi = self.settings.data.intent_policy == "multi"
+        return bool(self.splits.lacking_intents()) and not (is_multi and self.splits.train)
 
 
 def resolve_config(
@@ -123,6 +138,7 @@ def _resolve(
     chosen = auto_settings.choose(keys, splits) if identity.RECIPE_KEYS - keys.keys() else {}
     typed, method = resolve_method(make_settings(chosen | keys), command.method_copy)
     settings = make_settings(flatten(asdict(typed)) | command.located)
+    splits = under_policy(splits, settings.data)
     if stored:
         origin = origin_of(stored)
     else:
@@ -146,10 +162,26 @@ def _resolve(
 
 def _check_can_train(settings: Settings, splits: Splits, chose_dev_share: bool) -> None:
     train, task = settings.train, settings.model.task
-    if not any(u.intent or u.slots for u in splits.train):
+    if not (any(u.intent or u.slots for u in splits.train) or splits.lacking_intents()):
+        if not splits.train:
+            raise UserError(
+                f"{splits.descriptions.file} gives nothing to learn for model.task={task}: only an "
+                "intent can do without examples. Give some in which the slots are marked."
+            )
         raise UserError(
             f"{splits.train[0].file} has no labels to learn for model.task={task}. "
             'Give its records an "intent" or "slots", or name their column with --columns.'
+        )
+    empty = (u for u in splits.train if u.intent == NO_INTENT)
+    if settings.data.intent_policy != "multi" and (first := next(empty, None)):
+        raise UserError(
+            f"{first.place}: the text has no intent, which only data.intent_policy=multi can "
+            "learn. Set that, or label it out_of_scope."
+        )
+    if splits.lacking_intents() and settings.model.system != "bert":
+        raise UserError(
+            f"model.system={settings.model.system} cannot learn an intent from its name, and "
+            f"train has no example of {list_names(splits.lacking_intents(), 5)}."
         )
     chose_no_dev = chose_dev_share and not settings.data.dev_share
     if not splits.dev and (train.patience or (train.keep != "last" and chose_no_dev)):
@@ -161,7 +193,7 @@ def _check_can_train(settings: Settings, splits: Splits, chose_dev_share: bool) 
     if settings.model.intent_head == "cosine" and settings.data.intent_policy == "multi":
         raise UserError(
             "model.intent_head=cosine chooses one intent, so it cannot learn with "
-            "data.intent_policy=multi. Set model.intent_head=linear."
+            "data.intent_policy=multi. Set model.intent_head to token_cosine or linear."
         )
     if train.tensorboard:
         require_extra("tensorboard", "tensorboardX")

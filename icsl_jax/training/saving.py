@@ -71,8 +71,11 @@ def save_model(
             if not _gives_the_same(runner, dev):
                 dev = forward_chunks(chunks(config.splits.dev, setup.spec, runner), runner)
             share, rule = config.settings.data.out_of_scope_share, config.origin["scope_rule"]
-            train, estimates = config.splits.train, setup.few_shot.estimates
-            spec, results = calibrate(setup.spec, runner, rough, train, dev, share, estimates, rule)
+            train = [*config.splits.train, *setup.few_shot.stand_ins]
+            estimates, by_angle = setup.few_shot.estimates, config.has_scope_by_angle
+            spec, results = calibrate(
+                setup.spec, runner, rough, train, dev, share, estimates, rule, by_angle
+            )
         written.result()
         with clock.phase("scoring"):
             model_folder.write_description(scratch, spec, config.settings)

@@ -2,7 +2,7 @@
 
 import logging
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import jax
@@ -13,15 +13,16 @@ from icsl_jax.config.settings import Settings
 from icsl_jax.data import audit, sources
 from icsl_jax.data.alignment import Aligner
 from icsl_jax.data.examples import Examples
-from icsl_jax.data.familiarity import MOST_UNFAMILIAR, unfamiliarity
+from icsl_jax.data.familiarity import is_readable, unfamiliarity
 from icsl_jax.data.labels import Labels
 from icsl_jax.data.plan import Plan
 from icsl_jax.data.punctuation import is_punctuation
+from icsl_jax.data.slots_by_intent import SlotsByIntent
 from icsl_jax.data.splits import show_files
 from icsl_jax.data.synonyms import Synonyms
 from icsl_jax.data.word_rules import choose_splitting, choose_unit
 from icsl_jax.data.words import Splitting
-from icsl_jax.errors import UserError
+from icsl_jax.errors import UserError, list_names
 from icsl_jax.metrics.evaluation import warn_of_unknown_labels
 from icsl_jax.metrics.own_scores import OwnScores
 from icsl_jax.model.joint import JointModel
@@ -100,7 +101,7 @@ def find_splitting(config: ResolvedConfig, teacher: Teacher | None) -> Splitting
     """A student tags its teacher's words."""
     if teacher:
         return teacher.spec.aligner.splitting
-    train = config.splits.train
+    train = config.splits.texts()
     return (
         choose_splitting(train)
         if config.origin["reads_as_typed"]
@@ -118,25 +119,48 @@ def make_spec(
     if teacher:
         labels = teacher.spec.labels.for_task(model.task)
     else:
-        labels = Labels.from_data(train, data.intent_policy, source.labels if source else None)
+        labels = _find_labels(config, source.labels if source else None)
     punctuation = {s.kind for u in train for s in u.slots or () if is_punctuation(s.value)}
     max_length = min(data.max_length, size.max_position_embeddings)
     spells = model.system == "intent_gating"
     aligner = Aligner(initial.tokenizer, splitting, max_length, spells)
     if config.origin["reads_as_typed"] and not spells:
-        names = aligner.name_unknown_symbols(u.text for u in train)
+        names = aligner.name_unknown_symbols(u.text for u in config.splits.texts())
         names |= (source and source.aligner.symbol_names) or {}
         aligner = Aligner(initial.tokenizer, splitting, max_length, symbol_names=names)
     on_last_layer = size.is_multilingual and config.origin["scope_rule"] == "background"
+    on_last_layer |= config.has_scope_by_angle
     heads = (model.slot_head, model.pooling, model.system, model.intent_head)
+    own_decoder = method.sha256 if method and "decode" in method.hooks else None
+    penalty = 0.0 if own_decoder else model.unseen_pair_penalty
     return ModelSpec(
         NetworkSpec(size, labels, *heads, initial.sentence, on_last_layer, aligner.special_ids),
         aligner,
         synonyms=(source.synonyms if source else Synonyms()) | config.splits.all_synonyms(),
         own_heads=method.sha256 if method and "make_heads" in method.hooks else None,
         punctuation_slots=frozenset(punctuation).union(source.punctuation_slots if source else ()),
-        own_decoder=method.sha256 if method and "decode" in method.hooks else None,
+        own_decoder=own_decoder,
+        slots_by_intent=SlotsByIntent.count(train, labels, penalty),
     )
+
+
+def _find_labels(config: ResolvedConfig, kept: Labels | None) -> Labels:
+    settings, splits, method = config.settings, config.splits, config.method
+    policy = settings.data.intent_policy
+    labels = Labels.from_data(splits.train, policy, kept, splits.lacking_intents())
+    if labels.most_intents:
+        weighs = settings.model.intent_head == "token_cosine" or not labels.fewest_intents
+        labels = replace(labels, weighs_intents=weighs)
+    if not (lacking := splits.descriptions.slots_lacking_in(splits.train)):
+        return labels
+    if method and "make_heads" in method.hooks:
+        return replace(labels, slots=tuple(sorted({*labels.slots, *lacking})))
+    logger.warning(
+        "A slot cannot be learnt from its description alone, so the model will not find these, "
+        "which train never marks: %s. Mark each in some examples.",
+        list_names(lacking, 20),
+    )
+    return labels
 
 
 def _check_fits_encoder(settings: Settings, size: Architecture) -> None:
@@ -181,10 +205,17 @@ def announce(setup: TrainSetup) -> None:
     _warn_of_unfamiliar_text(setup)
     scored = [*splits.dev, *splits.test] if settings.train.score_test else splits.dev
     warn_of_unknown_labels(setup.spec.labels, scored)
+    if not setup.learning_rates.any() and not splits.train:
+        logger.info(
+            "With no examples, the encoder stays as it is, and the intents are known by their "
+            "words. Run folder: %s",
+            setup.config.folder.path,
+        )
+        return
     logger.info(
         "Training from %s on %d utterances for %d steps, on %d x %s in %s. Run folder: %s",
         settings.model.starting_point,
-        len(splits.train),
+        len(splits.train) + len(setup.few_shot.pseudo_labelled),
         setup.timeline.steps,
         jax.device_count(),
         jax.local_devices()[0].device_kind,
@@ -198,10 +229,10 @@ def _warn_of_unfamiliar_text(setup: TrainSetup) -> None:
     network = setup.spec.network
     if network.system == "intent_gating" or network.architecture.is_multilingual:
         return
-    if (share := unfamiliarity(setup.spec.aligner, setup.config.splits.train)) > MOST_UNFAMILIAR:
+    if not is_readable(aligner := setup.spec.aligner, splits := setup.config.splits):
         logger.warning(
             "The encoder's tokenizer lacks %.0f%% of train's words, or spells them in fragments. "
             "If the text is not English, use --config.model.encoder=%s",
-            100 * share,
+            100 * unfamiliarity(aligner, splits.texts()),
             MULTILINGUAL_ENCODER,
         )

@@ -81,9 +81,11 @@ def prepare(config: ResolvedConfig) -> tuple[TrainSetup, State]:
     method = config.method
 
     # A pretrained encoder gets new heads. A method may replace those, and much else.
-    teacher = Teacher(settings, config.trust_code) if settings.distil.teacher else None
+    teacher = None
+    if settings.distil.teacher:
+        teacher = Teacher(settings, config.trust_code, splits.unlabelled)
     splitting, as_typed = find_splitting(config, teacher), config.origin["reads_as_typed"]
-    initial = find_initial(settings, splitting, splits.train, as_saved=as_typed)
+    initial = find_initial(settings, splitting, splits.texts(), as_saved=as_typed)
     hashes = config.hashes | {"encoder": initial.sha256}
     hosts.check_agreement(config.stored_settings, hashes)
     spec = make_spec(config, initial, splitting, teacher)
@@ -92,13 +94,14 @@ def prepare(config: ResolvedConfig) -> tuple[TrainSetup, State]:
     in_training = replace(model, dropout=dropout, bfloat16=bfloat16, remat=train.remat)
     fns = TrainFns(in_training, settings, method)
     spec = checks.before_data(fns, model, spec, splits)
-    shipped = needed_inputs(spec, method, settings, splits.train)
+    shipped = needed_inputs(spec, method, settings, splits.texts())
     params = initial.params(model, spec)
 
     with config.clock.phase("preparing"):
-        # With few examples, what the encoder already makes of them gives the head its start.
+        # What the encoder already makes of the examples and the labels gives the head its start.
         params, few_shot = few_shot_init(config, spec, model, params, initial.warm_start)
-        originals = [*splits.train, *few_shot.names]
+        fns = replace(fns, model=replace(in_training, without_examples=few_shot.without_examples))
+        originals = [*splits.train, *few_shot.names, *few_shot.pseudo_labelled]
         if as_typed:
             originals += synonym_examples(splits.train, splits.synonyms, splits.lookups, splitting)
         if spec.network.slot_head == "bigram":
@@ -117,10 +120,13 @@ def prepare(config: ResolvedConfig) -> tuple[TrainSetup, State]:
         keep = checks.before_steps(fns, params, vocabulary, examples, plan, timeline.steps)
 
     rates = tabulate(fns.schedule(timeline.steps), timeline.steps)
+    if few_shot.is_final:  # A run takes at least one step.
+        timeline, rates = replace(timeline, steps=1), np.zeros_like(rates)
     state = State(params, fns.initial_optimizer_state(params, rates))
     if parallel.on_accelerator():  # A CPU would copy each layer's weights out of a stack.
         fns = fns.with_stacks(state)
     parts = (spec, model, fns, examples, plan, timeline, vocabulary, rates, few_shot)
-    lines = record_lines([*splits.train, *(teacher.unlabelled if teacher else ())], initial.folder)
+    unlabelled = teacher.unlabelled if teacher else few_shot.pseudo_labelled
+    lines = record_lines([*splits.train, *unlabelled], initial.folder)
     per_call = steps_per_call(params, plan, timeline.steps_per_epoch)
     return TrainSetup(config, hashes, *parts, per_call, shipped, lines, keep), state

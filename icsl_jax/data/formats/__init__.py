@@ -57,13 +57,15 @@ def read_document(
     *,
     wants_labels: bool = True,
     skips_bad_lines: bool = False,
+    takes_plain_text: bool = False,
 ) -> Document:
     format = None if format == "auto" else format
     if format and format not in FORMATS:
         raise UserError(f"There is no format {format}. {suggest(format, FORMATS)}")
     if not path.exists():
         raise UserError(f"{path} does not exist. Give a data file, or a folder of them.")
-    document = Document(Columns.parse(columns), wants_labels, skips_bad_lines, path.is_dir())
+    options = (wants_labels, skips_bad_lines, path.is_dir(), takes_plain_text)
+    document = Document(Columns.parse(columns), *options)
     if path.is_dir():
         folder.read(
             path, format, lambda file, known: _read_one(file, encoding, known, document), document
@@ -127,6 +129,12 @@ def _read_one(path: Path, encoding: str, format: str | None, into: Document) -> 
     # NeMo's reader names the empty file's companion, whose lines would be lost.
     if format != "nemo" and is_blank(path, encoding):
         raise NotDataError(path, EMPTY, "Give a file that holds utterances.")
+    # A folder's file with no ending, or any in Markdown, is more likely a note or a script.
+    is_text = path.suffix.lower() == ".txt" or not (into.is_folder or into.columns.named)
+    if format is None and into.takes_plain_text and is_text:
+        lines = ((number, line) for number, line in read_lines(path, encoding) if line.strip())
+        into.utterances += (Utterance(line, file=str(path), line=number) for number, line in lines)
+        return
     if format is None:
         seen = first_line(path, encoding) if path.suffix.lower() != ".md" else ""
         raise NotDataError(path, "is in no known format", _ADVICE, seen)

@@ -57,6 +57,8 @@ class Document:
     """False where only texts are used, so that no fault in a record's labels stops the reading."""
     skips_bad_lines: bool = False
     is_folder: bool = False
+    takes_plain_text: bool = False
+    """A text file in no format then gives an unlabelled utterance for each line."""
     utterances: list[Utterance] = field(default_factory=list)
     synonyms: list[Synonym] = field(default_factory=list)
     """Those that are listed apart from the utterances."""
@@ -93,7 +95,7 @@ class Document:
         """Refuse the part that is to be used if it, or a folder's file in it, has no label."""
         files = {u.file: None for u in part} if self.is_folder else {}
         for u in part:
-            if u.intent or u.slots is not None:
+            if u.is_labelled:
                 files.pop(u.file, None)
         if not files and any(u.intent or u.slots for u in part):
             return
@@ -102,8 +104,8 @@ class Document:
         raise UserError(
             f'{first.place}: {first.file if files else title} has no labels: no "intent" and no '
             f'"slots" were found.{held} Add them, or name their columns, as in --columns '
-            "intent=TITLE or --columns tags=TITLE. Text without labels is for `icsl predict` and "
-            "`icsl distil --unlabelled`."
+            "intent=TITLE or --columns tags=TITLE. Text without labels is for `icsl predict`, "
+            "`icsl distil --unlabelled` and, as train, `icsl train --labels`."
         )
 
     def add_lookup(self, name: str, value: str) -> None:

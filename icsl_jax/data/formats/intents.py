@@ -9,7 +9,7 @@ from typing import Any
 from icsl_jax.data.formats.document import Document
 from icsl_jax.data.formats.fields import clean_intent
 from icsl_jax.data.formats.trees import as_text, quoted
-from icsl_jax.data.record import INTENT_SEPARATOR, Utterance
+from icsl_jax.data.record import INTENT_SEPARATOR, NO_INTENT, Utterance
 from icsl_jax.errors import UserError
 
 _FLAG = re.compile(r"[01](\.0*)?|true|false", re.IGNORECASE)
@@ -26,6 +26,8 @@ def name(value: Any, key: str, are_ids: bool = False) -> str | None:
         value = _in_object(value, key)
     if value is None:
         return None
+    if value == []:
+        return NO_INTENT
     if isinstance(value, list):
         if any(isinstance(item, float) and not item.is_integer() for item in value):
             raise _not_names(value, key)

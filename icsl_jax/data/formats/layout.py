@@ -51,6 +51,8 @@ class Layout:
     """Where each record is one word, the keys that tell one utterance from the next."""
     flags: tuple[str, ...] = ()
     """The keys that hold only 0 and 1."""
+    omits_empty_intents: bool = False
+    """NLU++ leaves the key out where a text has no intent."""
 
     @property
     def is_marked(self) -> bool:
@@ -127,6 +129,7 @@ def find(sample: Sample, named: Mapping[str, str]) -> Layout | None:
         named["tags"] if named.get("tags") in trees else next(iter(trees), None),
         sentence,
         tuple(key for key in sample.keys if _has_flags(sample, key)),
+        intent_keys == ["intents"] and "slots" in span_keys and _has_nlupp_slots(sample),
     )
 
 
@@ -289,6 +292,11 @@ def _are_paired(pairs: set[tuple[str, str]]) -> bool:
 def _omits_empty(sample: Sample, key: str) -> bool:
     are_by_name = _most([spans.are_by_name(value) for value in sample.values(key)])
     return are_by_name or key not in ("slots", "entities")
+
+
+def _has_nlupp_slots(sample: Sample) -> bool:
+    by_name = (value.values() for value in sample.values("slots") if isinstance(value, dict))
+    return any(isinstance(slot, dict) and "span" in slot for slots in by_name for slot in slots)
 
 
 def _has_splits(sample: Sample, key: str) -> bool:

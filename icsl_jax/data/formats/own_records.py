@@ -23,7 +23,7 @@ def utterance(row: Row, file: str, into: Document) -> Utterance | None:
         return None
     try:
         text, slots = get_text(record, "text"), record["slots"]
-        intent = fields.clean_intent(get_text(record, "intent"))
+        intent = intents.name(record["intent"], "intent")
         if slots is not None:
             slots = fields.in_order([spans.slot(text, span, into) for span in slots])
         if record.keys() == _ALWAYS:
@@ -56,7 +56,7 @@ def _has_our_shape(record: Any) -> bool:
     has_spans = isinstance(slots, list) and all(
         isinstance(span, dict) and span.keys() >= _OF_A_SLOT for span in slots
     )
-    has_name = intent is None or isinstance(intent, str)
+    has_name = intent in (None, []) or isinstance(intent, str)
     is_ours = isinstance(record["text"], str) and has_name and (has_spans or slots is None)
     return is_ours and (record.keys() <= RECORD_KEYS or not _has_labels_elsewhere(record))
 

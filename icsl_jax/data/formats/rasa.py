@@ -275,7 +275,7 @@ def as_set(utterance: Utterance) -> Utterance:
 
 
 def as_name(utterance: Utterance) -> Utterance:
-    return replace(utterance, intent="+".join(utterance.intents) or None)
+    return replace(utterance, intent=utterance.intent and "+".join(utterance.intents))
 
 
 def with_sets(utterances: Iterable[Utterance], names: Collection[str]) -> list[Utterance]:

@@ -29,7 +29,7 @@ from icsl_jax.data.formats.columns import ADVICE, Columns
 from icsl_jax.data.formats.document import Document, NotDataError, Row, Rows
 from icsl_jax.data.formats.layout import Layout, Record
 from icsl_jax.data.formats.trees import as_object, as_text, get_text, quoted
-from icsl_jax.data.record import Utterance
+from icsl_jax.data.record import NO_INTENT, Utterance
 from icsl_jax.errors import UserError, list_names
 
 _CONFIDENCES = ("confidence", "in_scope_confidence")
@@ -275,7 +275,7 @@ class Reader:
     def _intent(self, record: Record) -> str | None:
         key = next((key for key in self.layout.intents if key in record), None)
         if key is None:
-            return None
+            return NO_INTENT if self.layout.omits_empty_intents else None
         self._used.add(key)
         try:
             intent = intents.name(literals.parse(record[key]), key, self._are_ids)

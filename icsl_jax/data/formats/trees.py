@@ -153,8 +153,11 @@ class Node:
         return self.line + 1 if self.style == "|" else self.line
 
 
-def read_yaml(path: Path, encoding: str) -> list[Node]:
-    """The file's documents. They are built from events, so that limits hold as it is read."""
+def read_yaml(path: Path, encoding: str, keeps_case: bool = False) -> list[Node]:
+    """The file's documents. They are built from events, so that limits hold as it is read.
+
+    Keys are put in lower case, unless it `keeps_case`.
+    """
     import yaml
 
     documents: list[Node] = []
@@ -172,7 +175,7 @@ def read_yaml(path: Path, encoding: str) -> list[Node]:
                 continue
             if isinstance(event, yaml.CollectionEndEvent):
                 node, parts, anchor = nested.pop()
-                node.value = _mapping(parts, path) if node.value == {} else parts
+                node.value = _mapping(parts, path, keeps_case) if node.value == {} else parts
                 node.size += sum(part.size for part in parts)
                 anchors[anchor] = node
             elif isinstance(event, yaml.ScalarEvent):
@@ -195,20 +198,20 @@ def read_yaml(path: Path, encoding: str) -> list[Node]:
             raise _too_deep(path, error.problem_mark.line + 1) from None  # type: ignore[union-attr]
         where = f":{error.problem_mark.line + 1}" if error.problem_mark else ""
         raise UserError(
-            f"{path}{where}: not YAML ({error.problem}). Indent with spaces, not tabs, and put "
-            "examples under `examples: |`."
+            f"{path}{where}: not YAML ({error.problem}). Indent with spaces, not tabs, put "
+            "quotes around a text that holds a colon, and put examples under `examples: |`."
         ) from None
     except yaml.YAMLError as error:
         raise UserError(f"{path} is not YAML ({' '.join(str(error).split())}).") from None
     return documents
 
 
-def _mapping(parts: list[Node], path: Path) -> dict[str, Node]:
+def _mapping(parts: list[Node], path: Path, keeps_case: bool) -> dict[str, Node]:
     found: dict[str, Node] = {}
     for key, value in zip(parts[::2], parts[1::2], strict=True):
         if not isinstance(key.value, str):
             raise UserError(f"{path}:{key.line}: a key must be plain text.")
-        name = key.value.strip().lower()
+        name = key.value.strip() if keeps_case else key.value.strip().lower()
         if name in found:
             raise UserError(f"{path}:{key.line}: {_repeated(name)}.")
         found[name] = value

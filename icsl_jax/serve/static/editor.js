@@ -55,6 +55,8 @@ function showIntent(state, { intent }) {
   setValue($("intent"), intent);
   const chosen = [intent, ...intent.split("#")].map((part) => part.trim());
   for (const button of $("ranking").querySelectorAll("button")) button.ariaPressed = chosen.includes(button.value);
+  $("no-intent").hidden = !state.labels?.may_have_no_intent;
+  $("no-intent").ariaPressed = intent.trim() === NO_INTENT;
   $("outside").ariaPressed = meansOutOfScope(intent);
   showRemark(state, $("intent-remark"), $("intent"), "intent", (name) => ({ type: "setIntent", intent: name }));
 }

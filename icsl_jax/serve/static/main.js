@@ -65,6 +65,7 @@ $("editor").onkeydown = (event) => {
 $("editor").addEventListener("focusin", () => dispatch({ type: "closeStep" }));
 
 $("intent").oninput = () => dispatch({ type: "setIntent", intent: $("intent").value, isTyped: true });
+$("no-intent").onclick = () => dispatch({ type: "setIntent", intent: NO_INTENT });
 $("outside").onclick = () => dispatch({ type: "setIntent", intent: outOfScopeName(state) });
 $("label").oninput = () => dispatch({ type: "nameSlot", name: $("label").value });
 onSubmit("naming", keep);

@@ -34,7 +34,7 @@ def before_data(fns: TrainFns, model: JointModel, spec: ModelSpec, splits: Split
         check_form(fns, method)
     spec = with_decoder(spec, model, method, fns.config)
     if spec.own_code:
-        check_answers(model, spec, method, splits.train)
+        check_answers(model, spec, method, splits.texts())
     return spec
 
 
@@ -54,7 +54,7 @@ def before_steps(
     if not method.hooks.keys() & {"loss", "make_heads", "effective_params"}:
         return keep
     check_loss(trial := Trial(fns, method, vocabulary), params, examples, plan)
-    if trial.teaches_heads or model.start_from or model.intent_head == "cosine":
+    if trial.teaches_heads or model.start_from or model.intent_head != "linear":
         return keep
     logger.warning(
         "The loss teaches none of the heads, so this run's scores are those of chance, and cannot "

@@ -6,6 +6,9 @@
 /** As `means_out_of_scope` in data/record.py. */
 const meansOutOfScope = (intent) => /^(oos|out[ _-]?of[ _-]?scope|nlu_fallback)$/i.test(intent.trim());
 
+/** What is typed for a text that has no intent. An empty box means that none is chosen yet. */
+const NO_INTENT = "[]";
+
 const valueOf = ({ text }, { start, end }) => [...text].slice(start, end).join("");
 const spansOf = ({ slots }) => JSON.stringify(slots.map(({ start, end, kind }) => [start, end, kind]));
 const inOrder = (slots) => [...slots].sort((a, b) => a.start - b.start);
@@ -24,12 +27,12 @@ function fromRecord({ text, intent, slots }) {
     const kind = label + (role ? `|role=${role}` : "") + (group ? `|group=${group}` : "");
     return { start, end, kind, confidence, canonical };
   };
-  return { text, intent: intent ?? "", slots: slots.map(fromSlot) };
+  return { text, intent: Array.isArray(intent) ? NO_INTENT : intent ?? "", slots: slots.map(fromSlot) };
 }
 
 function toRecord(example) {
   const toSlot = (slot) => ({ start: slot.start, end: slot.end, ...splitKind(slot.kind), value: valueOf(example, slot) });
-  return { text: example.text, intent: example.intent || null, slots: example.slots.map(toSlot) };
+  return { text: example.text, intent: example.intent === NO_INTENT ? [] : example.intent || null, slots: example.slots.map(toSlot) };
 }
 
 /** The example as it is kept: all of it is then the user's word, and no longer a guess. */

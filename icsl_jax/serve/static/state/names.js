@@ -14,7 +14,7 @@ function isNew(state, what, name) {
   const names = modelNames(state, what);
   if (!name || !state.labels || names.includes(name)) return false;
   if (what === "slot") return true;
-  const known = [outOfScopeName(state), ...names.flatMap((intent) => intent.split("#"))];
+  const known = [NO_INTENT, outOfScopeName(state), ...names.flatMap((intent) => intent.split("#"))];
   return name.split("#").some((part) => !known.includes(part.trim()));
 }
 

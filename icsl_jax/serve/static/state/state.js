@@ -35,7 +35,7 @@ const blank = (text) => ({ text, intent: "", slots: [], pending: { judged: "" } 
 
 /** An answer as an example to correct. */
 function guessFrom(state, answer) {
-  const example = fromRecord(answer), isRejected = answer.out_of_scope && answer.intent && !meansOutOfScope(answer.intent);
+  const example = fromRecord(answer), isRejected = answer.out_of_scope && example.intent && !meansOutOfScope(example.intent);
   return isRejected ? { ...example, intent: outOfScopeName(state) } : example;
 }
 
