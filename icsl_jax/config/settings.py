@@ -75,7 +75,7 @@ class ModelSettings:
     pooling: Literal["first", "mean", "sentence"] = "first"
     intent_head: Literal["linear", "cosine", "token_cosine"] = "linear"
     slot_head: Literal["softmax", "crf", "bigram"] = "softmax"
-    unseen_pair_penalty: float = _number(0.0, least=0, below=50)
+    slot_prior_penalty: float = _number(0.0, least=0, below=50)
     task: Literal["joint", "intent", "slots"] = "joint"
     dropout: float = _number(0.1, least=0, below=1)
 
@@ -93,6 +93,7 @@ class TrainSettings:
     max_steps: int = _number(0, least=0)
     batch_size: int = _number(32, least=1)
     swapped_copies: int = _number(0, least=0, below=100)
+    masked_values: float = _number(0.0, least=0, below=1)
     intent_names: bool = False
     learning_rate: float = _number(2e-4, least=0)
     head_rate_factor: float = _number(20.0, least=0)

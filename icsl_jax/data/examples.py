@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from icsl_jax.data.alignment import Aligner, Window
+from icsl_jax.data.alignment import Aligner, SpecialIds, Window
 from icsl_jax.data.bio import Span, tags_from_slots
 from icsl_jax.data.features import Features
 from icsl_jax.data.labels import NO_LABEL, Labels
@@ -77,6 +77,20 @@ def labelled_examples(
     for row, members in zip(multi_hot, intent_sets, strict=True):
         row[members] = 1
     return replace(examples, soft_intents=multi_hot)
+
+
+def with_masked_values(examples: Examples, share: float, special: SpecialIds) -> Examples:
+    """With this share of the words in slots hidden, so that their context must say what they are.
+
+    The draw is the same for every seed, as that of swapped copies is.
+    """
+    if not share:
+        return examples
+    is_drawn = np.random.default_rng(0).random(len(examples.ids)) < share
+    mask = special.unknown if special.mask is None else special.mask
+    ids = examples.ids.copy()
+    ids[is_drawn & (examples.tags > 0)] = mask
+    return replace(examples, ids=ids)
 
 
 def unlabelled_examples(windows: Iterable[Window]) -> Examples:

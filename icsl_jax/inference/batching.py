@@ -99,10 +99,8 @@ class Chunk:
             distances = iter(spec.scope.distances(np.array(features)).tolist())
         for utterance, aligned, each in zip(self.utterances, self._aligned, found, strict=True):
             if each:
-                intents, tags = each[:2]
-                if spec.slots_by_intent:
-                    tags = spec.slots_by_intent.given(intents, tags)
-                yield utterance, LogProbs.of(aligned.words, intents, tags, viterbi, next(distances))
+                rest = viterbi, next(distances), spec.slot_priors
+                yield utterance, LogProbs.of(aligned.words, each[0], each[1], *rest)
             else:
                 yield utterance, None
 

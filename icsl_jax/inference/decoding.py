@@ -20,6 +20,7 @@ from icsl_jax.data.record import (
     means_out_of_scope,
     split_intents,
 )
+from icsl_jax.data.slot_priors import SlotPriors
 from icsl_jax.data.synonyms import Synonyms
 from icsl_jax.data.words import Splitting, joined_offsets
 from icsl_jax.errors import UserError, suggest
@@ -91,10 +92,16 @@ class LogProbs:
         tags: np.ndarray,
         crf: Viterbi | None,
         distance: float | None = None,
+        priors: SlotPriors | None = None,
     ) -> "LogProbs":
+        if priors:
+            tags = priors.given(intents, tags)
         if crf is None:
             return cls(words, intents, tags, best_valid_path(tags), distance)
-        return cls(words, intents, crf.log_marginals(tags), crf.best_valid_path(tags), distance)
+        path = crf.best_valid_path(tags)
+        if priors:
+            path = crf.with_repeats_doubted(tags, path, priors.repeat_penalties)
+        return cls(words, intents, crf.log_marginals(tags), path, distance)
 
 
 def decode(

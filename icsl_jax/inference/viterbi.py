@@ -12,6 +12,7 @@ from jaxtyping import Float, Int
 TagScores = Float[np.ndarray, "words tags"]
 Path = Int[np.ndarray, " words"]
 _MANY_TAGS, _LEADERS = 200, 16
+_BEAM, _LONGEST_REQUEST = 40, 40
 _PRIOR_PAIRS = 2.0
 
 
@@ -77,6 +78,29 @@ class Viterbi:
             onward = between[:, path[word]]
         return path
 
+    def with_repeats_doubted(
+        self, scores: TagScores, path: Path, penalties: Float[np.ndarray, " tags"]
+    ) -> Path:
+        """The best that a beam finds if a tag costs its penalty each time after the first.
+
+        `path` is the best without them. A long text may well hold several requests, and keeps it.
+        """
+        if len(path) > _LONGEST_REQUEST or not (cost := _repeat_cost(path, penalties)):
+            return path
+        totals, costs = np.zeros(1), np.zeros((1, len(penalties)))
+        paths, onward = np.zeros((1, 0), np.intp), self._first[None]
+        for word in scores:
+            grown = (totals[:, None] + onward + word - costs).ravel()
+            best = np.argsort(-grown, kind="stable")[:_BEAM]
+            parents, tags = np.divmod(best, len(word))
+            totals, costs, onward = grown[best], costs[parents], self._between[tags]
+            costs[np.arange(len(best)), tags] = penalties[tags]
+            paths = np.column_stack([paths[parents], tags])
+        totals += self._last[paths[:, -1]]
+        moves = self._first[path[0]] + self._between[path[:-1], path[1:]].sum()
+        own = scores[np.arange(len(path)), path].sum() + moves + self._last[path[-1]] - cost
+        return paths[totals.argmax()] if totals.max() > own else path
+
     def _best_arrivals(self, before: Float[np.ndarray, " tags"]) -> Float[np.ndarray, " free"]:
         """At `O` and each `B-`, which may follow any tag."""
         rivals: slice | np.ndarray = slice(None)
@@ -105,6 +129,10 @@ class Viterbi:
 
         around = sweep(emitted, self._weights) * sweep(emitted[::-1], self._weights.T)[::-1]
         return scores + np.log(around / (around * emitted).sum(axis=1, keepdims=True))
+
+
+def _repeat_cost(path: Path, penalties: Float[np.ndarray, " tags"]) -> float:
+    return float(penalties[path].sum() - penalties[np.unique(path)].sum())
 
 
 def transition_scores(

@@ -11,7 +11,7 @@ from icsl_jax.confidence.calibration import Calibration
 from icsl_jax.confidence.scope import Scope
 from icsl_jax.data.alignment import Aligner, SpecialIds
 from icsl_jax.data.labels import Labels
-from icsl_jax.data.slots_by_intent import SlotsByIntent
+from icsl_jax.data.slot_priors import SlotPriors
 from icsl_jax.data.synonyms import Synonyms
 
 Params = dict[str, Any]
@@ -172,7 +172,7 @@ class ModelSpec:
     """The same as `own_heads`, for a method's `decode`."""
     decoder: Callable[..., tuple[Any, Any]] | None = None
     """That hook, once the file has been run."""
-    slots_by_intent: SlotsByIntent | None = None
+    slot_priors: SlotPriors | None = None
 
     @property
     def own_code(self) -> str | None:

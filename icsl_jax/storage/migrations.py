@@ -38,7 +38,7 @@ _DEFAULTS: dict[str, Json] = {
     "model": {
         "encoder": _MINILM, "start_from": "", "system": "bert", "pooling": "first",
         "intent_head": "linear", "slot_head": "softmax", "task": "joint", "dropout": 0.1,
-        "unseen_pair_penalty": 0.0,
+        "slot_prior_penalty": 0.0,
     },
     "train": {
         "epochs": 10, "max_steps": 0, "batch_size": 32, "swapped_copies": 0, "intent_names": False,
@@ -47,7 +47,7 @@ _DEFAULTS: dict[str, Json] = {
         "patience": 0, "frozen_layers": 0, "weight_decay": 0.01, "adam_epsilon": 1e-8,
         "adam_bias_correction": True, "keep": "best", "batching": "pack", "precision": "auto",
         "accumulation": 1, "remat": False, "deterministic": False, "checkpoint_every": 0,
-        "profile": False, "tensorboard": False, "score_test": True,
+        "profile": False, "tensorboard": False, "score_test": True, "masked_values": 0.0,
     },
     "distil": {"teacher": "", "unlabelled_path": ""},
     "method": {"path": ""},
@@ -73,7 +73,7 @@ def upgrade_model(description: Mapping[str, Any]) -> Json:
         "scope_on_last_layer": False,
         "word_rules": {},
         "symbol_names": None,
-        "slots_by_intent": None,
+        "slot_priors": None,
         **({"method_files": None} if "own_heads" in description else {}),
         "punctuation_slots": description["labels"]["slots"],  # Any slot could be punctuation.
         **({"graph_crc32": None} if "export" in description else {}),

@@ -22,7 +22,7 @@ from icsl_jax.config.method_file import (
 from icsl_jax.config.settings import Settings, choices_of
 from icsl_jax.data.alignment import Aligner
 from icsl_jax.data.labels import Labels
-from icsl_jax.data.slots_by_intent import SlotsByIntent
+from icsl_jax.data.slot_priors import SlotPriors
 from icsl_jax.data.synonyms import ANY_SLOT, Synonyms
 from icsl_jax.data.words import JOINS, SINGLES, Splitting, Unit
 from icsl_jax.errors import UserError
@@ -107,8 +107,8 @@ def write_description(folder: Path, spec: ModelSpec, settings: Settings) -> None
         description |= {key: sha256 for key, sha256 in own.items() if sha256}
         description["method_files"] = _method_files(folder)
     description["punctuation_slots"] = sorted(spec.punctuation_slots)
-    if pairs := spec.slots_by_intent:
-        description["slots_by_intent"] = {"penalty": pairs.penalty, "seen": pairs.seen}
+    if priors := spec.slot_priors:
+        description["slot_priors"] = {k: v for k, v in asdict(priors).items() if k != "labels"}
     if spec.scope:
         description["scope"] = True
         write_tensors(folder / SCOPE, spec.scope.arrays())
@@ -174,7 +174,7 @@ def read_spec(folder: Path) -> ModelSpec:
             description["max_length"],
         )
         _check_known(folder, network, splitting)
-        untyped, pairs = description["synonyms"], description["slots_by_intent"]
+        untyped, priors = description["synonyms"], description["slot_priors"]
         spells = network.system == "intent_gating"
         symbol_names = description["symbol_names"]
         aligner = Aligner(_read_tokenizer(folder), splitting, max_length, spells, symbol_names)
@@ -187,7 +187,7 @@ def read_spec(folder: Path) -> ModelSpec:
             Scope(**read_arrays(folder, SCOPE)) if description.get("scope") else None,
             frozenset(description["punctuation_slots"]),
             description.get("own_decoder"),
-            slots_by_intent=pairs and SlotsByIntent(network.labels, **pairs),
+            slot_priors=priors and SlotPriors(network.labels, **priors),
         )
 
 

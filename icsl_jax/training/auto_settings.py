@@ -32,7 +32,7 @@ Keys = dict[str, Any]
 SMALL_BELOW, LARGE_FROM = 2_000, 50_000
 NONE_TO_SPARE_UP_TO, FEW_BELOW = 10, 100
 """Examples of the median intent."""
-FEW_SLOTS_BELOW, SWAPPED_BELOW = 150, 500
+FEW_SLOTS_BELOW, MASKED_BELOW, SWAPPED_BELOW = 150, 200, 500
 """Examples in all."""
 RARE_SETS = 0.02
 """Up to this share of examples with several intents, each set is learnt as a class."""
@@ -93,7 +93,7 @@ def choose(given: Mapping[str, Any], splits: Splits) -> Keys:
         if size and not has_slots:
             chosen["train.epochs"] = max(2, round(0.6 * chosen["train.epochs"]))
     if has_slots:
-        chosen |= _for_slots(size, is_multi, asked, bool(splits.lookups))
+        chosen |= _for_slots(size, chosen["train.epochs"], is_multi, asked, bool(splits.lookups))
     if asked.distil.teacher:
         chosen |= {"train.epochs": 2 * chosen["train.epochs"], "train.swapped_copies": 5}
     chosen |= inherited
@@ -118,16 +118,18 @@ def _inherited(start_from: str, splits: Splits) -> Keys:
     return keys
 
 
-def _for_slots(size: int, is_multi: bool, asked: Settings, has_lookups: bool) -> Keys:
+def _for_slots(size: int, epochs: int, is_multi: bool, asked: Settings, has_lookups: bool) -> Keys:
     keys = Keys()
     if size < SMALL_BELOW and asked.model.system == "bert":
         keys["model.slot_head"] = "bigram"
-        if not is_multi and not asked.distil.teacher:
-            keys["model.unseen_pair_penalty"] = 5.0
+        if not asked.distil.teacher:
+            keys["model.slot_prior_penalty"] = 5.0
     if has_lookups:
         keys["train.swapped_copies"] = 5
     if size < SWAPPED_BELOW:
         keys["train.swapped_copies"] = 10
+    if size < MASKED_BELOW and not asked.distil.teacher:
+        keys |= {"train.swapped_copies": 20, "train.masked_values": 0.2, "train.epochs": 2 * epochs}
     if is_multi:  # The intents' loss is then a sum over them all, which drowns the slots'.
         keys["train.slot_loss_weight"] = 3.0
         if size >= SMALL_BELOW:

@@ -10,7 +10,7 @@ import numpy as np
 
 from icsl_jax.config.method_file import MethodFile
 from icsl_jax.data.augmentation import Augment, augmented, checked_hook
-from icsl_jax.data.examples import Examples, labelled_examples
+from icsl_jax.data.examples import Examples, labelled_examples, with_masked_values
 from icsl_jax.data.plan import Plan, make_plan
 from icsl_jax.data.record import Utterance
 from icsl_jax.data.swapping import swapping
@@ -59,6 +59,7 @@ def make_feed(
         )
 
     examples, sizes = _concatenate(pools), [len(pool.lengths) for pool in pools]
+    examples = with_masked_values(examples, train.masked_values, spec.network.special_ids)
     shards = jax.device_count() * train.accumulation
     plan = make_plan(
         examples.lengths, train.batch_size, train.batching, shards, sizes, steps_per_epoch

@@ -17,7 +17,7 @@ from icsl_jax.data.familiarity import is_readable, unfamiliarity
 from icsl_jax.data.labels import Labels
 from icsl_jax.data.plan import Plan
 from icsl_jax.data.punctuation import is_punctuation
-from icsl_jax.data.slots_by_intent import SlotsByIntent
+from icsl_jax.data.slot_priors import SlotPriors
 from icsl_jax.data.splits import show_files
 from icsl_jax.data.synonyms import Synonyms
 from icsl_jax.data.word_rules import choose_splitting, choose_unit
@@ -132,7 +132,7 @@ def make_spec(
     on_last_layer |= config.has_scope_by_angle
     heads = (model.slot_head, model.pooling, model.system, model.intent_head)
     own_decoder = method.sha256 if method and "decode" in method.hooks else None
-    penalty = 0.0 if own_decoder else model.unseen_pair_penalty
+    penalty = 0.0 if own_decoder else model.slot_prior_penalty
     return ModelSpec(
         NetworkSpec(size, labels, *heads, initial.sentence, on_last_layer, aligner.special_ids),
         aligner,
@@ -140,7 +140,7 @@ def make_spec(
         own_heads=method.sha256 if method and "make_heads" in method.hooks else None,
         punctuation_slots=frozenset(punctuation).union(source.punctuation_slots if source else ()),
         own_decoder=own_decoder,
-        slots_by_intent=SlotsByIntent.count(train, labels, penalty),
+        slot_priors=SlotPriors.count(train, labels, penalty),
     )
 
 

@@ -26,7 +26,7 @@ _HYPERPARAMETERS = ("head_rate_factor", "slot_loss_weight", "weight_decay", "ada
 _OUTSIDE_THE_STEP = (
     *("epochs", "max_steps", "learning_rate", "warmup_ratio", "schedule", "swapped_copies"),
     *("patience", "keep", "checkpoint_every", "profile", "tensorboard", "score_test"),
-    "intent_names",
+    *("intent_names", "masked_values"),
 )
 
 
