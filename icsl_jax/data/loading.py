@@ -129,8 +129,14 @@ def under_policy(splits: Splits, settings: DataSettings) -> Splits:
 
 
 def _with_descriptions(splits: Splits, descriptions: Descriptions) -> Splits:
-    train = [u for u in splits.train if u.is_labelled]
-    unlabelled = [u for u in splits.train if not u.is_labelled and u.text.strip()]
+    # A sheet's row with no intent and no markup reads as having no slots, though nobody looked.
+    of_slots_alone = any(u.slots for u in splits.train) and not any(u.intent for u in splits.train)
+    train, unlabelled = [], []
+    for u in splits.train:
+        if u.intent is not None or u.slots or (of_slots_alone and u.is_labelled):
+            train.append(u)
+        elif u.text.strip():
+            unlabelled.append(u)
     descriptions.check_are_unlabelled(unlabelled)
     raise_problems(descriptions.unlisted_in([*train, *splits.dev]))
     if problems := descriptions.unlisted_in(splits.test):

@@ -6,6 +6,7 @@ import threading
 from dataclasses import replace
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
+from pathlib import Path
 
 import pytest
 
@@ -15,7 +16,7 @@ from icsl_jax.data import benchmarks
 from icsl_jax.data.alignment import Aligner
 from icsl_jax.data.examples import labelled_examples
 from icsl_jax.data.labels import Labels
-from icsl_jax.data.loading import load_splits
+from icsl_jax.data.loading import load_splits, read_splits
 from icsl_jax.data.plan import make_plan
 from icsl_jax.data.splits import SPLITS
 from icsl_jax.data.words import Splitting
@@ -84,7 +85,9 @@ def test_a_failed_download_names_the_data_folder(served):
 
 def test_the_pins_are_those_of_the_public_files(public_data):
     for name, benchmark in PINNED_BY_FILE.items():
-        for file, pinned in () if "hotels" in name else benchmark.sha256.items():
+        if "hotels" in name and not (benchmarks.locate(name) / "hotels").is_dir():
+            continue  # NLU++'s folder may hold one domain alone.
+        for file, pinned in benchmark.sha256.items():
             assert (
                 hashlib.sha256((benchmarks.locate(name) / file).read_bytes()).hexdigest() == pinned
             )
@@ -240,3 +243,22 @@ def test_a_name_works_wherever_data_does(icsl, trained, tmp_path, monkeypatch):
 
     (tmp_path / "demo").write_text('{"text": "mine", "intent": "a"}\n')
     assert [utterance.text for utterance in read("demo", format="jsonl")] == ["mine"]
+
+
+@pytest.mark.parametrize(
+    ("name", "fold", "files"),
+    [
+        ("nlupp", 1, [0]),
+        ("nlupp", 20, [19]),
+        ("nlupp_10fold", 2, [2, 3]),
+        ("nlupp_large", 10, range(18)),
+    ],
+)
+def test_nlupps_protocols_train_on_their_folds_and_test_on_the_rest(public_data, name, fold, files):
+    splits = read_splits(DataSettings(name=name, fold=fold))
+    assert {Path(each.file).name for each in splits.train} == {f"fold{i}.json" for i in files}
+    assert len(splits.train) + len(splits.test) == 2071
+    assert {each.intent is None for each in splits.test} == {False}
+    assert (len(splits.descriptions.intents), len(splits.descriptions.slots)) == (48, 13)
+    with pytest.raises(UserError, match="has folds 1 to"):
+        read_splits(DataSettings(name=name, fold=21))

@@ -34,6 +34,9 @@ def test_the_graph_agrees_with_the_network_in_each_variation(index, activation):
     spec = NetworkSpec(
         size, Labels(("a", "b"), ("c",)), "softmax", ["first", "mean"][index % 2], "bert"
     )
+    if index >= 3:
+        sets = Labels(("a", "b"), ("c",), "multi", 2, 0, weighs_intents=True)
+        spec = replace(spec, intent_head="token_cosine", labels=sets if index % 2 else spec.labels)
     rng, model = np.random.default_rng(0), JointModel(spec)
     params = {n: rng.normal(0, 0.4, s).astype(np.float32) for n, s in param_shapes(model).items()}
     segments = np.array([[1, 1, 2, 2, 2, 0], [1, 2, 2, 2, 2, 2]], np.int32)
@@ -44,7 +47,8 @@ def test_the_graph_agrees_with_the_network_in_each_variation(index, activation):
         onnx.checker.check_model(graph, full_check=True)
         session = onnxruntime.InferenceSession(graph.SerializeToString())
         intents, tags = session.run(None, {"ids": ids, "segments": segments, "starts": starts})
-        np.testing.assert_allclose(intents, expected.intents, atol=tolerance)
+        scale = 1 if spec.intent_head == "linear" else 10  # Cosines are scaled up.
+        np.testing.assert_allclose(intents, expected.intents, atol=scale * tolerance)
         np.testing.assert_allclose(tags[segments > 0], expected.tags[segments > 0], atol=tolerance)
 
 

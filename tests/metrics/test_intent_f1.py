@@ -1,4 +1,4 @@
-"""Macro F1 over intents against scikit-learn, and its variance against the bootstrap."""
+"""F1 over intents against scikit-learn, and its variance against the bootstrap."""
 
 import numpy as np
 import pytest
@@ -29,6 +29,19 @@ def test_it_is_scikit_learns_on_the_lines_that_have_an_intent(pairs):
     expected = f1_score(*hot, average="macro", labels=range(len(binarizer.classes_)))
     assert found == pytest.approx(expected, abs=1e-12)
     assert 0 <= found <= 1
+
+
+@given(st.lists(st.tuples(SETS, SETS), min_size=1, max_size=12))
+def test_both_are_scikit_learns_where_a_line_may_have_no_intent(pairs):
+    gold, predicted = ([Utterance("x", "#".join(p[side])) for p in pairs] for side in (0, 1))
+    found = compute_scores([*gold, Utterance("x")], [*predicted, Utterance("x", "a")])
+    assert found["intent_accuracy"] == sum(set(a) == set(b) for a, b in pairs) / len(pairs)
+    binarizer = MultiLabelBinarizer().fit([[*a, *b] for a, b in pairs])
+    hot = [np.pad(binarizer.transform(side), [(0, 0), (0, 2)]) for side in zip(*pairs, strict=True)]
+    for name, average in (("intent_f1", "macro"), ("intent_f1_micro", "micro")):
+        labels = range(len(binarizer.classes_))
+        expected = f1_score(*hot, average=average, labels=labels) if labels else None
+        assert found[name] == pytest.approx(expected, abs=1e-12)
 
 
 def test_its_tally_varies_as_the_score_does_over_resampled_lines():

@@ -173,3 +173,8 @@ def test_other_names_with_a_slash_stay_whole(model, name):
     result = parsed(model, {name: 1.0})
     assert result["intent"] == {"name": name, "confidence": 1.0}
     assert "response_selector" not in result
+
+
+def test_a_text_with_no_intent_falls_back(model):
+    reply = parsed(model, {"a": 0.2, "b": 0.1}, "multi", intent="", confidence=0.7)
+    assert [each["name"] for each in reply["intent_ranking"]] == ["nlu_fallback", "a", "b"]

@@ -48,7 +48,7 @@ def test_a_wide_encoder_gets_a_lower_rate(tmp_path):
         (lines("abc", 200), {}, "linear", 60),
         (lines("abc", 200), {"data.shots": 5}, "cosine", 60),
         (lines("abc", 10), {"data.dev_share": 0.2}, "cosine", 6),
-        (lines("abc", 10), {"data.intent_policy": "multi"}, "linear", 3),
+        (lines("abc", 10), {"data.intent_policy": "multi"}, "token_cosine", 0),
         (lines("abc", 10), {"model.system": "intent_gating"}, "linear", 3),
     ],
 )
@@ -57,6 +57,20 @@ def test_few_lines_get_the_cosine_head_and_dev_is_held_out_if_it_can_be_spared(
 ):
     found = inputs(data, config)
     assert (found.settings.model.intent_head, len(found.splits.dev)) == (head, dev)
+
+
+@pytest.mark.parametrize(
+    ("others", "policy"),
+    [([], "joined"), (["a#b"], "joined"), (["a#b"] * 5, "multi"), ([""], "multi")],
+)
+def test_sets_are_learnt_as_sets_unless_they_are_rare(others, policy):
+    data = lines("ab", 50) + [Utterance(f"more {i}", each) for i, each in enumerate(others)]
+    assert inputs(data).settings.data.intent_policy == policy
+
+
+def test_a_text_with_no_intent_is_refused_where_it_could_not_be_learnt():
+    with pytest.raises(UserError, match=r"has no intent, which only data\.intent_policy=multi"):
+        inputs([*lines("ab", 5), Utterance("seven", "")], {"data.intent_policy": "joined"})
 
 
 def test_slots_from_little_data_get_counted_transitions():

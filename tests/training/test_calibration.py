@@ -6,7 +6,8 @@ from scipy.special import softmax
 
 from icsl_jax import Utterance
 from icsl_jax.confidence.calibrate import fit_temperature, fit_threshold
-from icsl_jax.confidence.calibration import choose
+from icsl_jax.confidence.calibration import INTENT_BONUS, SIZE_WEIGHT, choose
+from icsl_jax.data.labels import Labels
 from icsl_jax.metrics.reliability import Judged, accuracy_by_coverage, calibration_error
 from icsl_jax.metrics.scores import compute_scores
 
@@ -22,28 +23,54 @@ def chances_of_sets(scores, most):
     return probabilities
 
 
+def sized(most):
+    return Labels((), (), "multi" if most else "joined", most)
+
+
+@pytest.mark.parametrize("fewest", [0, 1])
+@pytest.mark.parametrize("allowed", [None, [1], [0, 2, 3]])
+def test_a_weighed_set_is_the_likeliest_by_brute_force(fewest, allowed):
+    labels = Labels(tuple("abcd"), (), "multi", 3, fewest, weighs_intents=True)
+    sizes_seen = set()
+    for row in np.random.default_rng(0).normal(-1, 3, (60, len(labels.intent_outputs))):
+        odds = {
+            frozenset(each): np.exp(
+                ((row[list(each)] + INTENT_BONUS).sum() + SIZE_WEIGHT * row[4 + size - fewest]) / 2
+            )
+            for size in labels.set_sizes
+            for each in combinations(range(4), size)
+        }
+        kept = {each: odds[each] for each in odds if each <= set(allowed or range(4))}
+        choice = choose(row, 2.0, labels, allowed)
+        assert frozenset(choice.chosen) == max(kept, key=kept.get)
+        assert choice.confidence == pytest.approx(max(kept.values()) / sum(kept.values()))
+        assert choice.top == pytest.approx(sum(kept.values()) / sum(odds.values()))
+        sizes_seen.add(len(choice.chosen))
+    assert min(sizes_seen) == fewest
+
+
 @pytest.mark.parametrize("most", [0, 3])
 def test_the_temperature_undoes_a_known_overconfidence(most):
     rng = np.random.default_rng(0)
     true, is_right = rng.normal(0, 3, (800, 4 + most)), []
     for row in true:
-        choice = choose(row, 1, most)
+        choice = choose(row, 1, sized(most))
         expected = chances_of_sets(row, most)[frozenset(choice.chosen)]
         assert choice.confidence == pytest.approx(expected)
         is_right.append(rng.random() < expected)
-    fitted = fit_temperature(list(2.5 * true), np.array(is_right), most)
+    fitted = fit_temperature(list(2.5 * true), np.array(is_right), sized(most))
     assert fitted == pytest.approx(2.5, rel=0.15)
 
 
 def test_a_set_has_as_many_intents_as_the_model_counts():
-    assert choose(np.array([3.0, 4, -5, 6, -6]), 1, 2).chosen == [1]
-    assert choose(np.array([-1.0, 4, -5, -6, 6]), 1, 2).chosen == [1, 0]
+    assert choose(np.array([3.0, 4, -5, 6, -6]), 1, sized(2)).chosen == [1]
+    assert choose(np.array([-1.0, 4, -5, -6, 6]), 1, sized(2)).chosen == [1, 0]
 
 
 def test_a_small_dev_set_with_no_errors_does_not_make_the_model_certain():
     scores = [np.array([9.0, 0.0])] * 20
-    temperature = fit_temperature(scores, np.ones(20, bool), 0)
-    assert 0.9 < choose(scores[0], temperature, 0).confidence < 0.995
+    temperature = fit_temperature(scores, np.ones(20, bool), sized(0))
+    assert 0.9 < choose(scores[0], temperature, sized(0)).confidence < 0.995
 
 
 def test_the_threshold_is_the_best_by_brute_force():

@@ -12,7 +12,7 @@ import icsl_jax
 from icsl_jax import UserError, Utterance
 from icsl_jax.confidence import calibrate
 from icsl_jax.data.labels import phrases
-from icsl_jax.training.few_shot import describes_its_examples
+from icsl_jax.training.intent_vectors import describes_its_examples
 from tests import commands, tiny
 
 

@@ -1,0 +1,198 @@
+"""The file that lists the labels, the data that comes with it, and texts that have no intent."""
+
+import json
+
+import pytest
+import yaml
+from hypothesis import given
+from hypothesis import strategies as st
+
+import icsl_jax
+from icsl_jax import UserError, Utterance
+from icsl_jax.config.settings import DataSettings
+from icsl_jax.data.descriptions import Described, Descriptions
+from icsl_jax.data.formats import label_file
+from icsl_jax.data.label_words import LabelWords
+from icsl_jax.data.loading import read_splits
+
+OURS = "intents:\n  PlayMusic: put a song on\n  no:\nslots:\n  artist: who plays it\n"
+DOMAIN = """\
+version: "3.1"
+intents:
+- greet
+- faq
+- nlu_fallback
+- inform: {use_entities: [city]}
+entities:
+- time
+- city: {roles: [from, to]}
+slots:
+  destination: {type: text, mappings: []}
+responses: {}
+"""
+
+
+@pytest.fixture(autouse=True)
+def _in_a_folder_of_its_own(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write(name, text):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(text, "utf-8")
+        return tmp_path / name
+
+    return write
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.yml", OURS),
+        ("a.yml", "\ufeff---\r\n" + OURS.replace("\n", "\r\n").replace("intents", "Intents")),
+        ("a.yaml", "intents:\n- PlayMusic: >\n    put a\n    song on\n- no\n" + OURS[-31:]),
+        ("a.yml", OURS.replace("put a song on", "{description: put a song on}")),
+        ("a.json", json.dumps(yaml.load(OURS, yaml.BaseLoader))),
+        (
+            "a.json",
+            '{"intents": [{"name": "PlayMusic", "description": "put a song on"}, {"no": null}],'
+            '"slots": {"artist": {"description": "who plays it", "domain": ["general"]}}}',
+        ),
+    ],
+)
+def test_each_spelling_gives_the_same_labels(write, name, text):
+    assert label_file.read(write(name, text), "utf-8").content() == [
+        [("PlayMusic", "put a song on"), ("no", "")],
+        [("artist", "who plays it")],
+    ]
+
+
+WORDS = st.text("abcXYZ_é字019", min_size=1, max_size=6)
+
+
+@given(intents=st.dictionaries(WORDS, st.lists(WORDS | st.just(": #")).map(" ".join), min_size=1))
+def test_what_a_yaml_or_json_library_writes_is_read_back(tmp_path_factory, intents):
+    for name, dump in (("a.yml", yaml.safe_dump), ("a.json", json.dumps)):
+        (path := tmp_path_factory.getbasetemp() / name).write_text(dump({"intents": intents}))
+        assert label_file.read(path, "utf-8").content() == [sorted(intents.items()), []]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "a.yml:1: it does not list labels"),
+        ("greet: hello\n", "a.yml:1: it has no `intents` or `slots`; its keys are greet"),
+        ("intents:\n  a: x\nb: y\n", "a.yml:3: `b` is neither"),
+        ("intents:\n", "it lists no labels"),
+        ("intents: a, b\n", "a.yml:1: each label needs a line of its own"),
+        ("intents:\n- a\n- a\n", "a.yml:3: the intent a is listed twice"),
+        ("intents:\n- a#b\n", "a.yml:2: 'a#b' is not the name of one intent"),
+        ("intents:\n  a:\n  - hi\n", "a.yml:3: the description of a must be one text"),
+        ("intents:\n  a: such as: hi\n", "a.yml:2: not YAML.*holds a colon"),
+        (f"intents:\n  a: {'x' * 2001}\n", "over the limit of 2,000"),
+        (f"intents: {list(range(10_001))}", "over 10,000 intents"),
+    ],
+    ids=range(11),
+)
+def test_a_faulty_file_is_refused_with_its_line(write, text, message):
+    with pytest.raises(UserError, match=message):
+        label_file.read(write("a.yml", text), "utf-8")
+
+
+def test_rasas_domain_gives_its_entities_and_not_its_slots(write):
+    write("domain.yml", DOMAIN)
+    examples = ["faq/hours,when are you open", "inform+greet,hi [Oslo](city)", "inform,[7](time)"]
+    write("data.csv", "\n".join(["intent,text", *examples]))
+    splits = read_splits(DataSettings(path="data.csv", labels="domain.yml"))
+    assert list(splits.descriptions.slots) == ["time", "city"]
+    assert splits.lacking_intents() == ["greet"]
+
+
+def test_a_label_that_the_file_lacks_is_named_with_the_nearest(write, caplog):
+    write("labels.yml", OURS)
+    write("data.csv", "text,intent\nplay [Abba](artst),play_music\nbye,zzz\nwhat,oos\n")
+    with pytest.raises(UserError) as error:
+        read_splits(DataSettings(path="data.csv", labels="labels.yml"))
+    assert [line.split(" If not")[0] for line in str(error.value).splitlines()] == [
+        "data.csv:2: labels.yml has no intent play_music. Did you mean PlayMusic?",
+        "data.csv:2: labels.yml has no slot artst. Did you mean artist?",
+        "data.csv:3: labels.yml has no intent zzz. Add it there.",
+    ]
+    # Test may hold what no model knows.
+    assert len(read_splits(DataSettings(test_path="data.csv", labels="labels.yml")).test) == 3
+    assert "Did you mean PlayMusic?" in caplog.text
+
+
+def test_lines_without_labels_are_traffic_wherever_they_lie(write):
+    write("labels.yml", OURS)
+    write("data/traffic.txt", "play it\n\nlouder, please\n")
+    write("data/few.csv", "text,intent\nplay [Abba](artist),PlayMusic\nsome Queen,\n")
+    splits = read_splits(DataSettings(path="data", labels="labels.yml"))
+    assert [each.text for each in splits.train] == ["play Abba"]
+    assert [each.text for each in splits.unlabelled] == ["some Queen", "play it", "louder, please"]
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [("a.csv", "text,Absicht\nplay,PlayMusic\nnah,no\n"), ("a.txt", "play it now;PlayMusic\n")],
+)
+def test_intents_that_were_not_recognised_do_not_pass_for_traffic(write, name, text):
+    write("labels.yml", OURS)
+    with pytest.raises(UserError, match="most of its lines hold an intent, such as PlayMusic"):
+        read_splits(DataSettings(path=str(write(name, text)), labels="labels.yml"))
+
+
+def test_an_ontology_keeps_the_domains_that_train_is_from():
+    domains = {"yes": ["general"], "pin": ["bank"], "loan": ["bank"], "spa": ["hotel"]}
+    domains["refund"] = ["bank", "hotel"]
+    listed = Descriptions("f", {n: Described("", 1, frozenset(d)) for n, d in domains.items()})
+    kept = listed.in_domain_of([Utterance("x", "pin#refund")]).intents
+    assert list(kept) == ["yes", "pin", "loan", "refund"]
+    assert listed.in_domain_of([Utterance("x", "yes")]) == listed
+
+
+def words_of(names, described=()):
+    listed = Descriptions("f", {n: Described("about" * (n in described), 1) for n in names})
+    return LabelWords.of(names, listed, set(range(len(names))), for_all=True)
+
+
+@pytest.mark.parametrize(
+    ("names", "expected"),
+    [
+        (["atis_flight", "atis_groundFare"], ["flight", "ground fare"]),
+        (["order", "order_status"], ["order", "order status"]),
+        (["w2", "no", "rollover_401k", "天气"], ["w2", "no", "rollover 401 k", "天气"]),
+        (["cancel_order"], ["cancel order"]),
+    ],
+)
+def test_a_name_is_read_as_words(names, expected):
+    assert list(words_of(names).names.values()) == expected
+
+
+@pytest.mark.parametrize(
+    "codes", [["INT_03"], ["INT_1", "INT_2"], ["17"], ["intent_7"], ["BIL-01"], ["A"], ["q1", "q2"]]
+)
+def test_a_code_with_no_example_needs_a_description(codes):
+    with pytest.raises(UserError, match=f"their names are codes: {', '.join(codes)}. Describe"):
+        words_of([*codes, "weather"])
+    words = words_of([*codes, "weather"], described=codes)
+    assert (list(words.names.values()), len(words.descriptions)) == (["weather"], len(codes))
+
+
+def test_no_intent_is_not_an_unknown_one_in_any_format_that_can_say_it(write, icsl):
+    records = [{"text": "a", "intent": []}, {"text": "b"}, {"text": "c", "intent": ["x", "y"]}]
+    write("in.jsonl", "\n".join(map(json.dumps, records)))
+    for out in ("out.jsonl", "out.csv"):
+        icsl("convert", "in.jsonl", out)
+        assert [each.intent for each in icsl_jax.read(out)] == ["", None, "x#y"]
+    assert icsl_jax.read("in.jsonl")[0].to_dict()["intent"] == []
+    assert "cannot say that a text has no" in icsl("convert", "in.jsonl", "a.conll", status=2)[1]
+
+
+def test_nlupp_leaves_out_the_key_of_a_text_with_no_intent():
+    slot = {"slots": {"time": {"text": "7", "span": [3, 4], "value": {"hour": 7}}}}
+    records = [{"text": "hello", "intents": ["greet"]}, {"text": "at 7"}]
+    assert icsl_jax.read([records[0], records[1] | slot])[1].intent == ""
+    assert icsl_jax.read(records)[1].intent is None
