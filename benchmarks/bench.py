@@ -28,6 +28,7 @@ _FIXED = [
         "model.pooling=first",
         "model.intent_head=linear",
         "model.slot_head=softmax",
+        "model.slot_prior_penalty=0",
         "train.intent_names=false",
         "train.batch_size=32",
         "train.epochs=8",

@@ -111,9 +111,12 @@ def _train(config: dict[str, Any], options: argparse.Namespace) -> None:
         print(_NONE_LEFT if metrics["train"]["utterances"] else _NO_EXAMPLES)
     ran = metrics["train"]
     trust = " --trust-code" if folder.model.joinpath(METHOD).exists() else ""
+    if ran["utterances"] or ran["steps"] > 1:
+        print(
+            f"Kept epoch {ran['best_epoch']}. {ran['steps']} steps took {ran['seconds']:.0f} s, "
+            f"at {ran['tokens_per_second']:,.0f} tokens a second."
+        )
     print(
-        f"Kept epoch {ran['best_epoch']}. {ran['steps']} steps took {ran['seconds']:.0f} s, "
-        f"at {ran['tokens_per_second']:,.0f} tokens a second.\n"
         f"Report: {folder.report}\n"
         f'Try it: icsl predict {shlex.quote(str(folder.path))} "your text"{trust}'
     )

@@ -59,7 +59,8 @@ def make_feed(
         )
 
     examples, sizes = _concatenate(pools), [len(pool.lengths) for pool in pools]
-    examples = with_masked_values(examples, train.masked_values, spec.network.special_ids)
+    if train.swapped_copies:  # Without copies, a masked word would never be seen.
+        examples = with_masked_values(examples, train.masked_values, spec.network.special_ids)
     shards = jax.device_count() * train.accumulation
     plan = make_plan(
         examples.lengths, train.batch_size, train.batching, shards, sizes, steps_per_epoch

@@ -40,7 +40,7 @@ def on_one_device(shallow_config, tmp_path_factory):
     @cache
     def train(name):
         config = shallow_config | {"method.path": METHODS / f"{name}.py"}
-        config["train.share_tag_parts"] = name != "spans"  # That one scores no tags.
+        config["train.share_tag_parts"] = name not in ("spans", "slot_names")  # No layer of tags.
         folder = tmp_path_factory.mktemp(name)
         icsl_jax.train(config, folder)
         return config, folder

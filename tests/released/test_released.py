@@ -12,7 +12,8 @@ from safetensors.numpy import load_file
 import icsl_jax
 from icsl_jax import UserError
 from icsl_jax.config.method_file import read_method
-from icsl_jax.config.settings import KEYS, make_settings
+from icsl_jax.config.settings import KEYS, flatten, make_settings
+from icsl_jax.inference.viterbi import transition_scores
 from icsl_jax.storage import identity, migrations, origin
 from icsl_jax.storage.run_folder import RunFolder
 from icsl_jax.study.design import read_study
@@ -92,6 +93,9 @@ def test_a_models_scope_is_still_its_top_probability(model):
         assert each.out_of_scope == (each.in_scope_confidence < 0.7)
 
 
+AS_RELEASED = {"model.slot_prior_penalty": 0, "train.masked_values": 0, "train.swapped_copies": 0}
+
+
 @pytest.fixture
 def _released_tokens(monkeypatch):
     """The data has an emoji, which a new run would read by its name."""
@@ -108,13 +112,18 @@ def test_training_gives_the_released_curve_with_dropout_on(changes, log):
         "model.slot_head": "softmax",
         "train.intent_names": False,
     }
-    icsl_jax.train(CONFIG | chosen | changes, "new")
+    icsl_jax.train(AS_RELEASED | CONFIG | chosen | changes, "new")
     assert_same_log(Path("new/log.jsonl"), log)
 
 
 @pytest.mark.parametrize("commit", [FORMAT_3])
-def test_a_new_run_with_no_settings_gives_the_released_log_and_answers():
-    icsl_jax.train(FEW["config"], "new")
+def test_a_new_run_with_the_upgrade_step_gives_the_released_log_and_answers(monkeypatch):
+    # That release gave the counted transitions a lower weight.
+    counted = "icsl_jax.training.train.transition_scores"
+    monkeypatch.setattr(counted, lambda *given: 0.75 * transition_scores(*given))
+    stored = flatten(json.loads(Path("few/icsl.json").read_text())["settings"])
+    lengths = {key: stored[key] for key in ("train.epochs", "train.swapped_copies")}
+    icsl_jax.train(AS_RELEASED | lengths | FEW["config"], "new")
     assert_same_log(Path("new/log.jsonl"), "few.log.jsonl")
     stored = commands.read_json_lines(Path("few.predictions.jsonl"))
     found = icsl_jax.load("new").predict(icsl_jax.read("few.yml"))

@@ -190,7 +190,7 @@ def test_a_model_of_split_words_reads_raw_text(config, tmp_path):
     tags = ["O B-city O B-time", "O B-city O B-time", "O O O"] * 8
     for split in ("train", "dev"):
         tiny.write_three_files(tmp_path / split, lines, tags, ["a#b", "b#a", "c"] * 8)
-    train_on(config | {"train.epochs": 20}, tmp_path)
+    train_on(config | {"train.epochs": 20, "data.intent_policy": "joined"}, tmp_path)
     prediction = icsl_jax.load(tmp_path / "run").predict("To Winston-Salem at 5:30pm.")
     assert (prediction.intent, [slot.value for slot in prediction.slots]) == (
         "a#b",

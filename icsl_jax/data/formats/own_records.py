@@ -10,7 +10,7 @@ from icsl_jax.data.formats import extra, fields, intents, layout, spans
 from icsl_jax.data.formats.columns import MARKED_TITLES, bare, usual
 from icsl_jax.data.formats.document import Document, Row
 from icsl_jax.data.formats.trees import get_confidence, get_text, get_typed
-from icsl_jax.data.record import RECORD_KEYS, Utterance
+from icsl_jax.data.record import NO_INTENT, RECORD_KEYS, Utterance
 
 _ALWAYS = {"text", "intent", "slots"}
 _OF_A_SLOT = {"start", "end", "label"}
@@ -23,7 +23,8 @@ def utterance(row: Row, file: str, into: Document) -> Utterance | None:
         return None
     try:
         text, slots = get_text(record, "text"), record["slots"]
-        intent = intents.name(record["intent"], "intent")
+        has_none = record["intent"] == []
+        intent = NO_INTENT if has_none else fields.clean_intent(get_text(record, "intent"))
         if slots is not None:
             slots = fields.in_order([spans.slot(text, span, into) for span in slots])
         if record.keys() == _ALWAYS:
