@@ -26,7 +26,7 @@ Vectors = Float[np.ndarray, "intents pooled"]
 Texts = Float[np.ndarray, "texts pooled"]
 TEMPERATURE, FITS_FROM, FIT_WIDTH, LARGEST_CORRECTION = 0.6, 3.3, 0.45, 1.5
 """In deviations of the cosines between intents and unrelated requests, to suit any encoder."""
-EVEN_UP_TO, IGNORED_FROM = 0.55, 1.5
+EVEN_UP_TO, IGNORED_FROM = 0.55, 0.8
 """Squared coefficients of variation of the intents' shares. Even traffic shows 0.2 to 0.5."""
 OWN_WEIGHT = 0.5
 """Of an intent's first vector, against its texts' mean."""
