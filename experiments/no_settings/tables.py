@@ -36,6 +36,7 @@ def tables(results: Results) -> dict[str, str]:
 
     accuracy, error = ("test", "intent_accuracy"), ("test", "calibration_error")
     whole = ("intent_accuracy", "slot_f1", "slot_f1_overlap", "sentence_accuracy", error[1])
+    of_sets = ("intent_f1_micro", "intent_accuracy", "slot_f1", "sentence_accuracy")
     rows = {
         "intents": [
             ["", "Banking77", "CLINC150", "HWU64"],
@@ -48,6 +49,25 @@ def tables(results: Results) -> dict[str, str]:
             few("its calibration error", "10-shot {}", mean, *error),
             few("a whole 5-shot MiniLM run", "5-shot {}", seconds),
         ],
+        "labels": [
+            ["", "Banking77", "CLINC150", "HWU64"],
+            few("names alone", "names {}", seeds, *accuracy),
+            few("a whole run", "names {}", seconds),
+            few("its right answers rejected", "names {}", seeds, "measured", "right"),
+            few("out-of-scope texts rejected", "names {}", seeds, "measured", "outside"),
+            few("names and even traffic", "traffic {}", seeds, *accuracy),
+            few("names and skewed traffic", "skewed {}", seeds, *accuracy),
+            few("test weighed as that traffic", "skewed {}", seeds, "measured", "with traffic"),
+            few("the same, from names alone", "skewed {}", seeds, "measured", "names alone"),
+            few("five examples of half the intents", "half {}", seeds, *accuracy),
+        ],
+        "sets": [
+            ["data", "intent F1 (micro)", "intent (same set)", "slot F1", "sentence"],
+            *(
+                [title, *(seeds(f"sets {name}", "test", key) for key in of_sets)]
+                for title, name in (("NLU++ banking, one fold", "nlupp"), ("MixATIS", "mixatis"))
+            ),
+        ],
         "slots": [
             ["data", "slot F1", "intent (same set)", "a whole run"],
             *(
@@ -55,6 +75,7 @@ def tables(results: Results) -> dict[str, str]:
                 for title, case in (
                     ("MIT, 200 examples", "slots mit_restaurant"),
                     ("SNIPS, 10-shot", "slots snips"),
+                    ("RESTAURANTS-8K, 64 examples", "slots restaurants8k"),
                 )
             ),
         ],
@@ -98,6 +119,7 @@ def tables(results: Results) -> dict[str, str]:
                     ("70 of SNIPS, each under five endings", "scope punctuated"),
                     ("one of each SNIPS intent", "scope one line"),
                     ("MixSNIPS's dev set", "scope mixsnips"),
+                    ("one fold of NLU++", "sets nlupp"),
                     ("xSID's English, asked in German", "whole xsid"),
                 )
             ),
