@@ -38,13 +38,14 @@ class Limits(NamedTuple):
     """Those of requests that have nothing to do with train."""
     variety: float = 1.0
     """From 0, where each example has a near copy, to 1."""
-    expects_other_languages: bool = False
+    expects_more_than_dev: bool = False
+    """Traffic may be in other languages, or join intents in other ways."""
 
     def floor(self, boundary: float) -> float:
         """For the `boundary` that in-scope distances would give."""
         if self.unrelated is None:
             return -math.inf
-        if self.expects_other_languages:
+        if self.expects_more_than_dev:
             return float(np.quantile(self.unrelated, MOST_UNRELATED_KEPT))
         share = np.interp(self.variety, (0, 1), UNRELATED_KEPT)
         nearest = float(np.quantile(self.unrelated, share))

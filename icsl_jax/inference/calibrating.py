@@ -132,7 +132,8 @@ def _fit_scope(
         radius = max(radius, float(np.quantile(distances, UNRELATED_KEPT_IF_UNLIKE)))
     meaningful = np.vstack([unrelated, short, *translated])
     scope = fit_nonsense(scope, nonsense, features, meaningful, far=max(distances.max(), radius))
-    return scope, Limits(radius, distances, variety(scope, features, groups), bool(translated))
+    expects_more = bool(translated) or spec.labels.weighs_intents
+    return scope, Limits(radius, distances, variety(scope, features, groups), expects_more)
 
 
 def _reads_alike(train: Sequence[Utterance], spec: ModelSpec) -> bool:

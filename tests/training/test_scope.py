@@ -181,7 +181,7 @@ def test_the_floor_holds_only_where_dev_is_too_near_to_be_believed():
     assert boundary(written) == pytest.approx(4.34, abs=0.08)
     assert 0.005 < np.mean(boundary(copied) > UNRELATED) < 0.02
     assert np.mean(boundary(written, variety=0) > UNRELATED) == pytest.approx(0.03)
-    assert np.mean(boundary(written, expects_other_languages=True) > UNRELATED) == 0.05
+    assert np.mean(boundary(written, expects_more_than_dev=True) > UNRELATED) == 0.05
     # Dev's own examples out of scope are still caught, be they far or near.
     assert boundary(copied, rng.normal(5, 0.1, 40)) == pytest.approx(boundary(copied))
     assert boundary(copied, rng.normal(3, 0.1, 40)) < 2.9
