@@ -32,7 +32,7 @@ Keys = dict[str, Any]
 SMALL_BELOW, LARGE_FROM = 2_000, 50_000
 NONE_TO_SPARE_UP_TO, FEW_BELOW = 10, 100
 """Examples of the median intent."""
-FEW_SLOTS_BELOW, MASKED_BELOW, SWAPPED_BELOW = 150, 200, 500
+FEW_SLOTS_BELOW, MASKED_BELOW = 150, 200
 """Examples in all."""
 RARE_SETS = 0.02
 """Up to this share of examples with several intents, each set is learnt as a class."""
@@ -126,8 +126,6 @@ def _for_slots(size: int, epochs: int, is_multi: bool, asked: Settings, has_look
             keys["model.slot_prior_penalty"] = 5.0
     if has_lookups:
         keys["train.swapped_copies"] = 5
-    if size < SWAPPED_BELOW:
-        keys["train.swapped_copies"] = 10
     if size < MASKED_BELOW and not asked.distil.teacher:
         keys |= {"train.swapped_copies": 20, "train.masked_values": 0.2, "train.epochs": 2 * epochs}
     if is_multi:  # The intents' loss is then a sum over them all, which drowns the slots'.
