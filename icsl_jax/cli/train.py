@@ -108,10 +108,10 @@ def _train(config: dict[str, Any], options: argparse.Namespace) -> None:
     if stop := describe_stop(metrics):
         print(stop)
     if not (metrics["dev"] or metrics["test"] or metrics.get("tests")):
-        print(_NONE_LEFT if metrics["train"]["utterances"] else _NO_EXAMPLES)
+        print(_NONE_LEFT if resolved.splits.train else _NO_EXAMPLES)
     ran = metrics["train"]
     trust = " --trust-code" if folder.model.joinpath(METHOD).exists() else ""
-    if ran["utterances"] or ran["steps"] > 1:
+    if ran["steps"] > 1 or resolved.splits.train:
         print(
             f"Kept epoch {ran['best_epoch']}. {ran['steps']} steps took {ran['seconds']:.0f} s, "
             f"at {ran['tokens_per_second']:,.0f} tokens a second."

@@ -14,6 +14,7 @@ from icsl_jax.metrics.scores import TITLES
 from icsl_jax.storage.identity import recipe
 from icsl_jax.storage.manifest import MANIFEST
 from icsl_jax.storage.migrations import upgrade_study_results
+from icsl_jax.storage.sharing import without_paths
 from icsl_jax.study import tables
 from icsl_jax.study.design import read_study
 from icsl_jax.study.outputs import check_outputs, read_results
@@ -238,6 +239,11 @@ def test_a_bad_study_is_refused_with_its_file(tmp_path, body, message):
         read_study(write_study(tmp_path, f'config = "demo"\n{body}'), None)
 
 
+def shared(settings):
+    """As results hold them, with no local data's path."""
+    return asdict(settings) | {"data": asdict(without_paths(asdict(settings)).data)}
+
+
 @pytest.mark.parametrize("path", sorted(EXPERIMENTS.glob("*.toml")), ids=lambda path: path.stem)
 def test_the_projects_studies_agree_with_their_results(path):
     study, stored = read_study(path, None), path.with_suffix("") / "results.json"
@@ -251,7 +257,7 @@ def test_the_projects_studies_agree_with_their_results(path):
         for run in v["runs"]
     ]
     assert ran == [
-        (recipe(asdict(c.row.settings) | {"seed": c.seed}), c.method and c.method.sha256)
+        (recipe(shared(c.row.settings) | {"seed": c.seed}), c.method and c.method.sha256)
         for c in study.shown().cells
     ]
     (table,) = stored.parent.glob("*table.md")
