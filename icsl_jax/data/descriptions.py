@@ -96,6 +96,8 @@ class Descriptions:
 
     def intents_lacking_in(self, train: Sequence[Utterance]) -> list[str]:
         """Those with no example. What is out of scope is known by its distance, not by a name."""
+        if not self.intents:
+            return []
         present = {intent for utterance in train for intent in utterance.intents}
         present |= {intent.partition("/")[0] for intent in present}
         return sorted(
@@ -105,6 +107,8 @@ class Descriptions:
         )
 
     def slots_lacking_in(self, train: Sequence[Utterance]) -> list[str]:
+        if not self.slots:
+            return []
         return sorted(self.slots.keys() - {slot.label for slot in slots_in(train)})
 
 

@@ -57,9 +57,10 @@ def choose(given: Mapping[str, Any], splits: Splits) -> Keys:
     is_new_transformer = model.system == "bert" and not model.start_from
 
     def has_few_shots(train: Sequence[Utterance], most: float) -> bool:
-        counts = Counter[object](frozenset(u.intents) for u in train if u.intent)
         if is_multi:
-            counts = Counter(intent for u in train for intent in u.intents)
+            counts = Counter[object](intent for u in train for intent in u.intents)
+        else:
+            counts = Counter(frozenset(u.intents) for u in train if u.intent)
         shots = [*counts.values(), *(0 for _ in splits.lacking_intents())]
         return is_new_transformer and len(shots) > 1 and median(shots) <= most
 

@@ -205,7 +205,7 @@ def announce(setup: TrainSetup) -> None:
     _warn_of_unfamiliar_text(setup)
     scored = [*splits.dev, *splits.test] if settings.train.score_test else splits.dev
     warn_of_unknown_labels(setup.spec.labels, scored)
-    if not setup.learning_rates.any() and not splits.train:
+    if setup.few_shot.is_final:
         logger.info(
             "With no examples, the encoder stays as it is, and the intents are known by their "
             "words. Run folder: %s",

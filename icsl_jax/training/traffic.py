@@ -89,7 +89,7 @@ def share_out(start: Vectors, texts: Texts, unrelated: Texts) -> Shared:
     unevenness = (counts.var() + 1) / counts.mean() ** 2
     trust = float(np.interp(unevenness, (EVEN_UP_TO, IGNORED_FROM), (1, 0))) ** 2
     vectors = start
-    for _ in range(_ROUNDS):
+    for _ in range(_ROUNDS if trust else 0):
         weights = _balanced(shares(vectors), trust) * fits
         moved = OWN_WEIGHT * start + trust * weights.T @ texts / (weights.sum(0)[:, None] + 1)
         vectors = unit(moved)

@@ -129,7 +129,7 @@ def _read_one(path: Path, encoding: str, format: str | None, into: Document) -> 
     # NeMo's reader names the empty file's companion, whose lines would be lost.
     if format != "nemo" and is_blank(path, encoding):
         raise NotDataError(path, EMPTY, "Give a file that holds utterances.")
-    # A folder's file with no ending, or any in Markdown, is more likely a note or a script.
+    # Any other file in a folder is more likely a note, and named columns mean a sheet.
     is_text = path.suffix.lower() == ".txt" or not (into.is_folder or into.columns.named)
     if format is None and into.takes_plain_text and is_text:
         lines = ((number, line) for number, line in read_lines(path, encoding) if line.strip())
