@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from icsl_jax.study.run import run_study
     from icsl_jax.training.train import train
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "Slot",
     "UserError",

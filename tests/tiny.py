@@ -199,3 +199,12 @@ def write_tokenizer(folder, pieces=VOCABULARY, lowercase=True):
     """A tokenizer.json, with no tokenizer_config.json."""
     vocabulary = {piece: number for number, piece in enumerate(pieces)}
     BertWordPieceTokenizer(vocabulary, lowercase=lowercase).save(str(folder / "tokenizer.json"))
+
+
+def write_prompt(folder, prompt):
+    """As sentence-transformers stores the text that goes before every input."""
+    config = {"prompts": {"query": prompt, "document": ""}, "default_prompt_name": "query"}
+    (folder / "config_sentence_transformers.json").write_text(json.dumps(config))
+    modules = folder / "modules.json"
+    if not modules.exists():
+        modules.write_text('[{"path": "", "type": "sentence_transformers.models.Transformer"}]')

@@ -20,13 +20,15 @@ from icsl_jax.study.design import read_study
 from icsl_jax.training.resolve import resolve_config
 from tests import commands
 
-FORMAT_1, FORMAT_2, FORMAT_3 = "dc86e1d", "403934c", "edd06e3"
+FORMAT_1, FORMAT_2, FORMAT_3, FORMAT_4 = "dc86e1d", "403934c", "edd06e3", "6871454"
 STORED = Path(__file__).with_name(FORMAT_1)
 ABOUT = json.loads((STORED / "about.json").read_text())
 CONFIG, WORKDIR = ABOUT["config"], Path(ABOUT["default_workdir"])
 FEW = json.loads((STORED / "few.json").read_text())
-later = pytest.mark.parametrize("commit", [FORMAT_2, FORMAT_3])
-every = pytest.mark.parametrize("commit", [FORMAT_1, FORMAT_2, FORMAT_3])
+LATER = [FORMAT_2, FORMAT_3, FORMAT_4]
+later = pytest.mark.parametrize("commit", LATER)
+earlier = pytest.mark.parametrize("commit", [FORMAT_1, FORMAT_2, FORMAT_3])
+every = pytest.mark.parametrize("commit", [FORMAT_1, *LATER])
 
 
 @pytest.fixture
@@ -77,7 +79,8 @@ def assert_predicts(icsl, model, data, stored, tolerance=3e-4):
     ("commit", "model"),
     [
         *((FORMAT_1, model) for model in ("finished", "crf", "int8")),
-        *((c, m) for c in (FORMAT_2, FORMAT_3) for m in ("finished", "few", "own_heads", "int8")),
+        *((c, m) for c in LATER for m in ("finished", "few", "own_heads", "int8")),
+        *((FORMAT_4, model) for model in ("sets", "names", "softmax", "student", "with_prompt")),
     ],
 )
 def test_a_model_gives_its_stored_predictions(icsl, model):
@@ -132,14 +135,14 @@ def test_a_new_run_with_the_upgrade_step_gives_the_released_log_and_answers(monk
 
 
 @every
-def test_a_finished_run_is_found_by_its_command_and_only_read(icsl, caplog):
+def test_a_finished_run_is_found_by_its_command_and_only_read(icsl, caplog, commit):
     config, run = about("finished")["config"], Path(about("finished")["default_workdir"])
     Path("finished").rename(run)
     before = {path: path.read_bytes() for path in run.rglob("*") if path.is_file()}
     metrics = json.loads(before[run / "metrics.json"])
     assert icsl_jax.train(config) == icsl_jax.train(workdir=run) == metrics
     assert {path: path.read_bytes() for path in Path("runs").rglob("*") if path.is_file()} == before
-    assert "was trained by icsl_jax 0.1.0" in caplog.text
+    assert f"was trained by icsl_jax {'0.2.0' if commit == FORMAT_4 else '0.1.0'}" in caplog.text
     with pytest.raises(UserError, match=r"train\.clip_norm: 0\.0 there, 1\.0 now"):
         icsl_jax.train(config | {"train.clip_norm": 1}, run)
     (listed,) = json.loads(icsl("runs", "--json")[0])
@@ -156,7 +159,7 @@ def test_a_run_is_not_taken_for_that_of_another_command(left_out):
 
 
 @every
-def test_a_finished_run_takes_a_new_test_set_and_keeps_a_copy_of_its_report(icsl):
+def test_a_finished_run_takes_a_new_test_set_and_keeps_a_copy_of_its_report(icsl, commit):
     stored = json.loads(Path("finished/metrics.json").read_text())
     report = Path("finished/report.html").read_bytes()
     out, err = icsl("train", "--workdir", "finished", "--test", "again=data/test.jsonl")
@@ -164,8 +167,9 @@ def test_a_finished_run_takes_a_new_test_set_and_keeps_a_copy_of_its_report(icsl
     metrics = json.loads(Path("finished/metrics.json").read_text())
     assert metrics.items() > stored.items()
     assert_alike(metrics["tests"]["again"], stored["test"], abs=1e-3)
-    assert Path("finished/replaced/report.html").read_bytes() == report
-    assert "finished/replaced/report.html" in err
+    if commit != FORMAT_4:  # Its manifest says that the report has no edits.
+        assert Path("finished/replaced/report.html").read_bytes() == report
+        assert "finished/replaced/report.html" in err
 
 
 @pytest.mark.parametrize("commit", [FORMAT_3])
@@ -220,6 +224,25 @@ def test_a_run_with_its_own_heads_resumes_from_its_stored_method(icsl):
     assert_predicts(icsl, "own_heads_half", "data/test.jsonl", "own_heads.predictions.jsonl", 2e-3)
 
 
+@pytest.mark.parametrize("commit", [FORMAT_4])
+@pytest.mark.parametrize("name", ["student", "with_prompt"])
+def test_a_run_goes_on_with_its_own_sample_and_tokens(icsl, name):
+    run = Path(f"{name}_half")
+    assert "Resuming after step 10" in icsl("train", "--workdir", run)[1]
+    assert_same_log(run / "log.jsonl", f"{name}.log.jsonl")
+    assert_predicts(icsl, run, "data/test.jsonl", f"{name}.predictions.jsonl", 2e-3)
+    assert "already finished" in icsl("train", "--workdir", run)[1]
+
+
+@pytest.mark.parametrize("commit", [FORMAT_4])
+@pytest.mark.parametrize("name", ["sets", "names", "softmax"])
+def test_a_run_of_any_kind_is_found_by_its_command_and_exported(icsl, name):
+    run = Path(name).rename(about(name)["default_workdir"])
+    assert icsl_jax.train(about(name)["config"]) == json.loads((run / "metrics.json").read_text())
+    icsl("export", run, "new", "--data", "data/test.jsonl")
+    assert_predicts(icsl, "new", "data/test.jsonl", f"{name}.predictions.jsonl")
+
+
 def test_the_folds_that_follow_a_released_one_are_trained_alike(icsl):
     arguments = [*commands.train_arguments(FEW["config"], "folds"), "--folds=2"]
     # As if the first fold had just begun: its config.json is all that is read of it.
@@ -240,7 +263,7 @@ def test_a_half_finished_run_without_its_log_gets_one_message(damage):
         icsl_jax.train(CONFIG, "half")
 
 
-@every
+@earlier
 def test_a_finished_runs_model_is_rebuilt_exported_and_compared(icsl, commit):
     stored = STORED.with_name(commit) / "finished"
     shutil.rmtree("finished/model")
@@ -276,7 +299,7 @@ def test_rebuilding_does_not_delete_the_users_files(caplog):
     assert "holds other files" in caplog.text
 
 
-@every
+@earlier
 def test_exporting_over_an_export_loses_no_edit(icsl):
     description = Path("int8/icsl.json").read_text()
     Path("int8/icsl.json").write_text(description.replace('"threshold": 0.', '"threshold": 0.01'))
@@ -287,16 +310,17 @@ def test_exporting_over_an_export_loses_no_edit(icsl):
     assert Path("int8.replaced/README.md").read_text() == "mine"
 
 
-@pytest.mark.parametrize("commit", [FORMAT_3])
-def test_a_finished_study_gives_its_tables_again_without_training(icsl):
+@pytest.mark.parametrize("commit", [FORMAT_3, FORMAT_4])
+def test_a_finished_study_gives_its_tables_again_without_training(icsl, commit):
     stored = json.loads(Path("study/results.json").read_text())
-    Path("study/table.md").write_text("mine")
+    if commit == FORMAT_3:
+        Path("study/table.md").write_text("mine")
     out, err = icsl("study", "study.toml", "--workdir", "cells", "--json")
     assert "Started" not in err
     results = json.loads(out)
     for name, variant in stored["variants"].items():
         assert_alike(results["variants"][name]["runs"], variant["runs"], rel=1e-9)
-    assert Path("study/replaced/table.md").read_text() == "mine"
+    assert commit == FORMAT_4 or Path("study/replaced/table.md").read_text() == "mine"
     assert "| base † |" in Path("study/table.md").read_text("utf-8")
     found = icsl_jax.compare("cells/base", "cells/crf")["slot_f1"]
     then = stored["variants"]["CRF"]["against_base"]["slot_f1"]

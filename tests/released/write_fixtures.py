@@ -28,7 +28,23 @@ CONFIGS = {
     "few_half": TINY | {"data.path": "few.yml", "train.checkpoint_every": 20},
     "own_heads_half": OWN_RECIPE
     | {"data.path": "data", "method.path": "slot_gated.py", "train.checkpoint_every": 130},
+    "sets": TINY | {"data.path": "sets.yml"},
+    "names": TINY | {"data.labels": "labels.yml"},
+    # Its prior on repeats is set, which no softmax head then had.
+    "softmax": TINY | {"data.path": "few.yml", "model.slot_head": "softmax", "train.epochs": 8},
+    "student_half": TINY
+    | {"data.path": "data", "data.shots": 3, "distil.teacher": "teacher", "train.epochs": 20}
+    | {"train.checkpoint_every": 10},
+    "with_prompt_half": OWN_RECIPE
+    | {"data.path": "data", "model.encoder": "prompted", "train.epochs": 2}
+    | {"train.swapped_copies": 0, "train.checkpoint_every": 10},
 }
+LABELS = """\
+intents:
+  flight: fly to a city
+  weather: is it cold
+  wake_me:
+"""
 STUDY_CONFIG = """\
 def get_config():
     return {
@@ -91,6 +107,22 @@ def write_half_run_and_its_end(name, texts, last_step):
     return train(run.name, on_progress=stop_after(last_step))
 
 
+def write_models_of_other_kinds():
+    """Gives the runs' default folders."""
+    Path("sets.yml").write_text(tiny.RASA_YAML, encoding="utf-8")
+    Path("labels.yml").write_text(LABELS)
+    workdirs = {name: train(name) for name in ("sets", "names", "softmax")}
+    for name in workdirs:
+        store_predictions(name, name, "data/test.jsonl")
+
+    sample = {"data.path": "data", "data.shots": 3, "seed": 1, "train.epochs": 4}
+    icsl_jax.train(TINY | sample, "teacher")
+    workdirs["student_half"] = write_half_run_and_its_end("student", "data/test.jsonl", 15)
+    tiny.write_prompt(shutil.copytree("encoder", Path("prompted")), "now: ")
+    workdirs["with_prompt_half"] = write_half_run_and_its_end("with_prompt", "data/test.jsonl", 15)
+    return workdirs
+
+
 def write_runs():
     write_typed_synonyms()
     workdirs = {"finished": train("finished")}
@@ -104,6 +136,7 @@ def write_runs():
     shutil.copy(ROOT / "experiments/methods/slot_gated.py", "slot_gated.py")
     workdirs["own_heads_half"] = write_half_run_and_its_end("own_heads", "data/test.jsonl", 135)
     Path("slot_gated.py").unlink()
+    workdirs |= write_models_of_other_kinds()
     Path("runs").rmdir()
     about = {
         name: {"config": CONFIGS[name], "default_workdir": workdirs[name]} for name in workdirs
@@ -116,7 +149,7 @@ def write_study():
     Path("study.toml").write_text(STUDY)
     icsl("study", "study.toml", "--workdir", "cells")
     for folder in [Path("cells/.jobs"), *Path("cells").glob("*/*/checkpoints")]:
-        shutil.rmtree(folder)
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 if __name__ == "__main__":
@@ -126,8 +159,7 @@ if __name__ == "__main__":
     for name in SHARED:
         (shutil.copytree if (FIRST / name).is_dir() else shutil.copy)(FIRST / name, name)
     write_runs()
-    if json.loads(Path("finished/config.json").read_text())["format_version"] >= 3:
-        write_study()
+    write_study()
     for note in folder.rglob("commit_success.txt"):  # Orbax notes an absolute path in it.
         note.write_text(note.read_text().replace(f"{folder}/", ""))
     for name in SHARED:

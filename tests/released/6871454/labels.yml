@@ -1,0 +1,4 @@
+intents:
+  flight: fly to a city
+  weather: is it cold
+  wake_me:
