@@ -7,7 +7,6 @@ import queue
 import sys
 import threading
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 from typing import Any
 
 from icsl_jax.cli.output import print_breakdown, print_prediction, print_scores
@@ -18,9 +17,6 @@ from icsl_jax.errors import UserError, require_extra
 from icsl_jax.inference.loading import load
 from icsl_jax.inference.predictor import Predictor
 from icsl_jax.metrics.evaluation import evaluate, score
-from icsl_jax.metrics.scores import Scores
-from icsl_jax.storage.run_folder import RunFolder
-from icsl_jax.storage.run_metrics import scored_splits, scores_not_in_train, scores_on
 from icsl_jax.system import atomic
 
 TOKEN_VARIABLE = "ICSL_TOKEN"
@@ -94,16 +90,7 @@ def _load(options: argparse.Namespace) -> Predictor:
 
 def run_evaluate(options: argparse.Namespace) -> None:
     given = {name: getattr(options, name) for name in (*_READING, *_LOADING)}
-    scores, run = evaluate(options.model, options.data, **given), RunFolder(Path(options.model))
-    # Only a run knows what it trained on, and then only for its own test sets.
-    metrics = (os.path.isdir(run.path) and run.read_metrics()) or {}  # noqa: PTH112
-    rest = None
-    for name in scored_splits(metrics):
-        stored = scores_on(metrics, name) or {}
-        if all(stored.get(key) == scores[key] for key in scores.keys() - {"by"}):
-            rest = scores_not_in_train(metrics, name)
-            break
-    _print_result(scores, options, rest)
+    _print_result(evaluate(options.model, options.data, **given), options)
 
 
 def run_score(options: argparse.Namespace) -> None:
@@ -111,12 +98,11 @@ def run_score(options: argparse.Namespace) -> None:
     _print_result(score(options.gold, options.predicted, **given), options)
 
 
-def _print_result(
-    scores: dict[str, Any], options: argparse.Namespace, not_in_train: Scores | None = None
-) -> None:
+def _print_result(scores: dict[str, Any], options: argparse.Namespace) -> None:
     if options.json:
         print(atomic.json_line(scores))
         return
-    print_scores({"score": scores} | ({"not in train": not_in_train} if not_in_train else {}))
+    rest = scores.get("not_in_train")
+    print_scores({"score": scores} | ({"not in train": rest} if rest else {}))
     if options.by:
         print_breakdown(options.by, scores["by"])

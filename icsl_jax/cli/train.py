@@ -31,7 +31,8 @@ _KEYS_OF_FLAGS = {
 }
 # How its tokenizer was set up is the teacher's own affair.
 _NOT_INHERITED = ("data.lowercase", "data.special_tokens")
-_OF_ITS_DATA = (*SOURCE_KEYS, TESTS, "data.shots", "data.fraction", "data.dev_share")
+_OF_ITS_DATA = (*SOURCE_KEYS, TESTS, "data.shots", "data.fraction", "data.dev_share", "data.fold")
+"""The beginnings of keys."""
 _NONE_LEFT = "It trained on every example, so none is left to score. --folds 5 gives an estimate."
 _NO_EXAMPLES = "There are no examples to score it on. Once you have some, give them as --test."
 

@@ -4,7 +4,7 @@ import hashlib
 import inspect
 import logging
 import symtable
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from importlib import invalidate_caches
@@ -15,6 +15,7 @@ from typing import Any, Literal
 
 from icsl_jax.config.method_imports import OwnModules
 from icsl_jax.config.method_inputs import IMPORTED, Input, copies_in, find_inputs
+from icsl_jax.config.method_patches import Patch
 from icsl_jax.config.settings import Settings, convert, flatten, is_method_key, make_settings
 from icsl_jax.errors import UserError, describe_failure, suggest
 from icsl_jax.system import atomic
@@ -54,6 +55,8 @@ class MethodFile:
     inputs: tuple[Input, ...]
     doubtful: tuple[str, ...] = ()
     """Functions with a hook's name that are taken for helpers, but may be meant as hooks."""
+    patches: tuple[Patch, ...] = ()
+    """What it changed in this package as it was run."""
 
     @property
     def sha256(self) -> str:
@@ -107,6 +110,17 @@ class MethodFile:
             raise self.mistake(
                 f"its {name} may be a hook or a helper. For a hook, define "
                 f"{name}({', '.join(HOOKS[name])}). For a helper, give it another name."
+            )
+
+    def refuse_patches(self, patches: Sequence[Patch]) -> None:
+        """They are undone too, so that no later run of this process has them."""
+        for patch in patches:
+            patch.undo()
+        if patches:
+            raise self.mistake(
+                f"it changes {patches[0].title}. The saved model would run without that change, "
+                "so it would not repeat the run's scores. Use a hook or a config key, or edit a "
+                "copy of the package."
             )
 
     def mistake(self, message: str) -> UserError:
@@ -206,7 +220,7 @@ def _run(path: Path, source: bytes, inputs: tuple[Input, ...]) -> MethodFile:
             "%s uses its own %s, which is therefore no hook. To make it one, define %s(%s).",
             *(path, name, name, ", ".join(HOOKS[name])),
         )
-    method = MethodFile(path, source, hooks, imports, inputs, doubtful)
+    method = MethodFile(path, source, hooks, imports, inputs, doubtful, imports.package.patches())
     _check_hooks(method, module, top)
     return method
 

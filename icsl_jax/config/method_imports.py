@@ -19,6 +19,8 @@ from pathlib import Path
 from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
 
+from icsl_jax.config.method_patches import Snapshot
+
 _SHARED = sys.stdlib_module_names | {
     *("__main__", "icsl_jax", "jax", "jaxlib", "flax", "optax", "orbax", "numpy"),
     *("ml_collections", "tokenizers", "transformers"),
@@ -44,6 +46,8 @@ class OwnModules:
         self._found = {"": _Location(None, [self._folder])}
         self._loaded: dict[str, ModuleType] = {}
         self._is_complete = False
+        self.package = Snapshot()
+        """This package, with each module as it was before the method could reach it."""
         self.sources: dict[str, Source] = {}
         """By the path that each would have beside the method."""
 
@@ -98,6 +102,8 @@ class OwnModules:
         top = name.partition(".")[0]
         if not level and not self._find(top):
             module = builtins.__import__(name, globals, locals, fromlist, level)
+            if top == "icsl_jax":
+                self.package.add_new_modules()
             return self._importlib() if module is importlib else module
         name = _absolute(name, (globals or {}).get("__package__", ""), level)
         module = self._load(name)
@@ -113,7 +119,9 @@ class OwnModules:
             level = len(name) - len(name.lstrip("."))
             absolute = _absolute(name[level:], package or "", level)
             is_own = self._find(absolute.partition(".")[0])
-            return self._load(absolute) if is_own else importlib.import_module(name, package)
+            module = self._load(absolute) if is_own else importlib.import_module(name, package)
+            self.package.add_new_modules()
+            return module
 
         module = ModuleType(importlib.__name__)
         vars(module).update(import_module=import_module, __getattr__=partial(getattr, importlib))

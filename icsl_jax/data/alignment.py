@@ -34,6 +34,8 @@ class Window:
     first_pieces: list[int]
     spellings: list[bytes] | None = None
     features: Features | None = None
+    end_of_words: int = 0
+    """The place after the last token of the last of those words."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -181,11 +183,13 @@ class Aligner:
             following = min(start + capacity // 2, len(tokens) - capacity)
             handover = len(tokens) if is_last else (following + start + capacity) // 2
             first_word, word = word, bisect_left(firsts, handover, word)
+            end = firsts[word] if word < len(firsts) else len(tokens)
             yield Window(
                 [*self._prefix, *tokens[start : start + capacity], *self._suffix],
                 [first - start + len(self._prefix) for first in firsts[first_word:word]],
                 spellings and spellings[start : start + capacity],
                 features and features.between(first_word, word),
+                len(self._prefix) + min(end - start, capacity),
             )
             if is_last:
                 return

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from platformdirs import user_cache_path
 
+from icsl_jax.config.settings import DataSettings
 from icsl_jax.data.formats.document import Document
 from icsl_jax.data.record import Utterance
 from icsl_jax.errors import UserError, list_names, suggest
@@ -121,11 +122,22 @@ def read(name: str, read_path: Callable[[Path], Document]) -> Document:
     return document
 
 
-def in_fold(name: str, utterances: list[Utterance], fold: int) -> list[Utterance]:
-    """What `read` gave, with the splits of another of the data set's own folds, if it has any."""
-    if name not in BENCHMARKS or not BENCHMARKS[name].fold_files:
+def has_folds(name: str) -> bool:
+    return name in BENCHMARKS and bool(BENCHMARKS[name].fold_files)
+
+
+def in_fold(name: str, utterances: list[Utterance], run: DataSettings) -> list[Utterance]:
+    """What `read` gave, in the run's own fold if it is of the files that the run trains on.
+
+    Under any other fold or protocol, test would hold the run's train.
+    """
+    if run.folds or not (has_folds(name) and has_folds(run.title)):
         return utterances
-    splits = {Path(file).name: split for file, split in BENCHMARKS[name].parts_in(fold).items()}
+    if (own := BENCHMARKS[run.title]).sha256 != BENCHMARKS[name].sha256:
+        return utterances
+    if name != run.title:
+        logger.info("%s is split as the model's data is: %s, fold %d.", name, run.title, run.fold)
+    splits = {Path(file).name: split for file, split in own.parts_in(run.fold).items()}
     return [replace(u, split=splits.get(Path(u.file).name, u.split)) for u in utterances]
 
 

@@ -5,6 +5,7 @@ from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
@@ -35,6 +36,8 @@ class Examples:
     is_word: Bool[np.ndarray, " tokens"] | None = None
     features: Features | None = None
     """A method's. Those of words have a row for every token."""
+    word_lengths: Int[np.ndarray, " words"] | None = None
+    """In tokens."""
 
     @cached_property
     def offsets(self) -> Int[np.ndarray, " sequences+1"]:
@@ -49,6 +52,7 @@ def labelled_examples(
     utterances: Sequence[Utterance], aligner: Aligner, labels: Labels, warns: bool = True
 ) -> Examples:
     tags, intents, inexact, intent_sets = array("i"), array("i"), [], []
+    word_lengths = array("i")
 
     def windows() -> Iterator[Window]:
         for utterance in utterances:
@@ -57,6 +61,8 @@ def labelled_examples(
                 inexact.append(utterance.place)
             tags.extend(word_targets(utterance, aligned.words, labels))
             for window in aligned.windows:
+                edges = pairwise([*window.first_pieces, window.end_of_words])
+                word_lengths.extend([end - first for first, end in edges])
                 intents.append(intent_ids[0] if intent_ids else NO_LABEL)
                 if labels.is_multi:
                     intent_sets.append(intent_ids)
@@ -64,6 +70,7 @@ def labelled_examples(
 
     examples = unlabelled_examples(windows())
     examples.tags[examples.is_word], examples.intents[:] = tags, intents
+    examples = replace(examples, word_lengths=np.asarray(word_lengths))
     if inexact:
         logger.warning(
             "Train lines with a slot that starts or ends inside a word: %d, such as %s. The "
@@ -79,18 +86,26 @@ def labelled_examples(
     return replace(examples, soft_intents=multi_hot)
 
 
-def with_masked_values(examples: Examples, share: float, special: SpecialIds) -> Examples:
+def with_masked_values(
+    examples: Examples, share: float, special: SpecialIds, whole_words: bool = True
+) -> Examples:
     """With this share of the words in slots hidden, so that their context must say what they are.
 
     The draw is the same for every seed, as that of swapped copies is.
     """
     if not share:
         return examples
-    is_drawn = np.random.default_rng(0).random(len(examples.ids)) < share
-    mask = special.unknown if special.mask is None else special.mask
+    is_hidden = (np.random.default_rng(0).random(len(examples.ids)) < share) & (examples.tags > 0)
+    spellings = examples.spellings
+    if whole_words:
+        assert examples.word_lengths is not None
+        lengths = examples.word_lengths[is_hidden[examples.is_word]]
+        for first, length in zip(np.flatnonzero(is_hidden), lengths, strict=True):
+            is_hidden[first : first + length] = True
+        spellings = None if spellings is None else spellings * ~is_hidden[:, None]
     ids = examples.ids.copy()
-    ids[is_drawn & (examples.tags > 0)] = mask
-    return replace(examples, ids=ids)
+    ids[is_hidden] = special.unknown if special.mask is None else special.mask
+    return replace(examples, ids=ids, spellings=spellings)
 
 
 def unlabelled_examples(windows: Iterable[Window]) -> Examples:

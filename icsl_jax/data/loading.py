@@ -74,6 +74,7 @@ def read_splits(settings: DataSettings, data: Data | None = None) -> Splits:
         title = sources.title_of(other, title)
         apart = _read_apart(other, root, settings, title)
         rasa_intents.update(apart.rasa_intents)
+        apart.utterances = benchmarks.in_fold(sources.name_of(other), apart.utterances, settings)
         part = _part_of(other, apart, split)
         apart.require_labels(part, title)
         return replace(apart, utterances=part)
@@ -108,13 +109,11 @@ def _read_main(
     reading, labels = (settings.encoding, settings.format, settings.columns), settings.labels
     if is_given or settings.path:
         document = sources.read_source(source, *reading, title, takes_plain_text=bool(labels))
-        is_named = isinstance(source, str | os.PathLike) and sources.is_name(source)
-        name = sources.title_of(source) if is_named else ""
+        name = sources.name_of(source)
     else:
         name = settings.name
         document = sources.read_named(name, *reading) if name else Document()
-    if not settings.folds:
-        document.utterances = benchmarks.in_fold(name, document.utterances, settings.fold)
+    document.utterances = benchmarks.in_fold(name, document.utterances, settings)
     return document, labels or benchmarks.label_file(name)
 
 
@@ -231,13 +230,14 @@ def draw_splits(
         splits = hold_out(splits, settings.shots, settings.dev_share)
         message = f"The data has no dev set, so {len(splits.dev)} utterances of train are held out."
         if splits.learnt_before:
-            message += " Those that an earlier stage may have trained on stay in train."
+            message += " Predictions, and lines that an earlier stage may know, stay in train."
         is_large = len(splits.dev) > _DEV_WARNING_RATIO * expected
         if is_large and not settings.is_sampled:
             logger.warning("%s To train on all of them, set data.dev_share=0.", message)
         else:
             logger.info("%s", message)
     if settings.is_sampled:
+        seed = seed if splits.sample_seed is None else splits.sample_seed
         train = sample(splits.train, settings.shots, settings.fraction, seed)
         logger.info("Seed %d draws %d of train's %d lines.", seed, len(train), len(splits.train))
         counts = Counter(frozenset(u.intents) for u in train).values()

@@ -16,6 +16,8 @@ RECORD_KEYS = frozenset(
     | {"confidence", "in_scope_confidence", "out_of_scope", "ranking"}
 )
 """The keys that have a meaning in a record, and so cannot name one of its other fields."""
+MODEL_TASK = "model_task"
+"""The field in which a single-task model's prediction says so, since it still has both labels."""
 # Only between two names, so that `C#`, `#1`, `C# basics` and `c#_basics` are each one name.
 _BETWEEN_INTENTS = re.compile(r"(?<=\S)(?:#(?=[^\s#_/.,)+-])|\s++#\s++(?=\S))")
 _OUT_OF_SCOPE = re.compile(r"oos|out[ _-]?of[ _-]?scope|nlu_fallback", re.IGNORECASE)
@@ -118,6 +120,19 @@ class Utterance:
     @property
     def place(self) -> str:
         return f"{self.file}:{self.line}"
+
+    @property
+    def is_predicted(self) -> bool:
+        """Whether its labels are a model's guess, as a confidence shows."""
+        slots = (slot.confidence for slot in self.slots or ())
+        return any(each is not None for each in (self.confidence, self.in_scope_confidence, *slots))
+
+    def from_model_of(self, task: str) -> "Utterance":
+        """As a prediction of a model that has learnt this task."""
+        if task == self.extra.get(MODEL_TASK, "joint"):
+            return self
+        extra = {key: value for key, value in self.extra.items() if key != MODEL_TASK}
+        return replace(self, extra=extra if task == "joint" else extra | {MODEL_TASK: task})
 
     def for_task(self, task: str) -> "Utterance":
         """With the label that a single task does not learn made unknown."""

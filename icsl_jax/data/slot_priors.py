@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from statistics import fmean
 
 import numpy as np
 from jaxtyping import Bool, Float
@@ -41,6 +42,20 @@ class SlotPriors:
                 seen[labels.intents[ids[0]]].update(kinds)
         single = [kind for kind in sorted(uses.keys() - repeated) if uses[kind] >= FEWEST_SINGLE]
         return cls(labels, penalty, {name: sorted(seen[name]) for name in sorted(seen)}, single)
+
+    @classmethod
+    def combined(cls, members: Sequence["SlotPriors | None"]) -> "SlotPriors | None":
+        """What none of these models has seen, at their mean penalty."""
+        if not (found := [each for each in members if each]):
+            return None
+        by_intent = {
+            name: sorted({kind for each in found for kind in each.by_intent[name]})
+            for name in found[0].by_intent
+            if all(name in each.by_intent for each in found)
+        }
+        single = [kind for kind in found[0].single if all(kind in each.single for each in found)]
+        penalty = fmean(each.penalty if each else 0 for each in members)
+        return cls(found[0].labels, penalty, by_intent, single)
 
     def given(
         self, intents: Float[np.ndarray, " intents"], tags: Float[np.ndarray, "words tags"]

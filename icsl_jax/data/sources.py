@@ -78,6 +78,11 @@ def is_name(source: str | os.PathLike[str]) -> bool:
     return os.fspath(source) in benchmarks.names() and not Path(source).exists()
 
 
+def name_of(source: Source) -> str:
+    """The benchmark that it stands for, if any."""
+    return os.fspath(source) if isinstance(source, str | os.PathLike) and is_name(source) else ""
+
+
 def exists(source: str) -> bool:
     return Path(source).exists() or is_name(source)
 

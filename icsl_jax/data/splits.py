@@ -41,7 +41,12 @@ class Splits:
     groups_near_copies: bool = True
     """Whether a draw keeps near copies together, or only exact ones."""
     learnt_before: frozenset[str] = frozenset()
-    """The `plain` texts that an earlier stage may have trained on. They stay in train."""
+    """The `plain` texts that an earlier stage may have trained on, or a model has labelled.
+
+    They stay in train.
+    """
+    sample_seed: int | None = None
+    """A teacher's, which draws the sample in place of the run's seed."""
     descriptions: Descriptions = field(default_factory=Descriptions)
     """With them, train may be empty."""
     unlabelled: list[Utterance] = field(default_factory=list)
@@ -174,11 +179,12 @@ def fold(splits: Splits, number: int, folds: int) -> Splits:
     groups = [texts for texts in dealt if _is_new(texts, splits)]
     if len(groups) < 2 and splits.learnt_before:
         raise UserError(
-            "The model to start from may have trained on these lines, so no fold would test it. "
-            "Leave out --start-from, or give --test."
+            "These lines are a model's predictions, or the model to start from may have trained on "
+            "them, so no fold would be a test. Add lines that people have labelled, leave out "
+            "--start-from, or give --test."
         )
     if not 1 <= number <= folds or not 2 <= folds <= len(groups):
-        new = " that the model has not trained on" if splits.learnt_before else ""
+        new = " that no model has labelled or trained on" if splits.learnt_before else ""
         raise UserError(
             f"There is no fold {number} of {folds} in {len(groups)} different texts{new}, near "
             f"copies aside. Give from 2 to {len(groups)} folds, and count them from 1."

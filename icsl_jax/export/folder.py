@@ -18,7 +18,7 @@ from icsl_jax.model.joint import JointModel, param_shapes
 from icsl_jax.model.spec import TRANSITIONS
 from icsl_jax.storage import migrations, model_folder
 from icsl_jax.storage.manifest import MANIFEST, Manifest
-from icsl_jax.storage.model_folder import CARD, DESCRIPTION, GRAPH, SCOPE, TOKENIZER
+from icsl_jax.storage.model_folder import CARD, DESCRIPTION, GRAPH, SCOPE, TOKENIZER, TRAINED_LINES
 from icsl_jax.storage.sharing import without_paths
 from icsl_jax.system import atomic
 from icsl_jax.system.atomic import contents
@@ -64,6 +64,8 @@ def export(source: Path, out: Path, int8: bool, checked_on: Sequence[Utterance])
         shutil.copyfile(source / TOKENIZER, partial / TOKENIZER)
         if spec.scope:
             shutil.copyfile(source / SCOPE, partial / SCOPE)
+        if (source / TRAINED_LINES).is_file():
+            shutil.copyfile(source / TRAINED_LINES, partial / TRAINED_LINES)
         graph = make_graph(spec.network, params, int8, features=bool(spec.scope))
         (partial / GRAPH).write_bytes(graph.SerializeToString())
         del params, graph

@@ -55,9 +55,8 @@ def make_graph(
     inputs = [("ids", "width"), ("segments", "width"), ("starts", "per_row")]
     outputs = [("intents", "per_row", spec.num_intents), ("tags", "width", spec.num_tags)]
     if features:
-        total = _by_mode(
-            build, build.op("Sum", *layers[-spec.scope_layers :]), spec.sentence.modes[0]
-        )
+        top = build.op("Sum", *layers[-spec.scope_layers :])
+        total = _by_mode(build, top, spec.sentence.modes[0], spec.sentence.skipped)
         build.op("Div", total, float(spec.scope_layers), output="features")
         outputs.append(("features", "per_row", spec.architecture.hidden_size))
     graph = helper.make_graph(
@@ -213,8 +212,9 @@ def _pooled(build: _Builder, states: str, spec: NetworkSpec) -> str:
         return op("Tanh", build.dense(_by_mode(build, states, "cls"), "pooler"))
     if spec.pooling not in ("mean", "sentence"):
         raise _unsupported(f"the pooling {spec.pooling}")
-    x = op("Concat", *(_by_mode(build, states, mode) for mode in spec.sentence.modes), axis=-1)
-    for number, (kind, _) in enumerate(spec.sentence.steps):
+    modes, steps, skipped = spec.sentence
+    x = op("Concat", *(_by_mode(build, states, mode, skipped) for mode in modes), axis=-1)
+    for number, (kind, _) in enumerate(steps):
         if kind == "dense":
             x = build.dense(x, f"pooler.step_{number}")
         elif kind == "layer_norm":
@@ -234,20 +234,24 @@ def _is_member(build: _Builder) -> str:
     return op("Equal", own, op("Unsqueeze", "segments", [1]))
 
 
-def _by_mode(build: _Builder, states: str, mode: str) -> str:
+def _by_mode(build: _Builder, states: str, mode: str, skipped: int = 0) -> str:
     op = build.op
     if mode == "cls":
         starts = op("Cast", "starts", to=TensorProto.INT64)
+        starts = op("Add", starts, skipped) if skipped else starts
         return op("GatherND", states, op("Unsqueeze", starts, [2]), batch_dims=1)
     is_member = _is_member(build)
+    if skipped or mode in ("weightedmean", "lasttoken"):
+        places = op("Mul", ones := build.floats(is_member), op("CumSum", ones, 2))
+        is_member = op("Greater", places, float(skipped))
     if mode == "max":
         each = op("Where", op("Unsqueeze", is_member, [3]), op("Unsqueeze", states, [1]), -1e30)
         return op("ReduceMax", each, axes=[2], keepdims=0)
     weights = build.floats(is_member)
-    if mode in ("weightedmean", "lasttoken"):
-        lengths = op("ReduceSum", weights, [2])
-        places = op("Mul", weights, op("CumSum", weights, 2))
-        weights = places if mode == "weightedmean" else build.floats(op("Equal", places, lengths))
+    if mode == "weightedmean":
+        weights = op("Mul", weights, places)
+    elif mode == "lasttoken":
+        weights = build.floats(op("Equal", places, op("ReduceSum", ones, [2])))
     total = op("ReduceSum", weights, [2])
     divisor = op("Sqrt", total) if mode == "mean_sqrt_len_tokens" else total
     return op("Div", op("MatMul", weights, states), divisor)

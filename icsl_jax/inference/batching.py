@@ -12,8 +12,7 @@ from icsl_jax.data.batch import Batch, Layout, assemble
 from icsl_jax.data.examples import unlabelled_examples
 from icsl_jax.data.packing import pack
 from icsl_jax.data.record import Utterance
-from icsl_jax.inference.decoding import LogProbs
-from icsl_jax.inference.viterbi import Viterbi
+from icsl_jax.inference.decoding import LogProbs, NetworkOutput
 from icsl_jax.model.spec import ModelSpec, Shapes
 
 ROW_WIDTH = 64
@@ -25,8 +24,10 @@ Outputs = tuple[Any, ...]
 
 For a method's decoder, the tags come in a tuple with the rest of what it reads.
 """
-ForwardResult = tuple[Utterance, LogProbs | None]
+NetworkResult = tuple[Utterance, NetworkOutput | None]
 """An utterance with the network's output for it, or `None` if it has no words."""
+ForwardResult = tuple[Utterance, LogProbs | None]
+"""The same, with its best tags found."""
 
 
 class Runner(Protocol):
@@ -90,17 +91,14 @@ class Chunk:
             for utterance, aligned in zip(utterances, self._aligned, strict=True):
                 self._words += aligned.words_by_window(utterance.text)
 
-    def results(
-        self, outputs: Iterable[Outputs], viterbi: Viterbi | None, spec: ModelSpec
-    ) -> Iterator[ForwardResult]:
+    def results(self, outputs: Iterable[Outputs], spec: ModelSpec) -> Iterator[NetworkResult]:
         found = self.by_utterance(outputs)
         distances: Iterator[float | None] = repeat(None)
         if spec.scope and (features := [each[2] for each in found if each]):
             distances = iter(spec.scope.distances(np.array(features)).tolist())
         for utterance, aligned, each in zip(self.utterances, self._aligned, found, strict=True):
             if each:
-                rest = viterbi, next(distances), spec.slot_priors
-                yield utterance, LogProbs.of(aligned.words, each[0], each[1], *rest)
+                yield utterance, NetworkOutput(aligned.words, each[0], each[1], next(distances))
             else:
                 yield utterance, None
 
@@ -152,7 +150,7 @@ def _calls(
         for start in range(0, len(rows), count):
             some = rows[start : start + count]
             if runner.compiles:
-                yield Layout(some, width), count, width // spec.aligner.shortest_window
+                yield Layout(some, width), count, max(1, width // spec.aligner.shortest_window)
             else:
                 used = max(sum(lengths[member] for member in row) for row in some)
                 yield Layout(some, used), len(some), max(map(len, some))
@@ -165,5 +163,7 @@ def _over_windows(intents: Sequence[np.ndarray], is_multi: bool) -> np.ndarray:
 
 def log_mean(logs: np.ndarray) -> np.ndarray:
     """The log of the mean of probabilities, from their logs along the first axis."""
-    mean: np.ndarray = np.logaddexp.reduce(logs) - np.log(len(logs))
+    top = np.nan_to_num(logs.max(axis=0))  # Equal rows then give themselves, to the last bit.
+    with np.errstate(divide="ignore"):
+        mean: np.ndarray = top + np.log(np.exp(logs - top).mean(axis=0))
     return mean

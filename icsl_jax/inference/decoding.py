@@ -24,7 +24,7 @@ from icsl_jax.data.slot_priors import SlotPriors
 from icsl_jax.data.synonyms import Synonyms
 from icsl_jax.data.words import Splitting, joined_offsets
 from icsl_jax.errors import UserError, suggest
-from icsl_jax.inference.viterbi import Viterbi, best_valid_path
+from icsl_jax.inference.viterbi import Viterbi, best_valid_path, without_transitions
 
 
 @dataclass(frozen=True)
@@ -73,9 +73,19 @@ def _allowed(intents: Iterable[str], labels: Labels) -> tuple[int, ...]:
 UNCALIBRATED, NO_OPTIONS = Calibration(), Options()
 
 
+class NetworkOutput(NamedTuple):
+    """What a network gives for one utterance, or the mean of what an ensemble's give."""
+
+    words: list[Span]
+    intents: Float[np.ndarray, " intents"]
+    tags: Float[np.ndarray, "words tags"]
+    """For each word alone, without transitions or priors."""
+    distance: float | None
+
+
 @dataclass(frozen=True)
 class LogProbs:
-    """What the network makes of one utterance, as log-probabilities."""
+    """What the model makes of one utterance, as log-probabilities."""
 
     words: list[Span]
     intents: Float[np.ndarray, " intents"]
@@ -96,12 +106,11 @@ class LogProbs:
     ) -> "LogProbs":
         if priors:
             tags = priors.given(intents, tags)
-        if crf is None:
-            return cls(words, intents, tags, best_valid_path(tags), distance)
-        path = crf.best_valid_path(tags)
+        path = crf.best_valid_path(tags) if crf else best_valid_path(tags)
         if priors:
-            path = crf.with_repeats_doubted(tags, path, priors.repeat_penalties)
-        return cls(words, intents, crf.log_marginals(tags), path, distance)
+            search = crf or without_transitions(tags.shape[1])
+            path = search.with_repeats_doubted(tags, path, priors.repeat_penalties)
+        return cls(words, intents, crf.log_marginals(tags) if crf else tags, path, distance)
 
 
 def decode(

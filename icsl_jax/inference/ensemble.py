@@ -1,4 +1,4 @@
-"""Several models with the same labels, which answer as one."""
+"""Several models with the same labels, which answer as one whose network is the mean of theirs."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -11,13 +11,13 @@ import numpy as np
 
 from icsl_jax.confidence.calibration import Calibration
 from icsl_jax.data.record import Utterance
+from icsl_jax.data.slot_priors import SlotPriors
 from icsl_jax.data.words import Splitting
 from icsl_jax.errors import UserError, list_names
-from icsl_jax.inference.batching import ForwardResult, log_mean
-from icsl_jax.inference.decoding import LogProbs
+from icsl_jax.inference.batching import NetworkResult, log_mean
+from icsl_jax.inference.decoding import NetworkOutput
 from icsl_jax.inference.inspection import Inspection
 from icsl_jax.inference.predictor import Predictor, Text
-from icsl_jax.inference.viterbi import best_valid_path
 from icsl_jax.model.spec import ModelSpec
 
 
@@ -27,6 +27,9 @@ class Ensemble(Predictor):
     def __init__(self, members: Sequence[Predictor]) -> None:
         self.spec = _combined([member.spec for member in members])
         self._members = [_splitting_as(self.spec.aligner.splitting, member) for member in members]
+        # Under a softmax head, every transition scores 0.
+        scored = [m.transitions.astype(np.float64) for m in members if m.transitions is not None]
+        self.transitions = np.sum(scored, axis=0) / len(members) if scored else None
 
     def __repr__(self) -> str:
         titles = (f"  {repr(member).splitlines()[0]}" for member in self._members)
@@ -39,9 +42,9 @@ class Ensemble(Predictor):
         for member in self._members:
             member.warm_up()
 
-    def forward(self, utterances: Iterable[Utterance]) -> Iterator[ForwardResult]:
+    def run(self, utterances: Iterable[Utterance]) -> Iterator[NetworkResult]:
         copies = zip(self._members, tee(utterances, len(self._members)), strict=True)
-        return map(self._averaged, zip(*(each.forward(own) for each, own in copies), strict=True))
+        return map(self._averaged, zip(*(each.run(own) for each, own in copies), strict=True))
 
     @property
     def reads_fields(self) -> bool:
@@ -51,28 +54,30 @@ class Ensemble(Predictor):
         for member in self._members:
             member.check_fields(texts)
 
-    def forward_in_steps(self, texts: Sequence[Text]) -> Iterator[list[ForwardResult] | None]:
-        by_member: list[list[ForwardResult]] = []
+    def run_in_steps(self, texts: Sequence[Text]) -> Iterator[list[NetworkResult] | None]:
+        by_member: list[list[NetworkResult]] = []
         for member in self._members:
             if by_member:
                 yield None
-            for results in member.forward_in_steps(texts):
+            for results in member.run_in_steps(texts):
                 if results is None:
                     yield None
                 else:
                     by_member.append(results)
         yield list(map(self._averaged, zip(*by_member, strict=True)))
 
-    def _averaged(self, results: Sequence[ForwardResult]) -> ForwardResult:
+    def _averaged(self, results: Sequence[NetworkResult]) -> NetworkResult:
         utterance, votes = results[0][0], [each for _, each in results if each]
         if not votes:
             return utterance, None
         pairs = list(zip((each.spec.calibration for each in self._members), votes, strict=True))
-        scaled = np.array([vote.intents / fitted.temperature for fitted, vote in pairs])
+        # The mean is of calibrated scores. The decoder divides it by the temperature again.
+        scaled = np.array([np.float64(vote.intents) / fitted.temperature for fitted, vote in pairs])
+        temperature = self.spec.calibration.temperature
         if self.spec.labels.is_multi:
-            intents = scaled.mean(axis=0)
+            intents = temperature * scaled.mean(axis=0)
         else:
-            intents = log_mean(scaled - np.logaddexp.reduce(scaled, axis=1, keepdims=True))
+            intents = _log_softmax(temperature * log_mean(_log_softmax(scaled)))
         tags = log_mean(np.array([vote.tags for vote in votes]))
         # Each member has its own unit of distance, so they are averaged as log-odds.
         against = [
@@ -81,7 +86,11 @@ class Ensemble(Predictor):
             if vote.distance is not None
         ]
         distance = fmean(against) if against else None
-        return utterance, LogProbs(votes[0].words, intents, tags, best_valid_path(tags), distance)
+        return utterance, NetworkOutput(votes[0].words, intents, tags, distance)
+
+
+def _log_softmax(scores: np.ndarray) -> np.ndarray:
+    return scores - np.logaddexp.reduce(scores, axis=-1, keepdims=True)
 
 
 def check_alike(specs: Mapping[str, ModelSpec]) -> None:
@@ -112,6 +121,7 @@ def _combined(specs: Sequence[ModelSpec]) -> ModelSpec:
     # A threshold on the top probability cannot be averaged with one on the distance.
     judges = [spec for spec in specs if spec.scope] or specs
     calibration = Calibration(
+        temperature=fmean(spec.calibration.temperature for spec in specs),
         slot_slope=fmean(spec.calibration.slot_slope for spec in specs),
         slot_shift=fmean(spec.calibration.slot_shift for spec in specs),
         threshold=fmean(spec.calibration.threshold for spec in judges),
@@ -122,4 +132,5 @@ def _combined(specs: Sequence[ModelSpec]) -> ModelSpec:
         decoder=next((spec.decoder for spec in specs if spec.decoder), None),
         synonyms=reduce(or_, (spec.synonyms for spec in reversed(specs))),
         punctuation_slots=reduce(or_, (spec.punctuation_slots for spec in specs)),
+        slot_priors=SlotPriors.combined([spec.slot_priors for spec in specs]),
     )

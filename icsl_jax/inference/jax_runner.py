@@ -14,6 +14,7 @@ from icsl_jax.data.batch import Batch
 from icsl_jax.inference.batching import Outputs
 from icsl_jax.inference.own_code import make_model, with_decoder
 from icsl_jax.inference.predictor import Predictor
+from icsl_jax.model import compiling
 from icsl_jax.model.dense import uses_bfloat16
 from icsl_jax.model.joint import (
     JointModel,
@@ -25,11 +26,9 @@ from icsl_jax.model.joint import (
 )
 from icsl_jax.model.spec import TRANSITIONS, ModelSpec, Params, Shapes
 from icsl_jax.storage import model_folder
-from icsl_jax.system.hardware import COMPILER_OPTIONS
 
 
-@partial(jax.jit, static_argnums=0, compiler_options=COMPILER_OPTIONS)
-def _forward(model: JointModel, params: Params, batch: Batch, texts: Any = None) -> Outputs:
+def forward(model: JointModel, params: Params, batch: Batch, texts: Any = None) -> Outputs:
     output = apply(model, params, batch, texts=texts)
     features = scope_features(model.spec, output.encoded, batch)
     tags = (
@@ -38,14 +37,14 @@ def _forward(model: JointModel, params: Params, batch: Batch, texts: Any = None)
     return output.intents, tags, features, output.encoded.pooled.astype(np.float32)
 
 
-@partial(jax.jit, static_argnums=0, compiler_options=COMPILER_OPTIONS)
+@compiling.jit
 def _inside(model: JointModel, params: Params, batch: Batch, texts: Any) -> tuple[jax.Array, ...]:
     encoded = apply(model, params, batch, texts=texts).encoded
     states = jax.numpy.stack(encoded.layers or (encoded.states,))
     return *head_logits(model, params, encoded, batch)[:2], states
 
 
-_encode_texts = jax.jit(encode_texts, static_argnums=0, compiler_options=COMPILER_OPTIONS)
+_forward, _encode_texts = compiling.jit(forward), compiling.jit(encode_texts)
 
 
 class JaxRunner:

@@ -43,6 +43,7 @@ def load(
         for folder, spec in zip(folders, specs, strict=True)
     ]
     predictor = Ensemble(members) if members[1:] else members[0]
+    predictor.folders = folders
     if threshold is None:
         return predictor
     calibration = replace(predictor.spec.calibration, threshold=threshold)

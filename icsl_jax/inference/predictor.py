@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import copy
+from functools import cached_property
+from pathlib import Path
 from typing import Any, TypedDict, Unpack, overload
 
 from icsl_jax.data.alignment import Window
@@ -12,6 +14,7 @@ from icsl_jax.inference.batching import (
     ROW_WIDTH,
     Chunk,
     ForwardResult,
+    NetworkResult,
     Outputs,
     Packed,
     Runner,
@@ -34,12 +37,21 @@ class PredictOptions(TypedDict, total=False):
 
 
 class Predictor:
-    """A trained model, as `icsl_jax.load` returns it."""
+    """A trained model, as `icsl_jax.load` returns it.
+
+    An ensemble replaces `run` and `run_in_steps`, and shares all that follows the network.
+    """
+
+    folders: Sequence[Path] = ()
+    """Those that it was loaded from."""
 
     def __init__(self, spec: ModelSpec, runner: Runner) -> None:
         self.spec, self._runner = spec, runner
-        transitions = None if spec.decoder else runner.transitions
-        self.viterbi = None if transitions is None else Viterbi(transitions)
+        self.transitions = None if spec.decoder else runner.transitions
+
+    @cached_property
+    def _viterbi(self) -> Viterbi | None:
+        return None if self.transitions is None else Viterbi(self.transitions)
 
     def with_spec(self, spec: ModelSpec) -> "Predictor":
         """The same network, with another calibration, scope or splitting."""
@@ -95,7 +107,7 @@ class Predictor:
         self, utterance: Utterance, log_probs: LogProbs | None, options: Options = NO_OPTIONS
     ) -> Utterance:
         spec = self.spec
-        return decode(
+        prediction = decode(
             utterance,
             log_probs,
             spec.labels,
@@ -105,6 +117,7 @@ class Predictor:
             options,
             spec.punctuation_slots,
         )
+        return prediction.from_model_of(spec.task)
 
     def warm_up(self) -> None:
         """Run every shape once, so that no later call waits for the compiler."""
@@ -117,15 +130,26 @@ class Predictor:
                 list(runner(Packed([full] * rows, self.spec, runner).batches()))
 
     def forward(self, utterances: Iterable[Utterance]) -> Iterator[ForwardResult]:
+        return map(self._tagged, self.run(utterances))
+
+    def run(self, utterances: Iterable[Utterance]) -> Iterator[NetworkResult]:
         for chunk in chunks(utterances, self.spec, self._runner):
-            yield from self.results([(chunk, self._runner(chunk.packed.batches()))])
+            yield from chunk.results(self._runner(chunk.packed.batches()), self.spec)
+
+    def _tagged(self, result: NetworkResult) -> ForwardResult:
+        utterance, output = result
+        if output is None:
+            return utterance, None
+        words, intents, tags, distance = output
+        priors = self.spec.slot_priors
+        return utterance, LogProbs.of(words, intents, tags, self._viterbi, distance, priors)
 
     def results(
         self, forwarded: Iterable[tuple[Chunk, Iterable[Outputs]]]
     ) -> Iterator[ForwardResult]:
         """From the network's outputs for each chunk."""
         for chunk, outputs in forwarded:
-            yield from chunk.results(outputs, self.viterbi, self.spec)
+            yield from map(self._tagged, chunk.results(outputs, self.spec))
 
     @property
     def reads_fields(self) -> bool:
@@ -138,13 +162,17 @@ class Predictor:
 
     def forward_in_steps(self, texts: Sequence[Text]) -> Iterator[list[ForwardResult] | None]:
         """`None` between the network's calls, where the caller may pause, and then the results."""
+        for results in self.run_in_steps(texts):
+            yield results if results is None else list(map(self._tagged, results))
+
+    def run_in_steps(self, texts: Sequence[Text]) -> Iterator[list[NetworkResult] | None]:
         chunk = Chunk([_as_utterance(text) for text in texts], self.spec, self._runner)
         outputs: list[Outputs] = []
         for batch in chunk.packed.batches():
             if outputs:
                 yield None
             outputs += self._runner([batch])
-        yield list(self.results([(chunk, outputs)]))
+        yield list(chunk.results(outputs, self.spec))
 
 
 def _as_utterance(text: object) -> Utterance:

@@ -4,6 +4,7 @@ Tag ids are those of `Labels`: 0 is `O`, each odd one a `B-`, and the one after 
 """
 
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from itertools import pairwise
 
 import numpy as np
@@ -129,6 +130,12 @@ class Viterbi:
 
         around = sweep(emitted, self._weights) * sweep(emitted[::-1], self._weights.T)[::-1]
         return scores + np.log(around / (around * emitted).sum(axis=1, keepdims=True))
+
+
+@lru_cache(maxsize=8)
+def without_transitions(tags: int) -> Viterbi:
+    """For a softmax head, under which any valid pair of tags is as good as another."""
+    return Viterbi(np.zeros((tags + 1, tags + 1)))
 
 
 def _repeat_cost(path: Path, penalties: Float[np.ndarray, " tags"]) -> float:

@@ -3,18 +3,22 @@
 import logging
 from collections.abc import Iterable, Sequence
 from dataclasses import fields
+from itertools import compress
+from pathlib import Path
 from statistics import fmean
 from typing import Any
 
 import numpy as np
+from jaxtyping import Bool
 
 from icsl_jax.config.method_file import read_copy
-from icsl_jax.config.settings import Settings
+from icsl_jax.config.settings import DataSettings, Settings
+from icsl_jax.data import benchmarks
 from icsl_jax.data.examples import word_targets
 from icsl_jax.data.formats import ColumnNames, rasa
 from icsl_jax.data.labels import NO_LABEL, Labels
 from icsl_jax.data.record import Utterance, means_out_of_scope
-from icsl_jax.data.sources import Source, read_source, title_of
+from icsl_jax.data.sources import Source, name_of, read_source, title_of
 from icsl_jax.data.splits import one_split
 from icsl_jax.errors import UserError, list_names
 from icsl_jax.inference.batching import ForwardResult
@@ -24,7 +28,9 @@ from icsl_jax.metrics.breakdown import break_down, find_field
 from icsl_jax.metrics.own_scores import OwnScores
 from icsl_jax.metrics.scores import Scores, compute_scores
 from icsl_jax.storage import model_folder
-from icsl_jax.storage.run_folder import Models, RunFolder, find_models
+from icsl_jax.storage.run_folder import Models, find_models
+from icsl_jax.storage.run_metrics import scored_splits, scores_not_in_train, scores_on
+from icsl_jax.storage.trained_lines import TrainedLines, has_exact_lines, run_of
 
 logger = logging.getLogger(__name__)
 Scored = tuple[Scores, list[Utterance]]
@@ -46,33 +52,65 @@ def evaluate(
     """A model's scores and losses on a path, a benchmark or records.
 
     `split` chooses among several. A model that is not yet loaded takes the options of `load`.
+    If it has trained on some of the lines, the key `not_in_train` has the scores on the others.
     With the name of a field as `by`, the key `by` has the scores for each of its values.
     """
     if loading and isinstance(model, Predictor):
         raise UserError(f"The model is loaded already. Give {', '.join(loading)} to load().")
     document, title = read_source(data, encoding, format, columns), title_of(data)
-    gold = one_split(document.with_canonicals(), split, title)
+    gold = document.with_canonicals()
+    if benchmarks.has_folds(name := name_of(data)):
+        first = model.folders[0] if isinstance(model, Predictor) else find_models(model)[0]
+        own_data = DataSettings(**model_folder.read_description(first)["settings"]["data"])
+        gold = benchmarks.in_fold(name, gold, own_data)
+    gold = one_split(gold, split, title)
     if len(gold) < len(document.utterances):
         logger.info("Scoring the %s split. --split chooses another.", split)
     document.require_labels(gold, title)
     field = by and find_field(by, gold)
     predictor = model if isinstance(model, Predictor) else load(model, **loading)
+    gold = [utterance.for_task(predictor.spec.task) for utterance in gold]
     gold = rasa.respelt(gold, predictor.spec.labels.intent_ids)
     warn_of_unknown_labels(predictor.spec.labels, gold)
     scores, predictions = score_model(predictor, gold)
     own = _NO_OWN_SCORES
     if not isinstance(model, Predictor) and loading.get("trust_code"):
-        own = _own_scores(model)
+        own = _own_scores(predictor.folders[0])
     found: dict[str, Any] = scores | own(gold, predictions)
+    is_seen = np.any([TrainedLines.of_model(each).among(gold) for each in predictor.folders], 0)
+    if rest := _as_stored(predictor.folders, found):
+        found["not_in_train"] = rest
+    elif is_seen.any():
+        found["not_in_train"] = score_unseen(gold, predictions, is_seen, own)
     if field:
         found["by"] = break_down(gold, predictions, field, own.with_usual)
     return found
 
 
-def _own_scores(model: Models) -> OwnScores:
-    """From the copy of the method that the first model's run holds, or else the model itself."""
-    folder = find_models(model)[0]
-    if (run := RunFolder(folder.parent)).exists() and run.method.is_file():
+def score_unseen(
+    gold: Sequence[Utterance],
+    predictions: Sequence[Utterance],
+    is_seen: Bool[np.ndarray, " lines"],
+    own: OwnScores,
+) -> Scores:
+    return own.with_usual(*(list(compress(side, ~is_seen)) for side in (gold, predictions)))
+
+
+def _as_stored(folders: Sequence[Path], scores: Scores) -> Scores | None:
+    """A run that has no list of its lines still has the scores on the rest of its own test sets."""
+    if folders[1:] or not (run := run_of(folders[0])) or has_exact_lines(run):
+        return None
+    metrics = run.read_metrics() or {}
+    for name in scored_splits(metrics):
+        stored = scores_on(metrics, name) or {}
+        if all(stored[key] == scores.get(key) for key in stored if not key.endswith("_loss")):
+            return scores_not_in_train(metrics, name)
+    return None
+
+
+def _own_scores(folder: Path) -> OwnScores:
+    """From the copy of the method that the model's run holds, or else the model itself."""
+    if (run := run_of(folder)) and run.method.is_file():
         stored = run.read_config()
         sections = {each.name: stored[each.name] for each in fields(Settings)}
         return OwnScores(*read_copy(run.method, sections))
@@ -119,8 +157,8 @@ def score_results(predictor: Predictor, results: Iterable[ForwardResult]) -> Sco
     """Each loss is a mean over the labels that the model knows."""
     labels = predictor.spec.labels
     gold, predictions, intent_losses, slot_losses = [], [], [], []
-    for utterance, log_probs in results:
-        gold.append(utterance)
+    for given, log_probs in results:
+        gold.append(utterance := given.for_task(predictor.spec.task))
         predictions.append(predictor.decode(utterance, log_probs))
         if log_probs is None:
             continue

@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Float
 
 from icsl_jax.data.bio import Span, tags_from_slots
-from icsl_jax.data.record import Slot, Utterance, means_out_of_scope
+from icsl_jax.data.record import MODEL_TASK, Slot, Utterance, means_out_of_scope
 from icsl_jax.errors import UserError, raise_problems
 from icsl_jax.metrics.reliability import calibration_error, judged
 
@@ -42,7 +42,7 @@ Entity = tuple[str, int, int]
 
 def is_own(name: str) -> bool:
     """Whether a key among a split's scores is one that a method added."""
-    return name not in ALL_TITLES and name not in ("n", "by") and not name.endswith("_loss")
+    return name not in (*ALL_TITLES, "n", "by", "not_in_train") and not name.endswith("_loss")
 
 
 def titles_of(columns: Iterable[Mapping[str, object]]) -> dict[str, str]:
@@ -55,7 +55,10 @@ def title_of_score(name: str) -> str:
 
 
 def compute_scores(gold: Sequence[Utterance], predicted: Sequence[Utterance]) -> Scores:
-    """Score predictions against the gold, in order. A label that the gold lacks is not counted."""
+    """Score predictions against the gold, in order.
+
+    A label that the gold lacks is not counted, and nor is one that their model has not learnt.
+    """
     return {
         "n": len(gold),
         **totals(tallies(gold, predicted)),
@@ -75,6 +78,8 @@ def percent(fraction: float | None) -> str:
 
 def tallies(gold: Sequence[Utterance], predicted: Sequence[Utterance]) -> dict[str, Tally]:
     _check_paired(gold, predicted)
+    tasks = (p.extra.get(MODEL_TASK, "joint") for p in predicted)
+    gold = list(map(Utterance.for_task, gold, tasks))
     found = {name: np.zeros((len(gold), 2)) for name in TITLES}
     known = [None if g.intent is None else g.intents for g in gold]
     found["intent_f1"] = macro_f1_tally(known, [p.intents for p in predicted])

@@ -192,7 +192,8 @@ def scope_features(
     """The vector whose distance from train says whether an utterance is in scope."""
     top = encoded.layers[-spec.scope_layers :] or (encoded.states,)
     states = jnp.stack(top).mean(0, jnp.float32)
-    pooled = pooling.by_mode(states.reshape(-1, states.shape[-1]), batch, spec.sentence.modes[0])
+    flat, sentence = states.reshape(-1, states.shape[-1]), spec.sentence
+    pooled = pooling.by_mode(flat, batch, sentence.modes[0], sentence.skipped)
     return pooled.reshape(*batch.starts.shape, -1)
 
 

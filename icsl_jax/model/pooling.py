@@ -30,22 +30,24 @@ def mean(states: Tokens, batch: Batch) -> Sequences:
     return _weighted(mask / jnp.maximum(mask.sum(-1, keepdims=True), 1), states)
 
 
-def by_mode(states: Tokens, batch: Batch, mode: str) -> Sequences:
-    """One of `POOLING_MODES`, as sentence-transformers defines it."""
-    if mode == "mean":
+def by_mode(states: Tokens, batch: Batch, mode: str, skipped: int = 0) -> Sequences:
+    """One of `POOLING_MODES` as sentence-transformers defines it, after the `skipped` tokens."""
+    if mode == "mean" and not skipped:
         return mean(states, batch)
     if mode == "cls":
-        return at_columns(states, jnp.asarray(batch.starts))
-    mask = members(batch)
+        return at_columns(states, jnp.asarray(batch.starts) + skipped)
+    places = (mask := members(batch)) * mask.cumsum(-1)
+    mask = places > skipped
     if mode == "max":
         by_row = states.reshape(len(mask), 1, -1, states.shape[-1])
         largest = jnp.where(mask[..., None], by_row, -jnp.inf).max(2)
         return jnp.where(mask.any(-1, keepdims=True), largest, 0).reshape(-1, states.shape[-1])
-    places, lengths = mask * mask.cumsum(-1), jnp.maximum(mask.sum(-1, keepdims=True), 1)
+    places, lengths = mask * places, jnp.maximum(mask.sum(-1, keepdims=True), 1)
     weights = {
+        "mean": mask / lengths,
         "mean_sqrt_len_tokens": mask / jnp.sqrt(lengths),
-        "weightedmean": places / (lengths * (lengths + 1) / 2),
-        "lasttoken": (places == lengths).astype(jnp.float32),
+        "weightedmean": places / jnp.maximum(places.sum(-1, keepdims=True), 1),
+        "lasttoken": (places == skipped + lengths).astype(jnp.float32),
     }
     return _weighted(weights[mode], states)
 

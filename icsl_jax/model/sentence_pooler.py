@@ -17,8 +17,9 @@ class SentencePooler(nn.Module):
 
     @nn.compact
     def __call__(self, states: Tokens, batch: Any) -> Sequences:
-        x = jnp.hstack([by_mode(states, batch, mode) for mode in self.modules.modes])
-        for number, (kind, size) in enumerate(self.modules.steps):
+        modes, steps, skipped = self.modules
+        x = jnp.hstack([by_mode(states, batch, mode, skipped) for mode in modes])
+        for number, (kind, size) in enumerate(steps):
             if kind == "dense":
                 x = Dense(size, name=f"step_{number}")(x)
             elif kind == "layer_norm":

@@ -105,6 +105,8 @@ class SentenceModules(NamedTuple):
 
     modes: tuple[str, ...]
     steps: tuple[Step, ...] = ()
+    skipped: int = 0
+    """How many of the first tokens are not pooled, where the makers leave their prompt out."""
 
 
 MEAN_POOLING = SentenceModules(("mean",))
@@ -173,6 +175,10 @@ class ModelSpec:
     decoder: Callable[..., tuple[Any, Any]] | None = None
     """That hook, once the file has been run."""
     slot_priors: SlotPriors | None = None
+    task: str = "joint"
+    """`model.task`. The model is scored on this alone."""
+    sample_seed: int = 0
+    """The seed that drew its sample of train, which a student draws again."""
 
     @property
     def own_code(self) -> str | None:

@@ -16,7 +16,7 @@ from icsl_jax.data.loading import read_unlabelled
 from icsl_jax.data.splits import Splits, content_hash, fields_hash
 from icsl_jax.errors import UserError
 from icsl_jax.model.encoders.pretrained import find_encoder
-from icsl_jax.model.encoders.sentence import sentence_encoder
+from icsl_jax.model.encoders.sentence import preprocessing, sentence_encoder
 from icsl_jax.storage import model_folder
 from icsl_jax.storage.run_folder import RunFolder, find_model, find_models
 from icsl_jax.system.checksums import files_sha256
@@ -115,7 +115,7 @@ def model_sha256(folder: Path) -> str:
     return files_sha256(model_folder.files(folder))
 
 
-def encoder_hash_if_here(model: ModelSettings) -> dict[str, str]:
+def encoder_hash_if_here(model: ModelSettings, reads_prompt: bool = True) -> dict[str, str]:
     """Of what training starts from. A run that has finished needs no download, and no encoder."""
     try:
         if model.start_from:
@@ -123,7 +123,9 @@ def encoder_hash_if_here(model: ModelSettings) -> dict[str, str]:
         if model.system == "intent_gating":
             return {}
         encoder = find_encoder(model.encoder, download=False)
-        return {"encoder": encoder.sha256(sentence_encoder(model, encoder, download=False).files)}
+        files = sentence_encoder(model, encoder, download=False).files
+        more = preprocessing(model.encoder, encoder, download=False).files if reads_prompt else ()
+        return {"encoder": encoder.sha256([*files, *more])}
     except UserError:
         logger.warning("%s is not here, so it was not checked for changes.", model.starting_point)
         return {}

@@ -69,7 +69,7 @@ def upgrade_model(description: Mapping[str, Any]) -> Json:
     """An icsl.json."""
     missing = {
         "intent_head": "linear",
-        "sentence": {"modes": ["mean"], "steps": []},
+        "sample_seed": description["settings"]["seed"],
         "scope_on_last_layer": False,
         "word_rules": {},
         "symbol_names": None,
@@ -83,6 +83,10 @@ def upgrade_model(description: Mapping[str, Any]) -> Json:
     labels = {"fewest_intents": 1, "weighs_intents": False} | description["labels"]
     upgraded = {**description, "calibration": calibration, "settings": settings, "labels": labels}
     upgraded |= {key: value for key, value in missing.items() if key not in description}
+    sentence = {"modes": ["mean"], "steps": [], "skipped": 0} | description.get("sentence", {})
+    upgraded["sentence"], priors = sentence, upgraded["slot_priors"]
+    if priors and description["format_version"] < 5 and description["slot_head"] == "softmax":
+        upgraded["slot_priors"] = priors | {"single": []}  # That head ignored them.
     return _with_composed_labels(upgraded)
 
 
@@ -122,6 +126,9 @@ def upgrade_run(config: Mapping[str, Any]) -> Json:
         "reads_empty_sets": False,
         "learnt_before": "",
         "earlier_stage": "",
+        "masks_whole_words": False,
+        "reads_prompt": False,
+        "sample_seed": None,
         "watches_method_files": version >= 4,
         "scope_rule": "distance" if version >= 3 else "top_probability",
     }

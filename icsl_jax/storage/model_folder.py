@@ -50,13 +50,13 @@ from icsl_jax.system.checksums import (
     write_tensors,
 )
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 DESCRIPTION, TOKENIZER, WEIGHTS = "icsl.json", "tokenizer.json", "model.safetensors"
 GRAPH = "model.onnx"
 """An export has this in place of the weights."""
 SCOPE = "scope.safetensors"
 TRAINED_LINES = "trained_lines.safetensors"
-"""Only training again reads it, so a model is whole without it."""
+"""Prediction does not read it, so a model is whole without it."""
 CARD = "README.md"
 WRITTEN = (DESCRIPTION, TOKENIZER, WEIGHTS, SCOPE, TRAINED_LINES, METHOD, METHOD_FILES, CARD)
 """All that a run may put in its model folder."""
@@ -98,6 +98,7 @@ def write_description(folder: Path, spec: ModelSpec, settings: Settings) -> None
         "max_length": spec.aligner.max_length,
         "calibration": asdict(spec.calibration),
         "synonyms": spec.synonyms.without_types(),
+        "sample_seed": spec.sample_seed,
         "settings": asdict(without_paths(asdict(settings))),
     }
     if spec.synonyms.by_slot.keys() - {ANY_SLOT}:
@@ -157,6 +158,7 @@ def read_spec(folder: Path) -> ModelSpec:
     description = read_description(folder)
     with _reading_description(folder):
         labels, sentence = description["labels"], description["sentence"]
+        steps = tuple(Step(*step) for step in sentence["steps"])
         network = NetworkSpec(
             Architecture(**description["architecture"]),
             Labels(**labels | {kind: tuple(labels[kind]) for kind in ("intents", "slots")}),
@@ -164,7 +166,7 @@ def read_spec(folder: Path) -> ModelSpec:
             description["pooling"],
             description["system"],
             description["intent_head"],
-            SentenceModules(tuple(sentence["modes"]), tuple(Step(*s) for s in sentence["steps"])),
+            SentenceModules(tuple(sentence["modes"]), steps, sentence["skipped"]),
             description["scope_on_last_layer"],
         )
         rules = description["word_rules"].items()
@@ -188,6 +190,8 @@ def read_spec(folder: Path) -> ModelSpec:
             frozenset(description["punctuation_slots"]),
             description.get("own_decoder"),
             slot_priors=priors and SlotPriors(network.labels, **priors),
+            task=description["settings"]["model"]["task"],
+            sample_seed=description["sample_seed"],
         )
 
 

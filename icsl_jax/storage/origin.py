@@ -11,15 +11,16 @@ from typing import Any
 
 import numpy as np
 
-from icsl_jax.config.settings import Settings
+from icsl_jax.config.settings import DataSettings, Settings
 from icsl_jax.data.labels import Labels
+from icsl_jax.data.loading import QUIET, draw_splits
 from icsl_jax.data.record import NO_INTENT, plain
-from icsl_jax.data.splits import Splits
+from icsl_jax.data.splits import Splits, content_hash
 from icsl_jax.errors import UserError, list_names
 from icsl_jax.storage import model_folder
 from icsl_jax.storage.identity import seedless_recipe
-from icsl_jax.storage.run_folder import FORMAT_VERSION, RunFolder, find_model
-from icsl_jax.storage.trained_lines import may_have_learnt
+from icsl_jax.storage.run_folder import FORMAT_VERSION, find_model, find_models
+from icsl_jax.storage.trained_lines import may_have_learnt, run_of
 
 _NEW_RUN = {
     "format_version": FORMAT_VERSION,
@@ -30,6 +31,9 @@ _NEW_RUN = {
     "reads_empty_sets": True,
     "learnt_before": "",
     "earlier_stage": "",
+    "masks_whole_words": True,
+    "reads_prompt": True,
+    "sample_seed": None,
 }
 Origin = dict[str, Any]
 
@@ -41,22 +45,39 @@ def origin_of(config: Mapping[str, Any]) -> Origin:
 
 def new_origin(settings: Settings, splits: Splits) -> Origin:
     """`splits` are as they were read. Data that would undo an earlier stage is refused."""
-    if not settings.model.start_from:
-        return dict(_NEW_RUN)
-    model = find_model(settings.model.start_from)
-    _check_keeps_labels(model_folder.read_spec(model).labels, settings, splits)
-    origin = _NEW_RUN | {"earlier_stage": _recipe_of_stage(model, settings.seed)}
-    if not settings.data.folds and (splits.dev or not settings.data.dev_share):
+    origin, data = dict(_NEW_RUN), settings.data
+    holds_out = data.folds or (data.dev_share and not splits.dev)
+    # A score on a model's own guesses would say nothing.
+    stays = np.array([utterance.is_predicted for utterance in splits.train], bool)
+    if model := settings.model.start_from and find_model(settings.model.start_from):
+        _check_keeps_labels(model_folder.read_spec(model).labels, settings, splits)
+        origin["earlier_stage"] = _recipe_of_stage(model, settings.seed)
+        stays |= may_have_learnt(model, splits.train) if holds_out else False
+    if holds_out and (model or stays.any()):
+        # Stored, since a finished run must find its dev set again without that model.
+        origin["learnt_before"] = base64.b64encode(np.packbits(stays).tobytes()).decode()
+    return _as_teacher_drew(origin, settings, splits) if settings.distil.teacher else origin
+
+
+def _as_teacher_drew(origin: Origin, settings: Settings, splits: Splits) -> Origin:
+    """Another draw would give a student the teacher's lines, through its labels, and more."""
+    model = find_models(settings.distil.teacher)[0]
+    description = model_folder.read_description(model)
+    if DataSettings(**description["settings"]["data"]).is_sampled:
+        origin = origin | {"sample_seed": description["sample_seed"]}
+    if settings.model.start_from or not (run := run_of(model)):
         return origin
-    # Stored, since a finished run must find its dev set again without that model.
-    bits = np.packbits(may_have_learnt(model, splits.train))
-    return origin | {"learnt_before": base64.b64encode(bits.tobytes()).decode()}
+    config = run.read_config()
+    alike = origin | {key: config[key] for key in ("groups_near_copies", "learnt_before")}
+    if alike == origin:
+        return origin
+    train = draw_splits(with_origin(splits, alike), settings.data, settings.seed, QUIET).train
+    return alike if content_hash(train) == config["hashes"]["train"] else origin
 
 
 def _recipe_of_stage(model: Path, seed: int) -> str:
     """A hash, if a run of this seed made the model. Each seed's chain is then of one recipe."""
-    run = RunFolder(model.parent)
-    if not run.exists() or run.model != model or (config := run.read_config())["seed"] != seed:
+    if not (run := run_of(model)) or (config := run.read_config())["seed"] != seed:
         return ""
     return hashlib.sha256(json.dumps(seedless_recipe(config), sort_keys=True).encode()).hexdigest()
 
@@ -71,6 +92,7 @@ def with_origin(splits: Splits, origin: Origin) -> Splits:
         lookups=splits.lookups if origin["uses_lookups"] else {},
         groups_near_copies=origin["groups_near_copies"],
         learnt_before=frozenset(plain(u.text) for u in compress(splits.train, bits)),
+        sample_seed=origin["sample_seed"],
     )
 
 

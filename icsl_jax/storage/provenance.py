@@ -3,9 +3,11 @@
 import ast
 import hashlib
 import platform
+import re
 import shutil
 import subprocess
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
@@ -23,24 +25,26 @@ _CANNOT_MOVE_A_SCORE = ("cli", "configs", "export", "report", "serve", "study")
 """A wheel has the configs inside the package, and a run's settings are recorded anyway."""
 _FILES = {
     path.relative_to(_PACKAGE).as_posix(): path.read_bytes()
-    for path in _PACKAGE.rglob("*.py")
-    # An editor's lock file, such as .#loss.py, is no module.
-    if path.stem.isidentifier() and path.relative_to(_PACKAGE).parts[0] not in _CANNOT_MOVE_A_SCORE
+    for path in _PACKAGE.rglob("*.*")
+    # Not bytecode, nor an editor's own files, such as .#loss.py and loss.py~.
+    if re.fullmatch(r"[\w-]+\.(?!md$)\w+", path.name)
+    and path.is_file()
+    and path.relative_to(_PACKAGE).parts[0] not in _CANNOT_MOVE_A_SCORE
 }
-"""They are read on import, as later edits do not run."""
+"""Its code and its data, bar the READMEs. They are read on import, as later edits do not run."""
 Config = Mapping[str, Any]
 """A run's config.json, or its entry in a study's results."""
 
 
 @cache
 def source() -> str:
-    """A hash of the package's code, without its comments, docstrings and formatting."""
+    """A hash of the package's files, without its code's comments, docstrings and formatting."""
     digest = hashlib.sha256()
     for name, content in sorted(_FILES.items()):
-        try:
-            code = " ".join(_tokens(ast.parse(content)))
-        except SyntaxError:  # A draft that nothing imports.
-            code = content.hex()
+        code = b"\n".join(content.splitlines()).hex()  # Git may change the line endings.
+        if name.endswith(".py"):
+            with suppress(SyntaxError):  # A draft that nothing imports.
+                code = " ".join(_tokens(ast.parse(content)))
         digest.update(f"{name}\0{code}\0".encode())
     return digest.hexdigest()[:16]
 

@@ -9,12 +9,6 @@ from pathlib import Path
 from icsl_jax.errors import UserError
 
 _DRIVER = "libcuda.so.1"
-COMPILER_OPTIONS = {
-    # XLA stops at 256 bits unless told. A CPU without AVX-512 ignores this, as does a GPU.
-    "xla_cpu_prefer_vector_width": 512,
-    # Hosts would share the tuning of kernels, and wait for one that has no need to compile.
-    "xla_gpu_shard_autotuning": False,
-}
 
 
 @cache

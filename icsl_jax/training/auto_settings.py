@@ -24,7 +24,7 @@ from icsl_jax.model.encoders.sentence import sentence_encoder
 from icsl_jax.model.encoders.tokenizer import load_tokenizer
 from icsl_jax.model.spec import MEAN_POOLING
 from icsl_jax.storage import model_folder
-from icsl_jax.storage.run_folder import find_model
+from icsl_jax.storage.run_folder import find_model, find_models
 from icsl_jax.system.hub import UnreachableHubError
 
 logger = logging.getLogger(__name__)
@@ -47,7 +47,8 @@ _INHERITED = (
 
 def choose(given: Mapping[str, Any], splits: Splits) -> Keys:
     """`given` has dotted keys, and `splits` are as they were read."""
-    asked, chosen = make_settings(given), Keys()
+    chosen = _of_teacher(teacher) if (teacher := given.get("distil.teacher")) else Keys()
+    asked = make_settings(chosen | dict(given))
     model, splits = asked.model, splits.for_task(asked.model.task)
     inherited = _inherited(model.start_from, splits) if model.start_from else {}
     if not asked.distil.teacher and _has_sets(splits.train):
@@ -108,6 +109,12 @@ def _has_sets(train: Sequence[Utterance]) -> bool:
     return bool(sizes[0]) or sizes.total() - sizes[1] > RARE_SETS * sizes.total()
 
 
+def _of_teacher(teacher: str) -> Keys:
+    """A student can learn only what its teacher has."""
+    settings = flatten(model_folder.read_description(find_models(teacher)[0])["settings"])
+    return {key: settings[key] for key in ("model.task", "data.intent_policy")}
+
+
 def _inherited(start_from: str, splits: Splits) -> Keys:
     stored = model_folder.read_description(find_model(start_from))
     settings = flatten(stored["settings"])
@@ -156,7 +163,7 @@ def _pooling(model: ModelSettings) -> str:
     """The encoder's own, which is most often the mean."""
     encoder = find_encoder(model.encoder)
     try:
-        own = sentence_encoder(replace(model, pooling="sentence"), encoder).modules
+        own = sentence_encoder(replace(model, pooling="sentence"), encoder)
     except UnreachableHubError:
         logger.warning(
             "The Hub cannot be asked how %s pools its tokens, so their mean is taken. If that is "
@@ -164,7 +171,7 @@ def _pooling(model: ModelSettings) -> str:
             model.encoder,
         )
         return "mean"
-    return "mean" if own == MEAN_POOLING else "sentence"
+    return "mean" if own.modules == MEAN_POOLING and own.pools_prompt else "sentence"
 
 
 def _rates(model: ModelSettings, names_encoder: bool) -> dict[str, float]:

@@ -224,7 +224,7 @@ class KeepEpoch(Callback):
         return self._loop.setup.is_async or self._loop.is_done
 
     def on_epoch(self, record: Record, params: Params, dev: Forwarded) -> None:
-        keep = self._loop.setup.keep
+        keep = self._loop.setup.checked.keep
         chooses_on_dev = record["dev"] and keep != "last"
         score = selection_score(record["dev"], keep) if chooses_on_dev else 0
         is_best = not self._best or score >= self._best.score  # The later of two equals wins.

@@ -38,7 +38,7 @@ def join(
     is_loopback = coordinator and coordinator.startswith(("127.", "localhost:", "[::1]"))
     # This service would swallow the SIGTERM with which a scheduler ends a job.
     jax.config.update("jax_enable_preemption_service", False)
-    # As in COMPILER_OPTIONS, but for every program. Only process 0 writes JAX's compilation cache,
+    # As in compiling.py, but for every program. Only process 0 writes JAX's compilation cache,
     # so on a second run the others would wait a day for its share of the tuning.
     env["XLA_FLAGS"] = f"--xla_gpu_shard_autotuning=false {env.get('XLA_FLAGS', '')}"
     try:

@@ -39,9 +39,11 @@ class Teacher:
         """Train, which comes with its swapped copies, and the unlabelled text."""
         settings = self._settings
         if unknown := self.spec.labels.unknown(train):
+            task = self.spec.task
             raise UserError(
                 f"The teacher {settings.distil.teacher} lacks labels that the data has: "
-                f"{', '.join(unknown[:10])}. Distil on the data that it was trained on."
+                f"{', '.join(unknown[:10])}. Distil on the data that it was trained on"
+                f"{'' if task == 'joint' else f', with model.task={task}'}."
             )
         logger.info(
             "The teacher is reading %d utterances of train and its copies, and %d unlabelled.",

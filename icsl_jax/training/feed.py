@@ -58,9 +58,12 @@ def make_feed(
             *(len(pools[0].lengths), steps_per_epoch, train.batch_size),
         )
 
+    whole_words = config.origin["masks_whole_words"]
+    masked = train.masked_values if whole_words or train.swapped_copies else 0
+    if masked and not train.swapped_copies and len(pools) == 1:
+        pools *= timeline.epoch_of(timeline.steps)  # Or a masked word would never be seen.
     examples, sizes = _concatenate(pools), [len(pool.lengths) for pool in pools]
-    if train.swapped_copies:  # Without copies, a masked word would never be seen.
-        examples = with_masked_values(examples, train.masked_values, spec.network.special_ids)
+    examples = with_masked_values(examples, masked, spec.network.special_ids, whole_words)
     shards = jax.device_count() * train.accumulation
     plan = make_plan(
         examples.lengths, train.batch_size, train.batching, shards, sizes, steps_per_epoch

@@ -16,8 +16,8 @@ from icsl_jax.data.record import Utterance
 from icsl_jax.data.words import Splitting, split_words
 from icsl_jax.errors import UserError
 from icsl_jax.model.encoders.pretrained import find_encoder
-from icsl_jax.model.encoders.sentence import sentence_encoder
-from icsl_jax.model.encoders.tokenizer import load_tokenizer
+from icsl_jax.model.encoders.sentence import Preprocessing, preprocessing, sentence_encoder
+from icsl_jax.model.encoders.tokenizer import add_prompt, load_tokenizer
 from icsl_jax.model.encoders.weights import last_encoder
 from icsl_jax.model.joint import JointModel, param_shapes, with_new_params
 from icsl_jax.model.spec import (
@@ -34,6 +34,7 @@ from icsl_jax.model.spec import (
 )
 from icsl_jax.storage import model_folder
 from icsl_jax.storage.identity import model_sha256
+from icsl_jax.storage.origin import Origin
 from icsl_jax.storage.run_folder import find_model
 
 logger = logging.getLogger(__name__)
@@ -54,15 +55,22 @@ class Initial:
 
 
 def find_initial(
-    settings: Settings, splitting: Splitting, train: Sequence[Utterance], as_saved: bool
+    settings: Settings, splitting: Splitting, train: Sequence[Utterance], origin: Origin
 ) -> Initial:
-    """`as_saved` is for the tokenizer."""
     if settings.model.start_from:
         return _from_our_model(settings)
     if settings.model.system == "intent_gating":
         return _from_nothing(settings.seed, splitting, train)
     encoder = find_encoder(settings.model.encoder)
-    sentence = sentence_encoder(settings.model, encoder)
+    sentence, data = sentence_encoder(settings.model, encoder), settings.data
+    before = Preprocessing()
+    if origin["reads_prompt"]:
+        before = preprocessing(settings.model.encoder, encoder)
+    lowercase, modules = data.lowercase or before.lowercase, sentence.modules
+    tokenizer = load_tokenizer(encoder, lowercase, data.special_tokens, origin["reads_as_typed"])
+    if before.prompt:
+        length = add_prompt(tokenizer, encoder, before.prompt, lowercase)
+        modules = modules._replace(skipped=0 if sentence.pools_prompt else length)
 
     def params(model: JointModel, _: ModelSpec) -> Params:
         shapes, pooler = param_shapes(model), sentence.params()
@@ -70,13 +78,8 @@ def find_initial(
             raise UserError(f"The modules in {encoder.folder} do not fit each other in size.")
         return with_new_params(model, last_encoder.read(encoder, shapes) | pooler, settings.seed)
 
-    return Initial(
-        encoder.architecture,
-        load_tokenizer(encoder, settings.data.lowercase, settings.data.special_tokens, as_saved),
-        encoder.sha256(sentence.files),
-        params,
-        sentence=sentence.modules,
-    )
+    sha256 = encoder.sha256([*sentence.files, *before.files])
+    return Initial(encoder.architecture, tokenizer, sha256, params, sentence=modules)
 
 
 def _from_nothing(seed: int, splitting: Splitting, train: Sequence[Utterance]) -> Initial:

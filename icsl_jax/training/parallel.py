@@ -12,13 +12,12 @@ from jaxtyping import Array, Bool
 
 from icsl_jax.data.batch import Batch
 from icsl_jax.errors import UserError
-from icsl_jax.system.hardware import COMPILER_OPTIONS
+from icsl_jax.model import compiling
 from icsl_jax.training.param_layout import SMALL, is_unallocated_zeros
 from icsl_jax.training.step import State, StepInputs, TrainFns, train_steps
 
 AXIS = "devices"
 Tree = TypeVar("Tree")
-_DETERMINISTIC_OPTIONS = {"xla_gpu_deterministic_ops": True, "xla_gpu_autotune_level": 0}
 
 
 def on_accelerator() -> bool:
@@ -110,7 +109,7 @@ def parallelize(fns: TrainFns, devices: tuple[Any, ...], hosts: int) -> Any:
 
 
 def compiler_options(fns: TrainFns) -> dict[str, Any]:
-    return COMPILER_OPTIONS | (_DETERMINISTIC_OPTIONS if fns.config.train.deterministic else {})
+    return compiling.options(fns.config.train.deterministic)
 
 
 @contextmanager

@@ -36,6 +36,7 @@ from icsl_jax.storage.run_folder import FORMAT_VERSION, RunFolder
 from icsl_jax.system.clock import Clock
 from icsl_jax.training import auto_settings, hosts
 from icsl_jax.training.auto_settings import Keys
+from icsl_jax.training.idle_keys import check_keys_act
 
 logger = logging.getLogger(__name__)
 
@@ -137,6 +138,8 @@ def _resolve(
     keys = (identity.recipe(asdict(like.stored_settings)) if like else {}) | kept | command.keys
     chosen = auto_settings.choose(keys, splits) if identity.RECIPE_KEYS - keys.keys() else {}
     typed, method = resolve_method(make_settings(chosen | keys), command.method_copy)
+    if method and "decode" in method.hooks and chosen.pop("model.slot_prior_penalty", 0):
+        typed = replace(typed, model=replace(typed.model, slot_prior_penalty=0.0))
     settings = make_settings(flatten(asdict(typed)) | command.located)
     splits = under_policy(splits, settings.data)
     if stored:
@@ -144,6 +147,8 @@ def _resolve(
     else:
         if method:
             method.check_has_no_doubt()
+            method.refuse_patches(method.patches)
+        check_keys_act(settings, method)
         origin = like.origin if like else hosts.json_from_lead(lambda: new_origin(settings, splits))
         origin = origin | {"format_version": FORMAT_VERSION, "given": command.given}
     splits = with_origin(splits, origin)

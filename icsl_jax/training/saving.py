@@ -21,6 +21,7 @@ from icsl_jax.model.spec import Params
 from icsl_jax.storage import model_folder
 from icsl_jax.storage.model_folder import DESCRIPTION, TRAINED_LINES, WEIGHTS
 from icsl_jax.storage.run_folder import ANOTHER_WORKDIR, RunFolder
+from icsl_jax.storage.trained_lines import record_lines
 from icsl_jax.system import atomic
 from icsl_jax.system.atomic import contents
 from icsl_jax.system.checksums import write_tensors
@@ -45,6 +46,8 @@ def save_model(
     The `kept_files` stay as they are, with any edits.
     """
     config, clock = setup.config, setup.config.clock
+    with clock.phase("scoring"):
+        setup.checked.again(epoch.params)
     with (
         clock.phase("saving"),
         atomic.replacing(config.folder.model) as scratch,
@@ -55,8 +58,8 @@ def save_model(
             config.method.write_copy(scratch, setup.shipped)
         model_folder.write_description(scratch, setup.spec, config.settings)
         model_folder.write_tokenizer(scratch, setup.spec)
-        if setup.trained_lines:
-            write_tensors(scratch / TRAINED_LINES, setup.trained_lines)
+        if lines := record_lines(setup.lines, setup.earlier):
+            write_tensors(scratch / TRAINED_LINES, lines)
         (scratch / WEIGHTS).touch()  # The rest can then be read while the disk is busy with these.
         written = background.submit(model_folder.write_weights, scratch, params)
         with clock.phase("scoring"):
@@ -87,6 +90,7 @@ def save_model(
         if epoch.scores:
             _check_repeats(scored[0], epoch.scores, epoch.number, config.folder.path)
         _prepare_replacing(config.folder, scratch, kept_files)
+        setup.trained_lines.write(config.folder)
     return predictor, scored
 
 

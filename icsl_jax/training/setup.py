@@ -2,6 +2,7 @@
 
 import logging
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from icsl_jax.data.familiarity import is_readable, unfamiliarity
 from icsl_jax.data.labels import Labels
 from icsl_jax.data.plan import Plan
 from icsl_jax.data.punctuation import is_punctuation
+from icsl_jax.data.record import Utterance
 from icsl_jax.data.slot_priors import SlotPriors
 from icsl_jax.data.splits import show_files
 from icsl_jax.data.synonyms import Synonyms
@@ -27,9 +29,11 @@ from icsl_jax.metrics.evaluation import warn_of_unknown_labels
 from icsl_jax.metrics.own_scores import OwnScores
 from icsl_jax.model.joint import JointModel
 from icsl_jax.model.spec import Architecture, ModelSpec, NetworkSpec
+from icsl_jax.storage.trained_lines import TrainedLines
 from icsl_jax.system import hardware
 from icsl_jax.training import parallel
 from icsl_jax.training.auto_settings import MULTILINGUAL_ENCODER
+from icsl_jax.training.checks import Checked
 from icsl_jax.training.distil import Teacher
 from icsl_jax.training.few_shot import FewShot
 from icsl_jax.training.initialization import Initial
@@ -72,13 +76,19 @@ class TrainSetup:
     steps_per_call: int
     shipped: set[str]
     """Those of a method's inputs that go into the model."""
-    trained_lines: dict[str, np.ndarray]
-    keep: str
-    """`train.keep`, unless dev's scores say nothing of what a method's loss teaches."""
+    lines: Sequence[Utterance]
+    """All the users' texts that it trains on, labelled or not."""
+    earlier: Path | None
+    """The model that it starts from."""
+    checked: Checked
 
     @property
     def settings(self) -> Settings:
         return self.config.settings
+
+    @property
+    def trained_lines(self) -> TrainedLines:
+        return TrainedLines.of_model(self.earlier).followed_by(self.lines)
 
     @property
     def own_scores(self) -> OwnScores:
@@ -124,6 +134,11 @@ def make_spec(
     max_length = min(data.max_length, size.max_position_embeddings)
     spells = model.system == "intent_gating"
     aligner = Aligner(initial.tokenizer, splitting, max_length, spells)
+    if max_length <= aligner.shortest_window:
+        raise UserError(
+            f"data.max_length is {max_length}, which the encoder's prompt would fill. Give over "
+            f"{aligner.shortest_window}."
+        )
     if config.origin["reads_as_typed"] and not spells:
         names = aligner.name_unknown_symbols(u.text for u in config.splits.texts())
         names |= (source and source.aligner.symbol_names) or {}
@@ -133,6 +148,7 @@ def make_spec(
     heads = (model.slot_head, model.pooling, model.system, model.intent_head)
     own_decoder = method.sha256 if method and "decode" in method.hooks else None
     penalty = 0.0 if own_decoder else model.slot_prior_penalty
+    sample_seed = config.splits.sample_seed
     return ModelSpec(
         NetworkSpec(size, labels, *heads, initial.sentence, on_last_layer, aligner.special_ids),
         aligner,
@@ -141,6 +157,8 @@ def make_spec(
         punctuation_slots=frozenset(punctuation).union(source.punctuation_slots if source else ()),
         own_decoder=own_decoder,
         slot_priors=SlotPriors.count(train, labels, penalty),
+        task=model.task,
+        sample_seed=config.settings.seed if sample_seed is None else sample_seed,
     )
 
 

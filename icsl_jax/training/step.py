@@ -15,6 +15,7 @@ from jaxtyping import Array, Float, Int
 from icsl_jax.config.method_file import MethodFile
 from icsl_jax.config.settings import DataSettings, DistilSettings, Settings, TrainSettings
 from icsl_jax.data.batch import Batch
+from icsl_jax.model import compiling
 from icsl_jax.model.joint import JointModel
 from icsl_jax.model.spec import TRANSITIONS, WORD_EMBEDDINGS, Params
 from icsl_jax.training.forward import Forward
@@ -70,7 +71,7 @@ class TrainFns:
     def as_scored(self, params: Params) -> Params:
         """The model's own parameters, from those that are trained with the whole table."""
         if self.replaces("effective_params"):
-            params = params | jax.jit(TrainFns._effective, static_argnums=0)(self, params)
+            params = params | compiling.jit(TrainFns._effective)(self, params)
         return {name: array for name, array in params.items() if name not in self.own_params}
 
     def _effective(self, params: Params) -> Params:

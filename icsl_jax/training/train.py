@@ -7,15 +7,16 @@ from typing import Any
 
 import numpy as np
 
+from icsl_jax.config.method_patches import Snapshot
 from icsl_jax.data.examples import tag_paths
 from icsl_jax.data.loading import Data
 from icsl_jax.data.synonym_examples import synonym_examples
 from icsl_jax.inference.own_code import make_model
 from icsl_jax.inference.viterbi import transition_scores
+from icsl_jax.model import compiling
 from icsl_jax.model.dense import uses_bfloat16
 from icsl_jax.model.spec import TRANSITIONS
 from icsl_jax.report.progress import OnProgress, notebook_bar
-from icsl_jax.storage.trained_lines import record_lines
 from icsl_jax.training import checks, hosts, parallel
 from icsl_jax.training.blocks import steps_per_call
 from icsl_jax.training.callbacks import OnLog
@@ -63,29 +64,30 @@ def run_training(
     reuse: bool = False,
 ) -> dict[str, Any]:
     run = Run(config, on_progress, on_log, reuse)
-    if run.is_finished():
-        return run.revisit(prepare)
-    setup, state = prepare(config)
-    with run.open(setup) as loop:
-        state = run.restore(loop, state)
-        with parallel.explaining_out_of_memory(), config.clock.phase("feeding"):
-            state = parallel.replicate(setup.fns.stack(state))
-            fit(loop, state)
-        del state
-        return run.finish(loop)
+    with compiling.deterministic(config.settings.train.deterministic):
+        if run.is_finished():
+            return run.revisit(prepare)
+        setup, state = prepare(config)
+        with run.open(setup) as loop:
+            state = run.restore(loop, state)
+            with parallel.explaining_out_of_memory(), config.clock.phase("feeding"):
+                state = parallel.replicate(setup.fns.stack(state))
+                fit(loop, state)
+            del state
+            return run.finish(loop)
 
 
 def prepare(config: ResolvedConfig) -> tuple[TrainSetup, State]:
     """All that the steps are made from, and the state that the first one starts from."""
     settings, splits, train = config.settings, config.splits, config.settings.train
-    method = config.method
+    method, package = config.method, Snapshot()
 
     # A pretrained encoder gets new heads. A method may replace those, and much else.
     teacher = None
     if settings.distil.teacher:
         teacher = Teacher(settings, config.trust_code, splits.unlabelled)
-    splitting, as_typed = find_splitting(config, teacher), config.origin["reads_as_typed"]
-    initial = find_initial(settings, splitting, splits.texts(), as_saved=as_typed)
+    splitting = find_splitting(config, teacher)
+    initial = find_initial(settings, splitting, splits.texts(), config.origin)
     hashes = config.hashes | {"encoder": initial.sha256}
     hosts.check_agreement(config.stored_settings, hashes)
     spec = make_spec(config, initial, splitting, teacher)
@@ -102,7 +104,7 @@ def prepare(config: ResolvedConfig) -> tuple[TrainSetup, State]:
         params, few_shot = few_shot_init(config, spec, model, params, initial.warm_start)
         fns = replace(fns, model=replace(in_training, without_examples=few_shot.without_examples))
         originals = [*splits.train, *few_shot.names, *few_shot.pseudo_labelled]
-        if as_typed:
+        if config.origin["reads_as_typed"]:
             originals += synonym_examples(splits.train, splits.synonyms, splits.lookups, splitting)
         if spec.network.slot_head == "bigram":
             paths = tag_paths(splits.train, spec.aligner.splitting, spec.labels)
@@ -117,7 +119,9 @@ def prepare(config: ResolvedConfig) -> tuple[TrainSetup, State]:
     vocabulary = Vocabulary.of(np.concatenate([examples.ids, *own_ids]), params)
     params = vocabulary.shrink(params)
     with config.clock.phase("compiling"):
-        keep = checks.before_steps(fns, params, vocabulary, examples, plan, timeline.steps)
+        checked = checks.before_steps(
+            fns, params, vocabulary, examples, plan, timeline.steps, package
+        )
 
     rates = tabulate(fns.schedule(timeline.steps), timeline.steps)
     if few_shot.is_final:  # A run takes at least one step.
@@ -127,6 +131,8 @@ def prepare(config: ResolvedConfig) -> tuple[TrainSetup, State]:
         fns = fns.with_stacks(state)
     parts = (spec, model, fns, examples, plan, timeline, vocabulary, rates, few_shot)
     unlabelled = teacher.unlabelled if teacher else few_shot.pseudo_labelled
-    lines = record_lines([*splits.train, *unlabelled], initial.folder)
+    lines = [*splits.train, *unlabelled]
     per_call = steps_per_call(params, plan, timeline.steps_per_epoch)
-    return TrainSetup(config, hashes, *parts, per_call, shipped, lines, keep), state
+    return TrainSetup(
+        config, hashes, *parts, per_call, shipped, lines, initial.folder, checked
+    ), state

@@ -72,7 +72,8 @@ def test_predictions_are_training_data_and_can_be_scored(icsl, trained, data, tm
     )
     evaluated = json.loads(icsl("evaluate", trained / "model", data / "test.jsonl", "--json")[0])
     assert scored.items() < evaluated.items()
-    assert evaluated == json.loads((trained / "metrics.json").read_text())["test"]
+    stored = json.loads((trained / "metrics.json").read_text())
+    assert evaluated == stored["test"] | {"not_in_train": stored["test_not_in_train"]}
 
 
 def test_standard_input_is_answered_line_by_line(trained):

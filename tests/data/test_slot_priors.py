@@ -5,12 +5,15 @@ from itertools import product
 import numpy as np
 import pytest
 from scipy.special import log_softmax
+from tokenizers import Tokenizer, processors
 
 from icsl_jax import Utterance
-from icsl_jax.data.alignment import SpecialIds
-from icsl_jax.data.examples import Examples, with_masked_values
+from icsl_jax.data.alignment import Aligner
+from icsl_jax.data.examples import labelled_examples, with_masked_values
 from icsl_jax.data.labels import Labels
 from icsl_jax.data.slot_priors import SlotPriors
+from icsl_jax.data.words import Splitting
+from icsl_jax.inference.decoding import LogProbs
 from icsl_jax.inference.viterbi import Viterbi
 from tests.tiny import marked
 
@@ -58,9 +61,36 @@ def test_the_beam_finds_the_best_path_with_repeats_doubted_by_brute_force():
     assert changed > 5
 
 
-def test_only_words_in_slots_are_masked():
-    tags = np.tile([-1, 0, 1, 2], 500)
-    examples = Examples(np.full(2000, 9), tags, np.array([2000]), np.array([0]))
-    is_masked = with_masked_values(examples, 0.2, SpecialIds(mask=4)).ids == 4
-    assert is_masked[tags > 0].mean() == pytest.approx(0.2, abs=0.04)
-    assert not is_masked[tags <= 0].any() and (examples.ids == 9).all()
+@pytest.mark.parametrize(("max_length", "spells"), [(96, False), (12, False), (96, True)])
+def test_whole_words_of_slots_are_masked_and_nothing_else(one_layer, max_length, spells):
+    tokenizer = Tokenizer.from_file(f"{one_layer}/tokenizer.json")
+    if spells:  # That system has no special tokens.
+        tokenizer.post_processor = processors.Sequence([])
+    aligner = Aligner(tokenizer, Splitting("spaces"), max_length, spells)
+    line = marked("fly to [oslo abc](city) now now now now to [lima](city) now [xy](city)", "fly")
+    examples = labelled_examples([line] * 500, aligner, PRIORS.labels)
+    masked = with_masked_values(examples, 0.2, aligner.special_ids)
+    is_masked = masked.ids == aligner.special_ids.mask
+    assert is_masked[examples.tags > 0].mean() == pytest.approx(0.2, abs=0.03)
+    hidden = {tokenizer.id_to_token(each) for each in examples.ids[is_masked]}
+    assert hidden == {"oslo", "a", "##b", "##c", "lima", "x", "##y"}
+    continues = np.isin(examples.ids, [tokenizer.token_to_id(f"##{each}") for each in "bcy"])
+    assert (is_masked == np.roll(is_masked, 1))[continues].all()
+    if spells:
+        assert not masked.spellings[is_masked].any() and examples.spellings[is_masked].any()
+
+
+@pytest.mark.parametrize("crf", [None, Viterbi(np.zeros((6, 6)))])
+def test_a_repeat_is_doubted_under_any_head(crf):
+    tags = log_softmax([[0, 0, 0, 9, 0], [2, 0, 0, 3, 0]], axis=1)
+    decoded = [
+        LogProbs.of([], np.log([0.98, 0.01, 0.01]), tags, crf, None, p) for p in (None, PRIORS)
+    ]
+    assert [each.path.tolist() for each in decoded] == [[3, 3], [3, 0]]
+
+
+def test_an_ensemble_doubts_what_no_member_has_seen():
+    other = [*TRAIN, marked("[7](time) or [8](time) to [Oslo](city)", "fly")]
+    both = SlotPriors.combined([PRIORS, SlotPriors.count(other, PRIORS.labels, 4.0), None])
+    assert (both.penalty, both.single, both.by_intent["fly"]) == (3.0, [], ["city", "time"])
+    assert SlotPriors.combined([PRIORS] * 3) == PRIORS

@@ -23,9 +23,7 @@ def rival(config, tmp_path_factory):
 def test_it_gives_the_mean_of_its_members_probabilities(trained, rival):
     *members, both = map(icsl_jax.load, (trained, rival, [trained, rival]))
     given = [icsl_jax.Utterance(text) for text in TEXTS]
-    for text, *reads in zip(
-        TEXTS, *(each.forward(given) for each in (*members, both)), strict=True
-    ):
+    for text, *reads in zip(TEXTS, *(each.run(given) for each in (*members, both)), strict=True):
         *alone, together = (each.predict(text, top_k=9) for each in (*members, both))
         if not text:
             assert together == alone[0]
@@ -35,8 +33,9 @@ def test_it_gives_the_mean_of_its_members_probabilities(trained, rival):
             assert probability == pytest.approx(mean, abs=2e-4)
         low, high = sorted(each.in_scope_confidence for each in alone)
         assert low - 1e-4 <= together.in_scope_confidence <= high + 1e-4
-        a, b, tags = (np.exp(log_probs.tags) for _, log_probs in reads)
+        a, b, tags = (np.exp(output.tags) for _, output in reads)
         np.testing.assert_allclose(tags, (a + b) / 2, atol=1e-6)
+    np.testing.assert_allclose(both.transitions, members[1].transitions / 2)
     *pauses, reads = both.forward_in_steps(TEXTS)
     assert pauses == [None] * len(pauses) != []
     assert [both.decode(*each) for each in reads] == both.predict(TEXTS)

@@ -8,6 +8,7 @@ import icsl_jax
 from icsl_jax import UserError
 from icsl_jax.data.labels import Labels
 from tests import commands
+from tests.alike import assert_alike
 
 
 @pytest.fixture
@@ -24,9 +25,8 @@ def test_a_copy_gives_the_runs_scores_alone_offline_and_on_four_devices(
             ["evaluate", copy, data / "test.jsonl", "--json", "--batch-size=1"], 4, alone
         )
     )
-    assert json.loads(out) == pytest.approx(
-        json.loads((trained / "metrics.json").read_text())["test"], abs=1e-5
-    )
+    stored = json.loads((trained / "metrics.json").read_text())
+    assert_alike(json.loads(out), stored["test"], abs=1e-5)
 
 
 def test_whoever_can_read_the_labels_can_read_the_weights(trained):

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 from safetensors.torch import save_file
+from tokenizers import Tokenizer
 from transformers import BertModel
 
 import icsl_jax
@@ -91,3 +92,34 @@ def test_the_encoders_own_pooling_is_chosen(tmp_path, flag, pooling):
 def test_a_module_that_cannot_be_honoured_is_named(tmp_path, module, cause):
     with pytest.raises(UserError, match=f"{cause}.* Set model.pooling=mean"):
         chosen_pooling(write_modules(tmp_path, module))
+
+
+@pytest.mark.parametrize("include_prompt", [True, False])
+def test_a_default_prompt_and_lower_casing_come_before_the_text(config, tmp_path, include_prompt):
+    pooling = {"pooling_mode": POOLING_MODES, "include_prompt": include_prompt}
+    encoder = write_modules(folder := tmp_path / "encoder", ("Pooling", pooling, None))
+    tiny.write_tokenizer(folder, lowercase=False)
+    tiny.write_prompt(folder, "Wake me: ")
+    (folder / "sentence_bert_config.json").write_text('{"do_lower_case": true}')
+    still = {"train.learning_rate": 0, "train.max_steps": 1, "model.pooling": "sentence"}
+    icsl_jax.train(keys := config | still | {"model.encoder": encoder}, tmp_path / "run")
+    spec, texts = read_spec(model := tmp_path / "run/model"), ["Fly to OSLO now", "hello"]
+    ours = embed([Utterance(text) for text in texts], spec, load_jax(model, spec)._runner)
+
+    plain, skipped = Tokenizer.from_file(f"{encoder}/tokenizer.json"), 0 if include_prompt else 4
+    for text, pooled in zip(texts, ours.pooled, strict=True):
+        with torch.no_grad():
+            ids = torch.tensor([plain.encode(f"wake me: {text.lower()}").ids])
+            x = BertModel.from_pretrained(encoder).eval()(ids).last_hidden_state[0, skipped:]
+        places = skipped + torch.arange(1.0, len(x) + 1)
+        modes = x[0], x.amax(0), x.mean(0), x.sum(0) / len(x) ** 0.5
+        expected = torch.cat([*modes, places @ x / places.sum(), x[-1]])
+        np.testing.assert_allclose(pooled, expected, atol=1e-4)
+    assert export(model, tmp_path / "out", False, tiny.utterances(10)).largest_gap < 1e-4
+    assert icsl_jax.load(model).inspect("hello").first_pieces.tolist() == [4]
+
+    with pytest.raises(UserError, match="prompt would fill"):
+        icsl_jax.train(keys | {"data.max_length": 6}, tmp_path / "short")
+    tiny.write_prompt(folder, "now ")
+    with pytest.raises(UserError, match=r"the encoder .* has changed"):
+        icsl_jax.train(keys, tmp_path / "run")

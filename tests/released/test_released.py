@@ -19,6 +19,7 @@ from icsl_jax.storage.run_folder import RunFolder
 from icsl_jax.study.design import read_study
 from icsl_jax.training.resolve import resolve_config
 from tests import commands
+from tests.alike import assert_alike
 
 FORMAT_1, FORMAT_2, FORMAT_3, FORMAT_4 = "dc86e1d", "403934c", "edd06e3", "6871454"
 STORED = Path(__file__).with_name(FORMAT_1)
@@ -49,20 +50,6 @@ def about(name):
     """The command that wrote a run, and the folder that it chose."""
     found = json.loads(Path("about.json").read_text())
     return found.get(name) or {"few_half": FEW, "finished": ABOUT}[name]
-
-
-def assert_alike(actual, expected, **tolerance):
-    """Nested JSON, with numbers compared to within rounding."""
-    if isinstance(expected, dict):
-        for key, value in expected.items():
-            assert_alike(actual[key], value, **tolerance)
-    elif isinstance(expected, list):
-        for pair in zip(actual, expected, strict=True):
-            assert_alike(*pair, **tolerance)
-    elif isinstance(expected, float):
-        assert actual == pytest.approx(expected, **tolerance)
-    else:
-        assert actual == expected
 
 
 def assert_same_log(path, stored):

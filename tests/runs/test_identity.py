@@ -92,9 +92,17 @@ def test_the_sources_hash_follows_the_code_and_not_its_place_or_its_looks(tmp_pa
     reformatted = ast.unparse(ast.parse(loss.read_text())).replace('"""', '"""Reworded. ', 1)
     loss.write_text(f"# A comment.\n{reformatted}\n")
     plots.write_text(f"{plots.read_text()}COLOUR = 'red'\n")
+    texts = package / "data/background/unrelated.txt"
+    texts.write_bytes(texts.read_bytes().replace(b"\n", b"\r\n"))
+    for inert in ("data/demo/README.md", "data/background/unrelated.txt~", "training/.#loss.py"):
+        (package / inert).write_text("mine")
     assert hashed() == provenance.source()
     loss.write_text(reformatted.replace("!=", "==", 1))
-    assert hashed() != provenance.source()
+    seen = {provenance.source(), hashed()}
+    for data in (texts, texts.with_name("translations.tsv"), package / "data/benchmarks.toml"):
+        data.write_bytes(data.read_bytes() + b"# one more line\n")
+        seen.add(hashed())
+    assert len(seen) == 5
 
 
 def test_a_file_is_hashed_once_until_it_changes(tmp_path, monkeypatch):

@@ -137,14 +137,14 @@ def weight_files(folder: Path) -> list[Path]:
         return [folder / _WHOLE]
     if not (folder / _INDEX).is_file():
         return sorted(folder.glob(_SHARDS))
-    named = _read_json(folder / _INDEX).get("weight_map")
+    named = read_json(folder / _INDEX).get("weight_map")
     if not isinstance(named, dict) or not named:
         raise UserError(f"{folder / _INDEX} names no shards. Fetch the encoder again.")
     return sorted({folder / PurePath(str(name)).name for name in named.values()})
 
 
 def _read_config(folder: Path) -> Pretrained:
-    config = _read_json(folder / _CONFIG)
+    config = read_json(folder / _CONFIG)
     try:
         # Early BERT checkpoints leave these keys out.
         bert.require("model_type", kind := config.get("model_type", "bert"), list(_FAMILIES))
@@ -159,7 +159,7 @@ def _read_config(folder: Path) -> Pretrained:
     return Pretrained(folder, architecture, config, kind)
 
 
-def _read_json(path: Path) -> dict[str, Any]:
+def read_json(path: Path) -> dict[str, Any]:
     try:
         return dict(json.loads(path.read_bytes()))
     except (ValueError, TypeError) as error:

@@ -1,6 +1,7 @@
-"""How a sentence-transformers model makes its sentence vector, as its modules.json says."""
+"""How a sentence-transformers model makes its sentence vector, as its own files say."""
 
 import json
+import logging
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -9,12 +10,14 @@ import numpy as np
 
 from icsl_jax.config.settings import ModelSettings
 from icsl_jax.errors import UserError
-from icsl_jax.model.encoders.pretrained import Pretrained
+from icsl_jax.model.encoders.pretrained import Pretrained, read_json
 from icsl_jax.model.encoders.weights import read_checkpoint
 from icsl_jax.model.spec import MEAN_POOLING, POOLING_MODES, Params, SentenceModules, Step
 from icsl_jax.system import hub
 
+logger = logging.getLogger(__name__)
 _MODULES = "modules.json"
+_TRANSFORMER, _PROMPTS = "sentence_bert_config.json", "config_sentence_transformers.json"
 _FLAGS = dict(
     zip(
         (
@@ -37,6 +40,7 @@ class SentenceEncoder:
     files: list[Path] = field(default_factory=list)
     weights: dict[int, Path] = field(default_factory=dict)
     """By the number of the step."""
+    pools_prompt: bool = True
 
     def params(self) -> Params:
         params = {}
@@ -50,6 +54,38 @@ class SentenceEncoder:
             for name, array in ((leaf, weight.T), ("bias", bias)):
                 params[f"pooler.step_{number}.{name}"] = np.array(array, np.float32, order="C")
         return params
+
+
+@dataclass(frozen=True)
+class Preprocessing:
+    """What the makers do to a text before it is tokenized, however it is then pooled."""
+
+    prompt: str = ""
+    lowercase: bool = False
+    files: tuple[Path, ...] = ()
+    """Those that asked for either."""
+
+
+def preprocessing(name: str, encoder: Pretrained, download: bool = True) -> Preprocessing:
+    folder = encoder.folder
+    # The default encoder has none, and starts without asking the network.
+    if download and not Path(name).is_dir() and name != ModelSettings.encoder:
+        try:
+            if hub.fetch_file(name, folder, _MODULES).is_file():
+                for file in (_TRANSFORMER, _PROMPTS):
+                    hub.fetch_file(name, folder, file)
+        except hub.UnreachableHubError:
+            logger.warning("The Hub cannot be asked whether %s has a default prompt.", name)
+    if not (folder / _MODULES).is_file():
+        return Preprocessing()
+    transformer, prompts = (
+        read_json(folder / file) if (folder / file).is_file() else {}
+        for file in (_TRANSFORMER, _PROMPTS)
+    )
+    prompt = dict(prompts.get("prompts") or {}).get(prompts.get("default_prompt_name")) or ""
+    asked = {_PROMPTS: str(prompt), _TRANSFORMER: bool(transformer.get("do_lower_case"))}
+    files = tuple(folder / file for file in asked if asked[file])
+    return Preprocessing(str(prompt), bool(asked[_TRANSFORMER]), files)
 
 
 def sentence_encoder(
@@ -74,14 +110,15 @@ def sentence_encoder(
         return SentenceEncoder()
     modes: tuple[str, ...] = ("mean",)
     steps: list[Step] = []
-    weights = {}
+    weights, pools_prompt = {}, True
     try:
         for module in json.loads(listing.read_bytes()):
             kind, path = module["type"].rpartition(".")[2], Path(module["path"]).name
             if kind in ("Dense", "LayerNorm"):
                 weights[len(steps)] = find(f"{path}/model.safetensors")
             if kind == "Pooling":
-                modes = _modes(json.loads(find(f"{path}/config.json").read_bytes()))
+                pooling = json.loads(find(f"{path}/config.json").read_bytes())
+                modes, pools_prompt = _modes(pooling), pooling.get("include_prompt", True)
             elif kind == "Dense":
                 steps += _dense(json.loads(find(f"{path}/config.json").read_bytes()))
             elif kind in ("LayerNorm", "Normalize"):
@@ -95,7 +132,7 @@ def sentence_encoder(
     # A last scaling to length 1 changes no cosine, and would only slow a linear head's learning.
     if steps[-1:] == [Step("normalize")]:
         steps.pop()
-    return SentenceEncoder(SentenceModules(modes, tuple(steps)), files, weights)
+    return SentenceEncoder(SentenceModules(modes, tuple(steps)), files, weights, pools_prompt)
 
 
 def _modes(config: dict[str, Any]) -> tuple[str, ...]:

@@ -22,6 +22,52 @@ def load_tokenizer(
 
     Without `as_saved`, `transformers` rebuilds it wherever there is a tokenizer_config.json.
     """
+    tokenizer = _as_its_makers_use_it(encoder, lowercase, as_saved)
+    # Words are tokenized one by one, and the encoder knows each with its leading space.
+    if isinstance(tokenizer.pre_tokenizer, pre_tokenizers.ByteLevel):
+        tokenizer.pre_tokenizer.add_prefix_space = True
+    elif as_saved:
+        _restore_leading_spaces(tokenizer, encoder)
+    if not lowercase and _loses_capitals(tokenizer):
+        is_whole = (encoder.folder / _WHOLE).is_file()
+        logger.warning(
+            "The tokenizer in %s lower-cases text, though its tokens have capitals. If the encoder "
+            "is cased, set %s to false in its %s.",
+            encoder.folder,
+            *(("lowercase", _WHOLE) if is_whole else ("do_lower_case", _OPTIONS)),
+        )
+    if lowercase:
+        steps = [normalizers.Lowercase(), tokenizer.normalizer]
+        tokenizer.normalizer = normalizers.Sequence([step for step in steps if step is not None])
+    if not special_tokens:
+        tokenizer.post_processor = processors.Sequence([])
+    return tokenizer
+
+
+def add_prompt(tokenizer: Tokenizer, encoder: Pretrained, prompt: str, lowercase: bool) -> int:
+    """Put it among the special tokens before a text, so that it is saved and nothing tags it.
+
+    Gives how many first tokens sentence-transformers counts as the prompt.
+    """
+    makers = _as_its_makers_use_it(encoder, lowercase, as_saved=True)
+    prompt = prompt.lower() if lowercase else prompt
+    # Its last space goes with the first word, as each word's own does.
+    own, whole = (
+        makers.encode(text, add_special_tokens=False).ids
+        for text in (prompt.removesuffix(" "), prompt)
+    )
+    probe = tokenizer.encode("a")
+    lead, length = probe.special_tokens_mask.index(0), probe.special_tokens_mask.count(0)
+    parts = {"before": [*probe.ids[:lead], *own], "after": probe.ids[lead + length :]}
+    special = [
+        {"id": name, "ids": ids, "tokens": list(map(tokenizer.id_to_token, ids))}
+        for name, ids in parts.items()
+    ]
+    tokenizer.post_processor = processors.TemplateProcessing("before $A after", None, special)
+    return lead + len(whole)
+
+
+def _as_its_makers_use_it(encoder: Pretrained, lowercase: bool, as_saved: bool) -> Tokenizer:
     if encoder.vocabularies() == ["spm.model"]:
         require_extra("sentencepiece", "sentencepiece")
     file = encoder.folder / _WHOLE
@@ -42,23 +88,6 @@ def load_tokenizer(
         )
     tokenizer.no_padding()
     tokenizer.no_truncation()
-    # Words are tokenized one by one, and the encoder knows each with its leading space.
-    if isinstance(tokenizer.pre_tokenizer, pre_tokenizers.ByteLevel):
-        tokenizer.pre_tokenizer.add_prefix_space = True
-    elif as_saved:
-        _restore_leading_spaces(tokenizer, encoder)
-    if not lowercase and _loses_capitals(tokenizer):
-        logger.warning(
-            "The tokenizer in %s lower-cases text, though its tokens have capitals. If the encoder "
-            "is cased, set %s to false in its %s.",
-            encoder.folder,
-            *(("lowercase", _WHOLE) if file.is_file() else ("do_lower_case", _OPTIONS)),
-        )
-    if lowercase:
-        steps = [normalizers.Lowercase(), tokenizer.normalizer]
-        tokenizer.normalizer = normalizers.Sequence([step for step in steps if step is not None])
-    if not special_tokens:
-        tokenizer.post_processor = processors.Sequence([])
     return tokenizer
 
 

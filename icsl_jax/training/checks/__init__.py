@@ -1,7 +1,10 @@
 """Trying a method's hooks on the run's own data, so that a mistake shows before training does."""
 
 import logging
+from collections.abc import Callable
+from dataclasses import dataclass
 
+from icsl_jax.config.method_patches import Snapshot
 from icsl_jax.data.examples import Examples
 from icsl_jax.data.plan import Plan
 from icsl_jax.data.splits import Splits
@@ -10,13 +13,21 @@ from icsl_jax.metrics.own_scores import OwnScores
 from icsl_jax.model.joint import JointModel
 from icsl_jax.model.spec import ModelSpec, Params
 from icsl_jax.training.checks.heads import check_answers, check_form
-from icsl_jax.training.checks.loss import check_loss
+from icsl_jax.training.checks.loss import check_loss, check_weights
 from icsl_jax.training.checks.optimizer import check_optimizer
 from icsl_jax.training.checks.trial import Trial
 from icsl_jax.training.param_layout import Vocabulary
 from icsl_jax.training.step import TrainFns
 
 logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Checked:
+    keep: str
+    """`train.keep`, unless dev's scores say nothing of what a method's loss teaches."""
+    again: Callable[[Params], None] = lambda params: None
+    """For the trained weights: that the model which is saved is the one that was trained."""
 
 
 def before_data(fns: TrainFns, model: JointModel, spec: ModelSpec, splits: Splits) -> ModelSpec:
@@ -45,19 +56,28 @@ def before_steps(
     examples: Examples,
     plan: Plan,
     steps: int,
-) -> str:
-    """The hooks that train. Gives the rule by which an epoch is to be kept."""
+    package: Snapshot,
+) -> Checked:
+    """The hooks that train. `package` is from before any hook ran."""
     keep, model = fns.config.train.keep, fns.config.model
     if not (method := fns.method):
-        return keep
-    check_optimizer(fns, method, params, steps)
-    if not method.hooks.keys() & {"loss", "make_heads", "effective_params"}:
-        return keep
-    check_loss(trial := Trial(fns, method, vocabulary), params, examples, plan)
-    if trial.teaches_heads or model.start_from or model.intent_head != "linear":
-        return keep
-    logger.warning(
-        "The loss teaches none of the heads, so this run's scores are those of chance, and cannot "
-        "choose an epoch. The last is kept, for another run to take as model.start_from."
-    )
-    return "last"
+        return Checked(keep)
+    trial, cases = Trial(fns, method, vocabulary), []
+    try:
+        check_optimizer(fns, method, params, steps)
+        if method.hooks.keys() & {"loss", "make_heads", "effective_params"}:
+            cases = check_loss(trial, params, examples, plan)
+    finally:
+        method.refuse_patches(package.patches())
+    if cases and not (trial.teaches_heads or model.start_from or model.intent_head != "linear"):
+        logger.warning(
+            "The loss teaches none of the heads, so this run's scores are those of chance, and "
+            "cannot choose an epoch. The last is kept, for another run to take as model.start_from."
+        )
+        keep = "last"
+
+    def again(trained: Params) -> None:
+        method.refuse_patches(package.patches())
+        check_weights(trial, trained, cases)
+
+    return Checked(keep, again)

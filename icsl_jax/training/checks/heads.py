@@ -12,7 +12,6 @@ from flax.traverse_util import flatten_dict
 from icsl_jax.config.method_file import MethodFile
 from icsl_jax.data.batch import Batch, Layout, assemble
 from icsl_jax.data.examples import labelled_examples
-from icsl_jax.data.labels import NO_LABEL
 from icsl_jax.data.record import Utterance
 from icsl_jax.model.heads import Encoded
 from icsl_jax.model.joint import (
@@ -26,7 +25,7 @@ from icsl_jax.model.joint import (
     with_new_params,
 )
 from icsl_jax.model.spec import BACKBONE_MODULES, TRANSITIONS, ModelSpec, Params, is_head
-from icsl_jax.training.checks.trial import describe, is_close, shaken
+from icsl_jax.training.checks.trial import describe, is_close, shaken, without_labels
 from icsl_jax.training.optimizer import SLOT_HEAD
 from icsl_jax.training.step import TrainFns
 
@@ -124,7 +123,7 @@ def check_answers(
         return found
 
     labelled = laid_out(_PER_ROW)
-    packed = answers(_without_labels(labelled))
+    packed = answers(without_labels(labelled)._replace(soft_intents=None))
     if name := _difference(packed, answers(labelled)):
         raise method.mistake(
             f"the heads give other {name} logits with the labels than without, and prediction has "
@@ -132,18 +131,15 @@ def check_answers(
             "their scores as a third output, and define decode. To use the labels in training "
             'alone, ask self.has_rng("dropout").'
         )
-    if name := _difference(packed, answers(_without_labels(laid_out(1)))):
+    if name := _difference(
+        packed, answers(without_labels(laid_out(1))._replace(soft_intents=None))
+    ):
         raise method.mistake(
             f"the heads give an utterance other {name} logits in a packed row than in a row "
             "of its own, so they read its neighbours or the padding. A row holds several "
             "utterances: use mean_by_utterance, to_pieces or attention_mask from "
             "icsl_jax.method."
         )
-
-
-def _without_labels(batch: Batch) -> Batch:
-    tags, intents = (np.full_like(each, NO_LABEL) for each in (batch.tags, batch.intents))
-    return batch._replace(tags=tags, intents=intents, soft_intents=None)
 
 
 def _difference(first: Sequence[Answer], second: Sequence[Answer]) -> str | None:

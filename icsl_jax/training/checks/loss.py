@@ -12,7 +12,7 @@ from icsl_jax.data.batch import Batch, Layout, assemble
 from icsl_jax.data.examples import Examples
 from icsl_jax.data.plan import Plan, Shape
 from icsl_jax.model.spec import Params
-from icsl_jax.training.checks.trial import DRAWS, PERTURBATION, Trial, shaken
+from icsl_jax.training.checks.trial import DRAWS, PERTURBATION, Trial, shaken, without_labels
 from icsl_jax.training.loss import Term
 
 logger = logging.getLogger(__name__)
@@ -52,7 +52,8 @@ class _Case:
         return batch._replace(row_progress=np.full(shape.rows, self.progress, np.float32))
 
 
-def check_loss(trial: Trial, params: Params, examples: Examples, plan: Plan) -> None:
+def check_loss(trial: Trial, params: Params, examples: Examples, plan: Plan) -> list[_Case]:
+    """Gives the batches that it was tried on."""
     settings = trial.fns.config
     shards = jax.device_count() * settings.train.accumulation
     cases = _cases(examples, plan, settings.seed, shards)
@@ -60,10 +61,11 @@ def check_loss(trial: Trial, params: Params, examples: Examples, plan: Plan) -> 
         params = jax.device_put(params)
         _check_finite(trial, params, cases[0])
         params = jax.device_put(shaken(params))
-        _check_weights(trial, params, cases[1])
+        check_weights(trial, params, cases)
         for case in cases:
             if not _is_same_when_split(trial, params, case, shards):
                 break
+    return cases
 
 
 def _cases(examples: Examples, plan: Plan, seed: int, shards: int) -> list[_Case]:
@@ -111,29 +113,29 @@ def _check_finite(trial: Trial, params: Params, case: _Case) -> None:
             )
 
 
-def _check_weights(trial: Trial, params: Params, case: _Case) -> None:
+def check_weights(trial: Trial, params: Params, cases: Sequence[_Case]) -> None:
     """Some call that teaches must run the scored model, give or take noise.
 
-    Changes are taken on an empty batch. One that follows from the data, as an attack does, is
-    nothing there, while one that is learnt stays.
+    Changes are taken on real texts without their labels, as prediction has them. One that follows
+    from the labels, as an attack does, is nothing there, while one that is learnt stays.
     """
-    outcome = trial.whole(params, case.packed())
-    if not outcome.teaches or not outcome.changes.keys() >= set(outcome.teaches):
-        return
-    draws = [trial.whole(params, case.packed([]), seed).changes for seed in range(DRAWS)]
-    names = [
-        _steady_changes([draw[call] for draw in draws if call in draw]) for call in outcome.teaches
-    ]
-    if not all(names):
-        return
-    what = f"it changes {names[0][0]}"
-    if names[0] == [PERTURBATION]:
-        what = "it adds to the word embeddings what prediction lacks"
-    raise trial.method.mistake(
-        f"the loss trains another model than the one that is scored and saved, since {what} "
-        "before it calls forward. Make that change in effective_params, which serves both, with "
-        "any new parameters from make_params."
-    )
+    for case in (case for case in cases if case.progress):
+        with trial.method.running("loss"):
+            outcome = trial.whole(params, case.packed())
+            if not outcome.teaches or not outcome.changes.keys() >= set(outcome.teaches):
+                continue
+            batch = without_labels(case.packed())
+            draws = [trial.whole(params, batch, seed).changes for seed in range(DRAWS)]
+        names = [_steady_changes([d[call] for d in draws if call in d]) for call in outcome.teaches]
+        if all(names):
+            what = f"it changes {names[0][0]}"
+            if names[0] == [PERTURBATION]:
+                what = "it adds to the word embeddings what prediction lacks"
+            raise trial.method.mistake(
+                f"the loss trains another model than the one that is scored and saved, since "
+                f"{what} before it calls forward. Make that change in effective_params, which "
+                "serves both, with any new parameters from make_params."
+            )
 
 
 def _steady_changes(draws: Sequence[dict[str, tuple[np.ndarray, np.ndarray]]]) -> list[str]:

@@ -14,6 +14,7 @@ from jaxtyping import Array, Float
 
 from icsl_jax.config.method_file import MethodFile
 from icsl_jax.data.batch import Batch
+from icsl_jax.data.labels import NO_LABEL
 from icsl_jax.model.joint import Output
 from icsl_jax.model.spec import Params, is_head
 from icsl_jax.training.forward import Forward, SplitUpdateError
@@ -141,7 +142,9 @@ def _scaled(gate: Array, array: Array) -> Array:
 
 
 def _sketch(change: Array, beside: Array) -> tuple[Array, Array]:
-    flat = jnp.pad(change.ravel(), (0, -change.size % _SKETCH))
+    # Without random signs, noise with a small common part would add up to a steady change.
+    signs = jax.random.rademacher(jax.random.key(0), (change.size,), change.dtype)
+    flat = jnp.pad(signs * change.ravel(), (0, -change.size % _SKETCH))
     return flat.reshape(-1, _SKETCH).sum(0), jnp.sqrt((change**2).mean() / (beside**2).mean())
 
 
@@ -153,6 +156,15 @@ def shaken(params: Params) -> Params:
         for name, array in params.items()
         if is_head(name)
     }
+
+
+def without_labels(batch: Batch) -> Batch:
+    """In the same shapes, so that it needs no other program."""
+    tags, intents = (np.full_like(each, NO_LABEL) for each in (batch.tags, batch.intents))
+    soft_tags, soft_intents = jax.tree.map(np.zeros_like, (batch.soft_tags, batch.soft_intents))
+    return batch._replace(
+        tags=tags, intents=intents, soft_tags=soft_tags, soft_intents=soft_intents
+    )
 
 
 def _check_form(method: MethodFile, terms: Any) -> None:

@@ -1,0 +1,34 @@
+"""Refusing a key that another would switch off, since an ablation of it would measure nothing."""
+
+from icsl_jax.config.method_file import MethodFile
+from icsl_jax.config.settings import Settings
+from icsl_jax.data import benchmarks
+from icsl_jax.errors import UserError
+from icsl_jax.storage import model_folder
+from icsl_jax.storage.run_folder import find_model
+
+
+def check_keys_act(settings: Settings, method: MethodFile | None) -> None:
+    data, model, distil = settings.data, settings.model, settings.distil
+    if data.fold > 1 and not (data.folds or benchmarks.has_folds(data.title)):
+        raise UserError(
+            f"data.fold is {data.fold}, but {data.title} does not come in folds. Set data.folds "
+            "too, or leave it 1."
+        )
+    if distil.unlabelled_path and not distil.teacher:
+        raise UserError(
+            "distil.unlabelled_path is for a teacher to label. Set distil.teacher too, or leave "
+            "it out."
+        )
+    if model.slot_prior_penalty and method and "decode" in method.hooks:
+        raise method.mistake(
+            "its decode replaces the decoder that model.slot_prior_penalty acts in. Set that to 0."
+        )
+    if model.start_from:
+        earlier = model_folder.read_description(find_model(model.start_from))["settings"]["data"]
+        for key in ("lowercase", "special_tokens"):
+            if getattr(data, key) != earlier[key]:
+                raise UserError(
+                    f"data.{key} is built into the tokenizer of {model.start_from}, and cannot "
+                    f"change. Set it to {str(earlier[key]).lower()}."
+                )
