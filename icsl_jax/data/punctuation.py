@@ -14,6 +14,17 @@ _OPENS_A_VALUE = regex.compile(r"\p{Pd}[\p{Sc}.]?\d|\.[\d\p{L}]")
 _ONLY_PUNCTUATION = regex.compile(r"[\p{P}\s]+")
 _ENDS_IN_INITIALS = regex.compile(r"\b\p{L}\.\p{L}$")
 _OPENING_BRACKET, _CLOSING_BRACKET = regex.compile(r"\p{Ps}"), regex.compile(r"\p{Pe}")
+# Joiners and a flag's tags are left, since they change how their neighbours look.
+_UNSEEN = regex.compile(r"(?V1)[[\p{Cf}&&\p{DI}]--\p{Join_Control}--\p{Emoji_Component}]")
+
+
+def trim_invisible(text: str, start: int, end: int) -> Span:
+    """A span less the white space, direction marks and the like at its ends."""
+    while start < end and (text[start].isspace() or _UNSEEN.match(text[start])):
+        start += 1
+    while start < end and (text[end - 1].isspace() or _UNSEEN.match(text[end - 1])):
+        end -= 1
+    return start, end
 
 
 def is_punctuation(value: str) -> bool:

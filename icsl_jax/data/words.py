@@ -14,7 +14,7 @@ from typing import Literal
 import regex
 
 from icsl_jax.data.bio import Span
-from icsl_jax.data.punctuation import OPENING, TERMINAL
+from icsl_jax.data.punctuation import OPENING, TERMINAL, trim_invisible
 from icsl_jax.data.record import Slot, Utterance
 
 Unit = Literal["spaces", "characters"]
@@ -111,6 +111,8 @@ def split_words(utterance: Utterance, splitting: Splitting) -> list[Span]:
         chunks = [match.span() for match in BETWEEN_SPACES.finditer(text)]
     else:
         chunks = utterance.word_spans()
+        if not text.isprintable():
+            chunks = [_visible(text, chunk) or chunk for chunk in chunks]
         if splitting.unit == "spaces":
             return chunks
     words: list[Span] = []
@@ -126,7 +128,15 @@ def split_words(utterance: Utterance, splitting: Splitting) -> list[Span]:
                 words[-1] = words[-1][0], match.end()
             else:
                 words += _parts(text, *match.span(), splitting)
+    # A direction mark would read as an unknown word, and so could be taken for a value.
+    if utterance.words is None and not text.isprintable():
+        return [seen for word in words if (seen := _visible(text, word))] or words
     return words
+
+
+def _visible(text: str, word: Span) -> Span | None:
+    start, end = trim_invisible(text, *word)
+    return (start, end) if start < end else None
 
 
 def _parts(text: str, start: int, end: int, splitting: Splitting) -> Iterator[Span]:

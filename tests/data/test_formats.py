@@ -9,6 +9,7 @@ from icsl_jax import Slot, UserError, Utterance, read
 from icsl_jax.data.formats import records as reader
 from icsl_jax.data.formats.document import Document, Row
 from icsl_jax.data.formats.lines import LONGEST_LINE
+from icsl_jax.data.punctuation import trim_invisible
 from icsl_jax.system import atomic
 from tests import tiny
 
@@ -138,7 +139,7 @@ def test_a_bad_record_is_refused_with_its_line(tmp_path, line, message):
 def records(draw):
     text = draw(st.text(max_size=20))
     edges = sorted(draw(st.sets(st.integers(0, len(text)))))
-    spans = [(a, b) for a, b in pairwise(edges) if text[a:b] == text[a:b].strip()]
+    spans = [(a, b) for a, b in pairwise(edges) if trim_invisible(text, a, b) == (a, b)]
     slots = tuple(Slot(a, b, "x", text[a:b], opens_inside=draw(st.booleans())) for a, b in spans)
     intent = draw(st.sampled_from([None, "null", "a#b"]))
     return Utterance(

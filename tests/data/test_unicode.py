@@ -78,3 +78,18 @@ def test_a_stored_models_labels_and_synonyms_may_be_in_another_form(tmp_path):
     spec = model_folder.read_spec(folder)
     assert (spec.labels.intents[0], spec.labels.slots[0]) == ("réserver", "arrivée")
     assert spec.synonyms.canonical("arrivée", "L'aéroport") == "CDG"
+
+
+@pytest.mark.parametrize(
+    "gold",
+    [
+        {"text": "to \u200eOslo\u202c", "slots": [{"start": 3, "end": 9, "label": "city"}]},
+        {"text": "to [\u200eOslo\u202c](city)"},
+        {"tokens": ["to", "\u200eOslo\u202c"], "tags": ["O", "B-city"]},
+    ],
+    ids=["offsets", "markup", "tags"],
+)
+def test_marks_at_the_ends_of_a_gold_span_make_no_answer_wrong(gold):
+    assert read([gold])[0].slots[0].value == "Oslo"
+    answer = {"text": "to \u200eOslo\u202c", "slots": [{"start": 4, "end": 8, "label": "city"}]}
+    assert score([gold], [answer])["slot_f1"] == 1

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from icsl_jax import Utterance
-from icsl_jax.data.punctuation import trim_punctuation
+from icsl_jax.data.punctuation import trim_invisible, trim_punctuation
 from icsl_jax.data.word_rules import choose_splitting, choose_unit
 from icsl_jax.data.words import Splitting, split_words
 
@@ -11,6 +11,10 @@ AWKWARD = st.text(
     st.sampled_from("as5'.,(“ \t\u200b\u0308\u200d\u0600\x1c北ー🙂") | st.characters(codec="utf-8"),
     max_size=20,
 )
+
+
+def seen(text):
+    return [each for each in text if trim_invisible(each, 0, 1) == (0, 1)]
 
 
 def words(text, unit, given=None):
@@ -37,10 +41,33 @@ def test_splitting(text, by_spaces, by_characters):
 
 
 @given(AWKWARD, st.sampled_from(["spaces", "characters"]))
-def test_words_hold_every_character_but_white_space(text, splitting):
+def test_words_hold_every_character_that_can_be_seen(text, splitting):
     found = words(text, splitting)
-    assert "".join(found) == "".join(text.split())
+    assert seen("".join(found)) == seen(text)
     assert all(found)
+
+
+@pytest.mark.parametrize("unit", ["spaces", "characters"])
+@pytest.mark.parametrize("mark", "\u200e\u200f\u202a\u202c\u202e\u2066\u2069\u061c\u200b\ufeff")
+def test_a_direction_mark_is_no_part_of_a_word(unit, mark):
+    assert words(f"{mark} to {mark}AB-1{mark} 去{mark}北", unit) == words("to AB-1 去北", unit)
+    assert words(f"to {mark}Oslo", unit, ("to", f"{mark}Oslo")) == ["to", "Oslo"]
+    assert words(mark, unit) == [mark]
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        "\u2764\ufe0f",
+        "\U0001f469\u200d\U0001f4bb",
+        "\U0001f3f4\U000e0067\U000e0062\U000e0073\U000e0063\U000e0074\U000e007f",
+        "\u0645\u06cc\u200c\u0631\u0648\u0645",
+    ],
+    ids=["selector", "joiner", "flag", "persian"],
+)
+def test_what_shapes_its_neighbours_stays(value):
+    assert trim_invisible(f"\u200f {value}\u200e", 0, len(value) + 3) == (2, len(value) + 2)
+    assert "".join(words(value, "spaces")) == "".join(words(value, "characters")) == value
 
 
 def test_given_words_are_kept_or_only_cut_finer():
@@ -122,5 +149,5 @@ def test_learnt_rules_lose_no_character(text, by_character):
         choose_splitting([Utterance("a")]),
     ):
         found = [text[start:end] for start, end in split_words(Utterance(text), splitting)]
-        assert "".join(found) == "".join(text.split())
+        assert seen("".join(found)) == seen(text)
         assert all(found)

@@ -12,6 +12,7 @@ from typing import Any
 
 from icsl_jax.data.bio import OUTSIDE, slots_from_tags
 from icsl_jax.data.formats.document import Document, SlotError
+from icsl_jax.data.punctuation import trim_invisible
 from icsl_jax.data.record import INTENT_SEPARATOR, Slot, Utterance, composed, split_intents
 
 SPLIT_NAMES = {
@@ -45,13 +46,13 @@ def clean_split(name: str | None) -> str | None:
 
 
 def make_slot(text: str, start: int, end: int, label: str, **more: Any) -> Slot:
-    """The slot at these offsets, less any white space at its ends."""
+    """The slot at these offsets, less anything invisible at its ends."""
     if not 0 <= start < end <= len(text):
         raise SlotError(
             f"the slot {label} runs from {start} to {end} in a text of {len(text)} characters. "
             "Offsets count code points from 0, and the end is exclusive"
         )
-    value = text[start:end].strip()
+    value = text[slice(*trim_invisible(text, start, end))]
     if not value or not label.strip():
         raise SlotError(f"the slot from {start} to {end} has a blank value or label")
     start = text.index(value, start)
@@ -97,6 +98,10 @@ def from_words(
     text = " ".join(split) if text is None else text
     spans = Utterance(text, words=split).word_spans()
     slots = None if tags is None else slots_from_tags(text, spans, tags)
+    if slots and not text.isprintable():
+        slots = tuple(
+            make_slot(text, s.start, s.end, s.label, opens_inside=s.opens_inside) for s in slots
+        )
     return Utterance(text, clean_intent(intent), slots, split, file=file, line=line)
 
 
