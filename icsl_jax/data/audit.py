@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from icsl_jax.data.record import Utterance, plain, slots_in
+from icsl_jax.data.record import Utterance, means_out_of_scope, plain, slots_in
 from icsl_jax.data.splits import Splits
 from icsl_jax.data.word_rules import choose_splitting
 from icsl_jax.data.words import inside_words, split_words
@@ -19,6 +19,7 @@ TITLES = {
     "overlap": "Lines that are also in an earlier split",
     "similar_labels": "Labels that differ only in case, spacing, quotes or order",
     "unlabelled": "Train lines with an unknown intent or unknown slots, which teach nothing of it",
+    "rejected": "Predictions that were rejected and still have their guess, which training refuses",
     "blank": "Blank texts",
     "rare_labels": f"Labels with under {RARE_BELOW} examples in train",
     "unseen_labels": "Labels that train lacks",
@@ -57,6 +58,7 @@ def findings(splits: Splits) -> dict[str, list[Finding]]:
     everything = [utterance for part in splits.parts.values() for utterance in part]
     splitting = choose_splitting(splits.train or everything)
     found = _before_training(splits) | {
+        "rejected": rejected(splits),
         "blank": [_at(u, "the text is blank") for u in everything if not u.text.strip()],
         "rare_labels": [
             _at(uses[0], f"the {what} {label} has {len(uses)}")
@@ -86,6 +88,20 @@ def warnings(splits: Splits) -> list[str]:
         f"{TITLES[kind]}: {len(found)}, such as {found[0]}. `icsl check` lists them."
         for kind, found in _before_training(splits).items()
         if found
+    ]
+
+
+def rejected(splits: Splits) -> list[Finding]:
+    """A model's guess at a text that it took to be out of scope would teach noise."""
+    return [
+        _at(
+            u,
+            f"{u.text[:60]!r} is marked out of scope, yet has the intent {u.intent or '[]'}. If it "
+            'is out of scope, write "intent": "out_of_scope". If its intent is right or mended, '
+            'write "out_of_scope": false.',
+        )
+        for u in (*splits.train, *splits.dev)
+        if u.out_of_scope and u.intent is not None and not means_out_of_scope(u.intent)
     ]
 
 

@@ -172,6 +172,8 @@ def _differences(before: Utterance, after: Utterance) -> Iterator[str]:
         yield "that there are no slots, which now reads as their being unknown"
     if before.confidence is not None:
         yield "confidences"
+    if before.out_of_scope:
+        yield "that a prediction is out of scope, so its intent would be learnt unless you mend it"
     for name, value in before.extra.items():
         if name not in after.extra or extra.as_cell(after.extra[name]) != extra.as_cell(value):
             yield f'the field "{name}"'

@@ -36,6 +36,7 @@ def test_check_lists_each_finding_with_its_file_and_line(icsl, tmp_path):
         "overlap": ["test.jsonl:2"],
         "similar_labels": ["seq.in:2"],
         "unlabelled": ["train_2.jsonl:2"],
+        "rejected": [],
         "blank": ["test.jsonl:1"],
         "rare_labels": ["train_2.jsonl:1", "seq.in:2", "seq.in:4"],
         "unseen_labels": ["test.jsonl:2"],
@@ -43,6 +44,16 @@ def test_check_lists_each_finding_with_its_file_and_line(icsl, tmp_path):
         "inside_words": ["train_2.jsonl:1"],
     }
     assert "seq.in:2: 'Hi' is A here and a at" in icsl("check", tmp_path)[0]
+
+
+def test_a_rejected_guess_is_listed_by_check_and_named_by_convert(icsl, tmp_path):
+    answers = [("go", True), ("go", False), ("out_of_scope", True), (None, True)]
+    guesses = [Utterance("asdf", name, (), out_of_scope=is_out) for name, is_out in answers]
+    tiny.write_records(path := tmp_path / "a.jsonl", guesses)
+    (finding,) = json.loads(icsl("check", path, "--json")[0])["rejected"]
+    assert finding["line"] == 1
+    losses = convert(Document(utterances=read(path)), tmp_path / "a.csv")
+    assert any("out of scope" in loss for loss in losses)
 
 
 @pytest.mark.parametrize("name", ["out.jsonl", "out.conll", "out", "out.csv", "out.tsv", "out.yml"])
