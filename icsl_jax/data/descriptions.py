@@ -27,6 +27,8 @@ class Descriptions:
     file: str = ""
     intents: Mapping[str, Described] = field(default_factory=dict)
     slots: Mapping[str, Described] = field(default_factory=dict)
+    implied: frozenset[str] = frozenset()
+    """The intents that data may have unlisted, as Rasa's own."""
 
     def __bool__(self) -> bool:
         return bool(self.file)
@@ -53,7 +55,7 @@ class Descriptions:
         for intent in utterance.intents if self.intents else ():
             # Rasa's domain has only the `faq` of `faq/hours`, and may have the parts of `a+b`.
             spellings = ([intent], intent.split("/")[:1], intent.split("+"))
-            is_listed = any(self.intents.keys() >= set(parts) for parts in spellings)
+            is_listed = any(self.intents.keys() >= {*parts} - self.implied for parts in spellings)
             if not is_listed and not means_out_of_scope(intent):
                 yield "intent", intent
         for slot in utterance.slots or () if self.slots else ():

@@ -85,6 +85,10 @@ def test_what_a_yaml_or_json_library_writes_is_read_back(tmp_path_factory, inten
         ("", "a.yml:1: it does not list labels"),
         ("greet: hello\n", "a.yml:1: it has no `intents` or `slots`; its keys are greet"),
         ("intents:\n  a: x\nb: y\n", "a.yml:3: `b` is neither"),
+        ("intents:\n  a: x\n  slots:\n    size: cup\n", "a.yml:4: `slots` seems to head a list"),
+        ("intents:\n  a: x\n  Slots:\n  size: cup\n", "a.yml:3: `Slots` seems to head a list"),
+        ("slots:\n  a: x\n  intents: [b]\n", "a.yml:3: `intents` seems to head a list"),
+        ("intents:\n  cards:\n    lost: x\n", "a.yml:3: `cards` seems to head a list"),
         ("intents:\n", "it lists no labels"),
         ("intents: a, b\n", "a.yml:1: each label needs a line of its own"),
         ("intents:\n- a\n- a\n", "a.yml:3: the intent a is listed twice"),
@@ -94,11 +98,16 @@ def test_what_a_yaml_or_json_library_writes_is_read_back(tmp_path_factory, inten
         (f"intents:\n  a: {'x' * 2001}\n", "over the limit of 2,000"),
         (f"intents: {list(range(10_001))}", "over 10,000 intents"),
     ],
-    ids=range(11),
+    ids=range(15),
 )
 def test_a_faulty_file_is_refused_with_its_line(write, text, message):
     with pytest.raises(UserError, match=message):
         label_file.read(write("a.yml", text), "utf-8")
+
+
+@pytest.mark.parametrize("listed", ["[slots]", "{slots: a game}", "{slots: {description: a game}}"])
+def test_an_intent_may_still_be_called_slots(write, listed):
+    assert list(label_file.read(write("a.yml", f"intents: {listed}"), "utf-8").intents) == ["slots"]
 
 
 def test_rasas_domain_gives_its_entities_and_not_its_slots(write):

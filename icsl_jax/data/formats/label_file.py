@@ -13,6 +13,12 @@ from icsl_jax.errors import UserError, list_names
 MOST_LABELS, LONGEST_DESCRIPTION = 10_000, 2_000
 _EXAMPLE = "Write `intents:`, and under it lines such as `card_arrival: my card has not come`."
 _ONLY_IN_RASA = {"entities", "responses", "actions", "forms", "session_config"}
+_IN_EVERY_DOMAIN = frozenset({"restart", "back", "session_start", "nlu_fallback"})
+_SECTIONS = {"intents", "slots", "entities"}
+_OF_A_LABEL = {
+    *("description", "domain", "use_entities", "ignore_entities", "triggers"),
+    *("roles", "groups", "influence_conversation"),
+}
 
 
 def read(path: Path, encoding: str) -> Descriptions:
@@ -23,7 +29,7 @@ def read(path: Path, encoding: str) -> Descriptions:
     if len(roots) != 1 or not isinstance(roots[0].value, dict):
         raise UserError(f"{path}:1: it does not list labels. {_EXAMPLE}")
     sections = _lower_keys(roots[0].value)
-    if not sections.keys() & {"intents", "slots", "entities"}:
+    if not sections.keys() & _SECTIONS:
         keys = list_names(list(sections), 5) or "none"
         raise UserError(
             f"{path}:1: it has no `intents` or `slots`; its keys are {keys}. {_EXAMPLE}"
@@ -40,7 +46,8 @@ def read(path: Path, encoding: str) -> Descriptions:
     slots = _labels(sections.get("entities" if is_rasa else "slots"), path, "slot")
     if not intents and not slots:
         raise UserError(f"{path}:1: it lists no labels. {_EXAMPLE}")
-    return Descriptions(str(path), intents, slots)
+    implied = _IN_EVERY_DOMAIN if is_rasa or "version" in sections else frozenset()
+    return Descriptions(str(path), intents, slots, implied)
 
 
 def _yaml(path: Path, encoding: str) -> list[Node]:
@@ -90,7 +97,16 @@ def _labels(section: Node | None, path: Path, kind: str) -> dict[str, Described]
 def _entries(section: Node, path: Path) -> Iterator[tuple[str, Node]]:
     """Each name with what is said of it: from a mapping, or a list of names or of mappings."""
     if isinstance(section.value, dict):
-        yield from section.value.items()
+        for title, about in section.value.items():
+            keys = _lower_keys(about.value).keys() if isinstance(about.value, dict) else set()
+            is_section = title.strip().lower() in _SECTIONS and not _text(about)
+            if keys != {"description"} if is_section else keys and not keys & _OF_A_LABEL:
+                raise UserError(
+                    f"{path}:{about.line}: `{title[:60]}` seems to head a list of labels, but is "
+                    "indented as a label. Start `intents:` and `slots:` at the margin, and put "
+                    "each label right under one of them, as `name: its description`."
+                )
+            yield title, about
     elif isinstance(section.value, list):
         for item in section.value:
             if isinstance(item.value, str):
