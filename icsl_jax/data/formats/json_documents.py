@@ -6,11 +6,12 @@ tutorials. Rasa's and PolyAI's are recognised here, and read in files of their o
 
 from collections import defaultdict
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from icsl_jax.data.formats import polyai, rasa, records
-from icsl_jax.data.formats.columns import ADVICE, usual
+from icsl_jax.data.formats import layout, polyai, rasa, records
+from icsl_jax.data.formats.columns import Columns, bare, usual
 from icsl_jax.data.formats.document import Document, NotDataError, Row
 from icsl_jax.data.formats.fields import clean_intent, make_slot
 from icsl_jax.data.formats.folder import split_in_name
@@ -37,8 +38,11 @@ def read(path: Path, encoding: str, into: Document, format: str | None = None) -
         raise NotDataError(
             path, "lists the errors of `rasa test`", "To read it, give --format json."
         )
-    if not (format := format or _recognise(tree.root, has_columns=bool(into.columns.named))):
-        advice = f"Name its format with --format, or a record's fields with {ADVICE}."
+    if not (format := format or _recognise(tree.root, into.columns)):
+        advice = (
+            'Save its examples as a list, as in [{"text": "hello", "intent": "greet"}]. If it has '
+            "such a list with other keys, name them with --columns text=KEY,intent=KEY."
+        )
         seen = list(tree.root) if isinstance(tree.root, dict) else tree.root
         shown = "It has the keys" if isinstance(tree.root, dict) else "It holds"
         raise NotDataError(path, "is JSON in no known format", f"{shown} {quoted(seen)}. {advice}")
@@ -48,11 +52,11 @@ def read(path: Path, encoding: str, into: Document, format: str | None = None) -
         raise UserError(f"{path}:1: {error}.") from None
 
 
-def _recognise(root: Any, has_columns: bool) -> str | None:
+def _recognise(root: Any, columns: Columns) -> str | None:
     if isinstance(root, list):
         if root and isinstance(_keys_of(root[0]).get("userinput"), dict):
             return "polyai"
-        kinds = dict | list if has_columns else dict
+        kinds = dict | list if columns.named else dict
         has_records = any(isinstance(item, kinds) or _is_spacy_pair(item) for item in root)
         return "json" if has_records or not root else None
     keys = _keys_of(root)
@@ -65,13 +69,25 @@ def _recognise(root: Any, has_columns: bool) -> str | None:
             return "snips"
     elif _tutorial_keys(_keys_of(firsts.get("intents"))):
         return "intents-json"
-    elif "data" in _keys_of(first):
+    elif isinstance(_keys_of(first).get("data"), list):
         return "snips"
     elif _is_record(keys) or _spacy_pairs(keys):
         return "json"
     elif _is_pair(first) or (isinstance(first, dict) and all(map(split_in_name, firsts))):
         return "clinc"
-    return None
+    return "json" if _lists_of_records(keys, columns) else None
+
+
+def _lists_of_records(keys: dict[str, Any], columns: Columns) -> list[str]:
+    """The keys that wrap them, as Wit's "utterances" does. A bot's replies have no labels."""
+
+    def is_record(item: Any) -> bool:
+        titles = tuple(_keys_of(item))
+        has_labels = usual("intent", titles) or {*map(bare, titles)} & {*layout.SPAN_TITLES}
+        return bool(columns.among(titles) or (has_labels and usual("text", titles)))
+
+    lists = ((key, part) for key, part in keys.items() if isinstance(part, list))
+    return [key for key, part in lists if any(map(is_record, part[: layout.SAMPLE]))]
 
 
 def _keys_of(part: Any) -> dict[str, Any]:
@@ -112,6 +128,10 @@ def _read_records(tree: JsonTree, file: str, into: Document) -> None:
         into.ignore_keys(keys, ("annotations", "classes"))
         # The tool leaves a null for each text that was skipped.
         items = [each for each in tree.items(keys, "annotations") if each[0] is not None]
+    elif not _is_record(keys) and (wrapping := _lists_of_records(keys, into.columns)):
+        into.ignore_keys(keys, wrapping)
+        _read_clinc(replace(tree, root={key: keys[key] for key in wrapping}), file, into)
+        return
     else:
         listed = [tree.root] if isinstance(tree.root, dict) else tree.root
         items = list(tree.items({"the file": listed}, "the file"))
@@ -121,9 +141,11 @@ def _read_records(tree: JsonTree, file: str, into: Document) -> None:
 def _read_clinc(tree: JsonTree, file: str, into: Document) -> None:
     """A list for each split: of pairs, as CLINC150 has, or of records."""
     parts, rows = as_object(tree.root, "the file"), []
-    for part in parts:
+    lists = [key for key, part in parts.items() if isinstance(part, list) or split_in_name(key)]
+    into.ignore_keys(parts, lists)
+    for part in lists:
         split = split_in_name(part)
-        if not split and len(parts) > 1:
+        if not split and len(lists) > 1:
             into.warn("a list whose name is no split's is read as train", f'{file} ("{part}")')
         for item, line in tree.items(parts, part):
             is_pair = isinstance(item, list) and len(item) == 2

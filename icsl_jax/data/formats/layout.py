@@ -53,6 +53,8 @@ class Layout:
     """The keys that hold only 0 and 1."""
     omits_empty_intents: bool = False
     """NLU++ leaves the key out where a text has no intent."""
+    lists_unreached: bool = False
+    """doccano gives empty lists to a text that nobody has labelled yet."""
 
     @property
     def is_marked(self) -> bool:
@@ -102,6 +104,8 @@ def find(sample: Sample, named: Mapping[str, str]) -> Layout | None:
     """`named` has the keys that the user chose. There is no layout without a text."""
     named = {field: key for field, key in named.items() if key in sample.filled}
     trees = [key for key in sample.keys if _most([top.is_tree(r[key]) for r in sample.filled[key]])]
+    if named.get("intent") in trees:  # Its root is the intent.
+        named["tags"] = named.pop("intent")
     word, tags, sentence = _word_rows(sample, named)
     text = word or named.get("text") or _text_key(sample)
     if trees and not text:
@@ -129,7 +133,10 @@ def find(sample: Sample, named: Mapping[str, str]) -> Layout | None:
         named["tags"] if named.get("tags") in trees else next(iter(trees), None),
         sentence,
         tuple(key for key in sample.keys if _has_flags(sample, key)),
-        intent_keys == ["intents"] and "slots" in span_keys and _has_nlupp_slots(sample),
+        intent_keys == ["intents"]
+        and "slots" in span_keys
+        and any(map(spans.are_nlupp, sample.values("slots"))),
+        bool(intent_keys) and _lists_unreached(sample, intent_keys[0]),
     )
 
 
@@ -265,6 +272,9 @@ def _has_tags(sample: Sample, key: str, text: str, has_lists: bool) -> bool:
 def _intent_keys(sample: Sample, taken: set[str | None]) -> list[str]:
     """With a key of names before that of their ids, as `label_text` goes before `label`."""
     keys = [key for key in sample.usual("intent") if key not in taken]
+    chosen = sample.values("accept") if "accept" in sample.keys else []
+    if "intent" not in keys and _most([isinstance(value, list) for value in chosen]):
+        keys.insert(0, "accept")  # The options that were chosen in Prodigy.
     if not keys:
         return []
     first, values = keys[0], sample.values(keys[0])
@@ -294,9 +304,11 @@ def _omits_empty(sample: Sample, key: str) -> bool:
     return are_by_name or key not in ("slots", "entities")
 
 
-def _has_nlupp_slots(sample: Sample) -> bool:
-    by_name = (value.values() for value in sample.values("slots") if isinstance(value, dict))
-    return any(isinstance(slot, dict) and "span" in slot for slots in by_name for slot in slots)
+def _lists_unreached(sample: Sample, key: str) -> bool:
+    """Data of sets can have such keys too, and there an empty list is the empty set."""
+    has_sets = any(isinstance(value, list) and value[1:] for value in sample.values(key))
+    is_doccano = {"label": "id", "labels": "comments"}.get(key) in sample.keys
+    return is_doccano or key == "cats" or (key in ("label", "accept") and not has_sets)
 
 
 def _has_splits(sample: Sample, key: str) -> bool:

@@ -1,5 +1,6 @@
 """Judging a file by what was read of it, since a lenient reader makes data of nearly anything."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import islice, takewhile
@@ -61,6 +62,32 @@ def check_plausible(utterances: Sequence[Utterance], into: Document) -> None:
     """Refuse one file's utterances if they cannot be what the file meant."""
     if utterances and (sign := next(_signs(utterances[:SAMPLE], into), None)):
         raise UserError(f"{utterances[0].place}: {sign}.")
+    if into.wants_labels and all(u.slots is None for u in utterances):
+        values = [(u, v) for u in utterances[:SAMPLE] if (v := _slot_in_fields(u)) is not None]
+        if 2 * len(found := [each for each in values if each[1]]) > len(values):
+            raise UserError(
+                f"{found[0][0].place}: the slot {found[0][1][:60]!r} is spread over columns, which "
+                "are not read. Give each text one row, and mark its slots in it as [value](slot). "
+                "To do without slots, delete those columns."
+            )
+
+
+def _slot_in_fields(u: Utterance) -> str | None:
+    """The words that its other fields point to. None if no field has a title for that."""
+
+    def under(titles: str) -> list[str]:
+        return [str(u.extra[title]) for title in u.extra if re.search(titles, title.lower())]
+
+    starts, ends = (
+        [int(float(cell)) for cell in under(titles) if re.fullmatch(r"\d{1,6}(\.0)?", cell)]
+        for titles in ("start|begin", "end")
+    )
+    values = under("entit|slot|span") and under("entit|slot|span|value")
+    for start, end in zip(starts, ends, strict=False):
+        ends_inside = is_inside_word(u.text, end) and is_inside_word(u.text, end + 1)
+        is_cut = is_inside_word(u.text, start) or ends_inside  # The end may be inclusive.
+        values.insert(0, "" if is_cut or end > len(u.text) else u.text[start:end])
+    return next((v for v in values if v and v in u.text), "") if values else None
 
 
 def check_offsets(utterances: Sequence[Utterance]) -> None:
@@ -78,6 +105,23 @@ def check_offsets(utterances: Sequence[Utterance]) -> None:
         raise UserError(
             f"{u.place}: most spans end inside a word, as {slot.value!r} does in {u.text[:60]!r}. "
             "Offsets must count characters from 0, and the end is exclusive."
+        )
+
+
+def check_one_example_each(utterances: Sequence[Utterance], title: str) -> None:
+    """A sheet may have a row for each intent, with all its examples in one cell."""
+    intents, is_plural = {(u.intent, u.split) for u in utterances if u.intent}, title.endswith("s")
+    has_few_rows = 2 * len(intents) > len(utterances)
+    if not intents or not (is_plural or (has_few_rows and len(intents) > 1)):
+        return
+    # Real texts hold commas and line breaks, so those need more signs than a bar does.
+    between = r"\|" + has_few_rows * r"|[;\n]" + (has_few_rows and is_plural) * r"|,.*,"
+    listed = [u for u in utterances if not u.words and re.search(between, u.text.strip())]
+    if len(listed) == len(utterances) or len(listed) > max(1, len(utterances) / 3):
+        raise UserError(
+            f"{listed[0].place}: {listed[0].text[:60]!r} seems to be several examples in one. Give "
+            "each example a row of its own, with its intent. If it is one text, write the data as "
+            'JSON records with "text", "intent" and "slots".'
         )
 
 

@@ -106,7 +106,8 @@ def _json(head: list[str], named: str | None) -> str | None:
         if head[1:]
         else is_marked or re.match(r'\{\s*"text"\s*:', first)
     )
-    if named == "jsonl" or are_records:
+    opens_a_list = re.fullmatch(r"\{.{0,500}\[\s*(\{.{0,500}\},)?", first)
+    if named == "jsonl" or (are_records and not opens_a_list):
         return "jsonl"
     return ANY_JSON if named or re.match(r'[\[{]\s*$|\{\s*"|\[\s*\{', first) else None
 

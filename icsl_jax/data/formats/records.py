@@ -33,6 +33,11 @@ from icsl_jax.data.record import NO_INTENT, Utterance
 from icsl_jax.errors import UserError, list_names
 
 _CONFIDENCES = ("confidence", "in_scope_confidence")
+_MAY_BE_UNREACHED = (
+    "a line with no span is learnt as having none. If nobody has labelled it yet, export only "
+    "the approved lines from doccano"
+)
+_OF_PRODIGY = {"_task_hash", "accept", "spans"}
 
 
 def read(rows: Rows, file: str, into: Document) -> None:
@@ -109,6 +114,14 @@ class Reader:
         sample = layout.Sample(self._records, next(widths, None) if self._is_sheet else None)
         keys, named = list(sample.keys), self._named_by_header
         found = layout.find(sample, self._named(keys) if named is None else named)
+        is_task = "data" in keys and any(isinstance(v, dict) for v in sample.values("data"))
+        if is_task and {"annotations", "completions"} & {*keys} and "text" not in keys:
+            raise NotDataError(
+                self._file,
+                "is Label Studio's full JSON, which is not read",
+                "Export the project as JSON-MIN. If its text and its choices have other names "
+                "there, give them as --columns text=NAME,intent=NAME.",
+            )
         if sample.head and not (found and self._is_data(found)):
             advice = f"Their keys are {', '.join(keys)[:200] or 'none'}. Name them with {ADVICE}."
             raise NotDataError(self._file, 'has records with no "text"', advice)
@@ -125,6 +138,12 @@ class Reader:
         """Another tool's "confidence" can be a word, or a percentage."""
         keys = (key for key in _CONFIDENCES if key in self.layout.keys)
         return [key for key in keys if _has_probabilities(key, self._records())]
+
+    @cached_property
+    def _misfits(self) -> list[int]:
+        text, keys = self.layout.text, self.layout.spans
+        pairs = ((r.get(text), r.get(key)) for r in self._records() for key in keys)
+        return spans.misfits_by_counting(pairs)
 
     @cached_property
     def _laid_out(self) -> set[str | None]:
@@ -173,8 +192,16 @@ class Reader:
             for index, error in doubts.items():
                 into.reject_at(self._file, utterances[index].line, error)
             utterances = [u for index, u in enumerate(utterances) if index not in doubts]
-        if has_markup or found.omits_empty_spans:
-            utterances = [replace(u, slots=()) if u.slots is None else u for u in utterances]
+        has_intents = any(u.intent for u in utterances)
+        for index, u in enumerate(utterances if has_markup or found.omits_empty_spans else ()):
+            # A line that lacks its intent too is one that nobody has reached.
+            if u.slots is None and (has_markup or u.intent is not None or not has_intents):
+                utterances[index] = replace(u, slots=())
+        if "comments" in found.keys and found.spans and not has_intents:
+            for u in (u for u in utterances if u.slots == ()):
+                into.warn(_MAY_BE_UNREACHED, u.place)
+        if into.wants_labels:
+            plausibility.check_one_example_each(utterances, found.text)
         if found.spans and "slots" not in found.spans:
             plausibility.check_offsets(utterances)
         into.utterances += utterances
@@ -211,6 +238,8 @@ class Reader:
                 if isinstance(row.content, ValueError):
                     raise row.content
                 if not (utterance := self._own(row)):
+                    if self._is_passed_over(row):
+                        continue
                     utterance, self._is_exact = self._utterance(row, number), False
             except ValueError as error:
                 part = f"record {number}: " if self._share_a_line else ""
@@ -221,10 +250,19 @@ class Reader:
     def _own(self, row: Row) -> Utterance | None:
         return own_records.utterance(row, self._file, self._into)
 
+    def _is_passed_over(self, row: Row) -> bool:
+        answer = row.content.get("answer") if self._into.wants_labels else None
+        if answer not in ("reject", "ignore") or _OF_PRODIGY.isdisjoint(self.layout.keys):
+            return False
+        if answer == "reject":
+            raise ValueError('its annotator chose "reject" in Prodigy. Remove it')
+        self._into.warn(
+            "a line that was ignored in Prodigy is left out", f"{self._file}:{row.line}"
+        )
+        return True
+
     def _utterance(self, row: Row, number: int) -> Utterance:
         record, found = row.content, self.layout
-        if record.get("answer") in ("reject", "ignore") and "_task_hash" in record:
-            raise ValueError(f'its annotator chose "{record["answer"]}" in Prodigy. Remove it')
         intent = self._intent(record)
         if found.is_marked:
             place = f"{self._file}:{row.line}"
@@ -237,6 +275,8 @@ class Reader:
             labelled = Utterance(text, intent or fields.clean_intent(root), slots)
         else:
             labelled = self._with_slots(record, intent, row.line, number)
+        if found.lists_unreached and record.get(found.intents[0]) in ([], {}, "[]", "{}"):
+            labelled = replace(labelled, intent=None, slots=labelled.slots or None)
         confidences = {key: _number(record.get(key)) for key in self._confidences}
         if isinstance(reply := record.get("intent"), dict) and _has_probabilities(
             "confidence", [reply]
@@ -316,7 +356,8 @@ class Reader:
         if text is None and key != "slots":
             raise ValueError(f'"{key}" could count words or characters. Give the words tags')
         given, place = literals.parse(record[key]), f"{self._file}:{line}"
-        return replace(unmarked, slots=spans.read(given, key, unmarked.text, place, into))
+        slots = spans.read(given, key, unmarked.text, place, into, lambda: self._misfits)
+        return replace(unmarked, slots=slots)
 
     def _without_markup(self, utterance: Utterance, number: int) -> Utterance:
         # A prediction's offsets must point into the request as it was sent.

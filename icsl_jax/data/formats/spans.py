@@ -2,11 +2,13 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from itertools import accumulate
 from typing import Any
 
-from icsl_jax.data.formats import markup
+from icsl_jax.data.formats import literals, markup
 from icsl_jax.data.formats.document import Document, SlotError
 from icsl_jax.data.formats.fields import in_order, make_slot
 from icsl_jax.data.formats.trees import (
@@ -17,14 +19,21 @@ from icsl_jax.data.formats.trees import (
     get_text,
     quoted,
 )
+from icsl_jax.data.punctuation import trim_invisible
 from icsl_jax.data.record import Slot, plain
 from icsl_jax.data.words import is_inside_word
 
 Span = dict[str, Any]
 MOST_VALUES = 100
-"""In one record, of slots with no offsets. Each takes a search of the text."""
+"""In one record, of slots that each take a search of the text, or of the other slots."""
 _FARTHEST_SHIFT = 100
 _COUNTED_OTHERWISE = re.compile("[\U00010000-\U0010ffff]|\r\n")
+_COUNTINGS = ((1, 1), (2, 1), (2, 0))
+"""The widths of an emoji and of a CR: in code points, and in tools that run in a browser."""
+_EITHER_COUNTING = (
+    "nothing shows whether the offsets count an emoji once or twice, or a CRLF twice or once. "
+    'Check the slots with `icsl convert`, or give each span its "text"'
+)
 _OTHER_NAMES = {
     "start": ("start_offset", "start_char", "start_index", "startindex", "start_idx", "begin"),
     "end": ("end_offset", "end_char", "end_index", "endindex", "end_idx", "exclusive_end"),
@@ -62,7 +71,15 @@ def are_by_name(value: Any) -> bool:
     return isinstance(unwrapped(value), dict) and not isinstance(value.get("start"), list)
 
 
-def read(value: Any, key: str, text: str, place: str, into: Document) -> tuple[Slot, ...]:
+def are_nlupp(value: Any) -> bool:
+    by_name = value.values() if isinstance(value, dict) else ()
+    return any(isinstance(each, dict) and "span" in each for each in by_name)
+
+
+def read(
+    value: Any, key: str, text: str, place: str, into: Document, in_file: Callable[[], list[int]]
+) -> tuple[Slot, ...]:
+    """`in_file` gives `misfits_by_counting` for all the records of its source."""
     try:
         spans = [_span(item) for item in _items(unwrapped(value), key)]
         if spans and all("start" not in s and s.keys() & {"value", "text"} for s in spans):
@@ -70,10 +87,35 @@ def read(value: Any, key: str, text: str, place: str, into: Document) -> tuple[S
         if any("entity" in span and "label" not in span for span in spans):
             return rasa_entities(text, spans, place, into)
         if key != "slots" and _COUNTED_OTHERWISE.search(text):
-            spans = min(spans, *_recounted(spans, text), key=lambda each: _misfits(each, text))
-        return in_order(dict.fromkeys(slot(text, span, into) for span in spans))
+            ways = zip(in_file(), _countings(spans, text), strict=True)
+            fits = [((_misfits(each, text), misfits), each) for misfits, each in ways]
+            best, found = min(fits, key=lambda fit: fit[0])
+            if any(fit == best and each != found for fit, each in fits):
+                into.warn(_EITHER_COUNTING, place)
+            # A span that fits no count is refused with the offsets that were typed.
+            spans = spans if any(-1 in (s["start"], s["end"]) for s in found) else found
+        slots = list(dict.fromkeys(slot(text, span, into) for span in spans))
+        return without_overlap(text, slots, place, into) if are_nlupp(value) else in_order(slots)
     except ValueError as error:
         raise SlotError(*error.args) from None
+
+
+def without_overlap(text: str, slots: list[Slot], place: str, into: Document) -> tuple[Slot, ...]:
+    """PolyAI marks each type apart, so the time `9:45 tonight` may hold the date `tonight`."""
+    if len(slots) > MOST_VALUES:
+        raise ValueError(f"it has over {MOST_VALUES} spans, which is the limit")
+    kept: list[Slot] = []
+    for each in sorted(slots, key=lambda each: each.end - each.start):
+        start, end = each.start, each.end
+        for other in kept:
+            if start < other.end and other.start < end:
+                sides = (start, other.start), (other.end, end)
+                start, end = trim_invisible(text, *max(sides, key=lambda side: side[1] - side[0]))
+        if start < end:
+            kept.append(replace(each, start=start, end=end, value=text[start:end]))
+    if set(kept) != set(slots):
+        into.warn("spans overlap, so the longer keeps only what the shorter leaves", place)
+    return in_order(kept)
 
 
 def _items(value: Any, key: str) -> Iterator[Any]:
@@ -118,6 +160,12 @@ def _span(item: Any) -> Span:
     for key, others in _OTHER_NAMES.items():
         if key not in span and (other := next(filter(span.__contains__, others), None)):
             span[key] = span.pop(other)
+    if "body" in span and "label" not in span:  # Wit's, whose role repeats its name if it has none.
+        label, _, role = _label(span).partition(":")
+        span = {k: v for k, v in span.items() if k not in ("entity", "name") and v != []}
+        role = span.pop("role", role)
+        span |= {"label": label, "text": span.pop("body")}
+        span |= {} if role == label.removeprefix("wit$") else {"role": role}
     if "label" in span and "entity" in span and "value" not in span and "text" not in span:
         span["text"] = span.pop("entity")
     return span
@@ -132,10 +180,21 @@ def _from_list(item: list[Any]) -> Span:
     return {key: each for key, each in zip(keys, item, strict=False) if key != "id"}
 
 
-def _recounted(spans: Sequence[Span], text: str) -> Iterator[list[Span]]:
-    """Tools that run in a browser count an emoji twice, and some a CRLF once."""
-    for width_of_cr in (1, 0):
-        widths = (width_of_cr if each == "\r" else 1 + (ord(each) > 0xFFFF) for each in text)
+def misfits_by_counting(records: Iterable[tuple[Any, Any]]) -> list[int]:
+    """For these texts and their spans. Few spans show a wrong count in Chinese, so all decide."""
+    totals = [0] * len(_COUNTINGS)
+    for text, value in records:
+        if isinstance(text, str) and _COUNTED_OTHERWISE.search(text):
+            with suppress(ValueError):  # It is reported when its line is read.
+                spans = [_span(item) for item in _items(unwrapped(literals.parse(value)), "")]
+                for way, each in enumerate(_countings(spans, text)):
+                    totals[way] += _misfits(each, text, blanks=" \t\n")
+    return totals
+
+
+def _countings(spans: Sequence[Span], text: str) -> Iterator[list[Span]]:
+    for emoji, cr in _COUNTINGS:
+        widths = (cr if each == "\r" else emoji if each > "\uffff" else 1 for each in text)
         offsets = {unit: offset for offset, unit in enumerate(accumulate(widths, initial=0))}
         yield [
             span | {key: offsets.get(get_offset(span, key), -1) for key in ("start", "end")}
@@ -143,12 +202,12 @@ def _recounted(spans: Sequence[Span], text: str) -> Iterator[list[Span]]:
         ]
 
 
-def _misfits(spans: Sequence[Span], text: str) -> int:
+def _misfits(spans: Sequence[Span], text: str, blanks: str = "") -> int:
     count = 0
     for span in spans:
         start, end = get_offset(span, "start"), get_offset(span, "end")
         value = text[start:end] if 0 <= start < end <= len(text) else ""
-        is_cut = value != value.strip(" \t\n") or _cuts_word(text, start, end)
+        is_cut = value != value.strip(blanks) or _cuts_word(text, start, end)
         count += not value or (_value(span) != value if _value(span) else is_cut)
     return count
 
@@ -193,13 +252,19 @@ def by_value(text: str, values: Sequence[tuple[str, str]]) -> tuple[Slot, ...]:
     """The slots of these labels and values. Each must have just one place, apart from spacing."""
     if len(values) > MOST_VALUES:
         raise SlotError(f"over {MOST_VALUES} slots have no offsets, which is the limit")
-    (free, offsets), slots = squeezed(text), []
+    (letters, offsets), slots = squeezed(text), []
+    free = letters
     # The longest go first, since "York" may also lie in "New York".
     for (label, value), count in sorted(Counter(values).items(), key=lambda v: -len(v[0][1])):
         wanted = squeezed(value)[0]
         found = [m.span() for m in re.finditer(re.escape(wanted), free)] if wanted else []
         places = {(first, last): (offsets[first], offsets[last - 1] + 1) for first, last in found}
         found = [each for each in found if not _cuts_word(text, *places[each])] or found
+        if len(found) < count <= letters.count(wanted) > free.count(wanted):
+            raise SlotError(
+                f"the {label} {value[:60]!r} lies inside another slot of {text[:60]!r}, in whole "
+                "or in part. Slots cannot overlap, so keep one, or shorten the other"
+            )
         if len(found) != count:
             raise SlotError(
                 f"the {label} {value[:60]!r} is in {text[:60]!r} "

@@ -184,6 +184,11 @@ def _find_header(head: Sequence[str], columns: Columns) -> Header | None:
             if "text" in found and not is_data and _has_titles(titles, found, columns):
                 headers.append(Header(line, separator, titles, found))
             above = titles if any(titles) else above
+    if not headers and trees and not any(map(top.is_tree, first.split("\t"))):
+        titles = tuple(cells.of_line(first, "\t"))  # Above trees, a row with none is the header.
+        found = {"text": top.text_column(trees)} | columns.among(titles)
+        if len(titles) == len(trees[0]):
+            return Header(head.index(first) + 1, "\t", titles, found)
     if not headers and isinstance(columns.named.get("text"), int):
         return _without_titles(head, columns)
     return min(
