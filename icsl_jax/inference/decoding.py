@@ -11,7 +11,7 @@ from jaxtyping import Float, Int
 from icsl_jax.confidence.calibration import Calibration, choose, in_scope_confidence, rounded
 from icsl_jax.data.bio import Span
 from icsl_jax.data.labels import Labels
-from icsl_jax.data.punctuation import is_punctuation, trim_punctuation
+from icsl_jax.data.punctuation import is_punctuation, trim_invisible, trim_punctuation
 from icsl_jax.data.record import (
     INTENT_SEPARATOR,
     Slot,
@@ -187,6 +187,7 @@ def spans(
         kind, start, end = labels.slots[index], words[first][0], words[last][1]
         if typed and typed.unit == "spaces":
             start, end = trim_punctuation(text, start, end)
+        start, end = trim_invisible(text, start, end)
         takes_any = punctuation_slots is None or kind in punctuation_slots
         if start < end and (takes_any or not is_punctuation(text[start:end])):
             yield start, end, kind, log_probability

@@ -12,11 +12,12 @@ from typing import Any
 import numpy as np
 
 from icsl_jax.config.settings import DataSettings, Settings
+from icsl_jax.data import audit
 from icsl_jax.data.labels import Labels
 from icsl_jax.data.loading import QUIET, draw_splits
 from icsl_jax.data.record import NO_INTENT, plain
 from icsl_jax.data.splits import Splits, content_hash
-from icsl_jax.errors import UserError, list_names
+from icsl_jax.errors import UserError, list_names, raise_problems
 from icsl_jax.storage import model_folder
 from icsl_jax.storage.identity import seedless_recipe
 from icsl_jax.storage.run_folder import FORMAT_VERSION, find_model, find_models
@@ -44,7 +45,8 @@ def origin_of(config: Mapping[str, Any]) -> Origin:
 
 
 def new_origin(settings: Settings, splits: Splits) -> Origin:
-    """`splits` are as they were read. Data that would undo an earlier stage is refused."""
+    """`splits` are as they were read. Data that would teach noise, or undo a stage, is refused."""
+    raise_problems(list(map(str, audit.rejected(splits))))
     origin, data = dict(_NEW_RUN), settings.data
     holds_out = data.folds or (data.dev_share and not splits.dev)
     # A score on a model's own guesses would say nothing.

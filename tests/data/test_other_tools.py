@@ -6,8 +6,9 @@ import pandas as pd
 import pytest
 
 from icsl_jax import UserError, read
-from icsl_jax.config.settings import DataSettings
+from icsl_jax.config.settings import DataSettings, Settings
 from icsl_jax.data.loading import read_splits
+from icsl_jax.storage.origin import new_origin
 
 
 def essence(utterances):
@@ -243,3 +244,11 @@ def test_rasas_own_intents_need_not_be_in_its_domain(write, more):
 def test_offsets_in_columns_are_noticed_in_chinese_too():
     with pytest.raises(UserError, match="the slot '北京' is spread over columns"):
         read([{"text": "去北京玩吧", "start": 1, "end": 3, "label": "city"}])
+
+
+@pytest.mark.parametrize("mend", [{"intent": "out_of_scope"}, {"out_of_scope": False}])
+def test_a_rejected_prediction_is_trained_on_only_once_it_is_mended(mend):
+    guess = {"text": "asdf", "intent": "go", "confidence": 0.2, "out_of_scope": True, "slots": []}
+    with pytest.raises(UserError, match="data:1: 'asdf' is marked out of scope"):
+        new_origin(Settings(), read_splits(DataSettings(), [guess]))
+    assert new_origin(Settings(), read_splits(DataSettings(), [guess | mend]))
