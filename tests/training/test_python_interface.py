@@ -96,8 +96,11 @@ def test_the_docs_lines_for_mlflow_work_with_its_client(config, tmp_path, monkey
         found = mlflow.MlflowClient().get_metric_history(mlflow.last_active_run().info.run_id, name)
         return sorted((each.step, each.value) for each in found)
 
-    assert history("learning_rate") == [(r["step"], r["learning_rate"]) for r in log if "step" in r]
-    assert history("slot_f1") == [(r["last_step"], r["dev"]["slot_f1"]) for r in log if "dev" in r]
+    steps, epochs = ([line for line in log if key in line] for key in ("step", "dev"))
+    for name in ("intent_loss", "slot_loss", "learning_rate"):
+        assert history(f"train/{name}") == [(r["step"], r[name]) for r in steps]
+    for name in ("intent_loss", "slot_loss", "slot_f1"):
+        assert history(f"dev/{name}") == [(r["last_step"], r["dev"][name]) for r in epochs]
 
 
 @pytest.mark.parametrize("text", ["fly to Winston-Salem at noon", "fly to San Jose " * 40])
