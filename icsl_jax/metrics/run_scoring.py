@@ -1,90 +1,123 @@
-"""Scoring a run's saved model on dev and its test sets, and storing the predictions."""
+"""Scoring a run's saved model. Every split is scored each time, so all are of one threshold."""
 
-from collections.abc import Sequence
+import logging
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import compress
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from icsl_jax.data.record import Utterance
-from icsl_jax.data.sources import read
 from icsl_jax.data.splits import Splits, content_hash, fields_hash
 from icsl_jax.inference.predictor import Predictor
 from icsl_jax.metrics.breakdown import usual_breakdowns
 from icsl_jax.metrics.evaluation import Scored, score_model, warn_of_unknown_labels
 from icsl_jax.metrics.mistakes import Analysis, analyse, slot_values
 from icsl_jax.metrics.own_scores import OwnScores
-from icsl_jax.storage.run_folder import ANOTHER_WORKDIR, RunFolder
+from icsl_jax.metrics.scores import Scores
+from icsl_jax.storage.run_folder import RunFolder
+from icsl_jax.storage.run_metrics import scored_splits, scores_on
 from icsl_jax.system import atomic
 
+logger = logging.getLogger(__name__)
+_BY_NAME = ("tests", "tests_not_in_train", "test_hashes", "test_field_hashes")
 
-class SplitScorer:
-    def __init__(
-        self, folder: RunFolder, predictor: Predictor, splits: Splits, own: OwnScores
-    ) -> None:
-        self._folder, self._predictor, self._splits, self._own = folder, predictor, splits, own
-        self._task = own.settings.model.task
-        self._synonyms, self._seen_values = splits.all_synonyms(), slot_values(splits.train)
-        self.analyses: dict[str, Analysis] = {}
-        """Of each split so far, for the report."""
 
-    def store(self, name: str, metrics: dict[str, Any], scored: Scored | None = None) -> None:
-        """Write a split's gold and predictions, and put its scores into `metrics`."""
-        splits = self._splits
-        given = (splits.parts | dict(splits.tests))[name]
-        gold = self._synonyms.fill_in([utterance.for_task(self._task) for utterance in given])
-        scores, predictions = scored or score_model(self._predictor, gold)
-        scores = scores | self._own(gold, predictions)
-        self._analyse(name, gold, predictions)
-        contents = {
-            path: "".join(f"{atomic.json_line(each.to_dict())}\n" for each in records).encode()
-            for path, records in zip(self._folder.records(name), (gold, predictions), strict=True)
-        }
-        self._folder.manifest.write(contents, "rename the test set")
-        if name in splits.tests:
-            warn_of_unknown_labels(self._predictor.spec.labels, gold, f" of the test set {name}")
-            metrics.setdefault("tests", {})[name] = scores
-            metrics.setdefault("test_hashes", {})[name] = content_hash(given)
-            metrics.setdefault("test_field_hashes", {})[name] = fields_hash(given)
-        else:
+@dataclass
+class ScoredSplits:
+    metrics: dict[str, Any]
+    files: dict[Path, bytes] = field(default_factory=dict)
+    """The gold and the predictions, yet to be written."""
+    analyses: dict[str, Analysis] = field(default_factory=dict)
+
+
+def score_splits(
+    folder: RunFolder,
+    predictor: Predictor,
+    splits: Splits,
+    own: OwnScores,
+    stored: Mapping[str, Any],
+    earlier: Mapping[str, list[Utterance]],
+    dev: Scored | None = None,
+) -> ScoredSplits:
+    """`stored` is the run's metrics so far, and `earlier` has test sets that `splits` may lack.
+
+    `dev` spares running the model on that again.
+    """
+    found = ScoredSplits({key: value for key, value in stored.items() if key not in _BY_NAME})
+    metrics, task = found.metrics, own.settings.model.task
+    whole = replace(splits, tests={**earlier, **splits.tests})
+    parts = {"dev": splits.dev}
+    if own.settings.train.score_test:
+        parts |= {"test": splits.test, **whole.tests}
+    synonyms, seen_values = splits.all_synonyms(), slot_values(splits.train)
+    threshold, in_train = predictor.spec.calibration.threshold, {}
+    for name in filter(parts.get, parts):
+        gold = synonyms.fill_in([utterance.for_task(task) for utterance in parts[name]])
+        scores, predictions = dev if dev and name == "dev" else score_model(predictor, gold)
+        scores = _settled(scores | own(gold, predictions), scores_on(stored, name))
+        for path, records in zip(folder.records(name), (gold, predictions), strict=True):
+            found.files[path] = _json_lines([each.to_dict() for each in records])
+        found.analyses[name] = analyse(gold, predictions, seen_values, threshold)
+        found.analyses[name].breakdowns = usual_breakdowns(gold, predictions, own.with_usual)
+        if name == "dev":
             metrics[name] = scores
-        if name != "dev":
-            self._store_lines_not_in_train(name, metrics, gold, predictions)
-
-    def _store_lines_not_in_train(
-        self,
-        name: str,
-        metrics: dict[str, Any],
-        gold: Sequence[Utterance],
-        predictions: Sequence[Utterance],
-    ) -> None:
-        folder, seen = self._folder, self._splits.lines_in_train(name)
-        is_new = np.isin(np.arange(1, len(gold) + 1), seen, invert=True)
-        sides = (list(compress(side, is_new)) for side in (gold, predictions))
-        scores = self._own.with_usual(*sides)
+            continue
+        in_train[name] = whole.lines_in_train(name)
+        is_new = np.isin(np.arange(1, len(gold) + 1), in_train[name], invert=True)
+        rest = own.with_usual(*(list(compress(side, is_new)) for side in (gold, predictions)))
         if name == "test":
-            metrics["test_not_in_train"] = scores
-        else:
-            metrics.setdefault("tests_not_in_train", {})[name] = scores
-        lines = atomic.json_line(folder.read_lines_in_train() | {name: seen}) + "\n"
-        folder.manifest.write({folder.lines_in_train: lines.encode()}, ANOTHER_WORKDIR)
+            metrics[name] = scores
+            metrics["test_not_in_train"] = _settled(rest, stored.get("test_not_in_train"))
+            continue
+        hashes = [stored.get(key, {}).get(name) for key in _BY_NAME[2:]]
+        if name in splits.tests:  # They are of the set as it was given, and not of the run's copy.
+            hashes = [content_hash(parts[name]), fields_hash(parts[name])]
+        if hashes[0] != stored.get("test_hashes", {}).get(name):
+            warn_of_unknown_labels(predictor.spec.labels, gold, f" of the test set {name}")
+        for key, value in zip(_BY_NAME, (scores, rest, *hashes), strict=True):
+            metrics.setdefault(key, {})[name] = value
+    if in_train:
+        found.files[folder.lines_in_train] = _json_lines([in_train])
+    _warn_of_changes(stored, metrics, threshold)
+    return found
 
-    def analyse_stored(self, name: str) -> None:
-        gold_file, predicted_file = self._folder.records(name)
-        if not gold_file.is_file():
-            return
-        gold, predictions = (
-            read(gold_file),
-            read(predicted_file) if predicted_file.is_file() else [],
+
+def _settled(scores: Scores, stored: Scores | None) -> Scores:
+    """Stored scores stay as they are if only another machine's rounding would change them."""
+
+    def repeats(then: float | None, now: float | None) -> bool:
+        if isinstance(then, float) and isinstance(now, float):
+            return math.isclose(then, now, abs_tol=1e-5)
+        return then == now
+
+    return stored if stored and all(repeats(stored[k], scores.get(k)) for k in stored) else scores
+
+
+def _warn_of_changes(old: Mapping[str, Any], new: Mapping[str, Any], threshold: float) -> None:
+    moved = []
+    for name in scored_splits(old):
+        then, now = (each.get("test_hashes", {}).get(name) for each in (old, new))
+        if not scores_on(new, name):
+            logger.warning(
+                "The run has lost its copy of the test set %s, so its scores are dropped. Give "
+                "that set again to get them back.",
+                name,
+            )
+        elif then and then != now:
+            logger.warning("The test set %s has changed, so its scores are replaced.", name)
+        elif scores_on(old, name) != scores_on(new, name):
+            moved.append(name)
+    if moved:
+        logger.warning(
+            "The scores on %s are replaced by those of the model as it is now, at threshold %.4f.",
+            ", ".join(moved),
+            threshold,
         )
-        lacks_scope = any(p.intent and p.in_scope_confidence is None for p in predictions)
-        if len(predictions) != len(gold) or lacks_scope:
-            predictions = score_model(self._predictor, gold)[1]
-        self._analyse(name, gold, predictions)
 
-    def _analyse(
-        self, name: str, gold: Sequence[Utterance], predictions: Sequence[Utterance]
-    ) -> None:
-        threshold = self._predictor.spec.calibration.threshold
-        self.analyses[name] = analyse(gold, predictions, self._seen_values, threshold)
-        self.analyses[name].breakdowns = usual_breakdowns(gold, predictions, self._own.with_usual)
+
+def _json_lines(records: Sequence[Any]) -> bytes:
+    return "".join(f"{atomic.json_line(record)}\n" for record in records).encode()

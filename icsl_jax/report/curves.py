@@ -39,35 +39,39 @@ class Chart:
 
 def learning_curves(log: Sequence[Mapping[str, Any]], kept_epoch: int) -> list[Chart]:
     steps = [line for line in log if "step" in line]
+    if not steps:  # A finished run may have lost its log.
+        return []
+    per_epoch = sum(line["epoch"] == steps[0]["epoch"] for line in steps)
     kept_step = max(line["step"] for line in steps if line["epoch"] == kept_epoch)
-    by_step = partial(_chart, extent=len(steps), marker=(kept_step, f"epoch {kept_epoch} kept"))
+    marker = (kept_step / per_epoch, f"epoch {kept_epoch} kept")
+    by_epoch = partial(_chart, extent=len(steps) / per_epoch, marker=marker)
     epochs = [line for line in log if line.get("dev")]
 
     def on_dev(name: str) -> Series:
-        points = [(line["last_step"], line["dev"].get(name)) for line in epochs]
-        return [(step, value) for step, value in points if value is not None]
+        points = [(line["last_step"] / per_epoch, line["dev"].get(name)) for line in epochs]
+        return [(x, value) for x, value in points if value is not None]
 
     def on_train(name: str) -> Series:
-        points = [(line["step"], line[name]) for line in steps]
+        points = [(line["step"] / per_epoch, line[name]) for line in steps]
         groups = np.array_split(points, min(MOST_POINTS, len(steps)))
         return [tuple(group.mean(axis=0).tolist()) for group in groups]
 
     def logarithms(series: Series) -> Series:
-        return [(step, math.log10(loss)) for step, loss in series if loss > 0]
+        return [(x, math.log10(loss)) for x, loss in series if loss > 0]
 
     terms = [name.removesuffix("_loss") for name in steps[0] if name.endswith("_loss")]
     losses = {f"train {h}": logarithms(on_train(f"{h}_loss")) for h in _HEADS if h in terms}
     losses |= {f"dev {head}": logarithms(on_dev(f"{head}_loss")) for head in _HEADS}
     scores = {title: [(x, 100 * y) for x, y in on_dev(name)] for name, title in _SCORES.items()}
-    charts = [by_step("Loss by step", losses, logarithmic=True)]
-    charts.append(by_step("Dev scores by step", scores))
+    charts = [by_epoch("Loss by epoch", losses, logarithmic=True)]
+    charts.append(by_epoch("Dev scores by epoch", scores))
     for term in terms:
         if term not in _HEADS:  # A method's term may be of any size and sign, so it is drawn apart.
             line = {term: on_train(f"{term}_loss")}
-            charts.append(by_step(f"The term {term} by step", line, finest=-6))
+            charts.append(by_epoch(f"The term {term} by epoch", line, finest=-6))
     for name in filter(is_own, epochs[-1]["dev"] if epochs else ()):
-        line = {name: [(step, 100 * value) for step, value in on_dev(name)]}
-        charts.append(by_step(f"{name} on dev by step", line))
+        line = {name: [(x, 100 * value) for x, value in on_dev(name)]}
+        charts.append(by_epoch(f"{name} on dev by epoch", line))
     return [chart for chart in charts if chart]
 
 
@@ -90,7 +94,7 @@ def coverage_chart(sweep: Sweep) -> Chart | None:
 def _chart(
     title: str,
     lines: Mapping[str, Series],
-    extent: int,
+    extent: float,
     marker: Mark | None = None,
     logarithmic: bool = False,
     finest: int = 0,
@@ -109,7 +113,7 @@ def _chart(
     return Chart(
         title,
         {name: [place(*point) for point in series] for name, series in lines.items() if series},
-        [(place(x, low)[0], f"{x:,}") for x in range(0, extent + 1, int(_round_unit(extent)))],
+        [(place(x, low)[0], f"{x:,}") for x in range(0, int(extent) + 1, int(_round_unit(extent)))],
         [(place(0, y)[1], f"{10**y if logarithmic else y:g}") for y in y_ticks],
         marker and (place(marker[0], low)[0], marker[1]),
     )

@@ -16,6 +16,7 @@ from icsl_jax.data.record import Slot, Utterance, means_out_of_scope, stretches
 from icsl_jax.metrics.breakdown import headline_titles
 from icsl_jax.metrics.mistakes import (
     INTENT_KINDS,
+    OUT_OF_SCOPE,
     SLOT_KINDS,
     Analysis,
     LabelCounts,
@@ -26,6 +27,7 @@ from icsl_jax.metrics.mistakes import (
 from icsl_jax.metrics.scores import percent, titles_of
 from icsl_jax.model.spec import ModelSpec
 from icsl_jax.report.curves import coverage_chart, learning_curves, reliability_diagram
+from icsl_jax.report.places import Places
 from icsl_jax.report.repeating import Repeat
 from icsl_jax.storage.run_metrics import (
     describe_stop,
@@ -48,6 +50,7 @@ def run_report(
     log: Sequence[Mapping[str, Any]],
     analyses: Mapping[str, Analysis],
     repeat: Repeat,
+    places: Places | None = None,
 ) -> str:
     columns = score_columns(metrics, scored_splits(metrics))
     return render(
@@ -60,9 +63,11 @@ def run_report(
         charts=learning_curves(log, metrics["train"]["best_epoch"]),
         analyses=analyses,
         repeat=repeat,
+        places=places and json.dumps(places, separators=(",", ":")),
         titles=titles_of(columns.values()),
         kinds=(*INTENT_KINDS, *SLOT_KINDS),
         slot_kinds=SLOT_KINDS,
+        outside=OUT_OF_SCOPE,
         most=MOST_MISTAKES_SHOWN,
     )
 

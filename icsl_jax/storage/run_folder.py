@@ -67,6 +67,11 @@ class RunFolder:
             return False
         return bool(self.read_metrics()) or any(map(str.isdigit, contents(self.checkpoints)))
 
+    def read_report(self) -> str:
+        """The page as we wrote it. Empty if it is gone, or may have been edited."""
+        is_ours = self.manifest.is_unedited(self.report)
+        return self.report.read_bytes().decode() if is_ours else ""
+
     def read_lines_in_train(self) -> dict[str, list[int]]:
         """For each test set, the lines whose text train has too, counted from 1."""
         return _read_json(self.lines_in_train) if self.lines_in_train.is_file() else {}
@@ -114,21 +119,25 @@ class RunFolder:
         self._check_extras(train, owns_board=bool(events) and events == contents(self.tensorboard))
 
     def clear(self) -> None:
-        """Delete the run, and nothing else that the folder holds. Profiles stay."""
-        with self.locked():
-            self.manifest.back_up(self._results(self.model))
-            files = self._files("method" in self.read_config()["hashes"])
-            for path in [*own_events(self.tensorboard, self.log), *files, self.manifest.path]:
-                atomic.remove(path)
+        """Delete the run, and nothing else that the folder holds. Profiles stay. Hold its lock."""
+        self.manifest.back_up(self._results(self.model))
+        files = self._files("method" in self.read_config()["hashes"])
+        for path in [*own_events(self.tensorboard, self.log), *files, self.manifest.path]:
+            atomic.remove(path)
 
     def take_over(self, new: "RunFolder") -> None:
-        """Put a finished run in the place of this one. If it is cut off, it can be repeated."""
-        if self.exists():
-            self.clear()
-        # The config goes last, so that no half of the new run is taken for the old one.
-        files = [path for path in new.path.rglob("*") if path.is_file() and path != new.config]
-        for path in [*files, new.config]:
-            os.renames(path, self.path / path.relative_to(new.path))
+        """Move a finished run into the place of this one. If it is cut off, it can be repeated."""
+        with self.locked(), new.locked():
+            if new.exists():  # Or else another command has moved it already.
+                if self.exists():
+                    if not new.read_metrics():
+                        return  # It has, and a later one has begun there.
+                    self.clear()
+                # The config goes last, so that no half of the new run is taken for the old one.
+                files = {path for path in new.path.rglob("*") if path.is_file()}
+                for path in [*sorted(files - {new.config, new._lock}), new.config]:
+                    os.renames(path, self.path / path.relative_to(new.path))
+            atomic.remove(new.path)
 
     def _results(self, *folders: Path) -> list[Path]:
         inside = (folder / name for folder in folders for name in contents(folder))

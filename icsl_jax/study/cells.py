@@ -187,9 +187,11 @@ def _has_results_from_before_an_edit(cell: Cell) -> bool:
 def discard_outdated(cells: Iterable[Cell], cell_data: CellData) -> None:
     """Of what an earlier `--rerun` left unfinished, only the work of the present code goes on."""
     for cell in cells:
-        differs = identity.differences(cell.run, cell.settings, cell_data.all_hashes(cell))
-        if differs or (cell.run.exists() and provenance.other_versions(cell.run.read_config())):
-            with cell.run.locked():
+        if not cell.run.exists():
+            continue
+        with cell.run.locked():  # First, or another command could put a present run there.
+            differs = identity.differences(cell.run, cell.settings, cell_data.all_hashes(cell))
+            if differs or (cell.run.exists() and provenance.other_versions(cell.run.read_config())):
                 atomic.remove(cell.run.path)
 
 

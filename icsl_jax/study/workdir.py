@@ -51,10 +51,15 @@ def claim(workdir: Path, file: Path, may_share: bool) -> None:
         )
 
 
+def runs_in(workdir: Path) -> list[RunFolder]:
+    """The folders that lie where a study's cells do."""
+    configs = (*workdir.glob("*/seed-*/config.json"), *workdir.glob("*/*/seed-*/config.json"))
+    return [RunFolder(path.parent) for path in configs]
+
+
 def _holds_runs_of(workdir: Path, file: Path, rows: Sequence[Row]) -> bool:
     """With no owner to ask, they are known by the study's recipes, or by its stored results."""
-    configs = (*workdir.glob("*/seed-*/config.json"), *workdir.glob("*/*/seed-*/config.json"))
-    runs = [run for path in configs if (run := RunFolder(path.parent)).exists()]
+    runs = [run for run in runs_in(workdir) if run.exists()]
     stored = (run.read_config() for run in runs)
     there = {_recipe(identity.settings_of(each), each["hashes"].get("method")) for each in stored}
     wanted = {_recipe(asdict(r.settings), r.method.sha256 if r.method else None) for r in rows}
@@ -102,12 +107,10 @@ def replace_runs(workdir: Path, runs: Collection[RunFolder] = ()) -> None:
         return
     for name in _read(workdir / _REPLACING):
         run = RunFolder(workdir / name)
-        if (new := successor(run)).exists():
-            run.take_over(new)
-        atomic.remove(new.path)
+        run.take_over(new := successor(run))
         with suppress(OSError):  # Other seeds are still there.
             new.path.parent.rmdir()
-    (workdir / _REPLACING).unlink()
+    (workdir / _REPLACING).unlink(missing_ok=True)
 
 
 def _write(path: Path, names: list[str]) -> None:

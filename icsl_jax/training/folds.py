@@ -39,9 +39,7 @@ def cross_validate(
         fold = resolve_config(keys, place, None, trust_code, subfolder=name, like=first)
         first, folder = first or fold, RunFolder(fold.folder.path.parent)
         place, manifest = str(folder.path), Manifest(folder.path, migrations.folds_files)
-        if folder.exists():
-            raise UserError(f"{place} holds a single run. Choose another --workdir for the folds.")
-        manifest.check([folder.metrics], ANOTHER_WORKDIR)
+        _check_can_write(folder, manifest)
         if metrics := run_training(fold, on_progress, reuse=reuse):
             each.append(metrics["test"])
             gold_file, predicted_file = fold.folder.records("test")
@@ -51,5 +49,15 @@ def cross_validate(
         return folder.path, {}
     scores = OwnScores(fold.method, fold.settings).with_usual(gold, predicted)
     metrics = {"test": scores, "folds": each}
-    manifest.write({folder.metrics: atomic.json_text(metrics).encode()}, ANOTHER_WORKDIR)
+    with folder.locked():
+        _check_can_write(folder, manifest)  # A single run may have begun there meanwhile.
+        manifest.write({folder.metrics: atomic.json_text(metrics).encode()}, ANOTHER_WORKDIR)
     return folder.path, metrics
+
+
+def _check_can_write(folder: RunFolder, manifest: Manifest) -> None:
+    if folder.exists():
+        raise UserError(
+            f"{folder.path} holds a single run. Choose another --workdir for the folds."
+        )
+    manifest.check([folder.metrics], ANOTHER_WORKDIR)

@@ -8,38 +8,36 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import asdict, replace
-from typing import Any
 
 import jax
 
 from icsl_jax.config.settings import flatten, is_method_key
-from icsl_jax.data.splits import content_hash
 from icsl_jax.errors import UserError
 from icsl_jax.inference.loading import load
-from icsl_jax.metrics.own_scores import OwnScores
-from icsl_jax.metrics.run_scoring import SplitScorer
-from icsl_jax.model.spec import ModelSpec
-from icsl_jax.report.pages import card_table, model_card, run_report
 from icsl_jax.report.progress import OnProgress
-from icsl_jax.report.repeating import how_to_repeat
 from icsl_jax.storage import identity, model_folder, provenance
 from icsl_jax.storage.checkpoints import BestWeights, Checkpoints
-from icsl_jax.storage.log import Log, Record, read_log
+from icsl_jax.storage.log import Log, read_log
 from icsl_jax.storage.model_folder import CARD, DESCRIPTION
+from icsl_jax.storage.origin import origin_of
 from icsl_jax.storage.run_folder import ANOTHER_WORKDIR, FORMAT_VERSION
-from icsl_jax.storage.run_metrics import describe_stop, scored_splits, unscored, was_interrupted
+from icsl_jax.storage.run_metrics import describe_stop, unscored, was_interrupted
 from icsl_jax.system import atomic
 from icsl_jax.system.atomic import contents
 from icsl_jax.system.clock import PHASES, OrderedExecutor
 from icsl_jax.training import callbacks, hosts
 from icsl_jax.training.loop import Loop
 from icsl_jax.training.resolve import ResolvedConfig
+from icsl_jax.training.results import Metrics, card_of, write_results
 from icsl_jax.training.saving import KeptEpoch, save_model
 from icsl_jax.training.setup import TrainSetup, announce
 from icsl_jax.training.step import State
 
 logger = logging.getLogger(__name__)
-Metrics = dict[str, Any]
+
+
+class FinishedMeanwhileError(Exception):
+    """Another command finished the run while this one was setting up."""
 
 
 class Run:
@@ -54,40 +52,71 @@ class Run:
         on_log: callbacks.OnLog | None,
         reuse: bool,
     ) -> None:
-        self._reuse = reuse
+        self._reuse, self._hashes = reuse, config.hashes
         self._config, self._on_progress, self._on_log = config, on_progress, on_log
         self._folder, self._clock, self._stack = config.folder, config.clock, ExitStack()
         self._checkpoints = Checkpoints(config.folder.checkpoints)
         self._best_weights = BestWeights(config.folder.checkpoints)
 
     def is_finished(self) -> bool:
-        """Another run in the folder is refused."""
-        config, folder, metrics = self._config, self._folder, None
+        """Another run in the folder is refused. Whatever writes asks again, under the lock."""
+        folder, metrics = self._folder, None
         if hosts.is_lead():
-            metrics = folder.exists() and folder.read_metrics()
-            encoder = identity.encoder_hash_if_here(config.settings.model) if metrics else {}
-            identity.check_belongs_to(folder, config.stored_settings, config.hashes | encoder)
-            if folder.has_results():
-                self._check_code(folder.read_config())
+            if folder.exists() and folder.read_metrics():
+                encoder = identity.encoder_hash_if_here(self._config.settings.model)
+                self._hashes = self._hashes | encoder
+            metrics = self._examine()
+            other = folder.has_results() and provenance.describe_other_code(folder.read_config())
+            if other:
+                logger.warning("The run in %s was trained by %s.", folder.path, other)
         return bool(hosts.from_lead(bool(metrics)))
 
-    def _check_code(self, stored: dict[str, Any]) -> None:
-        path = self._folder.path
-        if provenance.is_edited(stored) and not self._reuse:
+    def _examine(self) -> Metrics | None:
+        """Refuse a folder that this command may not go on with. Gives its run's metrics, if any."""
+        config, folder = self._config, self._folder
+        identity.check_belongs_to(folder, config.stored_settings, self._hashes)
+        if not folder.exists():
+            return None
+        stored = folder.read_config()
+        if folder.has_results() and provenance.is_edited(stored) and not self._reuse:
             raise UserError(
-                f"The source of icsl_jax has been edited since it trained the run in {path}. To "
-                "train afresh, choose another --workdir or delete that folder. If the edit cannot "
-                "change this run's results, give --reuse, or reuse=True in Python."
+                f"The source of icsl_jax has been edited since it trained the run in "
+                f"{folder.path}. To train afresh, choose another --workdir or delete that folder. "
+                "If the edit cannot change this run's results, give --reuse, or reuse=True in "
+                "Python."
             )
-        if other := provenance.describe_other_code(stored):
-            logger.warning("The run in %s was trained by %s.", path, other)
+        if origin_of(stored) != origin_of(config.origin):  # The data was read by other rules.
+            raise self._changed_meanwhile()
+        return folder.read_metrics()
+
+    def _changed_meanwhile(self) -> UserError:
+        return UserError(
+            f"The run in {self._folder.path} was replaced or deleted after this command began. "
+            "Repeat the command."
+        )
+
+    @contextmanager
+    def _holding(self) -> Iterator[Metrics | None]:
+        """Lock the folder, and only then examine it: until now another command could change it."""
+        with self._folder.locked():
+            yield self._examine()
+
+    @contextmanager
+    def _holding_finished(self) -> Iterator[Metrics]:
+        with self._holding() as metrics:
+            if not metrics:
+                raise self._changed_meanwhile()
+            yield metrics
 
     @contextmanager
     def open(self, setup: TrainSetup) -> Iterator[Loop]:
+        """Raises `FinishedMeanwhileError` on every host if nothing is left to train."""
+        self._hashes = setup.hashes
         with self._stack as stack:
+            metrics = hosts.is_lead() and stack.enter_context(self._holding())
+            if hosts.from_lead(bool(metrics)):
+                raise FinishedMeanwhileError
             if hosts.is_lead():
-                stack.enter_context(self._folder.locked())
-                identity.check_belongs_to(self._folder, self._config.stored_settings, setup.hashes)
                 announce(setup)
                 self._write_config(setup)
             executor = stack.enter_context(closing(OrderedExecutor(self._clock)))
@@ -133,6 +162,8 @@ class Run:
         config, folder = self._config, self._folder
         stored = folder.read_config() if folder.exists() else {}
         if not stored:
+            if "given" not in config.origin:  # The settings are those of a run that has gone.
+                raise self._changed_meanwhile()
             atomic.remove(folder.manifest.path)
             folder.manifest.record(dict.fromkeys([folder.config, folder.log]))
         if not self._checkpoints.latest_step():
@@ -144,7 +175,9 @@ class Run:
         else:
             stored |= provenance.record_resuming(stored)
         directory = os.path.relpath(config.directory, folder.path.resolve())
-        own = config.origin | {"directory": directory} | asdict(config.stored_settings)
+        # A run that another command has begun meanwhile keeps what that one was given.
+        origin = origin_of(stored) if folder.exists() else config.origin
+        own = origin | {"directory": directory} | asdict(config.stored_settings)
         atomic.write_json(folder.config, own | stored | own)  # `own` comes first, and wins.
         if config.method:
             config.method.write_copy(folder.path)
@@ -162,7 +195,6 @@ class Run:
         if not hosts.is_lead():
             return {}
         setup, folder, clock, epoch = loop.setup, self._folder, self._clock, self._kept.epoch
-        splits, settings = self._config.splits, self._config.settings
         stopped_by = None
         if loop.step < setup.timeline.steps:
             stopped_by = "train.patience" if self._stopping.has_stalled() else "on_log"
@@ -170,15 +202,9 @@ class Run:
         predictor, dev = save_model(setup, self._kept.take(self._log))
 
         metrics: Metrics = dict.fromkeys(("dev", "test", "test_not_in_train"))
-        with clock.phase("scoring"):
-            scorer = SplitScorer(folder, predictor, splits, setup.own_scores)
-            if splits.dev:
-                scorer.store("dev", metrics, dev)
-            for name in unscored(metrics, splits) if settings.train.score_test else ():
-                scorer.store(name, metrics)
         seconds = clock.step_seconds()
         metrics["train"] = {
-            "utterances": len(splits.train),
+            "utterances": len(self._config.splits.train),
             "steps": loop.step,
             "planned_steps": setup.timeline.steps,
             "stopped_by": stopped_by,
@@ -190,11 +216,8 @@ class Run:
         with clock.phase("saving"):
             # Its lines were appended without waiting for the disk.
             atomic.write_bytes(folder.log, self._log.content())
-            pages = {
-                folder.report: self._report(metrics, self._log.read(), scorer),
-                folder.model / CARD: self._card(setup.spec, metrics),
-            }
-            folder.manifest.write(pages, ANOTHER_WORKDIR)
+        log = self._log.read()
+        metrics = write_results(self._config, predictor, metrics, log, ANOTHER_WORKDIR, dev)
         metrics["train"]["seconds_by_phase"] = clock.seconds()
         folder.write_metrics(metrics)
         folder.drop_checkpoints()
@@ -218,47 +241,36 @@ class Run:
                 for record in read_log(folder.log):
                     self._on_log(record)
         hosts.wait_for_all()
-        return (hosts.is_lead() and folder.read_metrics()) or {}
+        if not hosts.is_lead():
+            return {}
+        if not (present := folder.read_metrics()):
+            raise self._changed_meanwhile()
+        return present
 
     def _drop_leftover_checkpoints(self) -> None:
         """A kill may have come between the metrics and that. An older run keeps what it stored."""
         folder = self._folder
         is_current = self._config.origin["format_version"] == FORMAT_VERSION
-        if is_current and folder.checkpoints.exists() and model_folder.is_whole(folder.model):
-            with suppress(OSError):  # We may only be allowed to read it.
-                folder.drop_checkpoints()
+        if is_current and folder.checkpoints.exists():
+            # We may only be allowed to read it, or another command may be at work in it.
+            with suppress(OSError, UserError), self._holding_finished():
+                if model_folder.is_whole(folder.model):
+                    folder.drop_checkpoints()
 
     def _score_new_test_sets(self) -> None:
-        folder, splits, settings = self._folder, self._config.splits, self._config.settings
-        if not settings.train.score_test or not unscored(folder.read_metrics() or {}, splits):
+        folder, config, method = self._folder, self._config, self._config.method
+        if not config.settings.train.score_test:
             return
-        with folder.locked():
-            metrics, card = folder.read_metrics() or {}, folder.model / CARD
-            names, advice = unscored(metrics, splits), "leave the test set out"
-            records = (path for name in names for path in folder.records(name))
-            folder.manifest.check([folder.report, *records], advice)
-            method = self._config.method
-            is_trusted = self._config.trust_code or (method and method.vouches_for(folder.model))
+        if not unscored(folder.read_metrics() or {}, config.splits):
+            return
+        with self._holding_finished() as metrics:
+            if not (names := unscored(metrics, config.splits)):
+                return
+            logger.info("Scoring %s with the saved model.", ", ".join(names))
+            is_trusted = config.trust_code or (method and method.vouches_for(folder.model))
             predictor = load(folder.path, trust_code=bool(is_trusted))
-            old_table = card_table(metrics)
-            scorer = SplitScorer(folder, predictor, splits, OwnScores(method, settings))
-            for name in scored_splits(metrics):
-                if name not in names:
-                    scorer.analyse_stored(name)
-            for name in names:
-                old = metrics.get("test_hashes", {}).get(name)
-                if old and old != content_hash(splits.tests[name]):
-                    logger.warning("The test set %s has changed, so its scores are replaced.", name)
-                logger.info("Scoring %s with the saved model.", name)
-                scorer.store(name, metrics)
-            report = self._report(metrics, read_log(folder.log), scorer)
-            folder.manifest.write({folder.report: report}, advice)
-            if folder.manifest.is_unedited(card) and card.is_file():
-                folder.manifest.write({card: self._card(predictor.spec, metrics)}, advice)
-            elif old_table and card.is_file():  # It may have edits, so only our table changes.
-                new = card.read_bytes().replace(old_table.encode(), card_table(metrics).encode())
-                atomic.write_bytes(card, new)
-            folder.write_metrics(metrics)
+            log, advice = read_log(folder.log), "leave the test set out"
+            folder.write_metrics(write_results(config, predictor, metrics, log, advice))
 
     def _can_rebuild_model(self) -> bool:
         """Whether the run has lost its model, and still has the weights to make it from."""
@@ -277,23 +289,14 @@ class Run:
 
     def _rebuild_model(self, setup: TrainSetup) -> None:
         folder, card = self._folder, self._folder.model / CARD
-        with folder.locked():
-            metrics = folder.read_metrics() or {}
+        self._hashes = setup.hashes
+        with self._holding_finished() as metrics:
+            if not self._can_rebuild_model():
+                return
             epoch = metrics["train"]["best_epoch"]
             kept = KeptEpoch(epoch, self._best_weights.load(epoch)[0], metrics["dev"])
             save_model(setup, kept, (CARD, DESCRIPTION))
             if not card.exists():
-                folder.manifest.write({card: self._card(setup.spec, metrics)}, ANOTHER_WORKDIR)
+                content = card_of(self._config, setup.spec, metrics)
+                folder.manifest.write({card: content}, ANOTHER_WORKDIR)
         logger.info("Rebuilt %s from the checkpoints.", folder.model)
-
-    def _report(self, metrics: Metrics, log: list[Record], scorer: SplitScorer) -> bytes:
-        config, name = self._config, self._folder.path.resolve().name
-        settings, version = config.stored_settings, config.origin["format_version"]
-        repeat = how_to_repeat(
-            name, settings, config.in_memory, metrics, version, config.trust_code
-        )
-        return run_report(name, asdict(settings), metrics, log, scorer.analyses, repeat).encode()
-
-    def _card(self, spec: ModelSpec, metrics: Metrics) -> bytes:
-        config = self._config
-        return model_card(config.settings, spec, len(config.splits.train), metrics).encode()

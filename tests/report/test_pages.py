@@ -2,8 +2,11 @@ import json
 import re
 from dataclasses import replace
 
+from icsl_jax.config.settings import DataSettings
+from icsl_jax.data.loading import read_splits
 from icsl_jax.report import pages
 from icsl_jax.report.curves import WIDTH, learning_curves
+from icsl_jax.report.places import with_typed_paths
 from tests.tiny import marked
 
 
@@ -49,3 +52,15 @@ def test_the_kept_epoch_is_marked_at_its_last_step_even_without_dev():
     assert [chart.marker for chart in learning_curves(log, 3)] == [
         (WIDTH * 6 / 8, "epoch 3 kept")
     ] * 2
+
+
+def test_curves_count_epochs_even_if_the_last_is_cut_short():
+    log = [{"step": n + 1, "epoch": n // 4 + 1, "intent_loss": 1} for n in range(10)]
+    (chart,) = learning_curves(log, 3)
+    assert chart.x_ticks == [(0, "0"), (WIDTH * 4 / 10, "1"), (WIDTH * 8 / 10, "2")]
+
+
+def test_a_benchmarks_file_is_named_without_the_folder_that_holds_it():
+    data = DataSettings(name="demo")
+    splits = with_typed_paths(read_splits(data), data, data)
+    assert (splits.dev[0].file, splits.dev[0].line) == ("demo/dev.jsonl", 1)

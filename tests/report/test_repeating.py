@@ -27,9 +27,10 @@ def pasted(icsl, monkeypatch, tmp_path):
     """The run that a page's command would train."""
     runs = []
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(
-        "icsl_jax.training.train.run_training", lambda run, *_, **__: runs.append(run)
-    )
+    # Imported first while the other is patched, `folds` would keep the stand-in for good.
+    for module in ("folds", "train"):
+        name = f"icsl_jax.training.{module}.run_training"
+        monkeypatch.setattr(name, lambda run, *_, **__: runs.append(run))
 
     def paste(page):
         script = 'icsl() { printf "%s\\0" "$@"; }\n' + code_in(page)
