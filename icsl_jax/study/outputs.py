@@ -13,8 +13,11 @@ from icsl_jax.storage.manifest import MANIFEST, Manifest, refuse_foreign
 from icsl_jax.storage.run_folder import ANOTHER_WORKDIR, RunFolder
 from icsl_jax.storage.run_metrics import scores_on, was_interrupted
 from icsl_jax.study import tables
+from icsl_jax.study.design import Study
+from icsl_jax.study.findings import findings
+from icsl_jax.study.links import Links, link_back, links_to_runs
 from icsl_jax.study.results import Results, shared_config
-from icsl_jax.study.summary import STOPPED, footnotes
+from icsl_jax.study.summary import SIGNIFICANT_BELOW, STOPPED, footnotes, shown
 from icsl_jax.system import atomic
 
 logger = logging.getLogger(__name__)
@@ -45,11 +48,15 @@ def read_results(path: Path) -> Results:
     return migrations.upgrade_study_results(json.loads(path.read_bytes()))
 
 
-def replace_outputs(folder: Path, report: Path, results: Results, split: str) -> None:
+def replace_outputs(folder: Path, report: Path, results: Results, study: Study) -> None:
     """Leave no table that these results, which are empty if every cell failed, have outdated."""
     path, on_dev = folder / "results.json", folder / "dev"
     _remove(folder / "test")
-    if split == "test" and path.is_file() and (stored := read_results(path))["split"] == "dev":
+    if (
+        study.split == "test"
+        and path.is_file()
+        and (stored := read_results(path))["split"] == "dev"
+    ):
         for variant in stored["variants"].values():
             variant["config"] = shared_config(variant["config"])
         write_outputs(on_dev, None, stored)
@@ -59,12 +66,13 @@ def replace_outputs(folder: Path, report: Path, results: Results, split: str) ->
         else:
             logger.info("The tables on dev are kept in %s", on_dev)
     if results:
-        write_outputs(folder, report, results)
+        write_outputs(folder, report, results, links_to_runs(study.cells, report))
     else:
         if paths := _own_files(folder):
             aside = Manifest(folder, migrations.study_files).set_aside(paths)
             logger.info("With no results to show, the earlier tables have moved to %s", aside)
         Manifest(report.parent, migrations.study_workdir_files).remove([report])
+    link_back(study, report)
 
 
 def _has_other_runs(old: Results, new: Results) -> bool:
@@ -90,7 +98,9 @@ def _remove(folder: Path) -> None:
             atomic.remove(folder)
 
 
-def write_outputs(folder: Path, report: Path | None, results: Results) -> None:
+def write_outputs(
+    folder: Path, report: Path | None, results: Results, links: Links | None = None
+) -> None:
     from icsl_jax.study import plots  # It needs an extra, which a dry run does without.
 
     wide, plot, curve = (
@@ -120,6 +130,10 @@ def write_outputs(folder: Path, report: Path | None, results: Results) -> None:
             "study.html",
             name=results["study"],
             results=results,
+            links=links or {},
+            findings=findings(results),
+            significant_below=SIGNIFICANT_BELOW,
+            has_one_seed=any(each.seeds == 1 for each in shown(results)),
             wide=wide,
             tables=tables.headline_tables(results),
             plot=base64.b64encode(plot).decode(),

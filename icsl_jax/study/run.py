@@ -125,7 +125,7 @@ def execute_study(
     chosen = winners(results, study.choose) if study.choose and not failed else {}
     if chosen:
         results["winners"] = chosen
-    replace_outputs(folder, report, results, study.split)
+    replace_outputs(folder, report, results, study)
     problems = []
     if chosen:
         logger.info("Best on dev by %s: %s.", study.choose, "; ".join(chosen.values()))

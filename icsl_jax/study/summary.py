@@ -8,11 +8,12 @@ from typing import Any
 
 from icsl_jax.errors import printable
 from icsl_jax.metrics.paired import margin_over_seeds
-from icsl_jax.metrics.scores import HEADLINE, TITLES
+from icsl_jax.metrics.scores import HEADLINE, TITLES, title_of_score
 from icsl_jax.storage.provenance import all_sources, mixes_sources
 from icsl_jax.storage.run_metrics import scores_on, was_interrupted
 from icsl_jax.study.results import Results
 
+SIGNIFICANT_BELOW = 0.05
 OTHER_CODE, OTHER_THAN_BASE, STOPPED = "†", "‡", "§"
 NOTES = {
     OTHER_CODE: "This row has runs that another version of the code trained.",
@@ -63,6 +64,11 @@ class Summary:
         return self.data, self.size, self.split
 
     @property
+    def is_clear(self) -> bool:
+        """Whether its difference from the base is."""
+        return self.p_holm is not None and self.p_holm < SIGNIFICANT_BELOW
+
+    @property
     def marks(self) -> str:
         applies = (self.other_source, self.other_source_than_base, self.stopped_early)
         return "".join(compress((OTHER_CODE, OTHER_THAN_BASE, STOPPED), applies))
@@ -110,6 +116,21 @@ def place_titles(summaries: list[Summary]) -> dict[tuple[str, str, str], str]:
             parts.pop()
         titles[place] = printable(", ".join(parts))
     return titles
+
+
+def score_titles(results: Results, summaries: list[Summary]) -> list[str]:
+    """For each, the title of the table that it is a row of."""
+    places, titles = place_titles(summaries), []
+    for each in summaries:
+        place = "" if places[each.place] in ("", "test") else f", {places[each.place]}"
+        titles.append(f"{title_of_score(each.score)} on {results['split']}{place}")
+    return titles
+
+
+def base_of(results: Results, summary: Summary) -> str:
+    """What the tables call the row that it is compared with."""
+    variants = results["variants"]
+    return printable(variants[variants[summary.variant]["base"]]["system"])
 
 
 def footnotes(results: Results) -> list[str]:

@@ -7,7 +7,7 @@ import csv
 import io
 import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import astuple, fields
 from typing import NamedTuple
 
@@ -18,16 +18,18 @@ from icsl_jax.study.results import Results
 from icsl_jax.study.summary import (
     OTHER_CODE,
     OTHER_THAN_BASE,
+    SIGNIFICANT_BELOW,
     STOPPED,
     Summary,
+    base_of,
     footnotes,
     place_titles,
+    score_titles,
     seed_scores,
     shown,
     summarise,
 )
 
-SIGNIFICANT_BELOW = 0.05
 SIGNATURE = "Written by icsl study."
 _SHORT_TITLES = {"intent_accuracy": "intent", "sentence_accuracy": "sentence"}
 _LATEX = str.maketrans(
@@ -61,14 +63,11 @@ def headline_tables(results: Results) -> dict[str, list[list[str]]]:
     """A table for each score on each data set, by its title. A table's first row is its header."""
     tables: dict[str, list[list[str]]] = {}
     summaries = shown(results)
-    places, overlapping = place_titles(summaries), defaultdict(list)
+    overlapping = defaultdict(list)
     for each in summaries:
         if each.not_in_train_n is not None:
             overlapping[each.place].append(each)
-    for each in summaries:
-        title = f"{title_of_score(each.score)} on {results['split']}"
-        if places[each.place] not in ("", "test"):
-            title += f", {places[each.place]}"
+    for title, each in zip(score_titles(results, summaries), summaries, strict=True):
         row = _headline_row(each)
         if peers := overlapping[each.place]:
             row |= _not_in_train_row(each, peers)
@@ -143,7 +142,7 @@ def _entries(column: list[Summary]) -> dict[str, Entry]:
     best, entries = max(round(each.mean, 4) for each in column), {}
     for each in column:
         is_best = len(column) > 1 and round(each.mean, 4) == best  # Means that print alike tie.
-        star = "*" if each.p_holm is not None and each.p_holm < SIGNIFICANT_BELOW else ""
+        star = "*" if each.is_clear else ""
         aside = "" if each.not_in_train_n is None else f" ({percent(each.not_in_train_mean)})"
         entries[each.system] = Entry(
             _mean(each.mean, each.deviation), is_best, star + each.marks, aside
@@ -160,12 +159,23 @@ def _caption(results: Results, summaries: list[Summary]) -> str:
         sentences.append("An intent is right if its set of intents is the gold's.")
     if any(each.not_in_train_n is not None for each in summaries):
         sentences.append("In brackets is the mean without the examples whose text is in train.")
-    if any(each.p_holm is not None for each in summaries):
+    if compared := [each for each in summaries if each.p_holm is not None]:
         sentences.append(
-            f"The best is in bold. A star marks a difference from the column's first system at p < "
+            f"The best is in bold. A star marks a difference from the base at p < "
             f"{SIGNIFICANT_BELOW}, by a paired test with Holm's correction."
         )
+        sentences.append(_naming_bases(results, compared, place_titles(summaries)))
     return " ".join(sentences)
+
+
+def _naming_bases(
+    results: Results, compared: list[Summary], titles: Mapping[tuple[str, str, str], str]
+) -> str:
+    """By name, since rows can be sorted. A variant that brings other data is the base there."""
+    bases = {titles[each.place]: base_of(results, each) for each in compared}
+    if len(set(bases.values())) == 1:
+        return f"The base is the system named {base_of(results, compared[0])}."
+    return " ".join(f"On {place} the base is {base}." for place, base in bases.items())
 
 
 def markdown(results: Results) -> str:
@@ -180,7 +190,8 @@ def paper_markdown(table: PaperTable) -> str:
     header = ["system", *(f"{data}: {score}" for data, score in table.columns)]
     rows: list[Sequence[str | Entry]] = [header]
     rows += [(name, *row) for name, row in table.rows.items()]
-    return f"<!-- {SIGNATURE} -->\n\n" + markdown_table(rows, [table.caption, *table.notes], "---:")
+    notes = [_markdown_cell(table.caption), *table.notes]  # The caption has a user's names in it.
+    return f"<!-- {SIGNATURE} -->\n\n" + markdown_table(rows, notes, "---:")
 
 
 def markdown_table(
@@ -195,7 +206,7 @@ def markdown_table(
 
 def _markdown_cell(cell: str | Entry) -> str:
     if isinstance(cell, str):
-        return re.sub(r"([\\|*<`\[])", r"\\\1", cell)
+        return re.sub(r"([\\|*`\[]|<(?! ))", r"\\\1", cell)
     text = f"**{cell.text}**" if cell.is_best else cell.text
     return text + _markdown_cell(cell.marks) + cell.aside
 

@@ -122,7 +122,7 @@ def test_the_page_agrees_with_what_the_saved_model_rejects(page, run, split):
 def test_the_kept_epoch_is_marked_and_every_part_fits_a_phone(page, run):
     page.goto((run / "report.html").as_uri())
     epoch = json.loads((run / "metrics.json").read_text())["train"]["best_epoch"]
-    curves = page.get_by_role("img", name="Dev scores by step")
+    curves = page.get_by_role("img", name="Dev scores by epoch")
     expect(curves.locator(".marker")).to_have_text(f"epoch {epoch} kept")
     point = curves.locator("circle").nth(epoch - 1)
     assert curves.locator(".marker line").get_attribute("x1") == point.get_attribute("cx")
@@ -245,6 +245,24 @@ def test_errors_are_found_by_pair_or_bare_letters_and_sorted_by_confidence(page,
     assert [shown(page)] == lines("30")
 
 
+def test_search_takes_either_apostrophe_for_the_other(page, render):
+    texts = ["what's on", "what’s on", "whats on"]
+    page.goto(render(*([marked(text, label) for text in texts] for label in "ab")).as_uri())
+    for query in ("what's", "what’s"):
+        page.get_by_role("searchbox").fill(query)
+        assert shown(page) == texts[:2]
+
+
+def test_out_of_scope_is_not_ranked_among_the_intents(page, render):
+    gold = [marked("x", intent) for intent in "aabb"]
+    rejected = [replace(each, out_of_scope=True) for each in gold[1:]]
+    page.goto(render(gold, [gold[0], *rejected]).as_uri())
+    table = page.get_by_label("Intents", exact=True).and_(page.locator("table"))
+    assert column(table, 1) == ["b", "a"]
+    table.get_by_role("button", name="errors").click()
+    expect(table.locator("tr").last.locator("td")).to_have_text(["out of scope", *"03---"])
+
+
 def test_tables_sort_numbers_as_numbers_by_keyboard(page, render):
     gold = [marked("x", intent) for intent in ["b"] * 10 + ["C"] * 9 + ["a"] * 100]
     page.goto(render(gold, [*gold[:-1], marked("x", "d")]).as_uri())
@@ -269,6 +287,16 @@ def test_a_studys_page_sorts_and_fits_a_phone(page, tmp_path):
     write_outputs(tmp_path, tmp_path / "report.html", results)
     page.goto((tmp_path / "report.html").as_uri())
     assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
+    expect(page.locator(".findings")).to_contain_text("Clearly lower than")
+    assert page.locator('[data-title^="against base"]:visible').evaluate_all(
+        """cells => cells.length && cells.every(cell => {
+            cell.scrollIntoView({ block: "center" });
+            cell.closest(".scroll").scrollLeft = 1000;
+            const { left, right, bottom } = cell.getBoundingClientRect();
+            const isSeen = x => document.elementFromPoint(x, bottom - 4) === cell;
+            return isSeen(left + 1) && isSeen(right - 1);
+        })"""
+    )
     table = page.locator("h2 + div table").first
     table.get_by_role("button", name="against base").click()
     *cells, base = column(table, 5)
