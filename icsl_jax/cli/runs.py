@@ -56,8 +56,10 @@ def _describe(run: RunFolder) -> dict[str, Any] | None:
             return None  # Another program's config.json.
         logger.warning("%s", error)
         settings, metrics, state, is_other = {}, {}, "damaged", False
-    scores = {split: metrics.get(split) for split in ("dev", "test")}
-    scores["test_not_in_train"] = scores_not_in_train(metrics, "test")
+    scores = {}
+    for split in ("dev", "test"):
+        scores[split] = metrics.get(split)
+        scores[f"{split}_not_in_train"] = scores_not_in_train(metrics, split)
     marks = {"stopped_early": bool(metrics) and was_interrupted(metrics), "other_source": is_other}
     size = _size(run.path)
     return {
@@ -81,9 +83,8 @@ def _size(folder: Path) -> int:
 
 def _print(runs: list[dict[str, Any]]) -> None:
     """A line for each run, however long. Fitting a table to the terminal would break the paths."""
-    splits = [
-        split for split in ("dev", "test", "test_not_in_train") if any(run[split] for run in runs)
-    ]
+    columns = ("dev", "dev_not_in_train", "test", "test_not_in_train")
+    splits = [split for split in columns if any(run[split] for run in runs)]
     rows = [["run", "state", *splits, f"{'MB':>7}", "keys that differ"]]
     for run in runs:
         scores = (

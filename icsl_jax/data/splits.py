@@ -92,8 +92,8 @@ class Splits:
         return self.synonyms | Synonyms.marked_in((*self.train, *self.dev))
 
     def lines_in_train(self, name: str = "test") -> list[int]:
-        """Those of a test set whose text train has too, counted from 1."""
-        texts, lines = {plain(u.text) for u in self.train}, self.tests.get(name, self.test)
+        """Those of dev or a test set whose text train has too, counted from 1."""
+        texts, lines = {plain(u.text) for u in self.train}, {**self.parts, **self.tests}[name]
         return [number for number, u in enumerate(lines, 1) if plain(u.text) in texts]
 
     def for_task(self, task: str) -> "Splits":

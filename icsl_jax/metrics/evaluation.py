@@ -28,9 +28,9 @@ from icsl_jax.metrics.breakdown import break_down, find_field
 from icsl_jax.metrics.own_scores import OwnScores
 from icsl_jax.metrics.scores import Scores, compute_scores
 from icsl_jax.storage import model_folder
-from icsl_jax.storage.run_folder import Models, find_models
+from icsl_jax.storage.run_folder import Models, find_models, run_of
 from icsl_jax.storage.run_metrics import scored_splits, scores_not_in_train, scores_on
-from icsl_jax.storage.trained_lines import TrainedLines, has_exact_lines, run_of
+from icsl_jax.storage.trained_lines import TrainedLines, has_exact_lines
 
 logger = logging.getLogger(__name__)
 Scored = tuple[Scores, list[Utterance]]

@@ -3,8 +3,7 @@
 import logging
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from itertools import compress
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -14,12 +13,13 @@ from icsl_jax.data.record import Utterance
 from icsl_jax.data.splits import Splits, content_hash, fields_hash
 from icsl_jax.inference.predictor import Predictor
 from icsl_jax.metrics.breakdown import usual_breakdowns
-from icsl_jax.metrics.evaluation import Scored, score_model, warn_of_unknown_labels
+from icsl_jax.metrics.evaluation import Scored, score_model, score_unseen, warn_of_unknown_labels
 from icsl_jax.metrics.mistakes import Analysis, analyse, slot_values
 from icsl_jax.metrics.own_scores import OwnScores
 from icsl_jax.metrics.scores import Scores
 from icsl_jax.storage.run_folder import RunFolder
 from icsl_jax.storage.run_metrics import scored_splits, scores_on
+from icsl_jax.storage.trained_lines import TrainedLines, has_exact_lines
 from icsl_jax.system import atomic
 
 logger = logging.getLogger(__name__)
@@ -49,10 +49,11 @@ def score_splits(
     """
     found = ScoredSplits({key: value for key, value in stored.items() if key not in _BY_NAME})
     metrics, task = found.metrics, own.settings.model.task
-    whole = replace(splits, tests={**earlier, **splits.tests})
+    trained = TrainedLines.of_model(folder.model) if has_exact_lines(folder) else TrainedLines({})
+    trained = trained.followed_by(splits.train)
     parts = {"dev": splits.dev}
     if own.settings.train.score_test:
-        parts |= {"test": splits.test, **whole.tests}
+        parts |= {"test": splits.test, **earlier, **splits.tests}
     synonyms, seen_values = splits.all_synonyms(), slot_values(splits.train)
     threshold, in_train = predictor.spec.calibration.threshold, {}
     for name in filter(parts.get, parts):
@@ -63,15 +64,12 @@ def score_splits(
             found.files[path] = _json_lines([each.to_dict() for each in records])
         found.analyses[name] = analyse(gold, predictions, seen_values, threshold)
         found.analyses[name].breakdowns = usual_breakdowns(gold, predictions, own.with_usual)
-        if name == "dev":
+        is_seen = trained.among(gold)
+        in_train[name] = (1 + np.flatnonzero(is_seen)).tolist()
+        rest = score_unseen(gold, predictions, is_seen, own)
+        if name in ("dev", "test"):
             metrics[name] = scores
-            continue
-        in_train[name] = whole.lines_in_train(name)
-        is_new = np.isin(np.arange(1, len(gold) + 1), in_train[name], invert=True)
-        rest = own.with_usual(*(list(compress(side, is_new)) for side in (gold, predictions)))
-        if name == "test":
-            metrics[name] = scores
-            metrics["test_not_in_train"] = _settled(rest, stored.get("test_not_in_train"))
+            metrics[f"{name}_not_in_train"] = _settled(rest, stored.get(f"{name}_not_in_train"))
             continue
         hashes = [stored.get(key, {}).get(name) for key in _BY_NAME[2:]]
         if name in splits.tests:  # They are of the set as it was given, and not of the run's copy.

@@ -115,7 +115,7 @@ def model_sha256(folder: Path) -> str:
     return files_sha256(model_folder.files(folder))
 
 
-def encoder_hash_if_here(model: ModelSettings, reads_prompt: bool = True) -> dict[str, str]:
+def encoder_hash_if_here(model: ModelSettings, reads_prompt: bool) -> dict[str, str]:
     """Of what training starts from. A run that has finished needs no download, and no encoder."""
     try:
         if model.start_from:

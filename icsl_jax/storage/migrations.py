@@ -129,6 +129,7 @@ def upgrade_run(config: Mapping[str, Any]) -> Json:
         "masks_whole_words": False,
         "reads_prompt": False,
         "sample_seed": None,
+        "keeps_checkpoints": version < 4,
         "watches_method_files": version >= 4,
         "scope_rule": "distance" if version >= 3 else "top_probability",
     }

@@ -20,8 +20,8 @@ from icsl_jax.data.splits import Splits, content_hash
 from icsl_jax.errors import UserError, list_names, raise_problems
 from icsl_jax.storage import model_folder
 from icsl_jax.storage.identity import seedless_recipe
-from icsl_jax.storage.run_folder import FORMAT_VERSION, find_model, find_models
-from icsl_jax.storage.trained_lines import may_have_learnt, run_of
+from icsl_jax.storage.run_folder import FORMAT_VERSION, find_model, find_models, run_of
+from icsl_jax.storage.trained_lines import may_have_learnt
 
 _NEW_RUN = {
     "format_version": FORMAT_VERSION,

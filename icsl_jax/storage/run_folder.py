@@ -20,7 +20,7 @@ from icsl_jax.system import atomic, hub
 from icsl_jax.system.atomic import contents
 from icsl_jax.system.write_errors import writing
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 ANOTHER_WORKDIR = "choose another --workdir"
 Models = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 _CHECKPOINT_NAMES = r"\d+(\.orbax-checkpoint-tmp.*)?|best(\.pending)?\.safetensors"
@@ -73,7 +73,7 @@ class RunFolder:
         return self.report.read_bytes().decode() if is_ours else ""
 
     def read_lines_in_train(self) -> dict[str, list[int]]:
-        """For each test set, the lines whose text train has too, counted from 1."""
+        """For dev and each test set, the lines that the model has trained on, counted from 1."""
         return _read_json(self.lines_in_train) if self.lines_in_train.is_file() else {}
 
     def write_metrics(self, metrics: Mapping[str, Any]) -> None:
@@ -247,10 +247,15 @@ def find_model(model: str | os.PathLike[str], download: bool = True) -> Path:
     )
 
 
+def run_of(model: Path) -> RunFolder | None:
+    """The run that this model folder lies in."""
+    run = RunFolder(model.resolve().parent)
+    return run if model.resolve() == run.model and run.exists() else None
+
+
 def training_settings(model: Path) -> dict[str, Any]:
     """Those of its run if it still lies in that, since a model's own hold no local path."""
-    run = RunFolder(model.resolve().parent)
-    if model.resolve() == run.model and run.exists():
+    if run := run_of(model):
         return run.read_config()
     return dict(model_folder.read_description(model)["settings"])
 

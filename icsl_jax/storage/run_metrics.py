@@ -12,8 +12,9 @@ def scores_on(metrics: Mapping[str, Any], split: str) -> dict[str, Any] | None:
 
 
 def scores_not_in_train(metrics: Mapping[str, Any], split: str) -> dict[str, Any] | None:
-    """Those on a test set's other lines, if train has some of its texts."""
-    by_split = {"test": metrics.get("test_not_in_train"), **metrics.get("tests_not_in_train", {})}
+    """Those on a split's other lines, if the model has trained on some of its texts."""
+    by_split = {name: metrics.get(f"{name}_not_in_train") for name in ("dev", "test")}
+    by_split |= metrics.get("tests_not_in_train", {})
     whole, rest = scores_on(metrics, split), by_split.get(split)
     return rest if whole and rest and rest["n"] < whole["n"] else None
 

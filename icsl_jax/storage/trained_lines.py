@@ -20,7 +20,7 @@ from icsl_jax.data.sources import read
 from icsl_jax.errors import UserError
 from icsl_jax.storage import model_folder
 from icsl_jax.storage.model_folder import TRAINED_LINES
-from icsl_jax.storage.run_folder import ANOTHER_WORKDIR, RunFolder
+from icsl_jax.storage.run_folder import ANOTHER_WORKDIR, RunFolder, run_of
 from icsl_jax.system.checksums import DamagedFileError, read_tensors
 
 _BITS_PER_LINE = 64
@@ -64,12 +64,6 @@ class TrainedLines:
             if matches.any() and bdtrc(matches.sum() - 1, len(hashes), chance) < _BY_CHANCE:
                 found |= matches[owners]
         return found
-
-
-def run_of(model: Path) -> RunFolder | None:
-    """The run that this model folder lies in."""
-    run = RunFolder(model.resolve().parent)
-    return run if model.resolve() == run.model and run.exists() else None
 
 
 def has_exact_lines(run: RunFolder) -> bool:

@@ -63,10 +63,13 @@ class CellData:
         if not cell.run.exists() or cell.waits:
             return self.hashes(cell)
         teacher = self._teacher_hashes(replace(cell.settings, seed=0))
-        return self.hashes(cell) | self._encoder_hash(cell.settings.model) | teacher
+        encoder = self._encoder_hash(cell.settings.model, cell.run.read_config()["reads_prompt"])
+        return self.hashes(cell) | encoder | teacher
 
     def lines_in_train(self, cell: Cell, split: str) -> list[int]:
-        return [] if split == "dev" else self.splits(cell).lines_in_train(split)
+        """A run also knows its earlier stages' lines, but a cell that has failed has none."""
+        stored = cell.run.read_lines_in_train().get(split, [])
+        return [*stored, *self.splits(cell).lines_in_train(split)]
 
     def scored_sets(self, cell: Cell) -> list[str]:
         """Its study's split, if the data has that, and on test the named sets too."""

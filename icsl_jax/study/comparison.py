@@ -227,12 +227,12 @@ def _means(sides: Sequence[Sequence[Mapping[str, Any]]], name: str) -> dict[str,
 def _not_in_train(a: Sequence[ScoredRun], b: Sequence[ScoredRun], split: str) -> Differences:
     """On the lines that no run of either side has trained on, if those are not all."""
     seen, unlisted = set[int](), []
-    for run in (*a, *b) if split != "dev" else ():
+    for run in (*a, *b):
         lines = run.folder.read_lines_in_train().get(split)
         seen.update(lines or ())
         if lines is None and scores_not_in_train(run.metrics, split):
             unlisted.append(run)
-        elif lines is None and split != "test":
+        elif lines is None and split not in ("dev", "test"):
             logger.warning(
                 "%s has not been checked for lines of %s that are in train. To check, run: "
                 "icsl train --workdir %s",

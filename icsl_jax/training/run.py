@@ -20,7 +20,7 @@ from icsl_jax.storage.checkpoints import BestWeights, Checkpoints
 from icsl_jax.storage.log import Log, read_log
 from icsl_jax.storage.model_folder import CARD, DESCRIPTION
 from icsl_jax.storage.origin import origin_of
-from icsl_jax.storage.run_folder import ANOTHER_WORKDIR, FORMAT_VERSION
+from icsl_jax.storage.run_folder import ANOTHER_WORKDIR
 from icsl_jax.storage.run_metrics import describe_stop, unscored, was_interrupted
 from icsl_jax.system import atomic
 from icsl_jax.system.atomic import contents
@@ -63,8 +63,10 @@ class Run:
         folder, metrics = self._folder, None
         if hosts.is_lead():
             if folder.exists() and folder.read_metrics():
-                encoder = identity.encoder_hash_if_here(self._config.settings.model)
-                self._hashes = self._hashes | encoder
+                model, origin = self._config.settings.model, self._config.origin
+                self._hashes = self._hashes | identity.encoder_hash_if_here(
+                    model, origin["reads_prompt"]
+                )
             metrics = self._examine()
             other = folder.has_results() and provenance.describe_other_code(folder.read_config())
             if other:
@@ -201,7 +203,7 @@ class Run:
             logger.info("Stopped after step %d of %d.", loop.step, setup.timeline.steps)
         predictor, dev = save_model(setup, self._kept.take(self._log))
 
-        metrics: Metrics = dict.fromkeys(("dev", "test", "test_not_in_train"))
+        metrics: Metrics = dict.fromkeys(("dev", "dev_not_in_train", "test", "test_not_in_train"))
         seconds = clock.step_seconds()
         metrics["train"] = {
             "utterances": len(self._config.splits.train),
@@ -250,8 +252,7 @@ class Run:
     def _drop_leftover_checkpoints(self) -> None:
         """A kill may have come between the metrics and that. An older run keeps what it stored."""
         folder = self._folder
-        is_current = self._config.origin["format_version"] == FORMAT_VERSION
-        if is_current and folder.checkpoints.exists():
+        if folder.checkpoints.exists() and not folder.read_config()["keeps_checkpoints"]:
             # We may only be allowed to read it, or another command may be at work in it.
             with suppress(OSError, UserError), self._holding_finished():
                 if model_folder.is_whole(folder.model):

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -29,7 +30,7 @@ from icsl_jax.training.optimizer import tabulate
 from icsl_jax.training.own_params import with_own_params
 from icsl_jax.training.param_layout import Vocabulary
 from icsl_jax.training.resolve import ResolvedConfig, resolve_config
-from icsl_jax.training.run import Run
+from icsl_jax.training.run import FinishedMeanwhileError, Run
 from icsl_jax.training.setup import TrainSetup, find_splitting, make_spec
 from icsl_jax.training.shipping import needed_inputs
 from icsl_jax.training.step import State, TrainFns
@@ -68,13 +69,14 @@ def run_training(
         if run.is_finished():
             return run.revisit(prepare)
         setup, state = prepare(config)
-        with run.open(setup) as loop:
+        with suppress(FinishedMeanwhileError), run.open(setup) as loop:
             state = run.restore(loop, state)
             with parallel.explaining_out_of_memory(), config.clock.phase("feeding"):
                 state = parallel.replicate(setup.fns.stack(state))
                 fit(loop, state)
             del state
             return run.finish(loop)
+        return run.revisit(prepare)
 
 
 def prepare(config: ResolvedConfig) -> tuple[TrainSetup, State]:
@@ -129,10 +131,8 @@ def prepare(config: ResolvedConfig) -> tuple[TrainSetup, State]:
     state = State(params, fns.initial_optimizer_state(params, rates))
     if parallel.on_accelerator():  # A CPU would copy each layer's weights out of a stack.
         fns = fns.with_stacks(state)
-    parts = (spec, model, fns, examples, plan, timeline, vocabulary, rates, few_shot)
+    parts = (config, hashes, spec, model, fns, examples, plan, timeline, vocabulary, rates)
     unlabelled = teacher.unlabelled if teacher else few_shot.pseudo_labelled
     lines = [*splits.train, *unlabelled]
     per_call = steps_per_call(params, plan, timeline.steps_per_epoch)
-    return TrainSetup(
-        config, hashes, *parts, per_call, shipped, lines, initial.folder, checked
-    ), state
+    return TrainSetup(*parts, few_shot, per_call, shipped, lines, initial.folder, checked), state

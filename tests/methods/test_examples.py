@@ -92,7 +92,7 @@ def test_a_term_is_logged_drawn_and_resumed_and_the_model_is_ordinary(icsl, base
     assert json.loads((run / "config.json").read_text())["method"]["alpha"] == 2.0
     log = commands.read_json_lines(run / "log.jsonl")
     assert all(line.get("train", line)["rdrop_loss"] > 0 for line in log)
-    assert "The term rdrop by step" in (run / "report.html").read_text("utf-8")
+    assert "The term rdrop by epoch" in (run / "report.html").read_text("utf-8")
     assert (run / "method.py").read_bytes() == path.read_bytes()
 
     with pytest.raises(KeyboardInterrupt):
