@@ -7,6 +7,7 @@ import socket
 import pytest
 
 from tests import commands, tiny
+from tests.alike import as_evaluated
 
 
 def test_train_prints_scores_and_progress_apart_and_reprints_a_finished_run(icsl, config, tmp_path):
@@ -72,8 +73,8 @@ def test_predictions_are_training_data_and_can_be_scored(icsl, trained, data, tm
     )
     evaluated = json.loads(icsl("evaluate", trained / "model", data / "test.jsonl", "--json")[0])
     assert scored.items() < evaluated.items()
-    stored = json.loads((trained / "metrics.json").read_text())
-    assert evaluated == stored["test"] | {"not_in_train": stored["test_not_in_train"]}
+    assert evaluated == as_evaluated(json.loads((trained / "metrics.json").read_text()))
+    assert 0 < evaluated["not_in_train"]["n"] < evaluated["n"]
 
 
 def test_standard_input_is_answered_line_by_line(trained):

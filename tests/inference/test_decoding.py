@@ -114,3 +114,13 @@ def test_a_value_is_cut_inside_a_word_only_where_train_cuts_one(train, text, tag
     scores = np.log(0.01 + 0.95 * np.eye(len(LABELS.tags))[LABELS.tag_ids(tags.split())])
     log_probs = LogProbs.of(split_words(Utterance(text), splitting), np.zeros(1), scores, None)
     assert [s.value for s in decode(Utterance(text), log_probs, LABELS, splitting).slots] == values
+
+
+@pytest.mark.parametrize("unit", ["spaces", "characters"])
+def test_a_value_loses_the_direction_marks_at_its_ends(unit):
+    given, splitting = Utterance("to \u200fOslo\u200e, now"), Splitting(unit)
+    words = split_words(given, splitting)
+    tags = ["B-city" if "Oslo" in given.text[start:end] else "O" for start, end in words]
+    scores = np.log(0.01 + 0.95 * np.eye(len(LABELS.tags))[LABELS.tag_ids(tags)])
+    found = decode(given, LogProbs.of(words, np.zeros(1), scores, None), LABELS, splitting)
+    assert [slot.value for slot in found.slots] == ["Oslo"]

@@ -14,6 +14,7 @@ import icsl_jax
 import icsl_jax.method
 from icsl_jax import UserError
 from tests import commands
+from tests.alike import as_evaluated
 
 METHODS = commands.ROOT / "experiments/methods"
 NAMES = sorted(path.stem for path in METHODS.glob("*.py"))
@@ -126,12 +127,12 @@ def test_a_model_with_its_own_heads_needs_trust_and_is_not_exported(icsl, gated,
     for verb in (["predict", copy, "hello"], ["evaluate", copy, data], ["serve", copy, "--port=0"]):
         assert "--trust-code" in icsl(*verb, status=2)[1]
     scores = json.loads(icsl("evaluate", copy, data, "--trust-code", "--json")[0])
-    assert scores == json.loads((gated / "metrics.json").read_text())["test"]
+    assert scores == as_evaluated(json.loads((gated / "metrics.json").read_text()))
     assert scores["slot_f1"] > 0.9
     assert np.abs(load_file(copy / "model.safetensors")["gate.kernel"]).max() > 0.01
     assert "slot_gated.py" in icsl("export", copy, tmp_path / "out", status=2)[1]
     # A reader that knows nothing of a method's heads must refuse it, and not use stock heads.
-    assert json.loads((copy / "icsl.json").read_text())["format_version"] == 4
+    assert json.loads((copy / "icsl.json").read_text())["format_version"] == 5
 
     (copy / "method.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
     for trust_code in (False, True):

@@ -13,6 +13,7 @@ import icsl_jax
 from icsl_jax import UserError, Utterance
 from icsl_jax.serve.routes import make_app
 from tests import commands, tiny
+from tests.alike import as_evaluated
 
 METHODS = commands.ROOT / "experiments/methods"
 TABLE = "encoder.words.embedding"
@@ -109,7 +110,7 @@ def test_a_field_reaches_the_heads_in_training_evaluate_and_predict(icsl, with_c
     by = ("--by", "context.requestedSlots")
     scores = json.loads(icsl("evaluate", model, folder / "test.jsonl", *by, *flags)[0])
     assert [each["answer_accuracy"] for each in scores.pop("by").values()] == [1, 1]
-    assert scores == metrics["test"]
+    assert scores == as_evaluated(metrics)
     requests = [{"text": "7", **answer(7, slot, id=slot).extra} for slot in ("time", "people")]
     (tmp_path / "in.jsonl").write_text("".join(json.dumps(each) + "\n" for each in requests))
     out = icsl("predict", model, "--input", tmp_path / "in.jsonl", *flags)[0]
@@ -164,7 +165,7 @@ def test_spans_are_decoded_for_dev_test_and_any_prediction(icsl, base, data, tmp
     logged = commands.read_json_lines(run / "log.jsonl")[-1]["dev"]
     assert (logged["slot_f1"], logged["slot_loss"]) == (metrics["dev"]["slot_f1"], None)
     model = icsl_jax.load(run, trust_code=True)
-    assert icsl_jax.evaluate(model, data) == metrics["test"]
+    assert icsl_jax.evaluate(model, data) == as_evaluated(metrics)
     assert [slot.value for slot in model.predict("fly to San Jose").slots] == ["San Jose"]
     assert model.predict(["", "x" * 90 + "7" * 99, "fly to Oslo " * 90])[2].slots
     together = icsl_jax.evaluate(icsl_jax.load([run, run], trust_code=True), data)

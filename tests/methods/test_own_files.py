@@ -12,6 +12,7 @@ from icsl_jax import UserError
 from icsl_jax.config.method_file import read_method, resolve_method
 from icsl_jax.config.settings import make_settings
 from tests import commands, tiny
+from tests.alike import as_evaluated
 
 HOOK = "\ndef make_schedule(config, steps): return {}\n"
 METHOD = """
@@ -186,7 +187,7 @@ def test_a_run_keeps_copies_and_a_model_only_what_its_heads_need(shallow_config,
     model = Path("run/model").rename(tmp_path / "moved")
     assert {path.name for path in model.rglob("*.txt")} == {"scale.txt", "bias.txt"}
     assert not any(b"acme" in path.read_bytes() for path in model.rglob("*") if path.is_file())
-    test = json.loads(Path("run/metrics.json").read_text())["test"]
+    test = as_evaluated(json.loads(Path("run/metrics.json").read_text()))
     assert icsl_jax.evaluate(model, config["data.path"], trust_code=True) == test
     write({model / "method_files/imports/helper.py": "1 / 0"})
     with pytest.raises(UserError, match="does not hold the files that it was trained with"):

@@ -47,7 +47,7 @@ def test_each_family_trains_and_is_exported_or_refused_by_name(
     )
     losses, model = commands.losses(tmp_path / "run"), tmp_path / "run/model"
     assert np.mean(losses[-12:]) < 0.8 * np.mean(losses[:12])
-    assert json.loads((model / "icsl.json").read_text())["format_version"] == 4
+    assert json.loads((model / "icsl.json").read_text())["format_version"] == 5
 
     found, after = find_encoder(str(encoder)), read_weights(model)
     before = initial_params(model_of(found.architecture), found, 0)

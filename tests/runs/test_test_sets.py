@@ -15,6 +15,7 @@ from icsl_jax.metrics.scores import percent
 from icsl_jax.storage.run_folder import RunFolder
 from icsl_jax.storage.run_metrics import scores_on
 from tests import commands, tiny
+from tests.alike import as_evaluated, assert_alike
 
 
 @pytest.fixture
@@ -27,9 +28,10 @@ def test_a_named_set_is_added_to_a_finished_run(icsl, exact_config, exact_run, r
     command = [*commands.train_arguments(exact_config, run), "--test", f"de={german}"]
     out, err = icsl(*command)
     assert "Training" not in err
-    assert " ".join(out.split()).startswith("dev test test not in train de de not in train")
+    assert " ".join(out.split()).startswith("dev dev not in train test test not in train de de not")
     metrics = json.loads((run / "metrics.json").read_text())
-    assert metrics["tests"] == {"de": icsl_jax.evaluate(run, german)}
+    assert list(metrics["tests"]) == ["de"]
+    assert as_evaluated(metrics, "de") == icsl_jax.evaluate(run, german)
     assert metrics.items() > json.loads((exact_run / "metrics.json").read_text()).items()
     assert commands.results(run).items() > commands.results(exact_run).items()
     assert all(f"Errors on {name}" in (run / "report.html").read_text() for name in ("dev", "de"))
@@ -82,7 +84,7 @@ def test_after_an_edit_of_the_threshold_a_new_set_brings_every_number_under_it(
     assert list(errors) == ["dev", "test", "de", "zh"]
     for name, listed in errors.items():
         scores = scores_on(metrics, name)
-        assert scores == pytest.approx(icsl_jax.evaluate(run, files[name]))
+        assert_alike(icsl_jax.evaluate(run, files[name]), as_evaluated(metrics, name))
         assert percent(scores["in_scope_accuracy"]) in re.search("<td>in-scope acc.*", page)[0]
         stored = icsl_jax.read(RunFolder(run).records(name)[1])
         assert stored == icsl_jax.load(run).predict(icsl_jax.read(files[name]))
@@ -122,7 +124,7 @@ def test_test_can_be_left_unscored_and_scored_later(
         "data.tests.de": exact_config["data.path"],
     }
     out, _ = icsl(*commands.train_arguments(unscored, tmp_path))
-    assert out.split()[:2] == ["dev", "─" * len(out.split()[1])]
+    assert " ".join(out.splitlines()[0].split()) == "dev dev not in train"
     assert [path.name for path in tmp_path.glob("*/*.jsonl")] == ["dev.jsonl"] * 2
     assert "Errors on test" not in (tmp_path / "report.html").read_text()
     card = tmp_path / "model/README.md"

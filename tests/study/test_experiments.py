@@ -106,7 +106,7 @@ def test_variants_on_other_data_get_their_own_column_and_base(write, tmp_path):
         ("b", False),
         ("b", True),
     ]
-    assert re.search(r"\| base( \| [\d.]+){3}( \| -){3} \|", text("s/paper_table.md"))
+    assert re.search(r"\| base( \| [\d.]+ \([\d.]+\)){3}( \| -){3} \|", text("s/paper_table.md"))
 
 
 def test_a_dry_run_refuses_an_unsupported_encoder(icsl, write, tmp_path):

@@ -99,10 +99,10 @@ def test_compare_agrees_with_the_study(icsl, finished):
     on_test = icsl("compare", folder / "runs/base", odd, "--split", "test", status=2)
     assert "not been scored on test" in on_test[1]
     found = json.loads(icsl("compare", folder / "runs/base", group, "--split", "dev", "--json")[0])
-    stored = json.loads((folder / "study/results.json").read_text())["variants"][ODD_NAME][
-        "against_base"
-    ]
-    assert found["intent_accuracy"].items() < stored["intent_accuracy"].items()
+    stored = json.loads((folder / "study/results.json").read_text())["variants"][ODD_NAME]
+    rest = found["intent_accuracy"].pop("not_in_train")
+    assert found["intent_accuracy"].items() < stored["against_base"]["intent_accuracy"].items()
+    assert rest["p"] == stored["not_in_train"]["dev"]["against_base"]["intent_accuracy"]["p"]
     out, err = icsl("compare", folder / "runs/base/seed-0", odd / "seed-0")
     assert "so this compares dev" in err
     assert "B - A" in out

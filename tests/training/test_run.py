@@ -16,6 +16,7 @@ from icsl_jax.inference.jax_runner import JaxRunner
 from icsl_jax.storage.run_folder import RunFolder
 from icsl_jax.training.optimizer import default_schedule, tabulate
 from tests import commands, tiny
+from tests.alike import as_evaluated
 from tests.tiny import marked
 
 
@@ -234,7 +235,7 @@ def test_a_short_run_writes_its_weights_once_and_reads_dev_once(config, tmp_path
         monkeypatch.delattr(f"icsl_jax.storage.checkpoints.{method}")
     metrics = train_on(config | {"train.epochs": 1}, tmp_path, train=train, dev=dev)
     assert 300 < sum(read) < 500
-    assert metrics["dev"] == icsl_jax.evaluate(tmp_path / "run", dev)
+    assert as_evaluated(metrics, "dev") == icsl_jax.evaluate(tmp_path / "run", dev)
 
 
 def test_a_finished_run_is_only_read(config, trained, monkeypatch):
