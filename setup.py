@@ -6,7 +6,8 @@ from setuptools import find_namespace_packages, setup
 HERE = Path(__file__).parent
 STUDY = ["matplotlib>=3.9", "submitit>=1.5"]
 TENSORBOARD = ["tensorboardX>=2.6"]
-EXPORT = ["onnx>=1.17", "onnxruntime>=1.20"]
+# Before 1.22, ONNX Runtime gives two nodes one name as it optimises our graph, and then refuses it.
+EXPORT = ["onnx>=1.17", "onnxruntime>=1.22"]
 SERVE = ["fastapi>=0.115", "httptools>=0.6", "uvicorn>=0.30"]
 VERSION = re.findall(r'__version__ = "(.+)"', (HERE / "icsl_jax/__init__.py").read_text("utf-8"))[0]
 
@@ -35,8 +36,9 @@ setup(
     entry_points={"console_scripts": ["icsl = icsl_jax.__main__:main"]},
     install_requires=[
         "filelock>=3.13",
-        "flax>=0.12",
-        "huggingface_hub>=1.0",
+        # Earlier ones allow JAX 0.11, and fail with it.
+        "flax>=0.12.7",
+        "huggingface_hub>=1.3",
         "jax>=0.10",
         "jaxtyping>=0.3",
         "jinja2>=3.1",
@@ -49,7 +51,7 @@ setup(
         "orbax-checkpoint>=0.12",
         "platformdirs>=4.0",
         "pooch>=1.8",
-        "pyyaml>=6.0",
+        "pyyaml>=6.0.1",
         "regex>=2024.4",
         "rich>=13.7",
         "safetensors>=0.6",
