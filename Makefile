@@ -5,7 +5,7 @@ BIN = $(VENV)/bin
 # Containers often set this, and each process of the tests would then compile JAX's source anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: quickstart test test-slow test-quick lint gpu-compile gpu-check
+.PHONY: quickstart test test-slow test-quick lint gpu-compile gpu-bundle gpu-check
 
 quickstart: $(VENV)/.installed
 	$(BIN)/icsl train --config demo --workdir runs/demo
@@ -40,9 +40,16 @@ gpu-compile:
 	$(MAKE) --no-print-directory VENV=$(GPU_COMPILE_VENV) $(GPU_COMPILE_VENV)/.installed-gpu-compile
 	$(GPU_COMPILE_VENV)/bin/python -m benchmarks.gpu_compile $(if $(filter 1,$(FULL)),--full)
 
+# Its own small environment, since gpu-check would take a .venv for the one that sees the GPU.
+gpu-bundle:
+	$(PYTHON) -m venv .venv-gpu-bundle
+	.venv-gpu-bundle/bin/python -m pip install --quiet --no-compile filelock huggingface_hub packaging
+	.venv-gpu-bundle/bin/python -m benchmarks.gpu_bundle
+
 # Installs nothing, so that it works offline. docs/devices.md says what it needs.
+CHECK_PYTHON = $(or $(if $(filter command,$(origin PYTHON)),,$(wildcard $(BIN)/python)),$(PYTHON))
 gpu-check:
-	$(if $(wildcard $(BIN)/python),$(BIN)/python,$(PYTHON)) -m benchmarks.gpu_check $(STAGES) $(FLAGS)
+	$(CHECK_PYTHON) -m benchmarks.bundled -m benchmarks.gpu_check $(STAGES) $(FLAGS)
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

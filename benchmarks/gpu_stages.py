@@ -4,24 +4,25 @@ import json
 import re
 import shutil
 import sys
+import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import Any
-from xml.etree import ElementTree
 
 from safetensors.numpy import save_file
 
-from benchmarks import inputs
+from benchmarks import inputs, phases
 from benchmarks.bench import HERE, Bench
 from benchmarks.sections import NEVER, one_long_epoch, turns_of
 from benchmarks.turns import Contender, run_alone, started
 from icsl_jax.system import hardware
 
 Figures = dict[str, Any]
-Parts = Iterator[tuple[str, Figures]]
+Parts = Generator[tuple[str, Figures], None, None]
+"""A part that comes again replaces its earlier figures."""
 OPTIONS = (
     "",
     "--xla_gpu_enable_command_buffer=+WHILE",
@@ -31,7 +32,8 @@ OPTIONS = (
     "--xla_gpu_experimental_enable_fusion_autotuner=false",
 )
 EAGER = "PyTorch, eager"
-_SECONDS_FOR_TURNS = 90
+COLD_SECONDS = 300
+_SECONDS_FOR_TURNS = 150
 _ABLATION = """
 config = "atis"
 seeds = [0, 1, 2]
@@ -48,8 +50,9 @@ seeds = [0, 1, 2]
 def command(bench: Bench, deadline: float) -> Parts:
     """The README's command, with an empty compilation cache and then with a full one."""
     shutil.rmtree(bench.cache, ignore_errors=True)
-    for name in ("cold", "warm"):
-        yield name, _attempt(partial(_train, bench, deadline))
+    cold = _train(bench, min(deadline, time.monotonic() + COLD_SECONDS))
+    yield "cold", cold
+    yield "partly warm" if "error" in cold else "warm", _train(bench, deadline)
 
 
 def _keys(bench: Bench) -> dict[str, Any]:
@@ -60,31 +63,49 @@ def _keys(bench: Bench) -> dict[str, Any]:
 
 def _train(bench: Bench, deadline: float) -> Figures:
     flags = [f"--config.{key}={value}" for key, value in _keys(bench).items()]
-    main = [sys.executable, "-m", "icsl_jax.main", "--config", HERE.parent / "configs/atis.py"]
-    run = bench.other(*main, "--workdir", "FOLDER", *flags)
-    seconds = run_alone(run, deadline)
-    train = json.loads(run.log.with_name("metrics.json").read_text())["train"]
-    phases = train["seconds_by_phase"]
-    phases["starting and ending Python"] = seconds - sum(phases.values())
-    return {"seconds": round(seconds, 1), "steps": train["steps"], "by_phase": _rounded(phases)}
+    flags += ["--config", str(HERE.parent / "configs/atis.py")]
+    (notes := bench.scratch / "phases.txt").unlink(missing_ok=True)
+    main = [sys.executable, "-m", "benchmarks.phases", notes]
+    run, began = bench.other(*main, "--workdir", "FOLDER", *flags), time.monotonic()
+    found = _attempt(lambda: {"seconds": run_alone(run, deadline)})
+    if "error" in found:
+        by_phase, last = phases.read(notes, began, time.monotonic())
+        steps = sum("pieces" in record for record in _whole_lines(run.log))
+        found |= {"stopped_in": last, "steps": steps}
+    else:
+        train = json.loads(run.log.with_name("metrics.json").read_text())["train"]
+        by_phase = train["seconds_by_phase"]
+        by_phase[phases.OUTSIDE] = found["seconds"] - sum(by_phase.values())
+        pace = round(1000 * train["seconds"] / train["steps"], 2)
+        found |= {"steps": train["steps"], "ms_a_step": pace}
+    return found | {"seconds": round(sum(by_phase.values()), 1), "by_phase": _rounded(by_phase)}
+
+
+def _whole_lines(path: Path) -> list[Any]:
+    """Of JSON Lines that a process is writing, or was killed at."""
+    lines = path.read_bytes().split(b"\n")[:-1] if path.exists() else []
+    return [json.loads(line) for line in lines]
 
 
 def tests(bench: Bench, deadline: float) -> Parts:
-    """The GPU against the CPU."""
-    report, workers = bench.scratch / "tests.xml", min(6, hardware.usable_cores() // 2)
-    pytest = [sys.executable, "-m", "pytest", "-q", HERE.parent / "tests/training/test_gpu.py"]
-    run = bench.other(*pytest, f"--numprocesses={workers}", f"--junitxml={report}")
-    try:
-        run_alone(run, deadline)
-    except RuntimeError:
-        if not report.exists():
-            raise
-    for case in ElementTree.parse(report).iter("testcase"):
-        found = [each for each in case if each.tag in ("failure", "error", "skipped")]
-        outcome = {"outcome": found[0].tag if found else "passed"}
-        if outcome["outcome"] != ("passed" if bench.on_gpu else "skipped"):
-            outcome["error"] = found[0].get("message", "")[:1000] if found else "It had no GPU."
-        yield case.attrib["name"], outcome
+    """The GPU against the CPU. In a rehearsal, the CPU stands in for it."""
+    pytest = [sys.executable, "-m", "pytest", HERE.parent / "tests/training/test_gpu.py"]
+    flags = [f"--numprocesses={min(7, hardware.usable_cores() // 2)}", "-p", "benchmarks.outcomes"]
+    (outcomes := bench.scratch / "outcomes.jsonl").unlink(missing_ok=True)
+    flags += [f"--outcomes={outcomes}", f"--basetemp={bench.scratch / 'tests'}"]
+    # Where it cannot even collect the tests, it says why on standard output.
+    run = bench.other("sh", "-c", 'exec "$@" >&2', "sh", *pytest, *flags)
+    run.env = {**run.env, "ICSL_REHEARSE_GPU": "" if bench.on_gpu else "1"}
+    found: Figures = {"ended": False}
+    seen = 0
+    with started(run):
+        while found == {"ended": False} and time.monotonic() < deadline:
+            found = _attempt(lambda: {"ended": run.take_seconds(1)})
+            for name, outcome in _whole_lines(outcomes)[seen:]:
+                seen += 1
+                yield name, outcome
+    if not found.get("ended"):
+        yield "pytest", {"error": found.get("error", "It ran out of time.")}
 
 
 def step(bench: Bench, deadline: float) -> Parts:
@@ -109,15 +130,16 @@ def step(bench: Bench, deadline: float) -> Parts:
             found = _attempt(lambda: {"seconds": runs[name].take_steps(count, timed, end)})
             errors.update({name: found} if "error" in found else {})
 
-    with started(*runs.values()):
+    # The processes end first, since the threads wait for them.
+    with ThreadPoolExecutor(len(runs)) as threads, started(*runs.values()):
         # They compile side by side, which is not timed.
-        with ThreadPoolExecutor(len(runs)) as threads:
-            list(threads.map(lambda name: take_turn(name, warm_up, False), runs))
+        list(threads.map(lambda name: take_turn(name, warm_up, False), runs))
         for _ in range(turns):
-            for name in runs:
+            for name, run in runs.items():
                 take_turn(name, steps, True)
-    for name, run in runs.items():
-        yield name, _speed(run, runs[EAGER]) | errors.get(name, {})
+                yield name, _speed(run, runs[EAGER]) | errors.get(name, {})
+    # Its last turn came before that of the peer which it is divided by.
+    yield "icsl_jax", _speed(runs["icsl_jax"], runs[EAGER]) | errors.get("icsl_jax", {})
 
 
 def _speed(run: Contender, eager: Contender) -> Figures:
@@ -148,20 +170,22 @@ def options(bench: Bench, deadline: float) -> Parts:
 def study(bench: Bench, deadline: float) -> Parts:
     """An ablation of 12 cells, with a warm compilation cache."""
     settings = "".join(f"{key} = {json.dumps(value)}\n" for key, value in _keys(bench).items())
-    yield "a lone run first", _attempt(partial(_train, bench, deadline))
+    yield "a lone run first", _train(bench, deadline)
 
     def measure(sharing: int) -> Figures:
         path, runs = bench.scratch / f"by-{sharing}.toml", bench.scratch / f"cells-{sharing}"
         path.write_text(_ABLATION + settings)
         icsl = [sys.executable, "-m", "icsl_jax", "study", path, "--workdir", runs]
-        seconds = run_alone(bench.other(*icsl, "--cells-per-device", sharing), deadline)
-        cells = list(runs.glob("*/*/metrics.json"))
-        found = {"cells": len(cells), "seconds": round(seconds, 1), "by_phase": _mean_phases(cells)}
-        shutil.rmtree(runs)
+        run = bench.other(*icsl, "--cells-per-device", sharing)
+        found = _attempt(lambda: {"seconds": run_alone(run, deadline)})
+        cells = list(runs.glob("*/*/metrics.json"))  # Those that ended, even if the study did not.
+        found |= {"seconds": round(run.seconds, 1), "cells": len(cells)}
+        found["by_phase"] = _mean_phases(cells)
+        shutil.rmtree(runs, ignore_errors=True)
         return found
 
     for sharing in (1, 4):
-        yield f"{sharing} to a device", _attempt(partial(measure, sharing))
+        yield f"{sharing} to a device", measure(sharing)
 
 
 def _mean_phases(metrics: list[Path]) -> Figures:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
@@ -13,6 +14,7 @@ from safetensors.numpy import save_file
 from tokenizers import BertWordPieceTokenizer
 from tokenizers.pre_tokenizers import BertPreTokenizer
 
+from benchmarks.bundled import TOKENIZER_VARIABLE
 from icsl_jax import UserError, Utterance
 from icsl_jax.config.files import read_config
 from icsl_jax.data.bio import tags_from_slots
@@ -57,6 +59,12 @@ def bert_or_random() -> str:
     return BERT
 
 
+def bert_tokenizer() -> Path | None:
+    """Its folder in the bundle, if that is in use."""
+    folder = os.environ.get(TOKENIZER_VARIABLE)
+    return Path(folder) if folder else None
+
+
 def prepare_atis(
     data: str, encoder: Path, keys: Mapping[str, Any] = {}
 ) -> tuple[TrainSetup, State]:
@@ -81,7 +89,7 @@ def packed_batches(data: str, encoder: Path) -> dict[str, np.ndarray]:
 
 
 def write_encoder(folder: Path, size: Architecture, train: Sequence[Utterance]) -> Path:
-    """Random weights, and a vocabulary of the usual size that starts with the data's words."""
+    """Random weights, with the bundle's tokenizer or else one made from the data's words."""
     folder.mkdir(parents=True)
     rng, tensors = np.random.default_rng(0), {}
     for name, shape in param_shapes(JointModel(NetworkSpec(size, Labels((), ())))).items():
@@ -92,6 +100,10 @@ def write_encoder(folder: Path, size: Architecture, train: Sequence[Utterance]) 
                 tensors[source] = np.ascontiguousarray(part.T if name.endswith("kernel") else part)
     save_file(tensors, folder / "model.safetensors", {"format": "pt"})
     (folder / "config.json").write_text(json.dumps({"model_type": "bert", **asdict(size)}))
+    if tokenizer := bert_tokenizer():
+        for file in tokenizer.iterdir():
+            shutil.copyfile(file, folder / file.name)
+        return folder
 
     splitter = BertPreTokenizer()
     words = Counter(word for u in train for word, _ in splitter.pre_tokenize_str(u.text.lower()))

@@ -9,6 +9,7 @@ from statistics import median
 
 from benchmarks import inputs
 from benchmarks.bench import HERE, Bench, Table
+from benchmarks.bundled import python_path
 from benchmarks.turns import run_alone
 
 Figures = dict[str, float]
@@ -60,7 +61,11 @@ def ending(bench: Bench) -> Table:
 def _icsl(bench: Bench, checkout: Path, *arguments: object) -> float:
     command = bench.other(sys.executable, "-m", "icsl_jax", *arguments)
     # Its workers too must take the package from there, and not from the current folder.
-    command.env = {**command.env, "PYTHONPATH": str(checkout.resolve()), "PYTHONSAFEPATH": "1"}
+    command.env = {
+        **command.env,
+        "PYTHONPATH": python_path(checkout.resolve()),
+        "PYTHONSAFEPATH": "1",
+    }
     return run_alone(command)
 
 

@@ -12,6 +12,8 @@ from pathlib import Path
 import numpy as np
 from safetensors.numpy import load_file
 
+from benchmarks.bundled import python_path
+
 ROOT = Path(__file__).parents[1]
 
 
@@ -39,6 +41,7 @@ def start_python(arguments, devices=1, env=None, launcher=(), **options):
     path = os.pathsep.join(map(str, [ROOT, ROOT / "tests/without_torch"]))
     usual = {"JAX_NUM_CPU_DEVICES": str(devices), "PYTHONPATH": path, "ALSO_HIDDEN": "pandas"}
     env = os.environ | usual | (env or {})
+    env["PYTHONPATH"] = python_path(env["PYTHONPATH"])
     command = [*launcher, sys.executable, *map(str, arguments)]
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     return subprocess.Popen(command, env=env, encoding="utf-8", **pipes | options)

@@ -1,15 +1,19 @@
+import argparse
 import json
 import os
 import subprocess
 import sys
+import time
+import zipfile
 
 import pytest
 
-from benchmarks import bench, turns
+from benchmarks import bench, bundled, gpu_stages, inputs, turns
 from benchmarks.launches import count_host_waits, count_launches
 from icsl_jax.config.settings import DataSettings
 from icsl_jax.data.loading import load_splits
 from icsl_jax.training.auto_settings import choose
+from tests import commands, tiny
 from tests.commands import ROOT
 
 
@@ -37,7 +41,8 @@ import benchmarks.__main__
 from benchmarks import gpu_check, gpu_stages as stages
 stages.OPTIONS = ["--no_such_option", " ".join(stages.OPTIONS)]
 stages._ABLATION = 'config = "atis"\\nseeds = [0]\\n[settings]\\n'
-gpu_check.STAGES = {"broken": (lambda *_: 1 / 0, 1), **gpu_check.STAGES}
+gpu_check.STAGES["broken"] = (lambda *_: 1 / 0, 1)
+gpu_check.GROUPS = {"first": ["broken"], **gpu_check.GROUPS}
 gpu_check.main()
 """
 
@@ -47,6 +52,7 @@ def test_the_gpu_check_rehearses_every_stage_and_outlives_what_fails(tmp_path):
     (out := tmp_path / "found.json").write_text('{"earlier": {"figures": {}}}')
     no_compiler = {"CXX": "/nothing", "TORCHINDUCTOR_CACHE_DIR": str(tmp_path)}
     env = os.environ | no_compiler | {"CUDA_VISIBLE_DEVICES": "", "ICSL_DATA_DIR": ""}
+    env["PYTEST_ADDOPTS"] = "-k float32_training"
     command = [sys.executable, "-c", SHORT_CHECK, "--out", out]
     done = subprocess.run(command, cwd=ROOT, env=env, capture_output=True, text=True)
     assert done.stderr.endswith("These stages had errors: broken, step, options.\n"), done.stderr
@@ -56,7 +62,7 @@ def test_the_gpu_check_rehearses_every_stage_and_outlives_what_fails(tmp_path):
     found = {stage: list(stored[stage]["figures"].values()) for stage in stored}
     for run in found["command"]:
         assert sum(run["by_phase"].values()) == pytest.approx(run["seconds"], abs=0.1)
-    assert {test["outcome"] for test in found["tests"]} == {"skipped"}
+    assert [test["outcome"] for test in found["tests"]] == ["passed"]
     ours, eager, *_ = found["step"]
     ratio = ours["pieces_per_second"] / eager["pieces_per_second"]
     assert ours["times_eager"] == pytest.approx(ratio, abs=0.01)
@@ -66,6 +72,84 @@ def test_the_gpu_check_rehearses_every_stage_and_outlives_what_fails(tmp_path):
         ["compile_seconds", "ms_a_step"],
     ]
     assert [each["cells"] for each in found["study"][1:]] == [1, 1]
+
+
+STUCK_CHECK = """
+import time
+from benchmarks import gpu_check
+
+def stuck(bench, deadline):
+    yield "early", {"figure": 1}
+    yield "on disk", {"text": bench.options.out.read_text()}
+    time.sleep(600)
+
+gpu_check.STAGES["stuck"] = (stuck, 600)
+gpu_check.GROUPS["group"] = ["stuck"]
+gpu_check.GROUP_SECONDS, gpu_check.GRACE_SECONDS = 0, 1
+gpu_check.Bench = lambda options, _: type(options)(
+    options=options, on_gpu=False, device="cpu", precision="float32"
+)
+gpu_check.main()
+"""
+
+
+def test_a_stage_is_stored_as_it_goes_and_cut_off_when_its_group_must_end(tmp_path):
+    out = tmp_path / "new/folder/found.json"
+    arguments = ["-c", STUCK_CHECK, "group", "--out", out]
+    process = commands.start_python(arguments, env={"CUDA_VISIBLE_DEVICES": ""})
+    assert commands.finish(process, status=1)[1].endswith("had errors: stuck.\n")
+    stage = json.loads(out.read_text())["stuck"]
+    assert stage["seconds"] < 60
+    assert "ran out of time" in stage["figures"]["the stage"]["error"]
+    midway = json.loads(stage["figures"]["on disk"]["text"])["stuck"]
+    assert (midway["figures"], midway["ended"]) == ({"early": {"figure": 1}}, False)
+
+
+def test_a_run_that_is_cut_off_reports_its_phases(tmp_path, monkeypatch):
+    def until_it_compiles(run, deadline):
+        notes = tmp_path / "phases.txt"
+        with turns.started(run):
+            while not (notes.exists() and notes.read_text().endswith("compiling\n")):
+                assert not run.take_seconds(0.02)
+        raise TimeoutError("It ran out of time.")
+
+    monkeypatch.setattr(gpu_stages, "run_alone", until_it_compiles)
+    monkeypatch.chdir(ROOT)
+    options = argparse.Namespace(data="demo", encoder="tiny", float32=True)
+    name, found = next(gpu_stages.command(bench.Bench(options, tmp_path), time.monotonic() + 600))
+    assert (name, found["stopped_in"], found["steps"]) == ("cold", "compiling", 0)
+    assert found["error"] == "It ran out of time."
+    assert list(found["by_phase"])[:3] == ["starting and ending Python", "loading", "preparing"]
+    assert sum(found["by_phase"].values()) == pytest.approx(found["seconds"], abs=0.1)
+
+
+def test_a_bundle_adds_to_what_is_installed_for_every_process(tmp_path, monkeypatch):
+    (wheels := tmp_path / "bundle/wheels").mkdir(parents=True)
+    any_python = "py3-none-any"
+    for name, tag in (("absent", any_python), ("pytest", any_python), ("alien", "cp27-none-win32")):
+        with zipfile.ZipFile(wheels / f"{name}-1.0-{tag}.whl", "w") as wheel:
+            wheel.writestr(f"{name}.py", "")
+    monkeypatch.setenv("PYTHONPATH", bundled.python_path(tmp_path / "own"))
+    for name, value in bundled.variables(tmp_path / "bundle", tmp_path / "site").items():
+        monkeypatch.setenv(name, value)
+    assert [path.name for path in (tmp_path / "site").iterdir()] == ["absent.py"]
+    for env in ({}, {"PYTHONPATH": "other"}):
+        process = commands.start_python(["-c", "import absent, sys; print(sys.path)"], env=env)
+        assert str(tmp_path / "own") in commands.finish(process)[0]
+
+
+def test_a_bundle_gives_its_tokenizer_and_any_atis_that_is_missing(tmp_path, monkeypatch):
+    for folder in ("bundle/data/atis", "bundle/tokenizer", "own/atis"):
+        (tmp_path / folder).mkdir(parents=True)
+    tiny.write_tokenizer(tmp_path / "bundle/tokenizer")
+    monkeypatch.setenv("ICSL_DATA_DIR", str(tmp_path / "own"))
+    assert "ICSL_DATA_DIR" not in bundled.variables(tmp_path / "bundle", tmp_path / "site")
+    (tmp_path / "own/atis").rmdir()
+    for name, value in bundled.variables(tmp_path / "bundle", tmp_path / "site").items():
+        monkeypatch.setenv(name, value)
+    assert inputs.atis_or_demo() == "atis"
+    encoder = inputs.write_encoder(tmp_path / "encoder", inputs.SIZES["tiny"], [])
+    assert "salem" in (encoder / "tokenizer.json").read_text("utf-8")
 
 
 def test_steps_that_a_gpu_had_queued_are_not_timed(tmp_path):

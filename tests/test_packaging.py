@@ -1,10 +1,49 @@
+import runpy
 import shutil
 import subprocess
 import sys
 import zipfile
+from importlib.metadata import requires
 
+import pytest
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from benchmarks import gpu_bundle
 from icsl_jax.storage import provenance
 from tests.commands import ROOT
+
+
+@pytest.fixture
+def declared(monkeypatch):
+    """The arguments of `setup` in setup.py."""
+    found = {}
+    monkeypatch.setattr("setuptools.setup", found.update)
+    monkeypatch.chdir(ROOT)
+    runpy.run_path(str(ROOT / "setup.py"))
+    return found
+
+
+def names(requirements):
+    """Of those that apply here, without any extra."""
+    parsed = map(Requirement, requirements or ())
+    needed = (each for each in parsed if not each.marker or each.marker.evaluate({"extra": ""}))
+    return {canonicalize_name(each.name) for each in needed}
+
+
+def test_the_gpu_bundle_and_a_jax_image_have_every_dependency(declared):
+    present, added = set(), names([*gpu_bundle.IN_THE_IMAGE, *gpu_bundle.WANTED])
+    while added:
+        present |= added
+        added = {need for name in added for need in names(requires(name))} - present
+    assert names(declared["install_requires"] + declared["extras_require"]["study"]) <= present
+
+
+def test_the_runtime_requirements_have_the_bounds_of_setup_py(declared):
+    lines = (ROOT / "requirements-runtime.txt").read_text().splitlines()
+    extras = declared["extras_require"]
+    in_setup = {*declared["install_requires"], *extras["export"], *extras["serve"]}
+    assert {line for line in lines if not line.startswith("#")} <= in_setup
 
 
 def test_the_wheel_holds_the_configs_and_the_demo(tmp_path):

@@ -1,6 +1,7 @@
 """The GPU against the CPU, which the other tests hold to `transformers`."""
 
 import json
+import os
 import signal
 from importlib.util import find_spec
 
@@ -11,12 +12,16 @@ import icsl_jax
 from icsl_jax.system.hardware import nvidia_gpus
 from tests import commands
 
+# `make gpu-check` sets this where there is no GPU, to show that the tests have all they need.
+REHEARSING = bool(os.environ.get("ICSL_REHEARSE_GPU"))
 USABLE = nvidia_gpus() and any(find_spec(f"jax_cuda{major}_plugin") for major in (12, 13))
 pytestmark = [
     pytest.mark.gpu,
-    pytest.mark.skipif(not USABLE, reason="needs an NVIDIA GPU and jax[cuda]"),
+    pytest.mark.skipif(not (USABLE or REHEARSING), reason="needs an NVIDIA GPU and jax[cuda]"),
 ]
 ON_GPU = {"JAX_PLATFORMS": "cuda,cpu", "XLA_PYTHON_CLIENT_PREALLOCATE": "false", "XLA_FLAGS": ""}
+if REHEARSING:
+    ON_GPU = {}
 
 
 def start(config, folder):
@@ -25,7 +30,7 @@ def start(config, folder):
 
 def test_float32_training_matches_the_cpu(exact_config, exact_run, tmp_path):
     commands.finish(start(exact_config, tmp_path))
-    assert "cpu" not in json.loads((tmp_path / "config.json").read_text())["devices"]
+    assert ("cpu" in json.loads((tmp_path / "config.json").read_text())["devices"]) == REHEARSING
     commands.assert_same_training(tmp_path, exact_run)
 
 
