@@ -25,6 +25,7 @@ from icsl_jax.config.settings import DataSettings
 from icsl_jax.data.loading import load_splits
 from icsl_jax.inference import jax_runner
 from icsl_jax.inference.batching import ROW_WIDTH
+from icsl_jax.model import compiling
 from icsl_jax.training import loop, parallel
 
 MOST_KERNELS, MOST_STATE_ARRAYS, MOST_CRF_KERNELS, MOST_OPTIMIZER_RATIO = 600, 60, 150, 1.25
@@ -87,7 +88,8 @@ def lower(case: Case, data: str, encoder: Path) -> Lowered:
     if case.scores:
         batch = placed(batches, parallel.AXIS, shape=lambda _: (128 * len(devices), ROW_WIDTH))
         params = placed(setup.vocabulary.expand(state.params))
-        return Lowered(jax_runner._forward.lower(setup.model, params, batch), {}, len(params))
+        program = jax.jit(jax_runner.forward, static_argnums=0).lower(setup.model, params, batch)
+        return Lowered(program, compiling.options(), len(params))
     if case.hosts > 1:  # `shard_map` takes the devices and their microbatches on one axis.
         batches = jax.tree.map(lambda array: array[:, :, 0], batches)
     fns, state = setup.fns, placed(setup.fns.stack(state))

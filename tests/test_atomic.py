@@ -208,7 +208,7 @@ def test_real_mount_points(tmp_path):
     probe = [*private, "mount", "-t", "tmpfs", "none", disk]
     if not shutil.which("unshare") or subprocess.run(probe, capture_output=True).returncode:
         pytest.skip("needs a mount namespace of its own")
-    env = os.environ | {"PYTHONPATH": str(commands.ROOT)}
+    env = os.environ | {"PYTHONPATH": commands.python_path(commands.ROOT)}
     command = [*private, sys.executable, "-c", ON_REAL_MOUNTS]
     found = json.loads(subprocess.check_output(command, cwd=home, env=env))
     assert (found["disk"], found["bound"]) == (["lost+found", "new"], ["new"])

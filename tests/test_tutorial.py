@@ -7,7 +7,7 @@ import pytest
 from nbclient import NotebookClient
 
 import icsl_jax
-from tests.commands import ROOT
+from tests.commands import ROOT, python_path
 
 
 @pytest.fixture
@@ -30,7 +30,7 @@ def test_it_runs_on_the_demo_data(notebook, encoder, tmp_path, monkeypatch):
     for old, new in changes.items():
         (cell,) = (cell for cell in notebook.cells if old in cell.source)
         cell.source = cell.source.replace(old, new)
-    monkeypatch.setenv("PYTHONPATH", f"{ROOT}:{ROOT / 'tests/without_torch'}")
+    monkeypatch.setenv("PYTHONPATH", python_path(ROOT, ROOT / "tests/without_torch"))
     monkeypatch.setenv("IPYTHONDIR", str(tmp_path / "ipython"))
     NotebookClient(notebook, timeout=600, resources={"metadata": {"path": tmp_path}}).execute()
 

@@ -11,6 +11,7 @@ import pytest
 import icsl_jax
 from icsl_jax.system.hardware import nvidia_gpus
 from tests import commands
+from tests.alike import as_evaluated, assert_alike
 
 # `make gpu-check` sets this where there is no GPU, to show that the tests have all they need.
 REHEARSING = bool(os.environ.get("ICSL_REHEARSE_GPU"))
@@ -46,9 +47,8 @@ def test_scores_match_the_cpu(trained, data):
     out, _ = commands.finish(
         commands.start(["evaluate", trained, data / "test.jsonl", "--json"], env=ON_GPU)
     )
-    assert json.loads(out) == pytest.approx(
-        json.loads((trained / "metrics.json").read_text())["test"], abs=1e-4
-    )
+    stored = json.loads((trained / "metrics.json").read_text())
+    assert_alike(json.loads(out), as_evaluated(stored), abs=1e-4)
 
 
 def test_bfloat16_follows_the_loss_curve_of_float32(exact_config, exact_run, tmp_path):
