@@ -9,9 +9,11 @@ from icsl_jax.data.record import Utterance
 from icsl_jax.data.sources import read
 from icsl_jax.data.splits import one_split
 from icsl_jax.errors import require_extra
+from icsl_jax.metrics.evaluation import in_own_fold
 from icsl_jax.metrics.scores import HEADLINE, TITLES, percent
 from icsl_jax.storage import model_folder
 from icsl_jax.storage.run_folder import RunFolder, find_model
+from icsl_jax.storage.trained_lines import TrainedLines
 
 
 def run_export(options: argparse.Namespace) -> None:
@@ -37,6 +39,8 @@ def run_export(options: argparse.Namespace) -> None:
             *scores,
         ]
     )
+    if scores and (seen := TrainedLines.of_model(source).among(utterances).sum()):
+        print(f"These scores include {seen:,} lines that the model has trained on.")
     print(
         f"Agreement on {name}: the same intent and slots for {found.same:,} of "
         f"{found.utterances:,} utterances ({percent(found.same / found.utterances)}%). "
@@ -50,6 +54,7 @@ def _checking_data(options: argparse.Namespace, source: Path) -> tuple[str, list
         utterances = read(
             options.data, options.encoding, format=options.format, columns=options.columns
         )
+        utterances = in_own_fold(source, options.data, utterances)
         return options.data, one_split(utterances, "test", options.data)
     for split in ("test", "dev"):
         if (path := RunFolder(source.resolve().parent).records(split)[0]).is_file():

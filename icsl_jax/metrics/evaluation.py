@@ -58,12 +58,8 @@ def evaluate(
     if loading and isinstance(model, Predictor):
         raise UserError(f"The model is loaded already. Give {', '.join(loading)} to load().")
     document, title = read_source(data, encoding, format, columns), title_of(data)
-    gold = document.with_canonicals()
-    if benchmarks.has_folds(name := name_of(data)):
-        first = model.folders[0] if isinstance(model, Predictor) else find_models(model)[0]
-        own_data = DataSettings(**model_folder.read_description(first)["settings"]["data"])
-        gold = benchmarks.in_fold(name, gold, own_data)
-    gold = one_split(gold, split, title)
+    folders = model.folders if isinstance(model, Predictor) else model
+    gold = one_split(in_own_fold(folders, data, document.with_canonicals()), split, title)
     if len(gold) < len(document.utterances):
         logger.info("Scoring the %s split. --split chooses another.", split)
     document.require_labels(gold, title)
@@ -85,6 +81,14 @@ def evaluate(
     if field:
         found["by"] = break_down(gold, predictions, field, own.with_usual)
     return found
+
+
+def in_own_fold(model: Models, data: Source, utterances: list[Utterance]) -> list[Utterance]:
+    """What `data` gave, in the first model's own splits if it is a benchmark that has several."""
+    if not benchmarks.has_folds(name := name_of(data)):
+        return utterances
+    settings = model_folder.read_description(find_models(model)[0])["settings"]
+    return benchmarks.in_fold(name, utterances, DataSettings(**settings["data"]))
 
 
 def score_unseen(

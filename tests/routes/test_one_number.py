@@ -8,6 +8,7 @@ import pytest
 from fastapi.testclient import TestClient
 
 import icsl_jax
+from icsl_jax.metrics.scores import percent
 from icsl_jax.serve.routes import make_app
 from icsl_jax.storage.trained_lines import TrainedLines
 from tests import commands
@@ -22,7 +23,10 @@ def test_every_route_repeats_the_run(icsl, recipe, tmp_path):
         "ensemble": ",".join([str(recipe.run)] * 3),
     }
     if not (recipe.run / "model/method.py").exists():
-        icsl("export", recipe.run, tmp_path / "export")
+        out, _ = icsl("export", recipe.run, tmp_path / "export", "--data", recipe.data)
+        test, rest = recipe.metrics["test"], recipe.metrics["test_not_in_train"]
+        assert f"{percent(test['sentence_accuracy'])} \n" in out
+        assert f"include {test['n'] - rest['n']} lines that the model has trained on" in out
         models["export"] = tmp_path / "export"
         models["mixed ensemble"] = f"{tmp_path / 'export'},{recipe.run}"
     for name, model in models.items():
