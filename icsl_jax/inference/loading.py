@@ -43,7 +43,7 @@ def load(
         for folder, spec in zip(folders, specs, strict=True)
     ]
     predictor = Ensemble(members) if members[1:] else members[0]
-    predictor.folders = folders
+    predictor.folders = [folder.absolute() for folder in folders]
     if threshold is None:
         return predictor
     calibration = replace(predictor.spec.calibration, threshold=threshold)

@@ -62,14 +62,14 @@ def before_steps(
     keep, model = fns.config.train.keep, fns.config.model
     if not (method := fns.method):
         return Checked(keep)
-    trial, cases = Trial(fns, method, vocabulary), []
+    trial = None
     try:
         check_optimizer(fns, method, params, steps)
         if method.hooks.keys() & {"loss", "make_heads", "effective_params"}:
-            cases = check_loss(trial, params, examples, plan)
+            cases = check_loss(trial := Trial(fns, method, vocabulary), params, examples, plan)
     finally:
         method.refuse_patches(package.patches())
-    if cases and not (trial.teaches_heads or model.start_from or model.intent_head != "linear"):
+    if trial and not (trial.teaches_heads or model.start_from or model.intent_head != "linear"):
         logger.warning(
             "The loss teaches none of the heads, so this run's scores are those of chance, and "
             "cannot choose an epoch. The last is kept, for another run to take as model.start_from."
@@ -78,6 +78,7 @@ def before_steps(
 
     def again(trained: Params) -> None:
         method.refuse_patches(package.patches())
-        check_weights(trial, trained, cases)
+        if trial:
+            check_weights(trial, trained, cases)
 
     return Checked(keep, again)

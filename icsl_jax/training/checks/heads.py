@@ -123,7 +123,10 @@ def check_answers(
         return found
 
     labelled = laid_out(_PER_ROW)
-    packed = answers(without_labels(labelled)._replace(soft_intents=None))
+    packed, apart = (
+        answers(without_labels(batch)._replace(soft_intents=None))
+        for batch in (labelled, laid_out(1))
+    )
     if name := _difference(packed, answers(labelled)):
         raise method.mistake(
             f"the heads give other {name} logits with the labels than without, and prediction has "
@@ -131,9 +134,7 @@ def check_answers(
             "their scores as a third output, and define decode. To use the labels in training "
             'alone, ask self.has_rng("dropout").'
         )
-    if name := _difference(
-        packed, answers(without_labels(laid_out(1))._replace(soft_intents=None))
-    ):
+    if name := _difference(packed, apart):
         raise method.mistake(
             f"the heads give an utterance other {name} logits in a packed row than in a row "
             "of its own, so they read its neighbours or the padding. A row holds several "
