@@ -15,10 +15,9 @@ from tests.commands import write_study
 STATEFUL_METHOD = """
 import itertools
 import optax
-from icsl_jax.training import step
 
 calls = itertools.count(1)
-step.default_schedule = None
+optax.linear_schedule = None
 
 def make_schedule(config, steps):
     return optax.constant_schedule(1e-3 / next(calls))
