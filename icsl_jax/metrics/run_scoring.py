@@ -11,12 +11,14 @@ import numpy as np
 
 from icsl_jax.data.record import Utterance
 from icsl_jax.data.splits import Splits, content_hash, fields_hash
+from icsl_jax.errors import UserError
 from icsl_jax.inference.predictor import Predictor
 from icsl_jax.metrics.breakdown import usual_breakdowns
 from icsl_jax.metrics.evaluation import Scored, score_model, score_unseen, warn_of_unknown_labels
 from icsl_jax.metrics.mistakes import Analysis, analyse, slot_values
 from icsl_jax.metrics.own_scores import OwnScores
 from icsl_jax.metrics.scores import Scores
+from icsl_jax.storage.model_folder import DESCRIPTION
 from icsl_jax.storage.run_folder import RunFolder
 from icsl_jax.storage.run_metrics import scored_splits, scores_on
 from icsl_jax.storage.trained_lines import TrainedLines, has_exact_lines
@@ -56,6 +58,11 @@ def score_splits(
         parts |= {"test": splits.test, **earlier, **splits.tests}
     synonyms, seen_values = splits.all_synonyms(), slot_values(splits.train)
     threshold, in_train = predictor.spec.calibration.threshold, {}
+    for name in (name for name in earlier if not parts.get(name)):
+        _check_still_holds(folder, name)
+        for key in (key for key in _BY_NAME if name in stored.get(key, {})):
+            metrics.setdefault(key, {})[name] = stored[key][name]
+        in_train |= {k: lines for k, lines in folder.read_lines_in_train().items() if k == name}
     for name in filter(parts.get, parts):
         gold = synonyms.fill_in([utterance.for_task(task) for utterance in parts[name]])
         scores, predictions = dev if dev and name == "dev" else score_model(predictor, gold)
@@ -84,6 +91,17 @@ def score_splits(
     return found
 
 
+def _check_still_holds(folder: RunFolder, name: str) -> None:
+    """A set that cannot be scored again keeps its scores, unless the threshold may have moved."""
+    lost = f"The run has lost its copy of the test set {name}"
+    if not folder.manifest.is_unedited(folder.model / DESCRIPTION):
+        raise UserError(
+            f"{lost}, and {DESCRIPTION} may have been edited since that was scored. Give that set "
+            f"again too, as --test {name}=FILE, or restore {folder.records(name)[0]}."
+        )
+    logger.warning("%s, so the report has its scores but not its errors.", lost)
+
+
 def _settled(scores: Scores, stored: Scores | None) -> Scores:
     """Stored scores stay as they are if only another machine's rounding would change them."""
 
@@ -99,13 +117,7 @@ def _warn_of_changes(old: Mapping[str, Any], new: Mapping[str, Any], threshold: 
     moved = []
     for name in scored_splits(old):
         then, now = (each.get("test_hashes", {}).get(name) for each in (old, new))
-        if not scores_on(new, name):
-            logger.warning(
-                "The run has lost its copy of the test set %s, so its scores are dropped. Give "
-                "that set again to get them back.",
-                name,
-            )
-        elif then and then != now:
+        if then and then != now:
             logger.warning("The test set %s has changed, so its scores are replaced.", name)
         elif scores_on(old, name) != scores_on(new, name):
             moved.append(name)

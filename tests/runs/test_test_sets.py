@@ -99,12 +99,22 @@ def test_a_set_whose_places_or_copy_are_lost_is_not_misreported(exact_config, ru
     def add(name):
         return icsl_jax.train(exact_config, run, data={"tests": {name: tiny.utterances(20, 5)}})
 
-    add("a"), add("b")
+    _, before = add("a"), add("b")
     for name in ("report.html", "log.jsonl", "gold/test.b.jsonl"):
         (run / name).unlink()
-    assert list(add("c")["tests"]) == ["a", "c"]
+    after = add("c")
+    assert sorted(after["tests"]) == ["a", "b", "c"]
+    assert as_evaluated(after, "b") == as_evaluated(before, "b")
+    assert RunFolder(run).read_lines_in_train()["b"]
     assert "lost its copy of the test set b" in caplog.text
     assert {file for _, file, _ in errors_by_split(run)["a"]} == {"gold/test.a.jsonl"}
+
+    description = json.loads((run / "model/icsl.json").read_text())
+    description["calibration"]["threshold"] = 0.99
+    (run / "model/icsl.json").write_text(json.dumps(description))
+    with pytest.raises(UserError, match="Give that set again too, as --test b=FILE"):
+        add("d")
+    assert json.loads((run / "metrics.json").read_text()) == after
 
 
 @pytest.mark.parametrize("name", ["predictions/test.de.jsonl", "report.html"])
