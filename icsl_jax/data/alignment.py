@@ -60,6 +60,13 @@ class SpecialIds(NamedTuple):
     padding: int | None = None
 
 
+def special_ids_around(tokenizer: Tokenizer) -> tuple[list[int], list[int]]:
+    """Those that it puts before a text, and after it."""
+    probe = tokenizer.encode("a")
+    lead = probe.special_tokens_mask.index(0)
+    return probe.ids[:lead], probe.ids[lead + probe.special_tokens_mask.count(0) :]
+
+
 class Aligner:
     def __init__(
         self,
@@ -83,10 +90,7 @@ class Aligner:
         # A SentencePiece model does not say what its unknown token is called.
         names = (getattr(tokenizer.model, "unk_token", None) or "<unk>", "[UNK]")
         self._unknown = self._id_of(*names) or 0
-        probe = tokenizer.encode("a")
-        lead = probe.special_tokens_mask.index(0)
-        self._prefix = probe.ids[:lead]
-        self._suffix = probe.ids[lead + probe.special_tokens_mask.count(0) :]
+        self._prefix, self._suffix = special_ids_around(tokenizer)
         self.shortest_window = len(self._prefix) + 1 + len(self._suffix)
         self._tokens = lru_cache(maxsize=2**16)(self._tokenize)
         self.features: FeatureReader | None = None

@@ -51,8 +51,10 @@ def score_splits(
     """
     found = ScoredSplits({key: value for key, value in stored.items() if key not in _BY_NAME})
     metrics, task = found.metrics, own.settings.model.task
-    trained = TrainedLines.of_model(folder.model) if has_exact_lines(folder) else TrainedLines({})
-    trained = trained.followed_by(splits.train)
+    if has_exact_lines(folder):
+        trained = TrainedLines.of_model(folder.model)
+    else:
+        trained = TrainedLines({}).followed_by(splits.train)
     parts = {"dev": splits.dev}
     if own.settings.train.score_test:
         parts |= {"test": splits.test, **earlier, **splits.tests}

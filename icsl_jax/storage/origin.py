@@ -48,16 +48,17 @@ def new_origin(settings: Settings, splits: Splits) -> Origin:
     """`splits` are as they were read. Data that would teach noise, or undo a stage, is refused."""
     raise_problems(list(map(str, audit.rejected(splits))))
     origin, data = dict(_NEW_RUN), settings.data
-    holds_out = data.folds or (data.dev_share and not splits.dev)
-    # A score on a model's own guesses would say nothing.
-    stays = np.array([utterance.is_predicted for utterance in splits.train], bool)
     if model := settings.model.start_from and find_model(settings.model.start_from):
         _check_keeps_labels(model_folder.read_spec(model).labels, settings, splits)
         origin["earlier_stage"] = _recipe_of_stage(model, settings.seed)
-        stays |= may_have_learnt(model, splits.train) if holds_out else False
-    if holds_out and (model or stays.any()):
-        # Stored, since a finished run must find its dev set again without that model.
-        origin["learnt_before"] = base64.b64encode(np.packbits(stays).tobytes()).decode()
+    if data.folds or (data.dev_share and not splits.dev):
+        # A score on a model's own guesses would say nothing.
+        stays = np.array([utterance.is_predicted for utterance in splits.train], bool)
+        if model:
+            stays |= may_have_learnt(model, splits.train)
+        if model or stays.any():
+            # Stored, since a finished run must find its dev set again without that model.
+            origin["learnt_before"] = base64.b64encode(np.packbits(stays).tobytes()).decode()
     return _as_teacher_drew(origin, settings, splits) if settings.distil.teacher else origin
 
 

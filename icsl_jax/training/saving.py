@@ -21,7 +21,7 @@ from icsl_jax.model.spec import Params
 from icsl_jax.storage import model_folder
 from icsl_jax.storage.model_folder import DESCRIPTION, TRAINED_LINES, WEIGHTS
 from icsl_jax.storage.run_folder import ANOTHER_WORKDIR, RunFolder
-from icsl_jax.storage.trained_lines import record_lines
+from icsl_jax.storage.trained_lines import TrainedLines, record_lines
 from icsl_jax.system import atomic
 from icsl_jax.system.atomic import contents
 from icsl_jax.system.checksums import write_tensors
@@ -90,7 +90,7 @@ def save_model(
         if epoch.scores:
             _check_repeats(scored[0], epoch.scores, epoch.number, config.folder.path)
         _prepare_replacing(config.folder, scratch, kept_files)
-        setup.trained_lines.write(config.folder)
+        TrainedLines.of_model(setup.earlier).followed_by(setup.lines).write(config.folder)
     return predictor, scored
 
 

@@ -29,7 +29,6 @@ from icsl_jax.metrics.evaluation import warn_of_unknown_labels
 from icsl_jax.metrics.own_scores import OwnScores
 from icsl_jax.model.joint import JointModel
 from icsl_jax.model.spec import Architecture, ModelSpec, NetworkSpec
-from icsl_jax.storage.trained_lines import TrainedLines
 from icsl_jax.system import hardware
 from icsl_jax.training import parallel
 from icsl_jax.training.auto_settings import MULTILINGUAL_ENCODER
@@ -85,10 +84,6 @@ class TrainSetup:
     @property
     def settings(self) -> Settings:
         return self.config.settings
-
-    @property
-    def trained_lines(self) -> TrainedLines:
-        return TrainedLines.of_model(self.earlier).followed_by(self.lines)
 
     @property
     def own_scores(self) -> OwnScores:

@@ -82,7 +82,8 @@ def run_training(
 def prepare(config: ResolvedConfig) -> tuple[TrainSetup, State]:
     """All that the steps are made from, and the state that the first one starts from."""
     settings, splits, train = config.settings, config.splits, config.settings.train
-    method, package = config.method, Snapshot()
+    method = config.method
+    package = Snapshot() if method else None
 
     # A pretrained encoder gets new heads. A method may replace those, and much else.
     teacher = None

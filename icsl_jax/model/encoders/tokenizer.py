@@ -5,6 +5,7 @@ import logging
 
 from tokenizers import Tokenizer, normalizers, pre_tokenizers, processors
 
+from icsl_jax.data.alignment import special_ids_around
 from icsl_jax.errors import UserError, require_extra
 from icsl_jax.model.encoders.pretrained import Pretrained
 
@@ -56,15 +57,14 @@ def add_prompt(tokenizer: Tokenizer, encoder: Pretrained, prompt: str, lowercase
         makers.encode(text, add_special_tokens=False).ids
         for text in (prompt.removesuffix(" "), prompt)
     )
-    probe = tokenizer.encode("a")
-    lead, length = probe.special_tokens_mask.index(0), probe.special_tokens_mask.count(0)
-    parts = {"before": [*probe.ids[:lead], *own], "after": probe.ids[lead + length :]}
+    before, after = special_ids_around(tokenizer)
+    parts = {"before": [*before, *own], "after": after}
     special = [
         {"id": name, "ids": ids, "tokens": list(map(tokenizer.id_to_token, ids))}
         for name, ids in parts.items()
     ]
     tokenizer.post_processor = processors.TemplateProcessing("before $A after", None, special)
-    return lead + len(whole)
+    return len(before) + len(whole)
 
 
 def _as_its_makers_use_it(encoder: Pretrained, lowercase: bool, as_saved: bool) -> Tokenizer:

@@ -56,11 +56,11 @@ def before_steps(
     examples: Examples,
     plan: Plan,
     steps: int,
-    package: Snapshot,
+    package: Snapshot | None,
 ) -> Checked:
     """The hooks that train. `package` is from before any hook ran."""
     keep, model = fns.config.train.keep, fns.config.model
-    if not (method := fns.method):
+    if not ((method := fns.method) and package):
         return Checked(keep)
     trial = None
     try:
