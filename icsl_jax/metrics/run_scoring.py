@@ -59,7 +59,7 @@ def score_splits(
     if own.settings.train.score_test:
         parts |= {"test": splits.test, **earlier, **splits.tests}
     synonyms, seen_values = splits.all_synonyms(), slot_values(splits.train)
-    threshold, in_train = predictor.spec.calibration.threshold, {}
+    threshold, in_train = predictor.spec.calibration.threshold, dict[str, list[int]]()
     for name in (name for name in earlier if not parts.get(name)):
         _check_still_holds(folder, name)
         for key in (key for key in _BY_NAME if name in stored.get(key, {})):
