@@ -1,4 +1,4 @@
-"""What a method file may import. docs/extending.md describes each name."""
+"""What a method file, or a built-in part, may import. docs/extending.md describes each name."""
 
 import os
 from collections.abc import Mapping
@@ -12,31 +12,31 @@ from icsl_jax.config.settings import flatten
 from icsl_jax.data.augmentation import edit
 from icsl_jax.data.batch import Batch
 from icsl_jax.data.features import PerWord
-from icsl_jax.data.labels import NO_LABEL
-from icsl_jax.inference.own_decoder import default_decode
+from icsl_jax.data.labels import NO_LABEL, phrases, spelt_out
+from icsl_jax.config.keys import Settings
+from icsl_jax.data.background import unrelated as unrelated_requests
+from icsl_jax.data.examples import Example
+from icsl_jax.data.record import Slot, Utterance, means_out_of_scope
+from icsl_jax.data.slot_priors import SlotPriors
+from icsl_jax.data.splits import sample
+from icsl_jax.data.synonyms import match_form
+from icsl_jax.errors import UserError, list_names
+from icsl_jax.training.start import Start, unit
+from icsl_jax.inference.custom_decoder import default_decode
+from icsl_jax.inference.predictor import Predictor
 from icsl_jax.model import pooling
 from icsl_jax.model.pooling import mean_by_utterance, sum_by_utterance, to_pieces
 from icsl_jax.model.spec import is_head
 from icsl_jax.training.loss import Term, joint_loss
 from icsl_jax.training.optimizer import default_optimizer, default_schedule
 from icsl_jax.training.resolve import resolve_config
-from icsl_jax.training.train import prepare
 
 __all__ = [
-    "NO_LABEL",
-    "PerWord",
-    "Term",
-    "attention_mask",
-    "check",
-    "default_decode",
-    "default_optimizer",
-    "default_schedule",
-    "edit",
-    "is_head",
-    "joint_loss",
-    "mean_by_utterance",
-    "sum_by_utterance",
-    "to_pieces",
+    *("NO_LABEL", "Example", "PerWord", "Settings", "Slot", "SlotPriors", "Start", "Term"),
+    *("UserError", "Utterance", "attention_mask", "check", "default_decode", "default_optimizer"),
+    *("default_schedule", "edit", "is_head", "joint_loss", "match_form", "mean_by_utterance"),
+    *("means_out_of_scope", "phrases", "sample", "spelt_out", "sum_by_utterance", "to_pieces"),
+    *("Predictor", "list_names", "unit", "unrelated_requests"),
 ]
 
 
@@ -50,5 +50,7 @@ def check(path: str | os.PathLike[str], config: Mapping[str, Any] | None = None)
 
     `config` is as for `train`, and is the demo's by default.
     """
+    from icsl_jax.training.train import prepare  # It imports the parts, which import this.
+
     values = flatten(load_config("demo") if config is None else config) | {"method.path": path}
     prepare(resolve_config(values))

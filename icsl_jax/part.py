@@ -34,6 +34,11 @@ HOOKS = {
     "metrics": ("gold", "predicted", "config"),
 }
 """The arguments of each. A hook may also ask, by name, for `prepared`, and a loss for `state`."""
+BUILT_IN = (
+    *("prototypes", "zero_shot", "self_training"),
+    *("slot_augmentation", "slot_priors", "distillation"),
+)
+"""The modules of parts/, in the order in which they act."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +50,8 @@ class Part:
     renamed: Mapping[str, str] = field(default_factory=dict)
     """Its keys that another method file declares too, with the names that the config has."""
     is_built_in: bool = False
+    prepared: Any = None
+    """What its `prepare` has kept for its other hooks."""
 
     def mistake(self, message: str) -> UserError:
         return UserError(f"{self.path}: {message}")

@@ -1,1 +1,1 @@
-"""Confidences, the distance from train, and their fitting. It all works on NumPy arrays."""
+"""Confidences in intents and slots, and their fitting. It all works on NumPy arrays."""

@@ -7,6 +7,7 @@ import symtable
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from importlib import invalidate_caches
 from importlib.util import decode_source
 from pathlib import Path
@@ -18,25 +19,10 @@ from icsl_jax.config.method_inputs import IMPORTED, Input, copies_in, find_input
 from icsl_jax.config.method_patches import Patch
 from icsl_jax.config.settings import Settings, convert, flatten, is_method_key, make_settings
 from icsl_jax.errors import UserError, describe_failure, suggest
+from icsl_jax.part import HOOKS, Part
 from icsl_jax.system import atomic
 
 logger = logging.getLogger(__name__)
-HOOKS = {
-    "get_config": (),
-    "augment": ("utterances", "epoch", "rng", "config"),
-    "features": ("utterance", "spec", "config"),
-    "make_texts": ("spec", "config"),
-    "make_heads": ("spec", "config"),
-    "make_params": ("params", "spec", "key", "config"),
-    "effective_params": ("params", "config"),
-    "is_frozen": ("name", "config"),
-    "loss": ("forward", "params", "batch", "key", "config"),
-    "make_schedule": ("config", "steps"),
-    "make_optimizer": ("schedule", "spec", "config"),
-    "decode": ("output", "words", "spec", "config"),
-    "metrics": ("gold", "predicted", "config"),
-}
-"""What a file may define, and the arguments that each is called with."""
 _NEVER_HELPERS = ("get_config", "make_heads", "loss", "make_schedule", "make_optimizer")
 METHOD, METHOD_FILES = "method.py", "method_files"
 """In a run or a model: the copy of the file, and the copies of what it imports and reads."""
@@ -57,6 +43,10 @@ class MethodFile:
     """Functions with a hook's name that are taken for helpers, but may be meant as hooks."""
     patches: tuple[Patch, ...] = ()
     """What it changed in this package as it was run."""
+
+    @cached_property
+    def parts(self) -> tuple[Part, ...]:
+        return (Part(self.path, self.hooks, getattr(self.imports._loaded[""], "PART", "")),)
 
     @property
     def sha256(self) -> str:

@@ -1,4 +1,4 @@
-"""Every config key, with its type, default and range. docs/config.md says what each does."""
+"""Checking a config against the keys' types and ranges."""
 
 import keyword
 import math
@@ -7,16 +7,13 @@ import re
 import reprlib
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import Field, dataclass, field, fields, is_dataclass, make_dataclass
+from dataclasses import Field, fields, is_dataclass, make_dataclass
 from functools import cache
 from typing import Any, Literal, get_args, get_origin
 
+from icsl_jax.config.keys import *  # noqa
 from icsl_jax.errors import UserError, suggest
 
-FORMATS = (
-    *("jsonl", "json", "csv", "rasa-yaml", "rasa-md", "rasa-json", "snips", "massive", "slurp"),
-    *("clinc", "intents-json", "conll", "word-tag", "bos-eos", "three-file", "nemo", "polyai"),
-)
 TESTS = "data.tests"
 """Each key under it names a further test set."""
 SOURCE_KEYS = (
@@ -29,117 +26,6 @@ PATH_KEYS = (
     *("distil.teacher", "distil.unlabelled_path", "data.labels"),
 )
 """The keys, or their beginnings, that may name a local file or folder."""
-
-
-def _number(default: Any, least: float, below: float = math.inf) -> Any:
-    return field(default=default, metadata={"least": least, "below": below})
-
-
-@dataclass(frozen=True)
-class DataSettings:
-    name: str = ""
-    path: str = ""
-    dev_path: str = ""
-    test_path: str = ""
-    tests: dict[str, str] = field(default_factory=dict, hash=False)
-    labels: str = ""
-    format: Literal[("auto", *FORMATS)] = "auto"  # type: ignore[valid-type]
-    encoding: str = "utf-8"
-    columns: str = ""
-    folds: int = _number(0, least=0)
-    fold: int = _number(1, least=1)
-    shots: int = _number(0, least=0)
-    fraction: float = _number(1.0, least=0)
-    dev_share: float = _number(0.1, least=0, below=1)
-    intent_policy: Literal["joined", "first", "multi"] = "joined"
-    out_of_scope_share: float = _number(0.1, least=0, below=1)
-    max_length: int = _number(128, least=4)
-    lowercase: bool = False
-    special_tokens: bool = True
-
-    @property
-    def title(self) -> str:
-        """Data in memory has no path or name."""
-        return self.path or self.name or self.labels or "records"
-
-    @property
-    def is_sampled(self) -> bool:
-        return bool(self.shots) or self.fraction < 1
-
-
-@dataclass(frozen=True)
-class ModelSettings:
-    encoder: str = "sentence-transformers/all-MiniLM-L6-v2"
-    start_from: str = ""
-    system: Literal["bert", "intent_gating", "frozen_blstm"] = "bert"
-    pooling: Literal["first", "mean", "sentence"] = "first"
-    intent_head: Literal["linear", "cosine", "token_cosine"] = "linear"
-    slot_head: Literal["softmax", "crf", "bigram"] = "softmax"
-    slot_prior_penalty: float = _number(0.0, least=0, below=50)
-    task: Literal["joint", "intent", "slots"] = "joint"
-    dropout: float = _number(0.1, least=0, below=1)
-
-    @property
-    def starting_point(self) -> str:
-        """What training starts from, for people to read."""
-        return self.start_from or (
-            "random weights" if self.system == "intent_gating" else self.encoder
-        )
-
-
-@dataclass(frozen=True)
-class TrainSettings:
-    epochs: int = _number(10, least=1)
-    max_steps: int = _number(0, least=0)
-    batch_size: int = _number(32, least=1)
-    swapped_copies: int = _number(0, least=0, below=100)
-    masked_values: float = _number(0.0, least=0, below=1)
-    intent_names: bool = False
-    learning_rate: float = _number(2e-4, least=0)
-    head_rate_factor: float = _number(20.0, least=0)
-    slot_loss_weight: float = _number(1.0, least=0)
-    share_tag_parts: bool = False
-    warmup_ratio: float = _number(0.1, least=0, below=1)
-    schedule: Literal["linear", "cosine", "constant"] = "linear"
-    clip_norm: float = _number(0.0, least=0)
-    patience: int = _number(0, least=0)
-    frozen_layers: int = _number(0, least=0)
-    weight_decay: float = _number(0.01, least=0)
-    adam_epsilon: float = _number(1e-8, least=1e-30)
-    adam_bias_correction: bool = True
-    keep: Literal["best", "best_slots", "last"] = "best"
-    batching: Literal["pack", "bucket", "pad"] = "pack"
-    precision: Literal["auto", "float32", "bfloat16"] = "auto"
-    accumulation: int = _number(1, least=1)
-    remat: bool = False
-    deterministic: bool = False
-    checkpoint_every: int = _number(0, least=0)
-    profile: bool = False
-    tensorboard: bool = False
-    score_test: bool = True
-
-
-@dataclass(frozen=True)
-class DistilSettings:
-    teacher: str = ""
-    unlabelled_path: str = ""
-
-
-@dataclass(frozen=True)
-class MethodSettings:
-    """A method file's own keys are further fields, in a subclass that `make_settings` makes."""
-
-    path: str = ""
-
-
-@dataclass(frozen=True)
-class Settings:
-    seed: int = _number(0, least=0, below=2**32)
-    data: DataSettings = DataSettings()
-    model: ModelSettings = ModelSettings()
-    train: TrainSettings = TrainSettings()
-    distil: DistilSettings = DistilSettings()
-    method: MethodSettings = MethodSettings()
 
 
 def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
@@ -178,23 +64,17 @@ def make_settings(config: Mapping[str, Any]) -> Settings:
         section, _, name = key.rpartition(".")
         sections[section][name] = check_value(key, value)
     sections["data"]["tests"] = {name: path for name, path in sections[TESTS].items() if path}
-    data = DataSettings(**sections["data"])
-    if data.shots and data.fraction < 1:
+    if sections["data"].get("shots") and sections["data"].get("fraction", 1) < 1:
         raise UserError("data.shots and data.fraction are both set. Give one of them.")
     keep = sections["train"].get("keep", TrainSettings.keep)
     if not sections["method"].get("path"):
         _check_choice("train.keep", keep)
-    return Settings(
-        **sections[""],
-        data=data,
-        model=ModelSettings(**sections["model"]),
-        train=TrainSettings(**sections["train"]),
-        distil=DistilSettings(**sections["distil"]),
-        method=_method_settings(sections["method"]),
-    )
+    kinds: Any = {each.name: each.type for each in fields(Settings) if is_dataclass(each.type)}
+    kinds["method"] = _method_settings
+    return Settings(**sections[""], **{name: kinds[name](**sections[name]) for name in kinds})
 
 
-def _method_settings(values: dict[str, Any]) -> MethodSettings:
+def _method_settings(**values: Any) -> MethodSettings:
     own = tuple(sorted(values.keys() - {"path"}))
     if own and not values.get("path"):
         raise UserError(
@@ -275,7 +155,12 @@ def check_test_name(name: object) -> None:
 
 
 def convert(
-    key: str, value: Any, kind: Any, least: float = -math.inf, below: float = math.inf
+    key: str,
+    value: Any,
+    kind: Any,
+    least: float = -math.inf,
+    below: float = math.inf,
+    most: float = math.inf,
 ) -> Any:
     """`value` as a `str`, `bool`, `int` or `float`."""
     if kind is str:
@@ -292,10 +177,11 @@ def convert(
         number = float(value)
     except (TypeError, ValueError):
         number = math.nan
-    is_in_range = math.isfinite(number) and least <= number < below
+    is_in_range = math.isfinite(number) and least <= number < below and number <= most
     if not is_in_range or (kind is int and not number.is_integer()):
         wanted = "a whole number" if kind is int else "a number"
         wanted += f" of at least {least}" if least > -math.inf else ""
         wanted += f" and below {below}" if below < math.inf else ""
+        wanted += f" and at most {most}" if most < math.inf else ""
         raise UserError(f"{key} must be {wanted}, not {reprlib.repr(value)}.")
     return kind(number)

@@ -3,23 +3,25 @@
 Each word is tokenized alone, so it always starts a token of its own, whatever its neighbours are.
 """
 
+import logging
 import unicodedata
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import regex
 from tokenizers import Tokenizer
 
 from icsl_jax.data.bio import Span
-from icsl_jax.data.features import FeatureReader, Features
+from icsl_jax.data.features import Features
 from icsl_jax.data.record import Utterance
 from icsl_jax.data.words import PUNCTUATION_RUN, Splitting, split_words
 
+logger = logging.getLogger(__name__)
 _SPACE_MARKS = ("Ġ", "▁")
 """How byte-level and SentencePiece tokens spell the space before a word."""
 _SYMBOL = regex.compile(r"[\p{S}\p{P}\p{Extended_Pictographic}\p{Me}]")
@@ -36,6 +38,8 @@ class Window:
     features: Features | None = None
     end_of_words: int = 0
     """The place after the last token of the last of those words."""
+    context: int | None = None
+    """How many of the last tokens are a second segment, if the model reads one."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,7 +97,9 @@ class Aligner:
         self._prefix, self._suffix = special_ids_around(tokenizer)
         self.shortest_window = len(self._prefix) + 1 + len(self._suffix)
         self._tokens = lru_cache(maxsize=2**16)(self._tokenize)
-        self.features: FeatureReader | None = None
+        self.features: Callable[[Utterance, Sequence[Span]], Features] | None = None
+        self.context: Callable[[Utterance, Sequence[Span]], str] | None = None
+        self._has_cut_context = False
 
     @property
     def special_ids(self) -> SpecialIds:
@@ -105,17 +111,24 @@ class Aligner:
         """Of the first of these that the tokenizer has."""
         return next((i for i in map(self.tokenizer.token_to_id, names) if i is not None), None)
 
-    def with_features(self, features: FeatureReader) -> "Aligner":
+    def replace(self, **changes: Any) -> "Aligner":
         changed = copy(self)
-        changed.features = features
-        return changed
-
-    def with_splitting(self, splitting: Splitting) -> "Aligner":
-        changed = copy(self)
-        changed.splitting = splitting
+        vars(changed).update(changes)
         return changed
 
     def align(self, utterance: Utterance) -> Aligned:
+        words, tokens, firsts = self._split(utterance)
+        spellings = None
+        if self._spells:
+            spellings = [b""] * len(tokens)
+            for first, (start, end) in zip(firsts, words, strict=True):
+                spellings[first] = utterance.text[start:end].encode()
+        features = self.features(utterance, words) if self.features and words else None
+        context = self._segment(self.context(utterance, words)) if self.context and words else None
+        return Aligned(words, list(self._windows(tokens, firsts, spellings, features, context)))
+
+    def _split(self, utterance: Utterance) -> tuple[list[Span], list[int], list[int]]:
+        """Its words, their tokens, and the place of each word's first."""
         words = split_words(utterance, self.splitting)
         tokens: list[int] = []
         firsts = []
@@ -128,13 +141,20 @@ class Aligner:
                 word = PUNCTUATION_RUN.sub(r"\1", word)
             tokens += self._tokens(word, keeps_spacing and start == last_end)
             last_end = end
-        spellings = None
-        if self._spells:
-            spellings = [b""] * len(tokens)
-            for first, (start, end) in zip(firsts, words, strict=True):
-                spellings[first] = utterance.text[start:end].encode()
-        features = self.features(utterance, words) if self.features and words else None
-        return Aligned(words, list(self._windows(tokens, firsts, spellings, features)))
+        return words, tokens, firsts
+
+    def _segment(self, context: str) -> list[int]:
+        """It may fill half of a window. Its end is kept, as the latest of a dialogue."""
+        tokens = self._split(Utterance(context))[1]
+        segment = [*tokens, *self._suffix] if tokens else []
+        excess = len(segment) - (self.max_length - self.shortest_window) // 2
+        if excess > 0 and not self._has_cut_context:
+            self._has_cut_context = True
+            logger.warning(
+                "A context is longer than half of data.max_length, so only its end is read: %r",
+                context[:60],
+            )
+        return segment[max(0, excess) :]
 
     def is_unknown(self, word: str) -> bool:
         return self._unknown in self._tokens(word, False)
@@ -178,9 +198,11 @@ class Aligner:
         firsts: Sequence[int],
         spellings: list[bytes] | None,
         features: Features | None,
+        context: list[int] | None,
     ) -> Iterator[Window]:
         """Windows that overlap by half. A word goes to the one that gives it most context."""
-        capacity = self.max_length - len(self._prefix) - len(self._suffix)
+        after = [*self._suffix, *(context or ())]
+        capacity = self.max_length - len(self._prefix) - len(after)
         start, word = 0, 0
         while tokens:
             is_last = start + capacity >= len(tokens)
@@ -189,11 +211,12 @@ class Aligner:
             first_word, word = word, bisect_left(firsts, handover, word)
             end = firsts[word] if word < len(firsts) else len(tokens)
             yield Window(
-                [*self._prefix, *tokens[start : start + capacity], *self._suffix],
+                [*self._prefix, *tokens[start : start + capacity], *after],
                 [first - start + len(self._prefix) for first in firsts[first_word:word]],
                 spellings and spellings[start : start + capacity],
                 features and features.between(first_word, word),
                 len(self._prefix) + min(end - start, capacity),
+                None if context is None else len(context),
             )
             if is_last:
                 return

@@ -1,54 +1,15 @@
-"""Changing train for an epoch. Our swapping and a method's `augment` are the same kind of hook."""
+"""Editing an utterance so that its slots and words follow, and finding where they do not."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import replace
 from itertools import accumulate, pairwise
-from typing import Any
 
-import numpy as np
-
-from icsl_jax.config.method_file import MethodFile
-from icsl_jax.config.settings import Settings
 from icsl_jax.data.formats.fields import words_cover
-from icsl_jax.data.labels import Labels
 from icsl_jax.data.record import Slot, Utterance
-from icsl_jax.errors import list_names
-
-Augment = Callable[[list[Utterance], int, np.random.Generator, Settings], Iterable[Utterance]]
-_STREAM = 1
-"""Keeps these draws apart from those that shuffle the same epoch."""
 
 
-def augmented(
-    train: Sequence[Utterance], hooks: Sequence[Augment], epoch: int, settings: Settings
-) -> list[Utterance]:
-    """Each hook gets what the one before it gave. The draws follow from the seed and the epoch."""
-    utterances, rng = list(train), np.random.default_rng([settings.seed, epoch, _STREAM])
-    for hook in hooks:
-        utterances = list(hook(utterances, epoch, rng, settings))
-    return utterances
-
-
-def checked_hook(method: MethodFile, labels: Labels) -> Augment:
-    def hook(*arguments: Any) -> list[Utterance]:
-        with method.running("augment"):
-            given = method.hooks["augment"](*arguments)
-            utterances = list(given) if isinstance(given, Iterable) else []
-            if not utterances or not all(isinstance(each, Utterance) for each in utterances):
-                raise method.mistake(f"augment must return some Utterances, not {given!r:.60}.")
-            for each in utterances:
-                if fault := _fault(each):
-                    raise method.mistake(f"augment gave {each.text[:80]!r}, {fault}.")
-            if unknown := labels.unknown(utterances):
-                names = list_names(unknown, 5)
-                raise method.mistake(f"augment gave labels that train lacks: {names}.")
-        return utterances
-
-    return hook
-
-
-def _fault(utterance: Utterance) -> str | None:
+def find_fault(utterance: Utterance) -> str | None:
     text, slots = utterance.text, utterance.slots or ()
     advice = "Change a text with edit from icsl_jax.method, which moves its slots and words too"
     if not text.strip():

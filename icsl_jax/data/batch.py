@@ -36,6 +36,10 @@ class Batch(NamedTuple):
     extra: dict[str, np.ndarray] | None = None
     """A method's features."""
     row_progress: Float[np.ndarray, "*rows"] | None = None
+    weights: Float[np.ndarray, "*rows per_row"] | None = None
+    """Each sequence's in the loss, where they are not all 1."""
+    is_context: Bool[np.ndarray, "*rows width"] | None = None
+    """Whether a token is of its sequence's second segment."""
 
     @property
     def progress(self) -> Any:
@@ -94,4 +98,6 @@ def assemble(
         spellings=gather(examples.spellings, tokens),
         is_word=gather(examples.is_word, tokens),
         extra=extra,
+        weights=gather(examples.weights, sequences),
+        is_context=gather(examples.is_context, tokens),
     )

@@ -2,24 +2,40 @@
 
 import logging
 from array import array
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from icsl_jax.data.alignment import Aligner, SpecialIds, Window
+from icsl_jax.data.alignment import Aligned, Aligner, Window
 from icsl_jax.data.bio import Span, tags_from_slots
 from icsl_jax.data.features import Features
 from icsl_jax.data.labels import NO_LABEL, Labels
 from icsl_jax.data.record import Utterance
-from icsl_jax.data.words import Splitting, inside_words, split_words
+from icsl_jax.data.words import inside_words
 
 logger = logging.getLogger(__name__)
 SPELT_BYTES = 20
 """How much of each word the character CNN of `intent_gating` reads."""
+
+
+class Example(NamedTuple):
+    """An utterance of train with its targets, as the hook `annotate` gets and changes it."""
+
+    utterance: Utterance
+    intents: Sequence[int]
+    """The outputs of the intent head that are true, or none if its intent is not known."""
+    tags: Sequence[int]
+    """For each word."""
+    weight: float = 1.0
+    soft_intents: Float[np.ndarray, " intents"] | None = None
+    soft_tags: Float[np.ndarray, "words tags"] | None = None
+    masked: Collection[int] = ()
+    """The words that the encoder is not to see."""
 
 
 @dataclass(frozen=True)
@@ -36,8 +52,9 @@ class Examples:
     is_word: Bool[np.ndarray, " tokens"] | None = None
     features: Features | None = None
     """A method's. Those of words have a row for every token."""
-    word_lengths: Int[np.ndarray, " words"] | None = None
-    """In tokens."""
+    is_context: Bool[np.ndarray, " tokens"] | None = None
+    weights: Float[np.ndarray, " sequences"] | None = None
+    window_counts: Int[np.ndarray, " utterances"] | None = None
 
     @cached_property
     def offsets(self) -> Int[np.ndarray, " sequences+1"]:
@@ -49,28 +66,30 @@ class Examples:
 
 
 def labelled_examples(
-    utterances: Sequence[Utterance], aligner: Aligner, labels: Labels, warns: bool = True
+    utterances: Sequence[Utterance],
+    aligner: Aligner,
+    labels: Labels,
+    warns: bool = True,
+    annotate: Callable[[list[Example]], list[Example]] | None = None,
 ) -> Examples:
-    tags, intents, inexact, intent_sets = array("i"), array("i"), [], []
-    word_lengths = array("i")
+    examples, inexact, counts = list[Example](), list[str](), array("i")
 
-    def windows() -> Iterator[Window]:
+    def aligned() -> Iterator[Aligned]:
         for utterance in utterances:
-            aligned, intent_ids = aligner.align(utterance), labels.intent_ids(utterance)
-            if warns and inside_words(utterance, aligned.words):
+            each = aligner.align(utterance)
+            if warns and inside_words(utterance, each.words):
                 inexact.append(utterance.place)
-            tags.extend(word_targets(utterance, aligned.words, labels))
-            for window in aligned.windows:
-                edges = pairwise([*window.first_pieces, window.end_of_words])
-                word_lengths.extend([end - first for first, end in edges])
-                intents.append(intent_ids[0] if intent_ids else NO_LABEL)
-                if labels.is_multi:
-                    intent_sets.append(intent_ids)
-                yield window
+            tags = word_targets(utterance, each.words, labels)
+            examples.append(Example(utterance, labels.intent_ids(utterance), tags))
+            counts.append(len(each.windows))
+            yield each
 
-    examples = unlabelled_examples(windows())
-    examples.tags[examples.is_word], examples.intents[:] = tags, intents
-    examples = replace(examples, word_lengths=np.asarray(word_lengths))
+    windows: Iterable[Window] = (window for each in aligned() for window in each.windows)
+    if annotate:
+        windows = list(windows)
+        examples = annotate(examples)
+        windows = _masked(windows, examples, aligner)
+    flat = unlabelled_examples(windows)
     if inexact:
         logger.warning(
             "Train lines with a slot that starts or ends inside a word: %d, such as %s. The "
@@ -78,38 +97,53 @@ def labelled_examples(
             len(set(inexact)),
             inexact[0],
         )
-    if not labels.is_multi:
-        return examples
-    multi_hot = np.zeros((len(intents), max(1, len(labels.intent_outputs))), np.float16)
-    for row, members in zip(multi_hot, intent_sets, strict=True):
-        row[members] = 1
-    return replace(examples, soft_intents=multi_hot)
+    return _with_targets(replace(flat, window_counts=np.asarray(counts)), examples, labels)
 
 
-def with_masked_values(
-    examples: Examples, share: float, special: SpecialIds, whole_words: bool = True
-) -> Examples:
-    """With this share of the words in slots hidden, so that their context must say what they are.
+def _masked(
+    windows: Iterable[Window], examples: Sequence[Example], aligner: Aligner
+) -> Iterator[Window]:
+    """Each token of a masked word becomes a mask, in the window that answers for that word."""
+    special = aligner.special_ids
+    mask = special.unknown or 0 if special.mask is None else special.mask
+    is_masked = (word in each.masked for each in examples for word in range(len(each.tags)))
+    for window in windows:
+        for first, end in pairwise([*window.first_pieces, window.end_of_words]):
+            if next(is_masked):
+                window.ids[first:end] = [mask] * (end - first)
+                if window.spellings:
+                    window.spellings[first] = b""
+        yield window
 
-    The draw is the same for every seed, as that of swapped copies is.
-    """
-    if not share:
-        return examples
-    is_hidden = (np.random.default_rng(0).random(len(examples.ids)) < share) & (examples.tags > 0)
-    spellings = examples.spellings
-    if whole_words:
-        assert examples.word_lengths is not None
-        lengths = examples.word_lengths[is_hidden[examples.is_word]]
-        for first, length in zip(np.flatnonzero(is_hidden), lengths, strict=True):
-            is_hidden[first : first + length] = True
-        spellings = None if spellings is None else spellings * ~is_hidden[:, None]
-    ids = examples.ids.copy()
-    ids[is_hidden] = special.unknown if special.mask is None else special.mask
-    return replace(examples, ids=ids, spellings=spellings)
+
+def _with_targets(flat: Examples, examples: Sequence[Example], labels: Labels) -> Examples:
+    """Weights and soft targets get arrays only if some example has them."""
+    assert flat.window_counts is not None
+    by_window = partial(np.repeat, repeats=flat.window_counts, axis=0)
+    flat.tags[flat.is_word] = [tag for each in examples for tag in each.tags]
+    flat.intents[:] = by_window([next(iter(each.intents), NO_LABEL) for each in examples])
+    if any(each.weight != 1 for each in examples):
+        flat = replace(flat, weights=by_window(np.array([e.weight for e in examples], np.float32)))
+    if labels.is_multi or any(each.soft_intents is not None for each in examples):
+        intents = np.zeros((len(examples), max(1, len(labels.intent_outputs))), np.float16)
+        for row, each in zip(intents, examples, strict=True):
+            row[list(each.intents)] = 1
+            if len(each.intents) and each.soft_intents is not None:
+                row[:] = each.soft_intents
+        flat = replace(flat, soft_intents=by_window(intents))
+    if any(each.soft_tags is not None for each in examples):
+        tags = (flat.tags[:, None] == np.arange(len(labels.tags))).astype(np.float16)
+        ends = np.cumsum([len(each.tags) for each in examples])
+        for words, each in zip(np.split(np.flatnonzero(flat.is_word), ends), examples):  # noqa: B905
+            if each.soft_tags is not None:
+                tags[words] = each.soft_tags * (flat.tags[words, None] != NO_LABEL)
+        flat = replace(flat, soft_tags=tags)
+    return flat
 
 
 def unlabelled_examples(windows: Iterable[Window]) -> Examples:
     ids, firsts, lengths, spellings, features = array("i"), array("q"), array("i"), [], []
+    is_context = bytearray()
     for window in windows:
         firsts.extend([len(ids) + first for first in window.first_pieces])
         ids.extend(window.ids)
@@ -117,6 +151,8 @@ def unlabelled_examples(windows: Iterable[Window]) -> Examples:
         spellings += window.spellings or []
         if window.features:
             features.append(window.features)
+        if window.context is not None:
+            is_context += bytes(len(window.ids) - window.context) + b"\1" * window.context
     is_word = np.zeros(len(ids), bool)
     is_word[np.asarray(firsts)] = True
     no_tags, no_intents = (np.full(len(each), NO_LABEL, np.int32) for each in (ids, lengths))
@@ -125,6 +161,7 @@ def unlabelled_examples(windows: Iterable[Window]) -> Examples:
         spellings=_spelling_array(spellings),
         is_word=is_word,
         features=_feature_arrays(features, is_word) if features else None,
+        is_context=np.frombuffer(is_context, bool) if is_context else None,
     )
 
 
@@ -152,11 +189,3 @@ def _spelling_array(spellings: list[bytes]) -> Int[np.ndarray, "tokens bytes"] |
     if not spellings:
         return None
     return np.array(spellings, f"S{SPELT_BYTES}").view(np.uint8).reshape(-1, SPELT_BYTES)
-
-
-def tag_paths(
-    utterances: Sequence[Utterance], splitting: Splitting, labels: Labels
-) -> Iterator[list[int]]:
-    """The tag ids of each utterance whose slots are known."""
-    paths = (word_targets(u, split_words(u, splitting), labels) for u in utterances)
-    return (path for path in paths if NO_LABEL not in path)

@@ -9,6 +9,7 @@ from itertools import takewhile
 import regex
 
 from icsl_jax.data.bio import OUTSIDE
+from icsl_jax.data.intents import MultiLabel, SingleLabel, WeighedSets
 from icsl_jax.data.record import (
     INTENT_SEPARATOR,
     Utterance,
@@ -19,8 +20,6 @@ from icsl_jax.data.record import (
 
 NO_LABEL = -1
 """A target that the loss skips: padding, a word's later tokens, or a label that is not known."""
-_MOST_WITHOUT_EXAMPLES = 5
-"""Intents in a set, where no example shows how many a text may have."""
 _WORD_IN_NAME = regex.compile(r"\p{Lu}+(?!\p{Ll})|\p{Lu}?[\p{Ll}\p{Lo}\p{Lm}\p{M}]+")
 
 
@@ -35,6 +34,8 @@ class Labels:
     """It is 0 if a text may have no intent."""
     weighs_intents: bool = False
     """Whether a set's size follows from its intents' scores too, and not only from the sizes'."""
+    intent_bonus: float = 0.0
+    size_weight: float = 1.0
 
     @classmethod
     def from_data(
@@ -43,8 +44,12 @@ class Labels:
         intent_policy: str,
         kept: "Labels | None" = None,
         listed: Sequence[str] = (),
+        most_intents: int = 1,
     ) -> "Labels":
-        """The data's labels, those of `kept`, and the `listed` intents."""
+        """The data's labels, those of `kept`, and the `listed` intents.
+
+        `most_intents` is the size of the largest set, where no example shows it.
+        """
         # `a#b` and `b#a` are one class, which takes the commoner spelling.
         names: dict[frozenset[str], str] = {}
         counts = Counter(u.intents for u in utterances if u.intent is not None)
@@ -57,7 +62,7 @@ class Labels:
         labels = cls(tuple(sorted(names.values())), tuple(sorted(slots)), intent_policy)
         if intent_policy != "multi" or not names:
             return labels
-        sizes = [len(set(each)) for each in counts] or [0, min(len(names), _MOST_WITHOUT_EXAMPLES)]
+        sizes = [len(set(each)) for each in counts] or [0, min(len(names), most_intents)]
         sizes += [1, *(kept.set_sizes if kept else ())]
         return replace(labels, most_intents=max(sizes), fewest_intents=min(sizes))
 
@@ -89,6 +94,12 @@ class Labels:
     @property
     def is_multi(self) -> bool:
         return self.intent_policy == "multi"
+
+    @cached_property
+    def kind(self) -> SingleLabel | MultiLabel:
+        if self.weighs_intents:
+            return WeighedSets(self.set_sizes, self.intent_bonus, self.size_weight)
+        return MultiLabel(self.set_sizes) if self.is_multi else SingleLabel()
 
     def intent_ids(self, utterance: Utterance) -> list[int]:
         """One class or, under `multi`, several and their number. None if an intent is unknown."""

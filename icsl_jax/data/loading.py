@@ -29,7 +29,7 @@ from icsl_jax.data.splits import (
     one_split,
     sample,
 )
-from icsl_jax.data.swapping import match_lookups
+from icsl_jax.data.lookups import match_lookups
 from icsl_jax.errors import UserError, list_names, list_problems, raise_problems, suggest
 
 logger = logging.getLogger(__name__)

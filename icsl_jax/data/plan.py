@@ -89,6 +89,28 @@ class Plan:
         return layout, self.shape._replace(width=layout.width)
 
 
+class ChosenPlan(Plan):
+    """One epoch whose batches a method has chosen, in their order."""
+
+    def epoch(self, seed: int, epoch: int) -> list[Indices]:
+        return self.pools[0]
+
+    @classmethod
+    def of(cls, batches: list[Indices], usual: Plan, shards: int) -> "ChosenPlan":
+        """Only the count of rows follows these batches closely, so few epochs need a new shape."""
+        keys = {tuple(usual.lengths[batch].tolist()) for batch in batches}
+        width, per_row = int(usual.lengths.max()), 1
+        layouts = {lengths: pad(lengths, width) for lengths in keys}
+        if usual.batching == "pack":
+            width = max(width, _USUAL_LENGTH)
+            layouts = {lengths: pack(lengths, width) for lengths in keys}
+            per_row = width // int(usual.lengths.min())
+        rows = math.ceil(max(len(each.rows) for each in layouts.values()) / shards) * shards
+        shape = Shape(rows, width, per_row)
+        packings = {lengths: (layout, shape) for lengths, layout in layouts.items()}
+        return cls(usual.batching, usual.lengths, [batches], packings, shape)
+
+
 def make_plan(
     lengths: Int[np.ndarray, " sequences"],
     batch_size: int,

@@ -70,6 +70,11 @@ class Slot:
         role = f"|role={self.role}" if self.role else ""
         return self.label + role + (f"|group={self.group}" if self.group else "")
 
+    @property
+    def value_type(self) -> str:
+        """`toloc.city_name` and `fromloc.city_name` take the same values."""
+        return self.label.rpartition(".")[2]
+
     @classmethod
     def of_kind(cls, kind: str, text: str, start: int, end: int, **more: Any) -> "Slot":
         label, role, group = _KIND.fullmatch(kind).groups()  # type: ignore[union-attr]

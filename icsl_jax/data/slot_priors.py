@@ -1,8 +1,7 @@
-"""What train never shows of a slot type, so that the decoder can doubt it."""
+"""What train never shows of a slot type, so that the decoder can penalise it."""
 
-from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import fmean
 
@@ -10,10 +9,6 @@ import numpy as np
 from jaxtyping import Bool, Float
 
 from icsl_jax.data.labels import Labels
-from icsl_jax.data.record import Utterance
-
-FEWEST_SINGLE = 3
-"""Examples of a type, before it says anything that none has it twice."""
 
 
 @dataclass(frozen=True)
@@ -25,23 +20,8 @@ class SlotPriors:
     """The types that each intent is seen with. One that is not here may have any."""
     single: Sequence[str]
     """The types that no example has twice."""
-
-    @classmethod
-    def count(
-        cls, train: Sequence[Utterance], labels: Labels, penalty: float
-    ) -> "SlotPriors | None":
-        if not (penalty and labels.slots):
-            return None
-        seen: dict[str, set[str]] = defaultdict(set)
-        uses, repeated = Counter[str](), set[str]()
-        for utterance in (each for each in train if each.slots is not None):
-            kinds = Counter(slot.kind for slot in utterance.slots or ())
-            uses.update(kinds)
-            repeated.update(kind for kind, count in kinds.items() if count > 1)
-            if not labels.is_multi and (ids := labels.intent_ids(utterance)):
-                seen[labels.intents[ids[0]]].update(kinds)
-        single = [kind for kind in sorted(uses.keys() - repeated) if uses[kind] >= FEWEST_SINGLE]
-        return cls(labels, penalty, {name: sorted(seen[name]) for name in sorted(seen)}, single)
+    longest_request: int
+    """In words. A longer text may well hold several requests, and so repeat any type."""
 
     @classmethod
     def combined(cls, members: Sequence["SlotPriors | None"]) -> "SlotPriors | None":
@@ -55,7 +35,7 @@ class SlotPriors:
         }
         single = [kind for kind in found[0].single if all(kind in each.single for each in found)]
         penalty = fmean(each.penalty if each else 0 for each in members)
-        return cls(found[0].labels, penalty, by_intent, single)
+        return replace(found[0], penalty=penalty, by_intent=by_intent, single=single)
 
     def given(
         self, intents: Float[np.ndarray, " intents"], tags: Float[np.ndarray, "words tags"]

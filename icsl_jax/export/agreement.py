@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from statistics import median
 
 import numpy as np
-from scipy.special import bdtr, expit
+from scipy.special import bdtr
 
 from icsl_jax.data.record import Utterance
 from icsl_jax.inference.predictor import Predictor
@@ -39,7 +39,7 @@ class Agreement:
 def compare(source: Predictor, export: Predictor, gold: Sequence[Utterance]) -> Agreement:
     ours, theirs, same, gap = [], [], 0, 0.0
     sums = np.zeros((2, 4))
-    to_probabilities = [expit if source.spec.labels.is_multi else np.exp, np.exp]
+    to_probabilities = [source.spec.labels.kind.probabilities, np.exp]
     for (utterance, a), (_, b) in zip(source.forward(gold), export.forward(gold), strict=True):
         ours.append(source.decode(utterance, a))
         theirs.append(export.decode(utterance, b))

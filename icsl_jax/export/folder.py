@@ -35,11 +35,10 @@ _LARGEST_GRAPH = 2**31 - 2**24
 def export(source: Path, out: Path, int8: bool, checked_on: Sequence[Utterance]) -> Agreement:
     """Write the model in `source` to `out`, which appears only once it has been checked."""
     spec = model_folder.read_spec(source)
-    if spec.own_code:
+    if spec.custom:
         name = Path(model_folder.read_description(source)["settings"]["method"]["path"]).name
-        part = "heads" if spec.own_heads else "decoder"
         raise UserError(
-            f"{source} has its own {part}, from the method file {name}, which cannot be exported. "
+            f"{source} has its own {spec.custom}, from the method file {name}, which cannot be exported. "
             "Use it as it is, or `icsl distil --trust-code` it into an ordinary model."
         )
     if spec.network.system != "bert":

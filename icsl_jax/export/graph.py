@@ -13,16 +13,11 @@ from icsl_jax import __version__
 from icsl_jax.errors import UserError
 from icsl_jax.model.encoders import mpnet
 from icsl_jax.model.spec import (
-    COSINE_SCALE,
     FAMILIES,
     INTENT_OFFSETS,
     INTENT_VECTORS,
     SENTENCE_NORM_EPSILON,
-    SIZE_DAMPING,
     SIZE_LAYER,
-    TOKEN_SCALE,
-    TOKEN_SHARPNESS,
-    TOKEN_THRESHOLD,
     TRANSITIONS,
     Architecture,
     NetworkSpec,
@@ -264,20 +259,21 @@ def _intent_head(build: _Builder, states: str, spec: NetworkSpec) -> str:
     if kind not in ("cosine", "token_cosine"):
         raise _unsupported(f"the intent head {kind}")
     directions = build.param(INTENT_VECTORS)
+    cosine_scale, token_scale, sharpness, threshold, damping = spec.scales
 
     def cosines(x: str, scale: float) -> str:
         kernel = scale * directions / np.linalg.norm(directions, axis=0)
         return op("MatMul", op("Div", x, op("ReduceL2", x, axes=[-1])), kernel)
 
     if kind == "cosine":
-        return cosines(pooled, COSINE_SCALE)
-    weights = op("Exp", cosines(states, TOKEN_SHARPNESS))
+        return cosines(pooled, cosine_scale)
+    weights = op("Exp", cosines(states, sharpness))
     nearest = op("Log", op("MatMul", build.floats(_is_member(build)), weights))
-    offsets = build.param(INTENT_OFFSETS) - np.float32(TOKEN_SCALE * TOKEN_THRESHOLD)
-    logits = op("Add", op("Mul", nearest, TOKEN_SCALE / TOKEN_SHARPNESS), offsets)
+    offsets = build.param(INTENT_OFFSETS) - np.float32(token_scale * threshold)
+    logits = op("Add", op("Mul", nearest, token_scale / sharpness), offsets)
     if not spec.labels.set_sizes:
         return logits
-    return op("Concat", logits, build.dense(op("Mul", pooled, SIZE_DAMPING), SIZE_LAYER), axis=-1)
+    return op("Concat", logits, build.dense(op("Mul", pooled, damping), SIZE_LAYER), axis=-1)
 
 
 def _unsupported(what: str) -> UserError:

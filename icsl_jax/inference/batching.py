@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from icsl_jax.confidence.scope import with_length
+from icsl_jax.rejection.scope import with_length
 from icsl_jax.data.alignment import Window
 from icsl_jax.data.batch import Batch, Layout, assemble
 from icsl_jax.data.examples import unlabelled_examples
@@ -70,9 +70,10 @@ class Packed:
                         own = self._decoder(intents, tags, (row, segment, columns), words[member])
                     else:
                         own = intents[row, segment].copy(), tags[row, columns]
+                    length = len(window.ids) - (window.context or 0)
                     found[member] = (
                         *own,
-                        *(with_length(each[row, segment], len(window.ids)) for each in vectors[:1]),
+                        *(with_length(each[row, segment], length) for each in vectors[:1]),
                         *(each[row, segment].copy() for each in vectors[1:]),
                     )
                     column += len(window.ids)
@@ -83,7 +84,7 @@ class Chunk:
     """Utterances, tokenized and packed. Training keeps dev's chunks from epoch to epoch."""
 
     def __init__(self, utterances: Sequence[Utterance], spec: ModelSpec, runner: Runner) -> None:
-        self.utterances, self._is_multi = utterances, spec.labels.is_multi
+        self.utterances, self._kind = utterances, spec.labels.kind
         self._aligned = [spec.aligner.align(utterance) for utterance in utterances]
         windows = [window for each in self._aligned for window in each.windows]
         self.packed, self._words = Packed(windows, spec, runner), list[list[str]]()
@@ -110,7 +111,7 @@ class Chunk:
             if len(parts) > 1:
                 intents, tags, *vectors = zip(*parts, strict=True)
                 means = (np.mean(each, axis=0) for each in vectors)
-                parts = [(_over_windows(intents, self._is_multi), np.concatenate(tags), *means)]
+                parts = [(self._kind.over_windows(np.array(intents)), np.concatenate(tags), *means)]
             found.append(parts[0] if parts else None)
         return found
 
@@ -154,16 +155,3 @@ def _calls(
             else:
                 used = max(sum(lengths[member] for member in row) for row in some)
                 yield Layout(some, used), len(some), max(map(len, some))
-
-
-def _over_windows(intents: Sequence[np.ndarray], is_multi: bool) -> np.ndarray:
-    """A set takes each score from its surest window. One intent is the mean of their votes."""
-    return np.max(intents, axis=0) if is_multi else log_mean(np.array(intents))
-
-
-def log_mean(logs: np.ndarray) -> np.ndarray:
-    """The log of the mean of probabilities, from their logs along the first axis."""
-    top = np.nan_to_num(logs.max(axis=0))  # Equal rows then give themselves, to the last bit.
-    with np.errstate(divide="ignore"):
-        mean: np.ndarray = top + np.log(np.exp(logs - top).mean(axis=0))
-    return mean

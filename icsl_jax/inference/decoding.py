@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float, Int
 
-from icsl_jax.confidence.calibration import Calibration, choose, in_scope_confidence, rounded
+from icsl_jax.confidence.calibration import Calibration, rounded
 from icsl_jax.data.bio import Span
 from icsl_jax.data.labels import Labels
 from icsl_jax.data.punctuation import is_punctuation, trim_invisible, trim_punctuation
@@ -25,6 +25,7 @@ from icsl_jax.data.synonyms import Synonyms
 from icsl_jax.data.words import Splitting, joined_offsets
 from icsl_jax.errors import UserError, suggest
 from icsl_jax.inference.viterbi import Viterbi, best_valid_path, without_transitions
+from icsl_jax.rejection.scope import in_scope_confidence
 
 
 @dataclass(frozen=True)
@@ -107,9 +108,9 @@ class LogProbs:
         if priors:
             tags = priors.given(intents, tags)
         path = crf.best_valid_path(tags) if crf else best_valid_path(tags)
-        if priors:
+        if priors and len(path) <= priors.longest_request:
             search = crf or without_transitions(tags.shape[1])
-            path = search.with_repeats_doubted(tags, path, priors.repeat_penalties)
+            path = search.with_repeats_penalised(tags, path, priors.repeat_penalties)
         return cls(words, intents, crf.log_marginals(tags) if crf else tags, path, distance)
 
 
@@ -144,7 +145,7 @@ def decode(
             ranking=() if top_k else None,
             extra=utterance.extra,
         )
-    choice = choose(log_probs.intents, calibration.temperature, labels, options.allowed)
+    choice = labels.kind.choose(log_probs.intents, calibration.temperature, options.allowed)
     intent = INTENT_SEPARATOR.join(labels.intents[index] for index in choice.chosen)
     ranked = _ranked(log_probs.intents, options.allowed or range(len(labels.intents)), top_k)
     in_scope = in_scope_confidence(choice, log_probs.distance, labels, calibration)

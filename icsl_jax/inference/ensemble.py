@@ -10,11 +10,12 @@ from statistics import fmean
 import numpy as np
 
 from icsl_jax.confidence.calibration import Calibration
+from icsl_jax.data.intents import log_mean
 from icsl_jax.data.record import Utterance
 from icsl_jax.data.slot_priors import SlotPriors
 from icsl_jax.data.words import Splitting
 from icsl_jax.errors import UserError, list_names
-from icsl_jax.inference.batching import NetworkResult, log_mean
+from icsl_jax.inference.batching import NetworkResult
 from icsl_jax.inference.decoding import NetworkOutput
 from icsl_jax.inference.inspection import Inspection
 from icsl_jax.inference.predictor import Predictor, Text
@@ -73,11 +74,7 @@ class Ensemble(Predictor):
         pairs = list(zip((each.spec.calibration for each in self._members), votes, strict=True))
         # The mean is of calibrated scores. The decoder divides it by the temperature again.
         scaled = np.array([np.float64(vote.intents) / fitted.temperature for fitted, vote in pairs])
-        temperature = self.spec.calibration.temperature
-        if self.spec.labels.is_multi:
-            intents = temperature * scaled.mean(axis=0)
-        else:
-            intents = _log_softmax(temperature * log_mean(_log_softmax(scaled)))
+        intents = self.spec.labels.kind.over_models(scaled, self.spec.calibration.temperature)
         tags = log_mean(np.array([vote.tags for vote in votes]))
         # Each member has its own unit of distance, so they are averaged as log-odds.
         against = [
@@ -87,10 +84,6 @@ class Ensemble(Predictor):
         ]
         distance = fmean(against) if against else None
         return utterance, NetworkOutput(votes[0].words, intents, tags, distance)
-
-
-def _log_softmax(scores: np.ndarray) -> np.ndarray:
-    return scores - np.logaddexp.reduce(scores, axis=-1, keepdims=True)
 
 
 def check_alike(specs: Mapping[str, ModelSpec]) -> None:
@@ -113,7 +106,7 @@ def check_alike(specs: Mapping[str, ModelSpec]) -> None:
 def _splitting_as(splitting: Splitting, member: Predictor) -> Predictor:
     """Samples of one data set may show different rules, and all members must tag the same words."""
     own = member.spec.aligner
-    alike = own.with_splitting(replace(splitting, keeps_spacing=own.splitting.keeps_spacing))
+    alike = own.replace(splitting=replace(splitting, keeps_spacing=own.splitting.keeps_spacing))
     return member.with_spec(replace(member.spec, aligner=alike))
 
 

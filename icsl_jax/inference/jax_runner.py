@@ -12,7 +12,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from icsl_jax.data.batch import Batch
 from icsl_jax.inference.batching import Outputs
-from icsl_jax.inference.own_code import make_model, with_decoder
+from icsl_jax.inference.custom_code import make_model, with_decoder, with_scope
 from icsl_jax.inference.predictor import Predictor
 from icsl_jax.model import compiling
 from icsl_jax.model.dense import uses_bfloat16
@@ -25,16 +25,20 @@ from icsl_jax.model.joint import (
     scope_features,
 )
 from icsl_jax.model.spec import TRANSITIONS, ModelSpec, Params, Shapes
+from icsl_jax.recipe import Recipe
 from icsl_jax.storage import model_folder
+from icsl_jax.storage.prepared import read_prepared
 
 
 def forward(model: JointModel, params: Params, batch: Batch, texts: Any = None) -> Outputs:
     output = apply(model, params, batch, texts=texts)
-    features = scope_features(model.spec, output.encoded, batch)
-    tags = (
-        (output.tags, params.get(TRANSITIONS), output.extra) if model.own.decodes else output.tags
-    )
-    return output.intents, tags, features, output.encoded.pooled.astype(np.float32)
+    pooled, tags = output.encoded.pooled.astype(np.float32), output.tags
+    if model.custom.scores_scope:
+        features = jax.numpy.concatenate([output.intent_logits, pooled], -1)
+    else:
+        features = scope_features(model.spec, output.encoded, batch)
+    rest = (tags, params.get(TRANSITIONS), output.extra) if model.custom.decodes else tags
+    return output.intents, rest, features, pooled
 
 
 @compiling.jit
@@ -61,7 +65,7 @@ class JaxRunner:
         self._by_row = NamedSharding(mesh, PartitionSpec("rows"))
         self.shapes: Shapes | None = {name: array.shape for name, array in params.items()}
         params = jax.device_put(params, NamedSharding(mesh, PartitionSpec()))
-        texts = _encode_texts(model, params) if model.own.heads and model.own.texts else None
+        texts = _encode_texts(model, params) if model.custom.heads and model.custom.texts else None
         self._forward = partial(_forward, model, params, texts=texts)
         self._inside = partial(_inside, model, params, texts=texts)
 
@@ -96,13 +100,15 @@ def load_network(
     folder: Path, spec: ModelSpec, trust_code: bool
 ) -> tuple[ModelSpec, JointModel, Shapes]:
     """What a model folder describes, with any code of its own, and the shapes of its weights."""
-    if not spec.own_code:
+    if not spec.custom:
         network = JointModel(spec.network)
         return spec, network, param_shapes(network)
-    method, settings = model_folder.read_own_method(folder, spec, trust_code)
-    spec, network = make_model(spec, method, settings)
-    with method.running("make_heads"):
-        return with_decoder(spec, network, method, settings), network, param_shapes(network)
+    method, settings = model_folder.read_method(folder, spec, trust_code)
+    recipe = read_prepared(folder, Recipe(method.parts, settings))
+    shapes, (spec, network) = spec.custom.shapes, make_model(spec, recipe)
+    with recipe.running("make_heads"):
+        spec = with_scope(with_decoder(spec, network, recipe), recipe)
+        return spec, network, {**param_shapes(network), **shapes}
 
 
 def _rounded_once(name: str, array: np.ndarray) -> np.ndarray:

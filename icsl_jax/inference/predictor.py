@@ -5,9 +5,15 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from functools import cached_property
 from pathlib import Path
+from statistics import fmean
 from typing import Any, TypedDict, Unpack, overload
 
+import numpy as np
+from jaxtyping import Float
+
 from icsl_jax.data.alignment import Window
+from icsl_jax.data.examples import word_targets
+from icsl_jax.data.labels import NO_LABEL
 from icsl_jax.data.record import RECORD_KEYS, Utterance
 from icsl_jax.errors import UserError
 from icsl_jax.inference.batching import (
@@ -103,6 +109,22 @@ class Predictor:
         given = _as_utterance(text)
         return inspect(given, self.predict([given])[0], self.spec, self._runner)
 
+    def losses(self, utterances: Iterable[Utterance]) -> Float[np.ndarray, " utterances"]:
+        """Each one's loss: that of its intent, plus the mean of its words'."""
+        found = (self.loss_terms(*result) for result in self.forward(utterances))
+        return np.array([sum(fmean(each) for each in terms if each) for terms in found], float)
+
+    def loss_terms(self, gold: Utterance, log_probs: LogProbs | None) -> tuple[list[float], ...]:
+        """That of its intent and those of its words, as far as the model knows their labels."""
+        if log_probs is None:
+            return [], []
+        labels = self.spec.labels
+        ids = labels.intent_ids(gold)
+        # A method's decoder gives tags that only spell out its spans.
+        tags = [] if self.spec.decoder else word_targets(gold, log_probs.words, labels)
+        words = [-float(log_probs.tags[word, t]) for word, t in enumerate(tags) if t != NO_LABEL]
+        return [labels.kind.loss(log_probs.intents, ids)] if ids else [], words
+
     def decode(
         self, utterance: Utterance, log_probs: LogProbs | None, options: Options = NO_OPTIONS
     ) -> Utterance:
@@ -124,8 +146,9 @@ class Predictor:
         widest, runner = self.spec.aligner.max_length, self._runner
         (window,) = self.spec.aligner.align(Utterance("a")).windows
         for width in {min(ROW_WIDTH, widest), widest}:
+            context = None if window.context is None else 0
             spellings = window.spellings and window.spellings[:1] * width
-            full = Window(window.ids[:1] * width, [0], spellings, window.features)
+            full = Window(window.ids[:1] * width, [0], spellings, window.features, 0, context)
             for rows in (1, 2 * runner.fewest_rows + 1):
                 list(runner(Packed([full] * rows, self.spec, runner).batches()))
 
@@ -153,7 +176,7 @@ class Predictor:
 
     @property
     def reads_fields(self) -> bool:
-        return self.spec.aligner.features is not None
+        return bool(self.spec.aligner.features or self.spec.aligner.context)
 
     def check_fields(self, texts: Sequence[Text]) -> None:
         """Raise `UserError` for any that the model's features cannot read."""

@@ -3,9 +3,7 @@
 Tag ids are those of `Labels`: 0 is `O`, each odd one a `B-`, and the one after that its `I-`.
 """
 
-from collections.abc import Iterable, Sequence
 from functools import lru_cache
-from itertools import pairwise
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -13,8 +11,7 @@ from jaxtyping import Float, Int
 TagScores = Float[np.ndarray, "words tags"]
 Path = Int[np.ndarray, " words"]
 _MANY_TAGS, _LEADERS = 200, 16
-_BEAM, _LONGEST_REQUEST = 40, 40
-_PRIOR_PAIRS = 2.0
+_BEAM = 40
 
 
 def best_valid_path(scores: TagScores) -> Path:
@@ -79,14 +76,14 @@ class Viterbi:
             onward = between[:, path[word]]
         return path
 
-    def with_repeats_doubted(
+    def with_repeats_penalised(
         self, scores: TagScores, path: Path, penalties: Float[np.ndarray, " tags"]
     ) -> Path:
         """The best that a beam finds if a tag costs its penalty each time after the first.
 
-        `path` is the best without them. A long text may well hold several requests, and keeps it.
+        `path` is the best without them.
         """
-        if len(path) > _LONGEST_REQUEST or not (cost := _repeat_cost(path, penalties)):
+        if not (cost := _repeat_cost(path, penalties)):
             return path
         totals, costs = np.zeros(1), np.zeros((1, len(penalties)))
         paths, onward = np.zeros((1, 0), np.intp), self._first[None]
@@ -140,33 +137,3 @@ def without_transitions(tags: int) -> Viterbi:
 
 def _repeat_cost(path: Path, penalties: Float[np.ndarray, " tags"]) -> float:
     return float(penalties[path].sum() - penalties[np.unique(path)].sum())
-
-
-def transition_scores(
-    paths: Iterable[Sequence[int]], tags: int
-) -> Float[np.ndarray, "tags+1 tags+1"]:
-    """Which tag follows which in train, as scores for the decoder.
-
-    A CRF learns these by gradient, but on a few hundred examples it has no need of them and so
-    never does. A score is the log of how much commoner the pair is than if tags were independent.
-    A rare pair leans on all pairs of its kind, such as `B-` to the `B-` of another type. The last
-    row and column are the utterance's edge.
-    """
-    pairs = [pair for path in paths for pair in pairwise([tags, *path, tags])]
-    seen = np.zeros((tags + 1, tags + 1))
-    np.add.at(seen, tuple(np.array(pairs, int).reshape(-1, 2).T), 1)
-    arrivals = seen.sum(axis=0) + 0.5
-    expected = np.outer(seen.sum(axis=1).clip(0.5), arrivals / arrivals.sum())
-    kinds = _pair_kinds(tags)
-    by_kind = [np.bincount(kinds.ravel(), each.ravel()) + 0.3 for each in (seen, expected)]
-    usual = (by_kind[0] / by_kind[1])[kinds]
-    ratios = (seen + _PRIOR_PAIRS) / (expected + _PRIOR_PAIRS / usual)
-    return np.log(ratios).astype(np.float32)
-
-
-def _pair_kinds(tags: int) -> Int[np.ndarray, "tags+1 tags+1"]:
-    """A number for each pair's two prefixes, and for whether its types are the same."""
-    ids = np.append(np.arange(tags), 0)  # The edge counts as `O`.
-    prefixes, types = np.where(ids > 0, 2 - ids % 2, 0), (ids + 1) // 2
-    kinds: np.ndarray = 6 * prefixes[:, None] + 2 * prefixes + (types[:, None] == types)
-    return kinds

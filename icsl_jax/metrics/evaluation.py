@@ -14,9 +14,8 @@ from jaxtyping import Bool
 from icsl_jax.config.method_file import read_copy
 from icsl_jax.config.settings import DataSettings, Settings
 from icsl_jax.data import benchmarks
-from icsl_jax.data.examples import word_targets
 from icsl_jax.data.formats import ColumnNames, rasa
-from icsl_jax.data.labels import NO_LABEL, Labels
+from icsl_jax.data.labels import Labels
 from icsl_jax.data.record import Utterance, means_out_of_scope
 from icsl_jax.data.sources import Source, name_of, read_source, title_of
 from icsl_jax.data.splits import one_split
@@ -27,6 +26,7 @@ from icsl_jax.inference.predictor import Predictor
 from icsl_jax.metrics.breakdown import break_down, find_field
 from icsl_jax.metrics.own_scores import OwnScores
 from icsl_jax.metrics.scores import Scores, compute_scores
+from icsl_jax.recipe import Recipe
 from icsl_jax.storage import model_folder
 from icsl_jax.storage.run_folder import Models, find_models, run_of
 from icsl_jax.storage.run_metrics import scored_splits, scores_not_in_train, scores_on
@@ -35,7 +35,7 @@ from icsl_jax.storage.trained_lines import TrainedLines, has_exact_lines
 logger = logging.getLogger(__name__)
 Scored = tuple[Scores, list[Utterance]]
 """The scores, and the predictions that they are of."""
-_NO_OWN_SCORES = OwnScores(None, Settings())
+_NO_OWN_SCORES = OwnScores(Recipe())
 
 
 def evaluate(
@@ -117,9 +117,9 @@ def _own_scores(folder: Path) -> OwnScores:
     if (run := run_of(folder)) and run.method.is_file():
         stored = run.read_config()
         sections = {each.name: stored[each.name] for each in fields(Settings)}
-        return OwnScores(*read_copy(run.method, sections))
-    if (spec := model_folder.read_spec(folder)).own_code:
-        return OwnScores(*model_folder.read_own_method(folder, spec, trust_code=True))
+        return OwnScores.of(*read_copy(run.method, sections))
+    if (spec := model_folder.read_spec(folder)).custom:
+        return OwnScores.of(*model_folder.read_method(folder, spec, trust_code=True))
     return _NO_OWN_SCORES
 
 
@@ -159,23 +159,13 @@ def score_model(predictor: Predictor, gold: Sequence[Utterance]) -> Scored:
 
 def score_results(predictor: Predictor, results: Iterable[ForwardResult]) -> Scored:
     """Each loss is a mean over the labels that the model knows."""
-    labels = predictor.spec.labels
     gold, predictions, intent_losses, slot_losses = [], [], [], []
     for given, log_probs in results:
         gold.append(utterance := given.for_task(predictor.spec.task))
         predictions.append(predictor.decode(utterance, log_probs))
-        if log_probs is None:
-            continue
-        if intent_ids := labels.intent_ids(utterance):
-            # Under `multi` the scores are log-odds, and every intent adds to the loss.
-            normaliser = np.logaddexp(0, log_probs.intents).sum() if labels.is_multi else 0
-            intent_losses.append(float(normaliser - log_probs.intents[intent_ids].sum()))
-        if predictor.spec.decoder:
-            continue  # Its tags only spell out its spans.
-        targets = word_targets(utterance, log_probs.words, labels)
-        slot_losses += [
-            -float(log_probs.tags[word, tag]) for word, tag in enumerate(targets) if tag != NO_LABEL
-        ]
+        of_intent, of_words = predictor.loss_terms(utterance, log_probs)
+        intent_losses += of_intent
+        slot_losses += of_words
     losses = {"intent_loss": intent_losses, "slot_loss": slot_losses}
     scores = compute_scores(gold, predictions) | {
         name: fmean(each) if each else None for name, each in losses.items()

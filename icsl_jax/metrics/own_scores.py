@@ -2,9 +2,10 @@
 
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from icsl_jax.data.record import Utterance
 from icsl_jax.data.splits import Splits
 from icsl_jax.errors import UserError, suggest
 from icsl_jax.metrics.scores import Scores, Tally, compute_scores, is_own
+from icsl_jax.recipe import Hook, Recipe, merged
 
 GROUPS = 50
 """Of utterances, each of which is left out in turn."""
@@ -21,29 +23,15 @@ GROUPS = 50
 
 @dataclass(frozen=True)
 class OwnScores:
-    method: MethodFile | None
-    settings: Settings
+    recipe: Recipe
+
+    @classmethod
+    def of(cls, method: MethodFile | None, settings: Settings) -> "OwnScores":
+        return cls(Recipe.of(method.parts if method else (), settings))
 
     def __call__(self, gold: Sequence[Utterance], predicted: Sequence[Utterance]) -> Scores:
-        if not (method := self.method) or "metrics" not in method.hooks or not gold:
-            return {}
-        with method.running("metrics"):
-            given = method.hooks["metrics"](list(gold), list(predicted), self.settings)
-            if not isinstance(given, Mapping):
-                raise method.mistake(f"metrics must return a dict of numbers, not {given!r:.60}.")
-            scores = {
-                name: None if value is None else float(value) for name, value in given.items()
-            }
-        for name in scores:
-            is_name = isinstance(name, str) and re.fullmatch(r"\w[\w@.-]{0,49}", name)
-            if not is_name or not is_own(name) or name in choices_of("train.keep"):
-                raise method.mistake(
-                    f"metrics cannot give a score called {name!r:.60}. Use up to 50 letters, "
-                    "digits and any of _-.@, and no name that is built in or ends in _loss."
-                )
-        return {
-            name: v if v is not None and math.isfinite(v) else None for name, v in scores.items()
-        }
+        hooks = self.recipe.hooks("metrics") if gold else ()
+        return merged(((h, _checked(h, h(list(gold), list(predicted)))) for h in hooks), "numbers")
 
     def with_usual(self, gold: Sequence[Utterance], predicted: Sequence[Utterance]) -> Scores:
         return compute_scores(gold, predicted) | self(gold, predicted)
@@ -61,7 +49,7 @@ class OwnScores:
     def check(self, splits: Splits) -> Scores:
         """That the hook works, and that `train.keep` names something. Gives the trial's scores."""
         scores = self.trial(splits)
-        names, keep = [*choices_of("train.keep"), *scores], self.settings.train.keep
+        names, keep = [*choices_of("train.keep"), *scores], self.recipe.config.train.keep
         if keep not in names:
             raise UserError(f"train.keep cannot be {keep!r}. {suggest(keep, names)}")
         return scores
@@ -86,3 +74,17 @@ class OwnScores:
                 rest = np.array([score if s.get(name) is None else s[name] for s in without])
                 found[name][:, 0], found[name][:, 1] = score + (count - 1) * (rest.mean() - rest), 1
         return found
+
+
+def _checked(hook: Hook, given: Any) -> Scores:
+    scores: Scores = {}
+    for name, value in merged([(hook, given)], "numbers").items():
+        is_name = re.fullmatch(r"\w[\w@.-]{0,49}", name)
+        if not is_name or not is_own(name) or name in choices_of("train.keep"):
+            raise hook.mistake(
+                f"metrics cannot give a score called {name!r:.60}. Use up to 50 letters, "
+                "digits and any of _-.@, and no name that is built in or ends in _loss."
+            )
+        with hook.running():
+            scores[name] = float(value) if value is not None and math.isfinite(value) else None
+    return scores

@@ -29,6 +29,8 @@ class Chains(NamedTuple):
     is_last: Bool[Array, "rows width"]
     before: Int[Array, "rows width"]
     """The column of each word's predecessor."""
+    weights: Float[Array, "rows width 1"] | float
+    """That of each word's sequence."""
 
 
 def negative_log_likelihood(
@@ -36,6 +38,7 @@ def negative_log_likelihood(
     transitions: Transitions,
     tags: Int[np.ndarray, "rows width"],
     segments: Int[np.ndarray, "rows width"],
+    weights: Float[Array, "rows width 1"] | float = 1.0,
 ) -> Float[Array, ""]:
     """Summed over sequences."""
     _, width, edge = scores.shape
@@ -43,11 +46,11 @@ def negative_log_likelihood(
     linked = (segments[:, :, None] == segments[:, None, :]) & is_word[:, None, :]
     before = jnp.where(jnp.tril(linked, -1), jnp.arange(width)[None, None], -1).max(-1)
     is_first, is_last = is_word & (before < 0), is_word & ~jnp.triu(linked, 1).any(-1)
-    chains = Chains(is_word, is_first, is_last, jnp.maximum(before, 0))
+    chains = Chains(is_word, is_first, is_last, jnp.maximum(before, 0), weights)
 
     gold = jax.nn.one_hot(tags, edge)
-    counts = _with_edges(_pairs(gold, gold, chains), gold, chains)
-    along_gold = jnp.where(gold > 0, scores, 0).sum() + (counts * transitions).sum()
+    counts = _with_edges(_pairs(gold, weights * gold, chains), weights * gold, chains)
+    along_gold = jnp.where(gold > 0, weights * scores, 0).sum() + (counts * transitions).sum()
     return _log_partition(scores, transitions, chains) - along_gold
 
 
@@ -89,6 +92,7 @@ def _forward_backward(
     # A chain's partition is the product of what each word adds to it, and then its end.
     is_last = chains.is_last[..., None]
     added = jnp.log(jnp.where(is_last, whole, so_far)) + top + shift + is_last * shift
+    added, ahead = chains.weights * added, chains.weights * ahead
     marginals = is_word * reached * ahead / whole
     pairs = _pairs(reached / so_far, emitted * ahead / whole, chains) * weights[:-1, :-1]
     return jnp.where(is_word, added, 0).sum(), marginals, _with_edges(pairs, marginals, chains)

@@ -1,7 +1,8 @@
 """The built-in heads, and what any heads are given."""
 
 import math
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax
@@ -12,13 +13,7 @@ from icsl_jax.data.batch import Batch
 from icsl_jax.model.dense import Dense, bert_init, product
 from icsl_jax.model.dropout import draw_seeds, dropout
 from icsl_jax.model.pooling import sum_by_utterance
-from icsl_jax.model.spec import (
-    COSINE_SCALE,
-    SIZE_DAMPING,
-    TOKEN_SCALE,
-    TOKEN_SHARPNESS,
-    TOKEN_THRESHOLD,
-)
+from icsl_jax.model.spec import DEFAULT_SCALES, HeadScales
 
 
 class Encoded(NamedTuple):
@@ -36,11 +31,12 @@ class Cosine(nn.Module):
     """A multiple of the cosine between the input and a vector for each class."""
 
     features: int
+    scale: float
 
     @nn.compact
     def __call__(self, x: Float[Array, "n inputs"]) -> Float[Array, "n outputs"]:
         directions = self.param("directions", bert_init, (x.shape[-1], self.features))
-        return COSINE_SCALE * product(_unit(x, axis=1), _unit(directions, axis=0))
+        return self.scale * product(_unit(x, axis=1), _unit(directions, axis=0))
 
 
 class TokenCosine(nn.Module):
@@ -51,21 +47,23 @@ class TokenCosine(nn.Module):
 
     intents: int
     sizes: int
+    scales: HeadScales
 
     @nn.compact
     def __call__(self, encoded: Encoded, batch: Batch) -> Float[Array, "rows per_row outputs"]:
         rows, width, hidden = encoded.states.shape
+        _, scale, sharpness, threshold, damping = self.scales
         directions = self.param("directions", bert_init, (hidden, self.intents))
         offsets = self.param("offsets", nn.initializers.zeros, (self.intents,))
         states = _unit(encoded.states.reshape(-1, hidden), axis=1)
         cosines = product(states, _unit(directions, axis=0)).reshape(rows, width, -1)
         # Cosines are bounded, so this log-sum-exp needs no maximum taken off, and is one product.
-        sums = sum_by_utterance(jnp.exp(TOKEN_SHARPNESS * cosines), batch)
-        nearest = jnp.log(jnp.maximum(sums, math.exp(-TOKEN_SHARPNESS))) / TOKEN_SHARPNESS
-        logits = TOKEN_SCALE * (nearest - TOKEN_THRESHOLD) + offsets[None, None]
+        sums = sum_by_utterance(jnp.exp(sharpness * cosines), batch)
+        nearest = jnp.log(jnp.maximum(sums, math.exp(-sharpness))) / sharpness
+        logits = scale * (nearest - threshold) + offsets[None, None]
         if not self.sizes:
             return logits
-        pooled = SIZE_DAMPING * encoded.pooled.reshape(-1, encoded.pooled.shape[-1])
+        pooled = damping * encoded.pooled.reshape(-1, encoded.pooled.shape[-1])
         sizes = Dense(self.sizes, name="sizes")(pooled).reshape(rows, -1, self.sizes)
         return jnp.concatenate([logits, sizes], axis=-1)
 
@@ -84,6 +82,7 @@ class Heads(nn.Module):
     intent_head: str = "linear"
     num_sizes: int = 0
     """How many of the intents' outputs are for the sizes of sets."""
+    scales: HeadScales = DEFAULT_SCALES
 
     @nn.compact
     def __call__(
@@ -97,8 +96,9 @@ class Heads(nn.Module):
 
         if self.intent_head == "token_cosine":
             counts = self.num_intents - self.num_sizes, self.num_sizes
-            intents = TokenCosine(*counts, name="intent_head")(encoded, batch)
+            intents = TokenCosine(*counts, self.scales, name="intent_head")(encoded, batch)
         else:
-            layer = Cosine if self.intent_head == "cosine" else Dense
+            cosine = partial(Cosine, scale=self.scales.cosine_scale)
+            layer: Any = cosine if self.intent_head == "cosine" else Dense
             intents = logits(encoded.pooled, layer(self.num_intents, name="intent_head"), seeds[0])
         return intents, logits(encoded.states, Dense(self.num_tags, name="slot_head"), seeds[1])

@@ -28,8 +28,6 @@ from icsl_jax.model.recurrent import IntentGating, MixedBlstm
 from icsl_jax.model.sentence_pooler import SentencePooler
 from icsl_jax.model.spec import TRANSITIONS, WORD_EMBEDDINGS, NetworkSpec, Params, Shapes
 
-LOGIT_ADJUSTMENT = 4.0
-"""An intent with only its words to learn from would otherwise be learnt to be rare."""
 HeadOutputs = tuple[
     Float[Array, "rows per_row intents"], Float[Array, "rows width tags"], dict[str, Array]
 ]
@@ -44,21 +42,24 @@ class Output(struct.PyTreeNode):
     encoded: Encoded
     extra: dict[str, Array]
     """What a method's heads return after the logits."""
+    intent_logits: Float[Array, "rows per_row intents"]
     multi_intent: bool = struct.field(pytree_node=False)
 
 
 @dataclass(frozen=True, eq=False)
-class OwnParts:
+class CustomLayers:
     """What a method adds to the network. `jit` knows it by identity, as it cannot be hashed."""
 
     heads: Callable[[], nn.Module] | None = None
     features: Features | None = None
     """Those of a text of one word, for their shapes."""
     texts: Batch | None = None
+    adapt: Callable[[Params, int, Array, Batch], Array] | None = None
     decodes: bool = False
+    scores_scope: bool = False
 
 
-_NONE = OwnParts()
+_NONE = CustomLayers()
 
 
 @dataclass(frozen=True)
@@ -67,16 +68,17 @@ class JointModel:
     dropout: float = 0.0
     bfloat16: bool = False
     remat: bool = False
-    own: OwnParts = _NONE
-    without_examples: tuple[int, ...] = ()
-    """In training, the intents whose logits are lowered by `LOGIT_ADJUSTMENT`."""
+    custom: CustomLayers = _NONE
+    logit_offsets: tuple[float, ...] = ()
+    """In training, they are added to the intents' logits."""
 
     @property
     def heads(self) -> nn.Module:
-        if self.own.heads:
-            return self.own.heads()
+        if self.custom.heads:
+            return self.custom.heads()
         spec, sizes = self.spec, len(self.spec.labels.set_sizes)
-        return Heads(spec.num_intents, spec.num_tags, self.dropout, spec.intent_head, sizes)
+        intents, tags = spec.num_intents, spec.num_tags
+        return Heads(intents, tags, self.dropout, spec.intent_head, sizes, spec.scales)
 
 
 def apply(
@@ -94,10 +96,8 @@ def apply(
     batch = jax.tree.map(jnp.asarray, batch)
     if words is None:
         words = jnp.take(params[WORD_EMBEDDINGS], batch.ids, axis=0)
-    encoded = _call(Backbone(model), params, dropout_key, words, batch)._replace(texts=texts)
-    intents, tags, extra = head_outputs(model, params, encoded, batch, dropout_key)
-    transitions = params[TRANSITIONS] if model.spec.slot_head == "crf" else None
-    return Output(intents, tags, transitions, encoded, extra, model.spec.labels.is_multi)
+    encoded = _call(Backbone(model), params, dropout_key, words, batch, params)
+    return head_outputs(model, params, encoded._replace(texts=texts), batch, dropout_key)
 
 
 def encode_texts(
@@ -106,11 +106,12 @@ def encode_texts(
     dropout_key: Array | None = None,
     embed: Callable[[np.ndarray], Array] | None = None,
 ) -> Float[Array, "texts pooled"] | None:
-    if (batch := model.own.texts) is None:
+    if (batch := model.custom.texts) is None:
         return None
     words = embed(batch.ids) if embed else jnp.take(params[WORD_EMBEDDINGS], batch.ids, axis=0)
     key = None if dropout_key is None else jax.random.fold_in(dropout_key, 1)
-    encoded: Encoded = _call(Backbone(model), params, key, words, jax.tree.map(jnp.asarray, batch))
+    batch = jax.tree.map(jnp.asarray, batch)
+    encoded: Encoded = _call(Backbone(model), params, key, words, batch, params)
     return encoded.pooled[:, 0]
 
 
@@ -120,18 +121,25 @@ class Backbone(nn.Module):
     model: JointModel
 
     @nn.compact
-    def __call__(self, words: Float[Array, "rows width hidden"], batch: Any) -> Encoded:
-        model, spec = self.model, self.model.spec
+    def __call__(self, words: Float[Array, "rows width hidden"], batch: Any, params: Params) -> Encoded:
+        """`params` are the whole model's, for a method's `adapt`."""
+        model, spec, hook = self.model, self.model.spec, self.model.custom.adapt
+
+        def adapt(layer: int, flat: Array) -> Array:
+            assert hook
+            return hook(params, layer, flat.reshape(*batch.ids.shape, -1), batch).reshape(flat.shape)
+
+        inputs = batch.segments, batch.is_context, hook and adapt
         encoder = partial(Encoder, spec.architecture, bfloat16=model.bfloat16, remat=model.remat)
         x, layers = words.reshape(-1, words.shape[-1]), []
         if spec.system == "intent_gating":
             gating = IntentGating(spec.architecture, model.dropout, name="encoder")
             pooled, states = gating(x, batch)
         elif spec.system == "frozen_blstm":
-            layers = encoder(dropout=0.0, name="encoder")(x, batch.segments)
+            layers = encoder(dropout=0.0, name="encoder")(x, *inputs)
             pooled, states = MixedBlstm(model.dropout, name="recurrent")(layers, batch)
         else:
-            layers = encoder(dropout=model.dropout, name="encoder")(x, batch.segments)
+            layers = encoder(dropout=model.dropout, name="encoder")(x, *inputs)
             states = layers[-1]
             if spec.pooling == "mean":
                 pooled = pooling.mean(states, batch)
@@ -167,13 +175,14 @@ def head_logits(
 
 def head_outputs(
     model: JointModel, params: Params, encoded: Encoded, batch: Batch, key: Array | None = None
-) -> HeadOutputs:
-    """With the logits as `Output` has them."""
-    intents, tags, extra = head_logits(model, params, encoded, batch, key)
-    if model.without_examples:
-        intents = intents.at[..., np.array(model.without_examples)].add(-LOGIT_ADJUSTMENT)
+) -> Output:
+    logits, tags, extra = head_logits(model, params, encoded, batch, key)
+    if model.logit_offsets:
+        logits += np.array(model.logit_offsets, np.float32)[None, None]
     is_multi = model.spec.labels.is_multi
-    return intents if is_multi else nn.log_softmax(intents), nn.log_softmax(tags), extra
+    intents = logits if is_multi else nn.log_softmax(logits)
+    transitions = params[TRANSITIONS] if model.spec.slot_head == "crf" else None
+    return Output(intents, nn.log_softmax(tags), transitions, encoded, extra, logits, is_multi)
 
 
 def head_shapes(model: JointModel, width: int, per_row: int) -> HeadOutputs:
@@ -207,7 +216,7 @@ def with_new_params(
 ) -> Params:
     """`given`, and a random start for each of the model's other parameters."""
     params = dict(given)
-    if model.own.heads:
+    if model.custom.heads:
         heads = flatten_dict(init_heads(model, jax.random.key(seed)).get("params", {}), sep=".")
         params |= {name: np.array(array) for name, array in heads.items()}
     random = np.random.default_rng(seed)
@@ -250,7 +259,7 @@ def blank_batch(model: JointModel, rows: int = 1, width: int = 1, per_row: int =
     """One sequence a row, on which modules are traced for their parameters and shapes."""
     tokens, places = np.zeros((rows, width), np.int32), np.zeros((rows, per_row), np.int32)
     extra = None
-    if features := model.own.features:
+    if features := model.custom.features:
         extra = {k: np.broadcast_to(v, places.shape + v.shape) for k, v in features[0].items()}
         extra |= {k: np.broadcast_to(v, tokens.shape + v.shape[1:]) for k, v in features[1].items()}
     spellings = np.zeros((rows, width, SPELT_BYTES), np.uint8)
@@ -262,7 +271,7 @@ def blank_batch(model: JointModel, rows: int = 1, width: int = 1, per_row: int =
 def blank_encoded(model: JointModel, batch: Batch) -> Encoded:
     """Zeros in the shapes that the backbone would give for this batch."""
     (pooled, states, layers, _), _ = _trace_backbone(model.spec)
-    tokens, depth, texts = batch.ids.shape, model.spec.num_layers + 1, model.own.texts
+    tokens, depth, texts = batch.ids.shape, model.spec.num_layers + 1, model.custom.texts
     return Encoded(
         jnp.zeros((*batch.starts.shape, pooled.shape[-1])),
         jnp.zeros((*tokens, states.shape[-1])),
@@ -278,7 +287,7 @@ def _trace_backbone(spec: NetworkSpec) -> tuple[Encoded, Shapes]:
     words = np.zeros((1, 1, spec.architecture.word_size), np.float32)
     model = JointModel(one_layer)
     init = Backbone(model).init_with_output
-    encoded, variables = jax.eval_shape(lambda: init(jax.random.key(0), words, blank_batch(model)))
+    encoded, variables = jax.eval_shape(lambda: init(jax.random.key(0), words, blank_batch(model), {}))
     return encoded, {
         name.replace("layer_0", f"layer_{layer}"): array.shape
         for name, array in flatten_dict(variables["params"], sep=".").items()

@@ -16,8 +16,10 @@ def make_attention_mask(segments: Int[Array, "rows width"]) -> Bool[Array, "rows
 
 
 def members(batch: Batch) -> Bool[Array, "rows per_row width"]:
-    numbers = jnp.arange(1, batch.starts.shape[1] + 1)
-    return jnp.equal(batch.segments[:, None, :], numbers[None, :, None])
+    """Each utterance's own tokens. Its context is only there for them to attend to."""
+    numbers, context = jnp.arange(1, batch.starts.shape[1] + 1), batch.is_context
+    segments = batch.segments if context is None else jnp.where(context, 0, batch.segments)
+    return jnp.equal(segments[:, None, :], numbers[None, :, None])
 
 
 def at_columns(states: Tokens, columns: Int[Array, "rows per_row"]) -> Sequences:

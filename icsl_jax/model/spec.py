@@ -8,7 +8,8 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple
 
 from icsl_jax.confidence.calibration import Calibration
-from icsl_jax.confidence.scope import Scope
+from icsl_jax.config.settings import ModelSettings
+from icsl_jax.rejection.scope import CustomScope, Scope
 from icsl_jax.data.alignment import Aligner, SpecialIds
 from icsl_jax.data.labels import Labels
 from icsl_jax.data.slot_priors import SlotPriors
@@ -23,13 +24,7 @@ TRANSITIONS = "transitions"
 """The name of the scores for pairs of tags."""
 INTENT_VECTORS = "intent_head.directions"
 """The name of the cosine heads' parameter."""
-COSINE_SCALE = 15.0
-"""Cosines lie within 1 of 0, where a softmax could never be sure."""
 INTENT_OFFSETS, SIZE_LAYER = "intent_head.offsets", "intent_head.sizes"
-TOKEN_SCALE, TOKEN_SHARPNESS, TOKEN_THRESHOLD = 20.0, 30.0, 0.4
-"""`token_cosine`'s log-odds are the first times a soft maximum of cosines, less the last."""
-SIZE_DAMPING = 0.1
-"""On what its sizes are read from. Learnt quickly from few examples, they would mislead."""
 BACKBONE_MODULES = ("encoder", "pooler", "recurrent")
 ACTIVATION_NAMES = ("gelu", "gelu_new", "gelu_pytorch_tanh", "relu", "silu", "swish")
 FAMILIES = {"bert": "BERT", "mpnet": "MPNet", "deberta": "DeBERTa-v3", "modernbert": "ModernBERT"}
@@ -112,6 +107,23 @@ class SentenceModules(NamedTuple):
 MEAN_POOLING = SentenceModules(("mean",))
 
 
+class HeadScales(NamedTuple):
+    """The keys of `model` that the cosine heads read."""
+
+    cosine_scale: float
+    token_scale: float
+    token_sharpness: float
+    token_threshold: float
+    size_damping: float
+
+    @classmethod
+    def of(cls, keys: Mapping[str, Any]) -> "HeadScales":
+        return cls(*(float(keys[name]) for name in cls._fields))
+
+
+DEFAULT_SCALES = HeadScales.of(asdict(ModelSettings()))
+
+
 @dataclass(frozen=True)
 class NetworkSpec:
     """What decides the shape of a network. It is the `spec` that a method's hooks are given."""
@@ -127,6 +139,7 @@ class NetworkSpec:
     scope_on_last_layer: bool = False
     """Lower layers tell more of a text's language or form, which misleads if train has but one."""
     special_ids: SpecialIds = field(default_factory=SpecialIds)
+    scales: HeadScales = DEFAULT_SCALES
 
     @property
     def num_intents(self) -> int:
@@ -158,22 +171,39 @@ class NetworkSpec:
         return (self.num_layers + 1) // 2
 
 
+PREDICTING_HOOKS = ("context", "adapt", "make_heads", "decode", "in_scope_score")
+"""A model that was trained with any of them cannot predict without its method."""
+MODEL_HOOKS = (*PREDICTING_HOOKS, "features", "make_texts")
+"""All that such a model calls."""
+
+
+class CustomCode(NamedTuple):
+    """The method that a model predicts with."""
+
+    sha256: str
+    hooks: tuple[str, ...]
+    """Those of `PREDICTING_HOOKS` that it has."""
+    shapes: Shapes
+    """Of the parameters that `adapt` reads."""
+
+    def __str__(self) -> str:
+        titles = ("context", "adapters", "heads", "decoder", "out-of-scope score")
+        return " and ".join(titles[PREDICTING_HOOKS.index(name)] for name in self.hooks)
+
+
 @dataclass(frozen=True)
 class ModelSpec:
     network: NetworkSpec
     aligner: Aligner
     calibration: Calibration = field(default_factory=Calibration)
     synonyms: Synonyms = field(default_factory=Synonyms)
-    own_heads: str | None = None
-    """The SHA-256 of the method file that makes the heads, if they are not the built-in ones."""
-    scope: Scope | None = None
+    custom: CustomCode | None = None
+    scope: Scope | CustomScope | None = None
     """Without one, the top probability says what is in scope."""
     punctuation_slots: frozenset[str] = frozenset()
     """The slot types that had punctuation alone as a value in train."""
-    own_decoder: str | None = None
-    """The same as `own_heads`, for a method's `decode`."""
     decoder: Callable[..., tuple[Any, Any]] | None = None
-    """That hook, once the file has been run."""
+    """A method's `decode`, once its file has been run."""
     slot_priors: SlotPriors | None = None
     task: str = "joint"
     """`model.task`. The model is scored on this alone."""
@@ -181,9 +211,9 @@ class ModelSpec:
     """The seed that drew its sample of train, which a student draws again."""
 
     @property
-    def own_code(self) -> str | None:
-        """The SHA-256 of the method file, if the model cannot predict without it."""
-        return self.own_heads or self.own_decoder
+    def custom_heads(self) -> str | None:
+        """The SHA-256 of the method that makes the heads, if they are not the built-in ones."""
+        return self.custom.sha256 if self.custom and "make_heads" in self.custom.hooks else None
 
     @property
     def labels(self) -> Labels:

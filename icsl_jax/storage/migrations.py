@@ -33,12 +33,14 @@ _DEFAULTS: dict[str, Json] = {
         "name": "", "path": "", "dev_path": "", "test_path": "", "tests": {}, "format": "auto",
         "encoding": "utf-8", "columns": "", "folds": 0, "fold": 1, "shots": 0, "fraction": 1.0,
         "dev_share": 0.1, "intent_policy": "joined", "out_of_scope_share": 0.1, "max_length": 128,
-        "lowercase": False, "special_tokens": True, "labels": "",
+        "lowercase": False, "special_tokens": True, "labels": "", "most_intents": 5,
     },
     "model": {
         "encoder": _MINILM, "start_from": "", "system": "bert", "pooling": "first",
         "intent_head": "linear", "slot_head": "softmax", "task": "joint", "dropout": 0.1,
-        "slot_prior_penalty": 0.0,
+        "slot_prior_penalty": 0.0, "cosine_scale": 15.0, "token_scale": 20.0,
+        "token_sharpness": 30.0, "token_threshold": 0.4, "size_damping": 0.1, "size_weight": 0.5,
+        "intent_bonus": 1.0,
     },
     "train": {
         "epochs": 10, "max_steps": 0, "batch_size": 32, "swapped_copies": 0, "intent_names": False,
@@ -48,8 +50,20 @@ _DEFAULTS: dict[str, Json] = {
         "adam_bias_correction": True, "keep": "best", "batching": "pack", "precision": "auto",
         "accumulation": 1, "remat": False, "deterministic": False, "checkpoint_every": 0,
         "profile": False, "tensorboard": False, "score_test": True, "masked_values": 0.0,
+        "tag_parts_rate": 0.5,
     },
-    "distil": {"teacher": "", "unlabelled_path": ""},
+    "prototypes": {
+        "shots": 50, "length": 5.0, "name_rank": 0.25, "temperature": 0.71,
+        "multi_label_temperature": 1.15,
+    },
+    "zero_shot": {"request_weight": 2.0, "logit_penalty": 4.0, "temperature": 0.8},
+    "self_training": {
+        "most_texts": 20_000, "near_from": 3.3, "softness": 0.6, "most_imbalance": 0.65,
+        "rounds": 5, "prototype_weight": 0.5, "pseudo_labels": 20, "temperature": 1.4,
+    },
+    "slot_augmentation": {"swapped_share": 0.7, "lookup_share": 0.5, "synonym_sentences": 4},
+    "slot_priors": {"smoothing": 2.0, "fewest_examples": 3, "longest_request": 40},
+    "distil": {"teacher": "", "unlabelled_path": "", "temperature": 2.0, "teacher_weight": 0.5},
     "method": {"path": ""},
 }
 """Those of format 3. A run that lacks a key trained as if it had this value."""
@@ -78,15 +92,22 @@ def upgrade_model(description: Mapping[str, Any]) -> Json:
         "punctuation_slots": description["labels"]["slots"],  # Any slot could be punctuation.
         **({"graph_crc32": None} if "export" in description else {}),
     }
+    own = {"make_heads": description.get("own_heads"), "decode": description.get("own_decoder")}
+    hooks = [name for name in own if own[name]]
+    missing["custom"] = {"sha256": own[hooks[0]], "hooks": hooks, "shapes": {}} if hooks else None
     calibration = {"scope_slope": -1.0, "scope_shift": 0.0} | description["calibration"]
     settings = upgrade_settings(description["settings"])
     labels = {"fewest_intents": 1, "weighs_intents": False} | description["labels"]
+    if labels["weighs_intents"]:
+        labels = {"intent_bonus": 1.0, "size_weight": 0.5} | labels
     upgraded = {**description, "calibration": calibration, "settings": settings, "labels": labels}
     upgraded |= {key: value for key, value in missing.items() if key not in description}
     sentence = {"modes": ["mean"], "steps": [], "skipped": 0} | description.get("sentence", {})
     upgraded["sentence"], priors = sentence, upgraded["slot_priors"]
     if priors and description["format_version"] < 5 and description["slot_head"] == "softmax":
         upgraded["slot_priors"] = priors | {"single": []}  # That head ignored them.
+    if priors:
+        upgraded["slot_priors"] = {"longest_request": 40} | upgraded["slot_priors"]
     return _with_composed_labels(upgraded)
 
 

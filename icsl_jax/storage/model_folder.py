@@ -11,7 +11,7 @@ from typing import Any, get_args
 from tokenizers import Tokenizer
 
 from icsl_jax.confidence.calibration import Calibration
-from icsl_jax.confidence.scope import Scope
+from icsl_jax.rejection.scope import CustomScope, Scope
 from icsl_jax.config.method_file import (
     METHOD,
     METHOD_FILES,
@@ -32,6 +32,8 @@ from icsl_jax.model.spec import (
     POOLING_MODES,
     STEP_KINDS,
     Architecture,
+    CustomCode,
+    HeadScales,
     ModelSpec,
     NetworkSpec,
     Params,
@@ -103,9 +105,8 @@ def write_description(folder: Path, spec: ModelSpec, settings: Settings) -> None
     }
     if spec.synonyms.by_slot.keys() - {ANY_SLOT}:
         description["slot_synonyms"] = spec.synonyms.by_slot
-    if spec.own_code:
-        own = {"own_heads": spec.own_heads, "own_decoder": spec.own_decoder}
-        description |= {key: sha256 for key, sha256 in own.items() if sha256}
+    if spec.custom:
+        description["custom"] = spec.custom._asdict()
         description["method_files"] = _method_files(folder)
     description["punctuation_slots"] = sorted(spec.punctuation_slots)
     if priors := spec.slot_priors:
@@ -168,6 +169,7 @@ def read_spec(folder: Path) -> ModelSpec:
             description["intent_head"],
             SentenceModules(tuple(sentence["modes"]), steps, sentence["skipped"]),
             description["scope_on_last_layer"],
+            scales=HeadScales.of(description["settings"]["model"]),
         )
         rules = description["word_rules"].items()
         frozen: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in rules}
@@ -180,19 +182,24 @@ def read_spec(folder: Path) -> ModelSpec:
         spells = network.system == "intent_gating"
         symbol_names = description["symbol_names"]
         aligner = Aligner(_read_tokenizer(folder), splitting, max_length, spells, symbol_names)
+        custom = description["custom"] and _custom_code(**description["custom"])
+        kind = CustomScope if custom and "in_scope_score" in custom.hooks else Scope
         return ModelSpec(
             replace(network, special_ids=aligner.special_ids),
             aligner,
             Calibration(**description["calibration"]),
             Synonyms(description.get("slot_synonyms") or ({ANY_SLOT: untyped} if untyped else {})),
-            description.get("own_heads"),
-            Scope(**read_arrays(folder, SCOPE)) if description.get("scope") else None,
+            custom,
+            kind(**read_arrays(folder, SCOPE)) if description.get("scope") else None,
             frozenset(description["punctuation_slots"]),
-            description.get("own_decoder"),
             slot_priors=priors and SlotPriors(network.labels, **priors),
             task=description["settings"]["model"]["task"],
             sample_seed=description["sample_seed"],
         )
+
+
+def _custom_code(sha256: str, hooks: list[str], shapes: dict[str, list[int]]) -> CustomCode:
+    return CustomCode(sha256, tuple(hooks), {name: tuple(each) for name, each in shapes.items()})
 
 
 def _check_known(folder: Path, network: NetworkSpec, splitting: Splitting) -> None:
@@ -224,21 +231,22 @@ def _reading_description(folder: Path) -> Iterator[None]:
         raise damaged(folder, cause) from None
 
 
-def read_own_method(folder: Path, spec: ModelSpec, trust_code: bool) -> tuple[MethodFile, Settings]:
+def read_method(folder: Path, spec: ModelSpec, trust_code: bool) -> tuple[MethodFile, Settings]:
     """Run the file that this model predicts with. Gives it with the settings that it was given."""
+    assert spec.custom
     path = folder / METHOD
     if not path.is_file():
         raise damaged(folder, f"it lacks {METHOD}")
-    if hashlib.sha256(path.read_bytes()).hexdigest() != spec.own_code:
+    if hashlib.sha256(path.read_bytes()).hexdigest() != spec.custom.sha256:
         raise damaged(folder, f"{METHOD} is not the file that it was trained with")
     description = read_description(folder)
     if description["method_files"] not in (None, _method_files(folder)):
         raise damaged(folder, f"{METHOD_FILES}/ does not hold the files that it was trained with")
     if not trust_code:
-        part = "heads" if spec.own_heads else "decoder"
         raise UserError(
-            f"This model has its own {part}, so loading it runs the code in {list_code(path)}. "
-            "Read it, and if you trust it give --trust-code, or trust_code=True in Python."
+            f"This model has its own {spec.custom}, so loading it runs the code in "
+            f"{list_code(path)}. Read it, and if you trust it give --trust-code, or "
+            "trust_code=True in Python."
         )
     return read_copy(path, description["settings"])
 

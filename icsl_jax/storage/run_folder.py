@@ -36,6 +36,7 @@ class RunFolder:
         self.predictions = path / "predictions"
         self.gold = path / "gold"
         self.lines_in_train = self.gold / "in_train.json"
+        self.epochs = path / "epochs"
         self.report = path / "report.html"
         self.tensorboard = path / "tensorboard"
         self.model = path / "model"

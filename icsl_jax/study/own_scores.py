@@ -28,7 +28,7 @@ def find_own_scores(study: Study, cell_data: CellData) -> StudyScores:
     wanted, known = [name for name in study.scores if name not in TITLES], list(TITLES)
     by_name: dict[str, OwnScores] = {}
     for cell in {cell.variant: cell for cell in study.cells}.values():
-        own, splits = OwnScores(cell.method, cell.row.settings), cell_data.splits(cell)
+        own, splits = OwnScores.of(cell.method, cell.row.settings), cell_data.splits(cell)
         known += (scores := own.check(splits))
         for name in filter(scores.__contains__, wanted):
             first = by_name.setdefault(name, own)

@@ -22,7 +22,7 @@ from icsl_jax.data.words import Splitting
 from icsl_jax.model.encoders.pretrained import check_encoder, find_encoder
 from icsl_jax.model.encoders.sentence import sentence_encoder
 from icsl_jax.model.encoders.tokenizer import load_tokenizer
-from icsl_jax.model.spec import MEAN_POOLING
+from icsl_jax.model.spec import MEAN_POOLING, HeadScales
 from icsl_jax.storage import model_folder
 from icsl_jax.storage.run_folder import find_model, find_models
 from icsl_jax.system.hub import UnreachableHubError
@@ -41,6 +41,7 @@ DEEPER_ENCODER = "sentence-transformers/all-MiniLM-L12-v2"
 MULTILINGUAL_ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 _INHERITED = (
     *("model.encoder", "model.system", "model.pooling", "model.intent_head", "model.slot_head"),
+    *(f"model.{name}" for name in (*HeadScales._fields, "size_weight", "intent_bonus")),
     *("data.intent_policy", "data.max_length", "data.lowercase", "data.special_tokens"),
 )
 

@@ -4,6 +4,7 @@ Scoring and writing go on in the background of one ordered executor. The log wai
 keeps its order, and a checkpoint holds exactly what came before it.
 """
 
+import json
 import logging
 import time
 from collections.abc import Callable, Sequence
@@ -29,6 +30,7 @@ from icsl_jax.storage.checkpoints import BestEpoch, BestWeights, Checkpoints
 from icsl_jax.storage.log import Log, Record
 from icsl_jax.system.hardware import release_freed_memory
 from icsl_jax.training import parallel
+from icsl_jax.training.epoch_records import epoch_records
 from icsl_jax.training.loop import Callback, Loop, diverged, profiled_steps
 from icsl_jax.training.param_layout import Stacks
 from icsl_jax.training.saving import KeptEpoch
@@ -155,7 +157,8 @@ class DevScoring(Callback):
         return dev, score
 
     def _runner(self, params: Params) -> JaxRunner:
-        setup, trained, table = self._setup, params[WORD_EMBEDDINGS], self._table
+        setup, params = self._setup, self._setup.fns.without_state(params)
+        trained, table = params[WORD_EMBEDDINGS], self._table
         rows, pretrained = setup.vocabulary
         if table is None:
             # A copy, since a CPU device may share the array's memory, and the table is donated.
@@ -165,6 +168,17 @@ class DevScoring(Callback):
         runner = JaxRunner(setup.model, setup.fns.as_scored(params | {WORD_EMBEDDINGS: table}))
         self._chunks = self._chunks or list(chunks(self._dev, setup.spec, runner))
         return runner
+
+
+class Recording(Callback):
+    def __init__(self, loop: Loop) -> None:
+        self._loop, self._setup = loop, loop.setup
+
+    def on_epoch(self, record: Record, params: Params, dev: Forwarded) -> None:
+        setup, records = self._setup, self._loop.records
+        if setup.recipe.hooks("after_epoch"):
+            new = epoch_records(setup.recipe, setup.predictor(params), record["epoch"])
+            records |= {name: records.get(name, "") + lines for name, lines in new.items()}
 
 
 class Stopping(Callback):
@@ -288,6 +302,10 @@ class Checkpointing(Callback):
             "log": np.frombuffer(self._log.content(), np.uint8),
             "best_epoch": self._kept.epoch,
         }
+        if loop.batches or loop.records:
+            epoch = loop.timeline.epoch_of(step)
+            kept = json.dumps([loop.batches.get(epoch), loop.records])
+            notes["of_parts"] = np.frombuffer(kept.encode(), np.uint8)
         if loop.is_done and step < loop.setup.timeline.steps:
             notes["stopped"] = 1
         loop.executor.start("saving", self._write, step, state, notes)

@@ -47,7 +47,7 @@ def cross_validate(
             predicted += read(predicted_file)
     if not each:  # Only the lead host has results.
         return folder.path, {}
-    scores = OwnScores(fold.method, fold.settings).with_usual(gold, predicted)
+    scores = OwnScores.of(fold.method, fold.settings).with_usual(gold, predicted)
     metrics = {"test": scores, "folds": each}
     with folder.locked():
         _check_can_write(folder, manifest)  # A single run may have begun there meanwhile.

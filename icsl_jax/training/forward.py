@@ -1,6 +1,7 @@
 """The `forward` that a loss is given."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Any
 
 import jax
@@ -13,24 +14,31 @@ from icsl_jax.model.spec import WORD_EMBEDDINGS, NetworkSpec, Params
 from icsl_jax.training.param_layout import Vocabulary
 
 
-class SplitUpdateError(Exception):
-    """A loss has asked for the whole update, whose microbatches run one after another."""
-
-
 @dataclass(eq=False)
 class Forward:
     model: JointModel
     vocabulary: Vocabulary
-    trained_rows: Float[Array, "used hidden"]
-    table: Float[Array, "vocabulary hidden"]
-    """What the loss is given as the word embeddings."""
+    trained: Params
+    """As the step holds them, with only the word embeddings that the data uses."""
+    effective: Callable[[Params], Params]
     axis: str | None = None
     """That of the devices."""
     accumulates: bool = False
+    tables: list[tuple[Array, Array]] = field(default_factory=list)
+    """Each table of word embeddings that a loss was given, with its trained rows."""
 
     @property
     def spec(self) -> NetworkSpec:
         return self.model.spec
+
+    def params_from(self, changed: Params) -> Params:
+        """The model's parameters as they would be if some of those that are trained were these."""
+        params = self.trained | changed
+        rows = params[WORD_EMBEDDINGS]
+        table = rows if self.vocabulary.pretrained is None else self.vocabulary.whole(rows)
+        self.tables.append((table, rows))
+        params[WORD_EMBEDDINGS] = table
+        return params | self.effective(params)
 
     def __call__(
         self,
@@ -43,8 +51,9 @@ class Forward:
 
         def embed(ids: Any) -> Array:
             # Unless a method has changed the table, XLA need never put it together.
-            if params[WORD_EMBEDDINGS] is self.table:
-                return self.vocabulary.embed(self.trained_rows, ids)
+            for table, rows in self.tables:
+                if params[WORD_EMBEDDINGS] is table:
+                    return self.vocabulary.embed(rows, ids)
             return jnp.take(params[WORD_EMBEDDINGS], ids, axis=0)
 
         words = embed(batch.ids) if perturbation is None else embed(batch.ids) + perturbation
@@ -54,5 +63,8 @@ class Forward:
     def gather(self, arrays: Any) -> Any:
         """Every device's arrays, joined along their first axis. Gradients flow back to each."""
         if self.accumulates:
-            raise SplitUpdateError
+            raise ValueError(
+                "forward.gather needs the whole update at once, and train.accumulation runs it a "
+                "part at a time. Set that to 1. train.remat=true or more devices save memory too."
+            )
         return arrays if self.axis is None else jax.lax.all_gather(arrays, self.axis, tiled=True)

@@ -53,6 +53,14 @@ class Initial:
     folder: Path | None = None
     """That of `warm_start`."""
 
+    @property
+    def adapters(self) -> Params:
+        """Those of `warm_start`'s parameters that its method's `adapt` read."""
+        if not (self.folder and self.warm_start and (custom := self.warm_start.custom)):
+            return {}
+        stored = model_folder.read_weights(self.folder)
+        return {name: stored[name] for name in custom.shapes}
+
 
 def find_initial(
     settings: Settings, splitting: Splitting, train: Sequence[Utterance], origin: Origin
@@ -118,16 +126,19 @@ def _warm_start(
     model: JointModel, spec: ModelSpec, folder: Path, source: ModelSpec, seed: int
 ) -> Params:
     """In the heads, each of the source's labels has its weights put in its new place."""
-    if source.own_heads:
-        stored = model_folder.read_weights(folder)  # Their shapes are known only to its code.
+    if source.custom:  # Some of its shapes are known only to its code.
+        weights = model_folder.read_weights(folder)
+        stored = {name: a for name, a in weights.items() if name not in source.custom.shapes}
     else:
         stored = model_folder.read_params(folder, param_shapes(JointModel(source.network)))
     params = with_new_params(model, {}, seed)
     shared = params.keys() & stored.keys()
     params |= {name: stored[name] for name in shared if not is_head(name)}
-    if spec.own_heads or source.own_heads:
+    if spec.custom_heads and not model.custom.heads:
+        return params  # Only the encoder is wanted as yet.
+    if spec.custom_heads or source.custom_heads:
         # Nothing says which axis of a method's weights is the labels'.
-        is_same = (spec.own_heads, spec.labels) == (source.own_heads, source.labels)
+        is_same = (spec.custom_heads, spec.labels) == (source.custom_heads, source.labels)
         shapes = [{name: a.shape for name, a in each.items()} for each in (params, stored)]
         if is_same and shapes[0] == shapes[1]:
             return stored

@@ -2,16 +2,17 @@
 
 import logging
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import groupby
 from typing import Any
 
 import jax
 import numpy as np
 
 from icsl_jax.config.settings import Settings
-from icsl_jax.data.plan import Shape
+from icsl_jax.data.plan import Plan, Shape
 from icsl_jax.errors import UserError
 from icsl_jax.inference.batching import Forwarded
 from icsl_jax.model.spec import Params
@@ -21,7 +22,8 @@ from icsl_jax.system.hardware import release_freed_memory
 from icsl_jax.training import hosts, parallel
 from icsl_jax.training.blocks import StepBlock, make_blocks
 from icsl_jax.training.preemption import Preemption
-from icsl_jax.training.setup import Timeline, TrainSetup
+from icsl_jax.training.feed import Timeline
+from icsl_jax.training.setup import TrainSetup
 from icsl_jax.training.step import Constants, Losses, State, StepInputs
 
 logger = logging.getLogger(__name__)
@@ -61,6 +63,10 @@ class Loop:
     can_stop: bool = False
     is_asked_to_stop: bool = False
     is_preempted: bool = False
+    batches: dict[int, list[list[int]]] = field(default_factory=dict)
+    """Those that a part has chosen for the latest epochs. They may follow from weights now gone."""
+    records: dict[str, str] = field(default_factory=dict)
+    """What `after_epoch` has given so far."""
 
     @property
     def is_done(self) -> bool:
@@ -94,9 +100,12 @@ def _take_steps(loop: Loop, state: State, preemption: Preemption) -> None:
         while unread:
             _report(loop, *unread.pop())
 
-    steps = range(loop.step + 1, loop.timeline.steps + 1)
     ends = partial(_ends_block, setup, profiled_steps(setup.settings, loop.step))
-    blocks = make_blocks(setup.plan, setup.settings.seed, steps, setup.steps_per_call, ends)
+    blocks = (
+        block
+        for plan, steps in _plans(loop, lambda: state.params)
+        for block in make_blocks(plan, setup.settings.seed, steps, setup.steps_per_call, ends)
+    )
     for number, block in enumerate(blocks, 1):
         arguments, step = make_arguments(setup, block, constants), block.steps[-1]
         if block.shape not in compiled:
@@ -130,6 +139,26 @@ def _take_steps(loop: Loop, state: State, preemption: Preemption) -> None:
     loop.executor.wait()
 
 
+def _plans(loop: Loop, params: Callable[[], Params]) -> Iterator[tuple[Plan, range]]:
+    """One for all the steps that are left, or else each epoch's as that begins."""
+    setup, steps = loop.setup, range(loop.step + 1, loop.timeline.steps + 1)
+    if not (hook := setup.recipe.hook("batches")):
+        yield setup.feed.plan, steps
+        return
+
+    def choose(epoch: int) -> list[list[int]]:
+        if epoch not in loop.batches:
+            trained = setup.fns.stacks.unstack(parallel.to_host(params(), copy=True))
+            chosen = setup.feed.choose(hook, setup.predictor(trained), epoch)
+            # A checkpoint of the last epoch may still be waiting to be written.
+            loop.batches = {e: b for e, b in loop.batches.items() if e == epoch - 1} | {epoch: chosen}
+        return loop.batches[epoch]
+
+    for epoch, (first, *others) in groupby(steps, setup.timeline.epoch_of):
+        batches = hosts.json_from_lead(partial(choose, epoch))
+        yield setup.feed.plan_of(batches, setup.settings), range(first, first + 1 + len(others))
+
+
 def _hand_over(loop: Loop, step: int, state: State) -> None:
     loop.executor.wait()  # For the work on the last copy, so that copies cannot pile up.
     loop.stop_if_asked(step)
@@ -161,8 +190,8 @@ def make_constants(setup: TrainSetup) -> Constants:
 
 def make_arguments(setup: TrainSetup, block: StepBlock, constants: Constants) -> tuple[Any, ...]:
     """What `train_steps` takes after the state."""
-    batches = parallel.shard(block.batches(setup.examples), setup.settings.train.accumulation)
-    counts = None if setup.fns.replaces("loss") else block.counts(setup.examples)
+    batches = parallel.shard(block.batches(setup.feed.examples), setup.settings.train.accumulation)
+    counts = None if setup.fns.replaces("loss") else block.counts(setup.feed.examples)
     return batches, StepInputs(block.steps[0], counts, constants), len(block.steps)
 
 
@@ -171,7 +200,7 @@ def _report(loop: Loop, block: StepBlock, losses: Losses) -> None:
     setup, records = loop.setup, list[Record]()
     with setup.config.clock.phase("steps"):
         by_term = {name: each.tolist() for name, each in parallel.to_host(losses).items()}
-    for index, tokens in enumerate(block.tokens(setup.examples)):
+    for index, tokens in enumerate(block.tokens(setup.feed.examples)):
         step, terms = block.steps[index], {f"{n}_loss": by_term[n][index] for n in by_term}
         if not math.isfinite(loss := sum(terms.values())):
             break

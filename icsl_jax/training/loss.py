@@ -1,7 +1,12 @@
-"""The joint loss, as named terms. A method's `loss` replaces `default_loss`."""
+"""The joint loss, as named terms, and how the losses of several parts make one."""
 
-from typing import NamedTuple
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
@@ -13,6 +18,8 @@ from icsl_jax.data.batch import Batch
 from icsl_jax.data.labels import NO_LABEL
 from icsl_jax.model import crf
 from icsl_jax.model.joint import Output
+from icsl_jax.model.pooling import to_pieces
+from icsl_jax.recipe import Hook, merged
 from icsl_jax.model.spec import Params
 from icsl_jax.training.forward import Forward
 
@@ -28,31 +35,39 @@ class Term(NamedTuple):
     weight: ArrayLike = 1.0
 
 
-def default_loss(
-    forward: Forward, params: Params, batch: Batch, key: Array, config: Settings
-) -> dict[str, Term]:
-    return joint_loss(forward(params, batch, key), batch, config)
+class _JointTerm(Term):
+    """It knows what `joint_loss` made it from, which tells the usual term from a part's own."""
+
+    source: object = None
 
 
 def joint_loss(output: Output, batch: Batch, config: Settings) -> dict[str, Term]:
     """The terms `intent`, over labelled utterances, and `slot`, over labelled words."""
     has_intent, has_tag = batch.intents != NO_LABEL, batch.tags != NO_LABEL
+    of_intents: Any = 1.0
+    of_tags: Any = 1.0
+    if batch.weights is not None:
+        of_intents = batch.weights[..., None]
+        of_tags = to_pieces(jnp.asarray(of_intents), batch)
     if output.multi_intent:
         targets = jnp.asarray(batch.soft_intents, jnp.float32)
         each = optax.sigmoid_binary_cross_entropy(output.intents, targets)
-        intent = jnp.where(has_intent[..., None], each, 0).sum()
+        intent = jnp.where(has_intent[..., None], of_intents * each, 0).sum()
     else:
-        intent = _cross_entropy(output.intents, batch.intents, batch.soft_intents)
+        intent = _cross_entropy(of_intents * output.intents, batch.intents, batch.soft_intents)
     if output.transitions is None:
-        slot = _cross_entropy(output.tags, batch.tags, batch.soft_tags)
+        slot = _cross_entropy(of_tags * output.tags, batch.tags, batch.soft_tags)
     else:
         slot = crf.negative_log_likelihood(
-            output.tags, output.transitions, batch.tags, batch.segments
+            output.tags, output.transitions, batch.tags, batch.segments, of_tags
         )
-    return {
-        "intent": Term(intent, has_intent.sum()),
-        "slot": Term(slot, has_tag.sum(), config.train.slot_loss_weight),
+    terms = {
+        "intent": _JointTerm(intent, has_intent.sum()),
+        "slot": _JointTerm(slot, has_tag.sum(), config.train.slot_loss_weight),
     }
+    for name, term in terms.items():
+        term.source = name, id(output), id(batch), config.train
+    return dict(terms)
 
 
 def _cross_entropy(
@@ -65,3 +80,76 @@ def _cross_entropy(
     # NO_LABEL equals no class, which masks it.
     is_target = targets[..., None] == jnp.arange(log_probabilities.shape[-1])[None, None]
     return -jnp.where(is_target, log_probabilities, 0).sum()
+
+
+def merged_loss(
+    hooks: Mapping[Hook, Params | None],
+    forward: Forward,
+    inputs: tuple[Params, Batch, Array],
+    config: Settings,
+) -> dict[str, Term]:
+    """Every part's terms. One part may change or leave out each of the usual two.
+
+    Each hook comes with its part's state. Those that run the model alike share one pass.
+    """
+    params, batch, key = inputs
+    output = forward(*inputs)
+    usual, shared = joint_loss(output, batch, config), _Shared(forward, inputs, output)
+    changes: dict[Hook, dict[str, Term | None]] = {}
+    for hook, state in hooks.items():
+        terms = _checked(hook, hook(shared, dict(params), batch, key, state=state))
+        changes[hook] = {
+            name: term
+            for name, term in (dict.fromkeys(usual) | terms).items()
+            if getattr(term, "source", None) != (name, id(output), id(batch), config.train)
+        }
+    # Parts that only leave a term out agree with each other.
+    for hook, other in combinations(changes, 2):
+        for name in usual.keys() & changes[hook].keys() & changes[other].keys():
+            if not changes[hook][name] and not changes[other][name]:
+                del changes[other][name]
+    together = {**usual, **merged(changes.items(), "terms")}
+    return {name: Term(*term) for name, term in together.items() if term}
+
+
+@dataclass
+class _Shared:
+    """A `Forward` that gives the output which it has, when it is asked for just that."""
+
+    forward: Forward
+    inputs: tuple[Params, Batch, Array]
+    output: Output
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.forward, name)
+
+    def __call__(
+        self, params: Params, batch: Batch, key: Array | None = None, perturbation: Any = None
+    ) -> Output:
+        usual, usual_batch, usual_key = self.inputs
+        is_same = batch is usual_batch and key is usual_key and perturbation is None
+        if is_same and all(params.get(name) is array for name, array in usual.items()):
+            return self.output
+        return self.forward(params, batch, key, perturbation)
+
+
+def _checked(hook: Hook, terms: Any) -> dict[str, Term]:
+    expected = 'loss must return a dict of terms, such as {"mine": Term(total, count)}'
+    if not isinstance(terms, dict) or not terms:
+        raise hook.mistake(f"{expected}, not {describe(terms)}.")
+    for name, term in terms.items():
+        if not (isinstance(name, str) and re.fullmatch(r"\w+", name)):
+            raise hook.mistake(f"{expected}, named in letters, digits and _, not {name!r}.")
+        if not isinstance(term, Term):
+            raise hook.mistake(f"{expected}, but {name} is {describe(term)}.")
+        for part, value in term._asdict().items():
+            if jnp.ndim(value):
+                raise hook.mistake(
+                    f"the {part} of the term {name} must be one number, but has shape "
+                    f"{jnp.shape(value)}. Sum it."
+                )
+    return terms
+
+
+def describe(value: object) -> str:
+    return "an array" if isinstance(value, jax.Array | np.ndarray) else f"{value!r:.60}"

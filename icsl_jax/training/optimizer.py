@@ -19,8 +19,6 @@ TagParts = Int[np.ndarray, "tags most_parts"]
 """The numbers of each tag's parts. Rows are filled up with one that is out of range."""
 SLOT_HEAD = ("slot_head.kernel", "slot_head.bias")
 MOST_PARTS = 6
-RATE_FACTOR = 0.5
-"""Several parts move a tag at once, so each moves more slowly."""
 
 
 def default_optimizer(
@@ -47,7 +45,7 @@ def default_optimizer(
     # Checkpoints store the moments under these names.
     groups = {"encoder": adamw(adam, 1.0), "heads": adamw(adam, train.head_rate_factor)}
     if train.share_tag_parts:
-        by_parts = through_parts(adam, number_parts(spec.labels.tags))
+        by_parts = through_parts(adam, number_parts(spec.labels.tags), train.tag_parts_rate)
         groups["by_parts"] = adamw(by_parts, train.head_rate_factor)
     return optax.partition(groups, lambda params: {name: group_of(name) for name in params})
 
@@ -110,7 +108,7 @@ def _parts(tag: str) -> dict[str, str]:
 
 
 def through_parts(
-    inner: optax.GradientTransformation, parts: TagParts
+    inner: optax.GradientTransformation, parts: TagParts, rate: float
 ) -> optax.GradientTransformation:
     """Let tags learn from those that share a part of their name.
 
@@ -125,7 +123,7 @@ def through_parts(
         return sums.at[..., parts].add(each, mode="drop")
 
     def to_tags(array: Float[Array, "... parts"]) -> Float[Array, "... tags"]:
-        return RATE_FACTOR * array.at[..., parts].get(mode="fill", fill_value=0).sum(-1)
+        return rate * array.at[..., parts].get(mode="fill", fill_value=0).sum(-1)
 
     def update(gradients: Any, state: Any, params: Any = None) -> tuple[Any, Any]:
         updates, state = inner.update(jax.tree.map(to_parts, gradients), state)

@@ -61,12 +61,6 @@ class ResolvedConfig:
     in_memory: tuple[str, ...] = ()
     """The splits that were given as records, which no setting names."""
 
-    @property
-    def has_scope_by_angle(self) -> bool:
-        """Whether an intent with no example may come alone, in requests unlike any of train."""
-        is_multi = self.settings.data.intent_policy == "multi"
-        return bool(self.splits.lacking_intents()) and not (is_multi and self.splits.train)
-
 
 def resolve_config(
     config: Mapping[str, Any] | None,

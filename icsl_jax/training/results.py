@@ -39,7 +39,7 @@ def write_results(
             name: splits.tests.get(name) or places.read_stored_set(folder, name, known)
             for name in stored.get("tests", {})
         }
-        own = OwnScores(config.method, settings)
+        own = OwnScores.of(config.method, settings)
         found = score_splits(folder, predictor, splits, own, stored, earlier, dev)
     with config.clock.phase("saving"):
         name, metrics = folder.path.resolve().name, found.metrics

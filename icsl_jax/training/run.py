@@ -3,6 +3,7 @@
 Every host calls these methods alike, and only the lead touches the folder.
 """
 
+import json
 import logging
 import os
 from collections.abc import Callable, Iterator
@@ -141,6 +142,9 @@ class Run:
             state, notes = self._checkpoints.restore(step, state)
             loop.step, loop.tokens = step, int(notes["pieces"])
             lines, best_epoch = notes["log"].tobytes(), int(notes["best_epoch"])
+            if "of_parts" in notes:
+                batches, loop.records = json.loads(notes["of_parts"].tobytes())
+                loop.batches = {loop.timeline.epoch_of(step): batches} if batches else {}
             self._clock.add({phase: float(notes[f"seconds.{phase}"]) for phase in PHASES})
         if best_epoch or not step:
             self._best_weights.settle(best_epoch)
@@ -154,6 +158,7 @@ class Run:
             callbacks.Logging(loop, log, self._on_progress),
             callbacks.Profiling(loop, folder.profile, self._stack),
             callbacks.DevScoring(loop, log),
+            callbacks.Recording(loop),
             stopping,
             kept,
             callbacks.Checkpointing(loop, self._checkpoints, log, kept, stopping),
@@ -218,6 +223,8 @@ class Run:
         with clock.phase("saving"):
             # Its lines were appended without waiting for the disk.
             atomic.write_bytes(folder.log, self._log.content())
+            files = {folder.epochs / f"{n}.jsonl": t for n, t in loop.records.items()}
+            folder.manifest.write({p: text.encode() for p, text in files.items()}, ANOTHER_WORKDIR)
         log = self._log.read()
         metrics = write_results(self._config, predictor, metrics, log, ANOTHER_WORKDIR, dev)
         metrics["train"]["seconds_by_phase"] = clock.seconds()

@@ -13,6 +13,7 @@ import numpy as np
 from icsl_jax.errors import UserError
 from icsl_jax.inference.batching import Forwarded, chunks, forward_chunks
 from icsl_jax.inference.calibrating import calibrate
+from icsl_jax.inference.custom_code import with_scope
 from icsl_jax.inference.jax_runner import JaxRunner, load_network
 from icsl_jax.inference.predictor import Predictor
 from icsl_jax.metrics.evaluation import Scored, score_results
@@ -20,6 +21,7 @@ from icsl_jax.metrics.scores import Scores
 from icsl_jax.model.spec import Params
 from icsl_jax.storage import model_folder
 from icsl_jax.storage.model_folder import DESCRIPTION, TRAINED_LINES, WEIGHTS
+from icsl_jax.storage.prepared import write_prepared
 from icsl_jax.storage.run_folder import ANOTHER_WORKDIR, RunFolder
 from icsl_jax.storage.trained_lines import TrainedLines, record_lines
 from icsl_jax.system import atomic
@@ -53,9 +55,10 @@ def save_model(
         atomic.replacing(config.folder.model) as scratch,
         ThreadPoolExecutor(1) as background,
     ):
-        params = jax.device_get(setup.fns.as_scored(setup.vocabulary.expand(epoch.params)))
-        if config.method and setup.spec.own_code:
+        params = setup.saved_params(epoch.params)
+        if config.method and setup.spec.custom:
             config.method.write_copy(scratch, setup.shipped)
+            write_prepared(scratch, setup.recipe)
         model_folder.write_description(scratch, setup.spec, config.settings)
         model_folder.write_tokenizer(scratch, setup.spec)
         if lines := record_lines(setup.lines, setup.earlier):
@@ -73,19 +76,14 @@ def save_model(
             dev = epoch.dev
             if not _gives_the_same(runner, dev):
                 dev = forward_chunks(chunks(config.splits.dev, setup.spec, runner), runner)
-            share, rule = config.settings.data.out_of_scope_share, config.origin["scope_rule"]
-            train = [*config.splits.train, *setup.few_shot.stand_ins]
-            estimates, by_angle = setup.few_shot.estimates, config.has_scope_by_angle
-            spec, results = calibrate(
-                setup.spec, runner, rough, train, dev, share, estimates, rule, by_angle
-            )
+            spec, share = with_scope(setup.spec, setup.recipe), setup.settings.data.out_of_scope_share
+            spec, results = calibrate(spec, runner, rough, setup.evidence, dev, share)
         written.result()
         with clock.phase("scoring"):
             model_folder.write_description(scratch, spec, config.settings)
             stored = model_folder.read_spec(scratch)
-            predictor = Predictor(
-                replace(stored, aligner=loaded.aligner, decoder=loaded.decoder), runner
-            )
+            stored = replace(stored, aligner=loaded.aligner, decoder=loaded.decoder)
+            predictor = Predictor(with_scope(stored, setup.recipe), runner)
             scored = score_results(predictor, results)
         if epoch.scores:
             _check_repeats(scored[0], epoch.scores, epoch.number, config.folder.path)
@@ -97,8 +95,7 @@ def save_model(
 def _gains_from_bfloat16(setup: TrainSetup) -> bool:
     """A GPU, or a narrow encoder, would take longer to compile another program than it saved."""
     is_wide = setup.spec.network.architecture.is_wide
-    is_present_rule = setup.config.origin["scope_rule"] == "background"
-    return setup.fns.model.bfloat16 and is_wide and is_present_rule and not on_accelerator()
+    return setup.fns.model.bfloat16 and is_wide and not on_accelerator()
 
 
 def _gives_the_same(runner: JaxRunner, dev: Forwarded) -> bool:

@@ -3,7 +3,7 @@
 import logging
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 import jax
@@ -28,13 +28,16 @@ from icsl_jax.errors import UserError, list_names
 from icsl_jax.metrics.evaluation import warn_of_unknown_labels
 from icsl_jax.metrics.own_scores import OwnScores
 from icsl_jax.model.joint import JointModel
-from icsl_jax.model.spec import Architecture, ModelSpec, NetworkSpec
+from icsl_jax.model.spec import PREDICTING_HOOKS, Architecture, CustomCode, HeadScales, ModelSpec, NetworkSpec, Params
 from icsl_jax.system import hardware
 from icsl_jax.training import parallel
 from icsl_jax.training.auto_settings import MULTILINGUAL_ENCODER
 from icsl_jax.training.checks import Checked
-from icsl_jax.training.distil import Teacher
-from icsl_jax.training.few_shot import FewShot
+from icsl_jax.training.feed import Feed, Timeline
+from icsl_jax.recipe import Recipe
+from icsl_jax.rejection.fitting import Evidence, is_by_angle
+from icsl_jax.inference.jax_runner import JaxRunner
+from icsl_jax.inference.predictor import Predictor
 from icsl_jax.training.initialization import Initial
 from icsl_jax.training.param_layout import Vocabulary
 from icsl_jax.training.resolve import ResolvedConfig
@@ -44,35 +47,20 @@ logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Timeline:
-    """Steps and epochs count from 1. The last epoch may be cut short."""
-
-    steps_per_epoch: int
-    steps: int
-
-    def epoch_of(self, step: int) -> int:
-        return (step - 1) // self.steps_per_epoch + 1
-
-    def ends_epoch(self, step: int) -> bool:
-        return step % self.steps_per_epoch == 0 or step == self.steps
-
-
-@dataclass(frozen=True)
 class TrainSetup:
     config: ResolvedConfig
     hashes: dict[str, str]
     """The config's, and the encoder's."""
+    recipe: Recipe
     spec: ModelSpec
     model: JointModel
     """As it predicts: in float32 and without dropout, unlike that in `fns`."""
     fns: TrainFns
-    examples: Examples
-    plan: Plan
-    timeline: Timeline
+    feed: Feed
     vocabulary: Vocabulary
     learning_rates: Float[np.ndarray, " counts"]
-    few_shot: FewShot
     steps_per_call: int
+    evidence: Evidence
     shipped: set[str]
     """Those of a method's inputs that go into the model."""
     lines: Sequence[Utterance]
@@ -86,8 +74,21 @@ class TrainSetup:
         return self.config.settings
 
     @property
+    def timeline(self) -> Timeline:
+        return self.feed.timeline
+
+    @property
     def own_scores(self) -> OwnScores:
-        return OwnScores(self.config.method, self.settings)
+        return OwnScores(self.recipe)
+
+    def saved_params(self, trained: Params) -> Params:
+        """The model's, from those that the steps hold, by name and on the host."""
+        fns = self.fns
+        return jax.device_get(fns.as_scored(self.vocabulary.expand(fns.without_state(trained))))
+
+    def predictor(self, trained: Params) -> Predictor:
+        """The model as it is so far, with confidences that are not yet calibrated."""
+        return Predictor(self.spec, JaxRunner(self.model, self.saved_params(trained)))
 
     @property
     def precision(self) -> str:
@@ -102,29 +103,27 @@ class TrainSetup:
         return parallel.on_accelerator() or self.steps_per_call > 1
 
 
-def find_splitting(config: ResolvedConfig, teacher: Teacher | None) -> Splitting:
-    """A student tags its teacher's words."""
-    if teacher:
-        return teacher.spec.aligner.splitting
-    train = config.splits.texts()
-    return (
-        choose_splitting(train)
-        if config.origin["reads_as_typed"]
-        else Splitting(choose_unit(train))
-    )
+def find_splitting(config: ResolvedConfig, given: ModelSpec | None) -> Splitting:
+    """`given` is the model that a part takes its labels from, and so its words too."""
+    return given.aligner.splitting if given else choose_splitting(config.splits.texts())
 
 
 def make_spec(
-    config: ResolvedConfig, initial: Initial, splitting: Splitting, teacher: Teacher | None
+    config: ResolvedConfig,
+    recipe: Recipe,
+    initial: Initial,
+    splitting: Splitting,
+    given: ModelSpec | None,
 ) -> ModelSpec:
     data, model, train = config.settings.data, config.settings.model, config.splits.train
-    size, method = initial.architecture, config.method
+    size, source = initial.architecture, given or initial.warm_start
     _check_fits_encoder(config.settings, size)
-    source = teacher.spec if teacher else initial.warm_start
-    if teacher:
-        labels = teacher.spec.labels.for_task(model.task)
+    if given:
+        labels = _labels_of(given, config.splits.train, model.task)
     else:
-        labels = _find_labels(config, source.labels if source else None)
+        labels = _find_labels(config, recipe, source.labels if source else None)
+    if labels.weighs_intents:
+        labels = replace(labels, intent_bonus=model.intent_bonus, size_weight=model.size_weight)
     punctuation = {s.kind for u in train for s in u.slots or () if is_punctuation(s.value)}
     max_length = min(data.max_length, size.max_position_embeddings)
     spells = model.system == "intent_gating"
@@ -134,39 +133,45 @@ def make_spec(
             f"data.max_length is {max_length}, which the encoder's prompt would fill. Give over "
             f"{aligner.shortest_window}."
         )
-    if config.origin["reads_as_typed"] and not spells:
+    if not spells:
         names = aligner.name_unknown_symbols(u.text for u in config.splits.texts())
         names |= (source and source.aligner.symbol_names) or {}
         aligner = Aligner(initial.tokenizer, splitting, max_length, symbol_names=names)
-    on_last_layer = size.is_multilingual and config.origin["scope_rule"] == "background"
-    on_last_layer |= config.has_scope_by_angle
-    heads = (model.slot_head, model.pooling, model.system, model.intent_head)
-    own_decoder = method.sha256 if method and "decode" in method.hooks else None
-    penalty = 0.0 if own_decoder else model.slot_prior_penalty
-    sample_seed = config.splits.sample_seed
+    on_last_layer = size.is_multilingual or is_by_angle(config.splits, labels.is_multi)
+    heads = (model.slot_head, model.pooling, model.system, model.intent_head, initial.sentence)
+    scales, sample_seed = HeadScales.of(asdict(model)), config.splits.sample_seed
+    hooks = tuple(name for name in PREDICTING_HOOKS if recipe.hooks(name))
     return ModelSpec(
-        NetworkSpec(size, labels, *heads, initial.sentence, on_last_layer, aligner.special_ids),
+        NetworkSpec(size, labels, *heads, on_last_layer, aligner.special_ids, scales),
         aligner,
         synonyms=(source.synonyms if source else Synonyms()) | config.splits.all_synonyms(),
-        own_heads=method.sha256 if method and "make_heads" in method.hooks else None,
+        custom=CustomCode(config.method.sha256, hooks, {}) if config.method and hooks else None,
         punctuation_slots=frozenset(punctuation).union(source.punctuation_slots if source else ()),
-        own_decoder=own_decoder,
-        slot_priors=SlotPriors.count(train, labels, penalty),
         task=model.task,
         sample_seed=config.settings.seed if sample_seed is None else sample_seed,
     )
 
 
-def _find_labels(config: ResolvedConfig, kept: Labels | None) -> Labels:
-    settings, splits, method = config.settings, config.splits, config.method
-    policy = settings.data.intent_policy
-    labels = Labels.from_data(splits.train, policy, kept, splits.lacking_intents())
+def _labels_of(given: ModelSpec, train: Sequence[Utterance], task: str) -> Labels:
+    if unknown := given.labels.unknown(train):
+        advice = "" if given.task == "joint" else f", with model.task={given.task}"
+        raise UserError(
+            f"The model to learn from lacks labels that the data has: {list_names(unknown, 10)}. "
+            f"Give the data that it was trained on{advice}."
+        )
+    return given.labels.for_task(task)
+
+
+def _find_labels(config: ResolvedConfig, recipe: Recipe, kept: Labels | None) -> Labels:
+    settings, splits = config.settings, config.splits
+    policy, most = settings.data.intent_policy, settings.data.most_intents
+    labels = Labels.from_data(splits.train, policy, kept, splits.lacking_intents(), most)
     if labels.most_intents:
         weighs = settings.model.intent_head == "token_cosine" or not labels.fewest_intents
         labels = replace(labels, weighs_intents=weighs)
     if not (lacking := splits.descriptions.slots_lacking_in(splits.train)):
         return labels
-    if method and "make_heads" in method.hooks:
+    if recipe.hook("make_heads"):
         return replace(labels, slots=tuple(sorted({*labels.slots, *lacking})))
     logger.warning(
         "A slot cannot be learnt from its description alone, so the model will not find these, "
@@ -218,7 +223,7 @@ def announce(setup: TrainSetup) -> None:
     _warn_of_unfamiliar_text(setup)
     scored = [*splits.dev, *splits.test] if settings.train.score_test else splits.dev
     warn_of_unknown_labels(setup.spec.labels, scored)
-    if setup.few_shot.is_final:
+    if not splits.train and not setup.learning_rates.any():
         logger.info(
             "With no examples, the encoder stays as it is, and the intents are known by their "
             "words. Run folder: %s",
@@ -228,7 +233,7 @@ def announce(setup: TrainSetup) -> None:
     logger.info(
         "Training from %s on %d utterances for %d steps, on %d x %s in %s. Run folder: %s",
         settings.model.starting_point,
-        len(splits.train) + len(setup.few_shot.pseudo_labelled),
+        len(setup.lines),
         setup.timeline.steps,
         jax.device_count(),
         jax.local_devices()[0].device_kind,

@@ -13,20 +13,22 @@ from icsl_jax.config.method_file import METHOD, MethodFile, read_copy
 from icsl_jax.config.settings import Settings
 from icsl_jax.data.record import Utterance
 from icsl_jax.errors import UserError
-from icsl_jax.inference.own_code import make_model, with_decoder
+from icsl_jax.inference.custom_code import make_model, with_decoder
 from icsl_jax.model.joint import head_shapes
 from icsl_jax.model.spec import ModelSpec
+from icsl_jax.recipe import Recipe
 from icsl_jax.storage.sharing import without_paths
 
 _EXAMPLES = 50
 
 
 def needed_inputs(
-    spec: ModelSpec, method: MethodFile | None, settings: Settings, train: Sequence[Utterance]
+    spec: ModelSpec, method: MethodFile | None, recipe: Recipe, train: Sequence[Utterance]
 ) -> set[str]:
     """By their names. What only training reads may be private, and stays with the run."""
-    if not method or not spec.own_code:
+    if not method or not spec.custom:
         return set()
+    settings = recipe.config
     some = train[:: 1 + len(train) // _EXAMPLES]
 
     def try_copy(names: set[str]) -> str:
@@ -70,8 +72,9 @@ def _rehearse(
     spec: ModelSpec, method: MethodFile, settings: Settings, some: Sequence[Utterance]
 ) -> None:
     """Call every hook that prediction calls, with noise in place of the network's outputs."""
-    spec, model = make_model(spec, method, settings)
-    spec, random = with_decoder(spec, model, method, settings), np.random.default_rng(0)
+    recipe = Recipe(method.parts, settings)
+    spec, model = make_model(spec, recipe)
+    spec, random = with_decoder(spec, model, recipe), np.random.default_rng(0)
     texts = [spec.aligner.align(u).words_by_window(u.text)[0] for u in some]
     with method.running("make_heads"):
         shapes = head_shapes(model, max(map(len, texts)) + 1, per_row=1)

@@ -12,23 +12,29 @@ import numpy as np
 import optax
 from jaxtyping import Array, Float, Int
 
-from icsl_jax.config.method_file import MethodFile
+from icsl_jax.recipe import Hook, Recipe, merged
 from icsl_jax.config.settings import DataSettings, DistilSettings, Settings, TrainSettings
 from icsl_jax.data.batch import Batch
 from icsl_jax.model import compiling
 from icsl_jax.model.joint import JointModel
 from icsl_jax.model.spec import TRANSITIONS, WORD_EMBEDDINGS, Params
 from icsl_jax.training.forward import Forward
-from icsl_jax.training.loss import Term, default_loss
+from icsl_jax.training.loss import Term, merged_loss
 from icsl_jax.training.optimizer import default_optimizer, default_schedule, from_table
 from icsl_jax.training.param_layout import SMALL, Stacks, StateStacks, Vocabulary, unallocated_zeros
 
-_HYPERPARAMETERS = ("head_rate_factor", "slot_loss_weight", "weight_decay", "adam_epsilon")
-_OUTSIDE_THE_STEP = (
-    *("epochs", "max_steps", "learning_rate", "warmup_ratio", "schedule", "swapped_copies"),
-    *("patience", "keep", "checkpoint_every", "profile", "tensorboard", "score_test"),
-    *("intent_names", "masked_values"),
+STEP_HOOKS = (
+    *("adapt", "make_heads", "make_params", "effective_params", "is_frozen", "loss"),
+    *("make_schedule", "make_optimizer", "update_state", "scored_params"),
 )
+_STATE = "state_of_part_"
+"""A part's state lies among the parameters, so that whatever holds or stores those has it too."""
+_HYPERPARAMETERS = ("head_rate_factor", "slot_loss_weight", "weight_decay", "adam_epsilon")
+_IN_THE_STEP = (
+    *("share_tag_parts", "tag_parts_rate", "clip_norm", "frozen_layers", "adam_bias_correction"),
+    "accumulation",
+)
+"""The other keys of `train` that the built-in step reads."""
 
 
 class State(NamedTuple):
@@ -38,59 +44,86 @@ class State(NamedTuple):
 
 @dataclass(frozen=True)
 class TrainFns:
-    """The model, loss, schedule and optimiser: each the method file's, or the built-in one."""
+    """The model, loss, schedule and optimiser: each as the recipe has it, or the built-in one."""
 
     model: JointModel
     config: Settings
-    method: MethodFile | None = None
+    recipe: Recipe = field(default_factory=Recipe)
+    """Only the parts that have any of `STEP_HOOKS`."""
     stacks: Stacks = field(default_factory=Stacks)
     state_stacks: StateStacks | None = None
-    own_params: frozenset[str] = frozenset()
-    """The names that `make_params` gave. They are trained, and no part of the saved model."""
+    unsaved: frozenset[str] = frozenset()
+    """The names from `make_params` that are trained, and are no part of the saved model."""
 
     def replaces(self, hook: str) -> bool:
-        return self.method is not None and hook in self.method.hooks
-
-    def _hook(self, name: str, default: Callable[..., Any]) -> Callable[..., Any]:
-        return self.method.hooks.get(name, default) if self.method else default
+        return bool(self.recipe.hooks(hook))
 
     @property
     def reads_whole_table(self) -> bool:
-        return self.replaces("loss") or self.replaces("effective_params")
+        return bool(self.recipe.hooks("loss", "effective_params", "adapt"))
 
-    def forward(
-        self, params: Params, vocabulary: Vocabulary, axis: str | None = None
-    ) -> tuple[Forward, Params]:
-        """What the loss is given, from the parameters as they are trained."""
-        rows = params[WORD_EMBEDDINGS]
-        table = vocabulary.whole(rows) if self.reads_whole_table else rows
-        params, accumulates = params | {WORD_EMBEDDINGS: table}, self.config.train.accumulation > 1
-        forward = Forward(self.model, vocabulary, rows, table, axis, accumulates)
-        return forward, params | self._effective(params)
-
-    def as_scored(self, params: Params) -> Params:
-        """The model's own parameters, from those that are trained with the whole table."""
-        if self.replaces("effective_params"):
-            params = params | compiling.jit(TrainFns._effective)(self, params)
-        return {name: array for name, array in params.items() if name not in self.own_params}
-
-    def _effective(self, params: Params) -> Params:
-        """Only those that the method changes."""
-        with jax.default_matmul_precision("highest"):
-            given = self._hook("effective_params", lambda *_: {})(dict(params), self.config)
-        return {name: array for name, array in given.items() if array is not params[name]}
+    def forward(self, params: Params, vocabulary: Vocabulary, axis: str | None = None) -> Forward:
+        """From the parameters as the step holds them."""
+        trained = {name: array for name, array in params.items() if not name.startswith(_STATE)}
+        accumulates = self.config.train.accumulation > 1
+        return Forward(self.model, vocabulary, trained, self._effective, axis, accumulates)
 
     def loss(
         self, forward: Forward, params: Params, batch: Batch, key: jax.Array
     ) -> dict[str, Term]:
-        return self._hook("loss", default_loss)(forward, params, batch, key, self.config)
+        """`params` are as the step holds them."""
+        hooks = {hook: self.state_of(hook, params) for hook in self.recipe.hooks("loss")}
+        return merged_loss(hooks, forward, (forward.params_from({}), batch, key), self.config)
+
+    def state_of(self, hook: Hook, params: Params) -> Params | None:
+        prefix = self._state_prefix(hook)
+        own = {n.removeprefix(prefix): a for n, a in params.items() if n.startswith(prefix)}
+        return own or None
+
+    def next_state(self, params: Params, step: Any) -> Params:
+        """Each part's, from the parameters by name as that step leaves them."""
+        return {
+            self._state_prefix(hook) + name: array
+            for hook in self.recipe.hooks("update_state")
+            for name, array in merged(
+                [(hook, hook(self.state_of(hook, params), self.trainable(params), step))], "arrays"
+            ).items()
+        }
+
+    def _state_prefix(self, hook: Hook) -> str:
+        return f"{_STATE}{self.recipe.parts.index(hook.part)}."
+
+    def without_state(self, params: Params) -> Params:
+        """With the values that are to be scored in place of the trained ones."""
+        if self.replaces("scored_params"):
+            params = params | compiling.jit(TrainFns.scored_values)(self, params)
+        return {name: array for name, array in params.items() if not name.startswith(_STATE)}
+
+    def scored_values(self, params: Params) -> Params:
+        (hook,) = self.recipe.hooks("scored_params")
+        return hook(self.trainable(params), self.state_of(hook, params))
+
+    def as_scored(self, params: Params) -> Params:
+        """The model's own parameters, from what `without_state` gives with the whole table."""
+        if self.replaces("effective_params"):
+            params = params | compiling.jit(TrainFns._effective)(self, params)
+        return {name: array for name, array in params.items() if name not in self.unsaved}
+
+    def _effective(self, params: Params) -> Params:
+        """Only those that the parts change. Each is given what the one before it made."""
+        given = params
+        with jax.default_matmul_precision("highest"):
+            for hook in self.recipe.hooks("effective_params"):
+                given = given | hook(dict(given))
+        return {name: array for name, array in given.items() if array is not params[name]}
 
     def schedule(self, steps: int) -> optax.Schedule:
-        return self._hook("make_schedule", default_schedule)(self.config, steps)
+        hook = self.recipe.hook("make_schedule")
+        return hook(steps) if hook else default_schedule(self.config, steps)
 
     def optimizer(self, rates: Any) -> optax.GradientTransformation:
-        make = self._hook("make_optimizer", default_optimizer)
-        return make(from_table(rates), self.model.spec, self.config)
+        hook, inputs = self.recipe.hook("make_optimizer"), (from_table(rates), self.model.spec)
+        return hook(*inputs) if hook else default_optimizer(*inputs, self.config)
 
     def trainable(self, params: Params) -> Params:
         """All but the frozen parameters, which get no gradient and no optimiser state."""
@@ -102,11 +135,11 @@ class TrainFns:
             frozen = (*below, *(f"encoder.layer_{i}." for i in range(count)))
         if self.model.spec.slot_head == "bigram":
             frozen += (TRANSITIONS,)
-        is_frozen = self._hook("is_frozen", lambda *_: False)
+        frozen, hooks = (*frozen, _STATE), self.recipe.hooks("is_frozen")
         return {
             name: array
             for name, array in params.items()
-            if not name.startswith(frozen) and not is_frozen(name, self.config)
+            if not name.startswith(frozen) and not any(is_frozen(name) for is_frozen in hooks)
         }
 
     def initial_optimizer_state(self, params: Params, rates: np.ndarray) -> optax.OptState:
@@ -149,17 +182,15 @@ class TrainFns:
 
         A method gets plain numbers instead, on which its Python code can branch.
         """
-        names = () if self.method else _HYPERPARAMETERS
+        names = () if self.recipe.parts else _HYPERPARAMETERS
         return {name: getattr(self.config.train, name) for name in names}
 
     def as_compiled(self) -> "TrainFns":
         """Without what the built-in step ignores or takes as an argument, so that runs share it."""
-        if self.method:
+        if self.recipe.parts:
             return self
-        names = (*_HYPERPARAMETERS, *_OUTSIDE_THE_STEP)
-        blank = self.with_hyperparameters({name: getattr(TrainSettings, name) for name in names})
-        config = replace(blank.config, seed=0, data=DataSettings(), distil=DistilSettings())
-        return replace(self, config=config)
+        train = TrainSettings(**{name: getattr(self.config.train, name) for name in _IN_THE_STEP})
+        return replace(self, config=Settings(train=train))
 
     def with_hyperparameters(self, values: dict[str, Any]) -> "TrainFns":
         train = replace(self.config.train, **values)
@@ -200,11 +231,10 @@ def train_step(
 
     def terms(trainable: Params, index: Array | int) -> dict[str, Term]:
         batch = jax.tree.map(lambda array: array[index], microbatches)
-        if fns.method:
+        if fns.recipe.parts:
             batch = batch._replace(row_progress=jnp.full(len(batch.ids), (inputs.step - 1) / steps))
-        forward, params = fns.forward(
-            fns.stacks.unstack(state.params | trainable), vocabulary, axis
-        )
+        params = fns.stacks.unstack(state.params | trainable)
+        forward = fns.forward(params, vocabulary, axis)
         return fns.loss(forward, params, batch, jax.random.fold_in(key, index))
 
     def over_update(of_microbatch: Callable[[Array | int], Any]) -> Any:
@@ -229,7 +259,10 @@ def train_step(
     if clip_norm := fns.config.train.clip_norm:
         gradients, _ = optax.clip_by_global_norm(clip_norm).update(gradients, optax.EmptyState())
     updated = fns.update(learning_rates, gradients, State(trainable, state.optimizer))
-    return State(state.params | updated.params, updated.optimizer), losses
+    params = state.params | updated.params
+    if fns.replaces("update_state"):
+        params |= fns.next_state(fns.stacks.unstack(params), inputs.step)
+    return State(params, updated.optimizer), losses
 
 
 def train_steps(

@@ -4,36 +4,37 @@ import os
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
+from icsl_jax.confidence.calibration import Calibration
 from icsl_jax.config.method_patches import Snapshot
-from icsl_jax.data.examples import tag_paths
 from icsl_jax.data.loading import Data
-from icsl_jax.data.synonym_examples import synonym_examples
-from icsl_jax.inference.own_code import make_model
-from icsl_jax.inference.viterbi import transition_scores
+from icsl_jax.inference.custom_code import make_model
+from icsl_jax.inference.loading import load
+from icsl_jax.parts import make_recipe
+from icsl_jax.rejection.fitting import before_training
+from icsl_jax.training.start import first_start, run_prepare, starting_params, untrained_embedder
 from icsl_jax.model import compiling
 from icsl_jax.model.dense import uses_bfloat16
-from icsl_jax.model.spec import TRANSITIONS
+from icsl_jax.model.joint import JointModel
 from icsl_jax.report.progress import OnProgress, notebook_bar
 from icsl_jax.training import checks, hosts, parallel
 from icsl_jax.training.blocks import steps_per_call
 from icsl_jax.training.callbacks import OnLog
-from icsl_jax.training.distil import Teacher
 from icsl_jax.training.feed import make_feed
-from icsl_jax.training.few_shot import few_shot_init
 from icsl_jax.training.initialization import find_initial
 from icsl_jax.training.loop import fit
 from icsl_jax.training.optimizer import tabulate
-from icsl_jax.training.own_params import with_own_params
+from icsl_jax.training.custom_params import with_custom_params
 from icsl_jax.training.param_layout import Vocabulary
 from icsl_jax.training.resolve import ResolvedConfig, resolve_config
 from icsl_jax.training.run import FinishedMeanwhileError, Run
 from icsl_jax.training.setup import TrainSetup, find_splitting, make_spec
 from icsl_jax.training.shipping import needed_inputs
-from icsl_jax.training.step import State, TrainFns
+from icsl_jax.training.step import STEP_HOOKS, State, TrainFns
 
 
 def train(
@@ -82,58 +83,67 @@ def run_training(
 def prepare(config: ResolvedConfig) -> tuple[TrainSetup, State]:
     """All that the steps are made from, and the state that the first one starts from."""
     settings, splits, train = config.settings, config.splits, config.settings.train
-    method = config.method
-    package = Snapshot() if method else None
+    package = Snapshot() if config.method else None
+    recipe = make_recipe(settings, splits, config.method)
 
-    # A pretrained encoder gets new heads. A method may replace those, and much else.
-    teacher = None
-    if settings.distil.teacher:
-        teacher = Teacher(settings, config.trust_code, splits.unlabelled)
-    splitting = find_splitting(config, teacher)
+    # A pretrained encoder gets new heads, for the data's labels or for another model's.
+    load_model = cache(partial(load, precision=train.precision, trust_code=config.trust_code))
+    given = load_model(path).spec if (h := recipe.hook("labels_from")) and (path := h()) else None
+    splitting = find_splitting(config, given)
     initial = find_initial(settings, splitting, splits.texts(), config.origin)
     hashes = config.hashes | {"encoder": initial.sha256}
     hosts.check_agreement(config.stored_settings, hashes)
-    spec = make_spec(config, initial, splitting, teacher)
-    spec, model = make_model(spec, method, settings)
-    bfloat16, dropout = uses_bfloat16(train.precision), settings.model.dropout
-    in_training = replace(model, dropout=dropout, bfloat16=bfloat16, remat=train.remat)
-    fns = TrainFns(in_training, settings, method)
-    spec = checks.before_data(fns, model, spec, splits)
-    shipped = needed_inputs(spec, method, settings, splits.texts())
-    params = initial.params(model, spec)
+    spec = make_spec(config, recipe, initial, splitting, given)
+    plain = initial.params(JointModel(spec.network), spec)
 
+    # Each part may add examples and set weights, by what the encoder makes of the data.
     with config.clock.phase("preparing"):
-        # What the encoder already makes of the examples and the labels gives the head its start.
-        params, few_shot = few_shot_init(config, spec, model, params, initial.warm_start)
-        fns = replace(fns, model=replace(in_training, without_examples=few_shot.without_examples))
-        originals = [*splits.train, *few_shot.names, *few_shot.pseudo_labelled]
-        if config.origin["reads_as_typed"]:
-            originals += synonym_examples(splits.train, splits.synonyms, splits.lookups, splitting)
-        if spec.network.slot_head == "bigram":
-            paths = tag_paths(splits.train, spec.aligner.splitting, spec.labels)
-            params[TRANSITIONS] = transition_scores(paths, spec.network.num_tags)
+        embedder = untrained_embedder(spec, plain)
+        start = first_start(config, spec, plain, embedder, load_model, initial.warm_start)
+        recipe, start = run_prepare(recipe, start)
+        further, has_score = [*start.stand_ins, *start.train], bool(recipe.hook("in_scope_score"))
+        evidence = before_training(embedder.reader, splits, further, has_score)
+    calibration = Calibration(float(start.temperature))
+    spec = replace(spec, calibration=calibration, slot_priors=start.slot_priors)
 
-        # Train is augmented, its words become tokens, and those are laid out in rows.
-        examples, plan, timeline = make_feed(config, spec, originals, teacher)
-        fns, params = with_own_params(fns, params)
+    spec, model = make_model(spec, recipe)
+    in_training = replace(
+        model,
+        dropout=settings.model.dropout,
+        bfloat16=uses_bfloat16(train.precision),
+        remat=train.remat,
+        logit_offsets=tuple(map(float, start.logit_offsets)) if any(start.logit_offsets) else (),
+    )
+    fns = TrainFns(in_training, settings, recipe.only(STEP_HOOKS))
+    spec = checks.before_data(fns, recipe, model, spec, splits)
+    params = initial.params(model, spec) if model.custom.heads else plain
+    params = starting_params(recipe, params, plain, start)
+    spec, fns, params = with_custom_params(spec, fns, params, initial.adapters)
+    shipped = needed_inputs(spec, config.method, recipe, splits.texts())
+
+    # Train is augmented, its words become tokens, and those are laid out in rows.
+    with config.clock.phase("preparing"):
+        feed = make_feed(recipe, spec, start)
+        hosts.check_agreement(config.stored_settings, {"tokens": str(feed.examples.ids.sum())})
 
     # Only the word embeddings that the data uses are trained.
-    own_ids = [texts.ids.ravel()] if (texts := model.own.texts) else []
-    vocabulary = Vocabulary.of(np.concatenate([examples.ids, *own_ids]), params)
-    params = vocabulary.shrink(params)
+    own_ids = [texts.ids.ravel()] if (texts := model.custom.texts) else []
+    vocabulary = Vocabulary.of(np.concatenate([feed.examples.ids, *own_ids]), params)
+    params, steps = vocabulary.shrink(params), feed.timeline.steps
     with config.clock.phase("compiling"):
-        checked = checks.before_steps(
-            fns, params, vocabulary, examples, plan, timeline.steps, package
-        )
+        params = checks.with_state(fns, params)
+        checked = checks.before_steps(fns, params, vocabulary, feed, config.method, package)
 
-    rates = tabulate(fns.schedule(timeline.steps), timeline.steps)
-    if few_shot.is_final:  # A run takes at least one step.
-        timeline, rates = replace(timeline, steps=1), np.zeros_like(rates)
+    rates = tabulate(fns.schedule(steps), steps)
+    if not start.learns:  # A run takes at least one step.
+        feed, rates = replace(feed, timeline=replace(feed.timeline, steps=1)), np.zeros_like(rates)
     state = State(params, fns.initial_optimizer_state(params, rates))
     if parallel.on_accelerator():  # A CPU would copy each layer's weights out of a stack.
         fns = fns.with_stacks(state)
-    parts = (config, hashes, spec, model, fns, examples, plan, timeline, vocabulary, rates)
-    unlabelled = teacher.unlabelled if teacher else few_shot.pseudo_labelled
-    lines = [*splits.train, *unlabelled]
-    per_call = steps_per_call(params, plan, timeline.steps_per_epoch)
-    return TrainSetup(*parts, few_shot, per_call, shipped, lines, initial.folder, checked), state
+    per_call = steps_per_call(params, feed.plan, feed.timeline.steps_per_epoch)
+    setup = TrainSetup(
+        *(config, hashes, recipe, spec, model, fns, feed, vocabulary, rates, per_call),
+        *(evidence, shipped, start.users_lines(), initial.folder, checked),
+    )
+    checks.try_on_model(setup, params)
+    return setup, state

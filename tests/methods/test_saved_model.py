@@ -26,7 +26,7 @@ def loss(forward, params, batch, key, config):
     {}
     return joint_loss(forward(params, batch, key), batch, config)
 """
-SCOPE = "import icsl_jax.confidence.scope as scope\n"
+SCOPE = "import icsl_jax.rejection.scope as scope\n"
 PATCHES = {
     f"{SCOPE}scope.CONTRAST = 0.0{LOSS.format('pass')}": "scope.CONTRAST",
     SCOPE + LOSS.format("scope.CONTRAST = 0.0"): "scope.CONTRAST",

@@ -121,10 +121,6 @@ def apply_rotary_layer(
         with jax.named_scope(name):
             return product(inputs.astype(x.dtype), params[name]["kernel"])
 
-    def norm(name: str, inputs: Tokens) -> Tokens:
-        normalised = _normalise(inputs, size.layer_norm_eps)
-        return (normalised * params[name]["scale"][None]).astype(x.dtype)
-
     def rotate(heads: Heads) -> Heads:
         first, second = jnp.split(heads, 2, -1)
         halves = first * rotary.cos - second * rotary.sin, second * rotary.cos + first * rotary.sin
@@ -134,11 +130,16 @@ def apply_rotary_layer(
     heads = rotate(query), rotate(key), value
     attended = attend(heads, rotary.attention_mask, partial(dropout, rate=rate, seed=seeds[0]))
     residual += dropout(dense("attention_out", attended), rate, seeds[1])
-    expanded = dense("expand", norm("attention_norm", residual))
+    expanded = dense("expand", scaled_norm(size, params["attention_norm"], residual))
     wide, gate = jnp.split(expanded.astype(jnp.float32), 2, -1)
     gated = ACTIVATIONS[size.hidden_act](wide) * gate
     residual += dense("contract", dropout(gated, rate, seeds[2]))
-    return residual, norm("output_norm", residual)
+    return residual, scaled_norm(size, params["output_norm"], residual).astype(x.dtype)
+
+
+def scaled_norm(size: Architecture, params: dict[str, Array], x: Tokens) -> Tokens:
+    """ModernBERT's LayerNorm, which has no bias."""
+    return _normalise(x, size.layer_norm_eps) * params["scale"][None]
 
 
 def split_heads(

@@ -4,6 +4,7 @@ Segment ids are the one source of attention masks and positions. An utterance's 
 side, so in a packed row their distance is that of their columns.
 """
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -27,16 +28,26 @@ class Encoder(nn.Module):
     remat: bool = False
 
     @nn.compact
-    def __call__(self, words: Tokens, segments: Int[Array, "rows width"]) -> list[Tokens]:
-        """From the tokens' word embeddings: the first layer's input, then each layer's output."""
+    def __call__(
+        self,
+        words: Tokens,
+        segments: Int[Array, "rows width"],
+        is_context: Bool[Array, "rows width"] | None = None,
+        adapt: Callable[[int, Tokens], Tokens] | None = None,
+    ) -> list[Tokens]:
+        """From the tokens' word embeddings: the first layer's input, then each layer's output.
+
+        `adapt` changes each of those, which it knows by its place among them.
+        """
         size = self.architecture
         seeds = draw_seeds(self, 3 * size.num_hidden_layers + 1)
         attention_mask = make_attention_mask(segments)
         positions = jnp.where(segments > 0, jnp.tril(attention_mask, -1).sum(-1), 0)
 
-        x = dropout(self._embed(words, positions), self.dropout, seeds[-1])
+        x = dropout(self._embed(words, positions, is_context), self.dropout, seeds[-1])
         if size.embedding_size:
             x = Dense(size.hidden_size, name="project")(x)
+        x = adapt(0, x) if adapt else x
 
         is_rotary = size.family == "modernbert"
         apply: Any = layer.apply_rotary_layer if is_rotary else layer.apply_layer
@@ -52,21 +63,34 @@ class Encoder(nn.Module):
             for i in numbers:
                 rotary = nearby if i % size.global_attn_every_n_layers else everywhere
                 x, inputs = apply(params[i], x, inputs, rotary, seeds[3 * i : 3 * i + 3])
+                if adapt:
+                    x = adapt(i + 1, x)
+                    inputs = layer.scaled_norm(size, params[i]["output_norm"], x).astype(inputs.dtype)
                 states.append(x)
             states[-1] = inputs
         else:
             states, relative = [inputs], self._relative(segments.shape[1])
             for i in numbers:
                 own_seeds = seeds[3 * i : 3 * i + 3]
-                states.append(apply(params[i], states[-1], attention_mask, own_seeds, **relative))
+                x = apply(params[i], states[-1], attention_mask, own_seeds, **relative)
+                states.append(adapt(i + 1, x.astype(jnp.float32)).astype(x.dtype) if adapt else x)
         return [state.astype(jnp.float32) for state in states]
 
     @nn.nowrap
-    def _embed(self, words: Tokens, positions: Int[Array, "rows width"]) -> Tokens:
+    def _embed(
+        self,
+        words: Tokens,
+        positions: Int[Array, "rows width"],
+        is_context: Bool[Array, "rows width"] | None,
+    ) -> Tokens:
         size, x = self.architecture, words
         embed = partial(nn.Embed, features=size.word_size, embedding_init=bert_init)
         if size.type_vocab_size:
-            x += embed(size.type_vocab_size, name="types").embedding[:1]
+            types = embed(size.type_vocab_size, name="types").embedding
+            if is_context is None or len(types) < 2:
+                x += types[:1]
+            else:
+                x += jnp.where(is_context.reshape(-1, 1), types[1:2], types[:1])
         if size.family in ("bert", "mpnet"):
             x += embed(size.max_position_embeddings, name="positions")(positions.ravel())
         has_bias = size.family != "modernbert"

@@ -3,21 +3,34 @@
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import chain
+from typing import TYPE_CHECKING
+
+import jax
+import numpy as np
 
 from icsl_jax.config.method_patches import Snapshot
 from icsl_jax.data.examples import Examples
 from icsl_jax.data.plan import Plan
 from icsl_jax.data.splits import Splits
-from icsl_jax.inference.own_code import with_decoder
+from icsl_jax.inference.custom_code import with_decoder, with_scope
+from icsl_jax.config.method_file import MethodFile
+from icsl_jax.recipe import Recipe
+from icsl_jax.training.custom_params import check_changed
+from icsl_jax.training.feed import Feed, not_repeatable
+from icsl_jax.training.epoch_records import epoch_records
 from icsl_jax.metrics.own_scores import OwnScores
 from icsl_jax.model.joint import JointModel
 from icsl_jax.model.spec import ModelSpec, Params
 from icsl_jax.training.checks.heads import check_answers, check_form
 from icsl_jax.training.checks.loss import check_loss, check_weights
-from icsl_jax.training.checks.optimizer import check_optimizer
+from icsl_jax.training.checks.optimizer import check_optimizer, layout
 from icsl_jax.training.checks.trial import Trial
 from icsl_jax.training.param_layout import Vocabulary
 from icsl_jax.training.step import TrainFns
+
+if TYPE_CHECKING:
+    from icsl_jax.training.setup import TrainSetup
 
 logger = logging.getLogger(__name__)
 
@@ -30,43 +43,70 @@ class Checked:
     """For the trained weights: that the model which is saved is the one that was trained."""
 
 
-def before_data(fns: TrainFns, model: JointModel, spec: ModelSpec, splits: Splits) -> ModelSpec:
+def before_data(
+    fns: TrainFns, recipe: Recipe, model: JointModel, spec: ModelSpec, splits: Splits
+) -> ModelSpec:
     """The hooks that predict and score. Gives `spec` with a decoder that is known to work."""
-    if not (method := fns.method):
-        return spec
-    hooks = ", ".join(name for name in method.hooks if name != "get_config") or "nothing"
-    logger.info("%s defines: %s. Checking it before training.", method.path, hooks)
-    OwnScores(method, fns.config).check(splits)
-    if spec.aligner.features:  # A record that it cannot read must not cost the whole run.
-        for part in (splits.dev, splits.test, *splits.tests.values()):
-            for utterance in part:
-                spec.aligner.align(utterance)
-    if spec.own_heads:
-        check_form(fns, method)
-    spec = with_decoder(spec, model, method, fns.config)
-    if spec.own_code:
-        check_answers(model, spec, method, splits.texts())
+    for part in (part for part in recipe.parts if not part.is_built_in):
+        hooks = ", ".join(name for name in part.hooks if name != "get_config") or "nothing"
+        logger.info("%s defines: %s. Checking it before training.", part.path, hooks)
+    if recipe.config.method.path:
+        OwnScores(recipe).check(splits)
+    if recipe.hooks("features", "context"):  # A record that they cannot read must not cost the run.
+        for utterance in chain(splits.dev, splits.test, *splits.tests.values()):
+            spec.aligner.align(utterance)
+    if heads := recipe.hook("make_heads"):
+        check_form(fns, heads)
+    spec = with_decoder(spec, model, recipe)
+    if recipe.hooks("make_heads", "decode"):
+        check_answers(model, spec, recipe, splits.texts())
     return spec
+
+
+def with_state(fns: TrainFns, params: Params) -> Params:
+    """With each part's first state, which must be one that steps and checkpoints can hold."""
+    first = jax.tree.map(np.array, fns.next_state(params, 0))
+    second = jax.eval_shape(fns.next_state, params | first, np.int32(1)) if first else {}
+    if layout(first) != layout(second) or not all(array.size for array in first.values()):
+        message = "update_state must give arrays of the same names, shapes and types at every step."
+        raise fns.recipe.mistake("update_state", message)
+    if hook := fns.recipe.hook("scored_params"):
+        given = jax.eval_shape(fns.scored_values, params | first)
+        check_changed(hook, given, fns.trainable(params))
+    return params | first
+
+
+def try_on_model(setup: "TrainSetup", params: Params) -> None:
+    """The hooks that are given a model, or its outputs."""
+    recipe, some = setup.recipe, setup.config.splits.texts()[:8]
+    if not recipe.hooks("batches", "after_epoch", "in_scope_score"):
+        return
+    model = setup.predictor(params)
+    model.with_spec(with_scope(model.spec, recipe)).predict(some)
+    epoch_records(recipe, model, 1)
+    if hook := recipe.hook("batches"):
+        first, second = (setup.feed.choose(hook, model, 1) for _ in range(2))
+        if first != second:
+            raise hook.mistake(not_repeatable("batches", "batches"))
 
 
 def before_steps(
     fns: TrainFns,
     params: Params,
     vocabulary: Vocabulary,
-    examples: Examples,
-    plan: Plan,
-    steps: int,
+    feed: Feed,
+    method: MethodFile | None,
     package: Snapshot | None,
 ) -> Checked:
     """The hooks that train. `package` is from before any hook ran."""
     keep, model = fns.config.train.keep, fns.config.model
-    if not ((method := fns.method) and package):
+    if not (method and package):
         return Checked(keep)
     trial = None
     try:
-        check_optimizer(fns, method, params, steps)
-        if method.hooks.keys() & {"loss", "make_heads", "effective_params"}:
-            cases = check_loss(trial := Trial(fns, method, vocabulary), params, examples, plan)
+        check_optimizer(fns, params, feed.timeline.steps)
+        if fns.recipe.hooks("loss", "make_heads", "effective_params", "adapt"):
+            cases = check_loss(trial := Trial(fns, vocabulary), params, feed.examples, feed.plan)
     finally:
         method.refuse_patches(package.patches())
     if trial and not (trial.teaches_heads or model.start_from or model.intent_head != "linear"):

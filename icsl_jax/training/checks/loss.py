@@ -57,7 +57,7 @@ def check_loss(trial: Trial, params: Params, examples: Examples, plan: Plan) -> 
     settings = trial.fns.config
     shards = jax.device_count() * settings.train.accumulation
     cases = _cases(examples, plan, settings.seed, shards)
-    with trial.method.running("loss"):
+    with trial.recipe.running("loss"):
         params = jax.device_put(params)
         _check_finite(trial, params, cases[0])
         params = jax.device_put(shaken(params))
@@ -107,7 +107,8 @@ def _check_finite(trial: Trial, params: Params, case: _Case) -> None:
     }
     for where, batch in batches.items():
         if not trial.whole(params, batch).is_finite:
-            raise trial.method.mistake(
+            raise trial.recipe.mistake(
+                "loss",
                 f"the loss or its gradient is NaN or infinite on a batch {where}. Look for a "
                 "division, root or logarithm of zero."
             )
@@ -120,7 +121,7 @@ def check_weights(trial: Trial, params: Params, cases: Sequence[_Case]) -> None:
     from the labels, as an attack does, is nothing there, while one that is learnt stays.
     """
     for case in (case for case in cases if case.progress):
-        with trial.method.running("loss"):
+        with trial.recipe.running("loss"):
             outcome = trial.whole(params, case.packed())
             if not outcome.teaches or not outcome.changes.keys() >= set(outcome.teaches):
                 continue
@@ -131,7 +132,8 @@ def check_weights(trial: Trial, params: Params, cases: Sequence[_Case]) -> None:
             what = f"it changes {names[0][0]}"
             if names[0] == [PERTURBATION]:
                 what = "it adds to the word embeddings what prediction lacks"
-            raise trial.method.mistake(
+            raise trial.recipe.mistake(
+                "loss",
                 f"the loss trains another model than the one that is scored and saved, since "
                 f"{what} before it calls forward. Make that change in effective_params, which "
                 "serves both, with any new parameters from make_params."
@@ -161,12 +163,14 @@ def _is_same_when_split(trial: Trial, params: Params, case: _Case, shards: int) 
     rows = max(len(case.chosen), case.packed().ids.size // case.longest) + 2
     if by_rows := _differing(packed, whole(case.apart(case.chosen, rows))):
         if by_rows[0] in _differing(packed, whole(case.packed(case.chosen[::-1]))):
-            raise trial.method.mistake(
+            raise trial.recipe.mistake(
+                "loss",
                 f"the term {by_rows[0]} changes when the same utterances are packed into other "
                 "rows, so it reads neighbours. Sum it with sum_by_utterance, or over labelled "
                 "tokens."
             )
-        raise trial.method.mistake(
+        raise trial.recipe.mistake(
+            "loss",
             f"the term {by_rows[0]} changes with the padding or the shape of the rows. Give a sum "
             "and its count, not a mean, and leave out what is not in an utterance."
         )
@@ -176,7 +180,8 @@ def _is_same_when_split(trial: Trial, params: Params, case: _Case, shards: int) 
     )
     if whole(case.packed([]))(0)[names[0]].count:
         cause = "counts something even on an empty batch. Give a sum and its count, not a mean"
-    problem = trial.method.mistake(
+    problem = trial.recipe.mistake(
+        "loss",
         f"the term {names[0]} changes when an update is split over devices or by "
         f"train.accumulation. It {cause}."
     )

@@ -16,8 +16,8 @@ from icsl_jax.config.method_file import MethodFile
 from icsl_jax.data.batch import Batch
 from icsl_jax.data.labels import NO_LABEL
 from icsl_jax.model.joint import Output
-from icsl_jax.model.spec import Params, is_head
-from icsl_jax.training.forward import Forward, SplitUpdateError
+from icsl_jax.model.spec import WORD_EMBEDDINGS, Params, is_head
+from icsl_jax.training.forward import Forward
 from icsl_jax.training.loss import Term
 from icsl_jax.training.param_layout import Vocabulary
 from icsl_jax.training.step import TrainFns
@@ -42,9 +42,9 @@ class Outcome(NamedTuple):
 
 
 class Trial:
-    def __init__(self, fns: TrainFns, method: MethodFile, vocabulary: Vocabulary) -> None:
+    def __init__(self, fns: TrainFns, vocabulary: Vocabulary) -> None:
         exact = replace(fns.model, dropout=0.0, bfloat16=False)
-        self.fns, self.method = replace(fns, model=exact), method
+        self.fns, self.recipe = replace(fns, model=exact), fns.recipe
         self._vocabulary, self._changes = jax.device_put(vocabulary), dict[int, Sketches]()
         self.teaches_heads = False
         """Whether any batch so far has given the heads a gradient."""
@@ -69,35 +69,24 @@ class Trial:
         self, params: Params, vocabulary: Vocabulary, batch: Batch, seed: Array
     ) -> tuple[dict[str, Term], Array, Array, list[Array]]:
         def objective(trainable: Params, gates: Array) -> tuple[Array, dict[str, Term]]:
-            forward, given = self.fns.forward(params | trainable, vocabulary)
-            watched = _Watched(**vars(forward), scored=given, gates=gates, changes=self._changes)
-            terms = self._terms(watched, given, batch, jax.random.key(seed))
+            forward = self.fns.forward(params | trainable, vocabulary)
+            watched = _Watched(**vars(forward), gates=gates, changes=self._changes)
+            terms = self.fns.loss(watched, params, batch, jax.random.key(seed))
             return jnp.asarray(sum(t.weight * t.total for t in terms.values()), float), terms
 
         both = jax.grad(objective, (0, 1), has_aux=True)
         (gradients, by_call), terms = both(self.fns.trainable(params), jnp.ones(_MOST_CALLS))
         leaves = jax.tree.leaves((gradients, terms))
         is_finite = jnp.stack([jnp.isfinite(leaf).all() for leaf in leaves]).all()
-        heads = filter(is_head, gradients.keys() - self.fns.own_params)
+        heads = filter(is_head, gradients.keys() - self.fns.unsaved)
         return terms, is_finite, by_call, [gradients[name].any() for name in sorted(heads)]
 
     def _part(
         self, params: Params, vocabulary: Vocabulary, batch: Batch, seed: Array
     ) -> dict[str, Term]:
-        forward, given = self.fns.forward(params, vocabulary, _PARTS)
+        forward = self.fns.forward(params, vocabulary, _PARTS)
         key = jax.random.fold_in(jax.random.key(seed), jax.lax.axis_index(_PARTS))
-        return self._terms(_WithoutDropout(**vars(forward)), given, batch, key)
-
-    def _terms(self, forward: Forward, params: Params, batch: Batch, key: Array) -> dict[str, Term]:
-        try:
-            terms = self.fns.loss(forward, dict(params), batch, key)
-        except SplitUpdateError:
-            raise self.method.mistake(
-                "forward.gather needs the whole update at once, and train.accumulation runs it a "
-                "part at a time. Set that to 1. train.remat=true or more devices save memory too."
-            ) from None
-        _check_form(self.method, terms)
-        return terms
+        return self.fns.loss(_WithoutDropout(**vars(forward)), params, batch, key)
 
 
 class _WithoutDropout(Forward):
@@ -111,7 +100,8 @@ class _WithoutDropout(Forward):
 
 @dataclass(eq=False, kw_only=True)
 class _Watched(_WithoutDropout):
-    scored: Params
+    scored: Params = field(default_factory=dict)
+    """What it is first called with, which is the model as the loss is given it."""
     gates: Float[Array, " calls"]
     """Ones that scale each call's output, so that their gradient says whether it teaches."""
     changes: dict[int, Sketches]
@@ -120,11 +110,12 @@ class _Watched(_WithoutDropout):
     def __call__(
         self, params: Params, batch: Batch, key: Array | None = None, perturbation: Any = None
     ) -> Output:
+        self.scored = self.scored or params
         call, scored = next(self.calls) % _MOST_CALLS, self.scored
         changed = [name for name in scored if params.get(name, scored[name]) is not scored[name]]
         sketches = {name: _sketch(params[name] - scored[name], scored[name]) for name in changed}
         if perturbation is not None:
-            sketches[PERTURBATION] = _sketch(perturbation, self.trained_rows)
+            sketches[PERTURBATION] = _sketch(perturbation, self.trained[WORD_EMBEDDINGS])
         if sketches:
             # No value can be returned from inside a method's own `grad` or `scan`.
             note = partial(self.changes.__setitem__, call)
@@ -165,24 +156,3 @@ def without_labels(batch: Batch) -> Batch:
     return batch._replace(
         tags=tags, intents=intents, soft_tags=soft_tags, soft_intents=soft_intents
     )
-
-
-def _check_form(method: MethodFile, terms: Any) -> None:
-    expected = 'loss must return a dict of terms, such as {"mine": Term(total, count)}'
-    if not isinstance(terms, dict) or not terms:
-        raise method.mistake(f"{expected}, not {describe(terms)}.")
-    for name, term in terms.items():
-        if not (isinstance(name, str) and re.fullmatch(r"\w+", name)):
-            raise method.mistake(f"{expected}, named in letters, digits and _, not {name!r}.")
-        if not isinstance(term, Term):
-            raise method.mistake(f"{expected}, but {name} is {describe(term)}.")
-        for part, value in term._asdict().items():
-            if jnp.ndim(value):
-                raise method.mistake(
-                    f"the {part} of the term {name} must be one number, but has shape "
-                    f"{jnp.shape(value)}. Sum it."
-                )
-
-
-def describe(value: object) -> str:
-    return "an array" if isinstance(value, jax.Array | np.ndarray) else f"{value!r:.60}"

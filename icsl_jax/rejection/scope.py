@@ -1,11 +1,15 @@
-"""How far a text lies from the training data. docs/concepts.md has the method."""
+"""How far a text lies from the training data, and how likely it is then to be in scope."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 
 import numpy as np
 from jaxtyping import Float, Int
+
+from icsl_jax.confidence.calibration import Calibration, rounded
+from icsl_jax.data.intents import Choice
+from icsl_jax.data.labels import Labels
 
 Features = Float[np.ndarray, "utterances hidden+1"]
 """For each utterance, what `with_length` gives."""
@@ -124,6 +128,35 @@ class Scope:
         # A square is a small difference of large terms.
         centres = self.centres.astype(np.float64)
         return centres, np.square(centres).sum(1)
+
+
+@dataclass(frozen=True, eq=False)
+class CustomScope:
+    """A method's `in_scope_score` in place of the distance."""
+
+    unit: Float[np.ndarray, " 1"]
+    """What it is divided by, since the rules that fit a threshold expect a certain spread."""
+    score: Callable[[np.ndarray], float] | None = None
+    """Of an utterance's features, once the method's file has been run."""
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        return {"unit": self.unit}
+
+    def distances(self, features: Features) -> Float[np.ndarray, " utterances"]:
+        assert self.score
+        return -np.array([self.score(each[:-1]) for each in features]) / float(self.unit[0])
+
+
+def in_scope_confidence(
+    choice: Choice, distance: float | None, labels: Labels, calibration: Calibration
+) -> float:
+    """That the text is like train, and has an intent that is allowed and means no rejection."""
+    if distance is None:
+        # Not rounded: a threshold on the top probability may lie closer to 1 than 4 digits tell.
+        is_rejected = len(choice.chosen) == 1 and choice.chosen[0] in labels.out_of_scope_ids
+        return 0.0 if is_rejected else choice.top
+    fitting = labels.kind.probability_in_scope(choice, labels.out_of_scope_ids)
+    return rounded(calibration.of_distance(distance) * fitting)
 
 
 def _means(

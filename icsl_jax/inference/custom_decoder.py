@@ -1,6 +1,6 @@
 """A method's `decode` hook. Its spans become tags again, so all that follows is the same."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from numbers import Integral, Real
 from typing import Any, NamedTuple
@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Float
 
-from icsl_jax.config.method_file import MethodFile
 from icsl_jax.config.settings import Settings
 from icsl_jax.inference.decoding import LogProbs, runs
 from icsl_jax.inference.viterbi import Viterbi
 from icsl_jax.model.spec import NetworkSpec
+from icsl_jax.recipe import Hook
 
 WordSpan = tuple[int, int, str, float]
 """A slot's first and last word, its type, and its probability."""
@@ -46,13 +46,10 @@ def default_decode(
     ]
 
 
-class OwnDecoder:
-    def __init__(
-        self, method: MethodFile, spec: NetworkSpec, config: Settings, token_axes: Mapping[str, int]
-    ) -> None:
+class CustomDecoder:
+    def __init__(self, hook: Hook, spec: NetworkSpec, token_axes: Mapping[str, int]) -> None:
         """`token_axes` says how many each further output has, or 0 if it is by utterance."""
-        self._method, self._spec, self._token_axes = method, spec, token_axes
-        self._hook: Callable[..., Any] = lambda *given: method.hooks["decode"](*given, spec, config)
+        self._hook, self._spec, self._token_axes = hook, spec, token_axes
         self._types = {name: index for index, name in enumerate(spec.labels.slots)}
 
     def __call__(
@@ -67,12 +64,12 @@ class OwnDecoder:
             for name, axes in self._token_axes.items()
         }
         output = UtteranceOutput(intents[row, segment].copy(), tags[row, columns], transitions, own)
-        with self._method.running("decode"):
-            match self._hook(output, words):
+        with self._hook.running():
+            match self._hook(output, words, self._spec):
                 case (scores, list() | tuple() as spans):
                     return self._intents(scores), self._tags(spans, len(words))
                 case other:
-                    raise self._method.mistake(
+                    raise self._hook.mistake(
                         "decode must return the intents' scores and a list of spans, not "
                         f"{other!r:.60}."
                     )
@@ -80,23 +77,23 @@ class OwnDecoder:
     def _intents(self, given: Any) -> np.ndarray:
         scores, count = np.asarray(given), self._spec.num_intents
         if scores.shape != (count,) or scores.dtype.kind not in "fi" or not scores.max() > -np.inf:
-            raise self._method.mistake(
+            raise self._hook.mistake(
                 f"decode must return a score for each of the {count} intents first, such as "
                 f"output.intents, not {given!r:.60}."
             )
         scores = np.maximum(scores, scores.max() - _WIDEST_GAP).astype(np.float32)
-        return scores if self._spec.labels.is_multi else scores - np.logaddexp.reduce(scores)
+        return self._spec.labels.kind.from_logits(scores)
 
     def _tags(self, spans: Sequence[Any], words: int) -> Float[np.ndarray, "words tags"]:
         for span in spans:
             if not self._is_span(span, words):
-                raise self._method.mistake(
+                raise self._hook.mistake(
                     f"decode gave the span {span!r:.80} for {words} words. Give its first and last "
                     "word, counted from 0, a type from spec.labels.slots, and a probability."
                 )
         for first, second in pairwise(sorted(map(tuple, spans))):
             if second[0] <= first[1]:
-                raise self._method.mistake(f"decode gave {first} and {second}, which overlap.")
+                raise self._hook.mistake(f"decode gave {first} and {second}, which overlap.")
         path, chosen = np.zeros(words, int), np.full(words, _OUTSIDE)
         for first, last, kind, probability in spans:
             path[first], path[first + 1 : last + 1] = (2 * self._types[kind] + n for n in (1, 2))

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float, Int
 
-from icsl_jax.confidence.scope import Features, Scope
+from icsl_jax.rejection.scope import Features, Scope
 
 KEPT_OF_TRAIN = 0.95
 """A small dev set may lack a whole kind of example, which must not put that kind out of scope."""

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit
 
-from icsl_jax.confidence.scope import SURE_ODDS, Features, Scope
+from icsl_jax.rejection.scope import SURE_ODDS, Features, Scope
 
 _UNTOUCHED_OF_TRAIN = 0.98
 _INTERCEPT = 10

@@ -1,0 +1,88 @@
+"""Prototypes: a cosine head starts at the mean of each intent's examples, name and description.
+
+The model is then useful before its first step, which matters most when examples are few.
+"""
+
+import logging
+from collections import Counter
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from icsl_jax.method import Settings, Start, Utterance, means_out_of_scope, phrases, unit
+
+PART = "prototypes"
+logger = logging.getLogger("icsl_jax.parts")
+Vectors = Float[np.ndarray, "n pooled"]
+Intents = Int[np.ndarray, " n"]
+
+
+def prepare(start: Start, config: Settings) -> Start:
+    labels, keys = start.spec.labels, config.prototypes
+    if labels.is_multi and start.prototypes is not None:
+        start = start._replace(temperature=keys.multi_label_temperature)
+    examples, owners = _some_of_each(start, keys.shots)
+    if not examples:
+        return start
+    vectors = start.embed(examples)
+    sums = np.zeros((len(labels.intents), vectors.shape[1]))
+    for vector, own in zip(vectors, owners, strict=True):
+        sums[own] += vector
+
+    means = unit(sums)
+    for texts in _names_and_descriptions(start) if config.train.intent_names else ():
+        if not (texts := {index: text for index, text in texts.items() if sums[index].any()}):
+            continue
+        indices, found = np.array(list(texts)), start.embed(texts.values())
+        # Code names, such as "amber falcon", are as near to any intent as to their own.
+        if np.median(_ranks(found, indices, means)) <= keys.name_rank * len(means):
+            sums[indices] += found
+            new = [Utterance(text, labels.intents[index]) for index, text in texts.items()]
+            start = start._replace(train=[*start.train, *new])
+    if config.train.intent_names:
+        added = len(start.train) - len(start.data.train)
+        logger.info("%d of the intents' names and descriptions serve as examples.", added)
+
+    if start.prototypes is None:
+        return start
+    if not labels.is_multi:
+        accuracy = _left_out_accuracy(vectors, np.ravel(owners), sums)
+        start = start._replace(temperature=keys.temperature / accuracy if accuracy else 1.0)
+    return start.with_prototypes(sums * start.is_new[:, None], keys.length)
+
+
+def _some_of_each(start: Start, shots: int) -> tuple[list[Utterance], list[list[int]]]:
+    """Examples with their intents, until each intent has enough. More would only take longer."""
+    labels, train, seen, chosen = start.spec.labels, start.data.train, Counter[int](), {}
+    for index in np.random.default_rng(0).permutation(len(train)).tolist():
+        own = [each for each in labels.intent_ids(train[index]) if each < len(labels.intents)]
+        if any(seen[each] < shots for each in own):
+            chosen[index] = own
+            seen.update(own)
+    return [train[index] for index in sorted(chosen)], [chosen[index] for index in sorted(chosen)]
+
+
+def _names_and_descriptions(start: Start) -> tuple[dict[int, str], dict[int, str]]:
+    intents, listed = start.spec.labels.intents, start.data.descriptions.intents
+    return phrases(intents), {
+        index: listed[name].text
+        for index, name in enumerate(intents)
+        if name in listed and listed[name].text and not means_out_of_scope(name)
+    }
+
+
+def _ranks(texts: Vectors, owners: Intents, means: Vectors) -> Intents:
+    """How many intents each text is nearer to than to its own."""
+    cosines = texts @ means.T
+    return (cosines > cosines[np.arange(len(texts)), owners, None]).sum(1)
+
+
+def _left_out_accuracy(examples: Vectors, intents: Intents, sums: Vectors) -> float:
+    """Of prototypes that leave out the example which they judge. It is 0 if none can be judged."""
+    if not (has_peer := np.bincount(intents)[intents] > 1).any():
+        return 0.0
+    own = (examples * unit(sums[intents] - examples)).sum(1)
+    cosines = examples.astype(np.float32) @ unit(sums).T.astype(np.float32)
+    cosines[np.arange(len(intents)), intents] = -1
+    is_right = (own >= cosines.max(1))[has_peer]
+    return float((is_right.sum() + 1) / (len(is_right) + 2))  # Laplace's rule.

@@ -1,0 +1,178 @@
+"""What training starts from. Each part's `prepare` is given it, and gives it back changed."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from jaxtyping import Bool, Float
+
+from icsl_jax.data.augmentation import find_fault
+from icsl_jax.data.bio import Span
+from icsl_jax.data.examples import word_targets
+from icsl_jax.data.labels import Labels
+from icsl_jax.data.loading import read_unlabelled
+from icsl_jax.data.record import Utterance
+from icsl_jax.data.slot_priors import SlotPriors
+from icsl_jax.data.splits import Splits
+from icsl_jax.data.words import split_words
+from icsl_jax.errors import list_names
+from icsl_jax.inference.embedding import Embedder
+from icsl_jax.inference.jax_runner import JaxRunner
+from icsl_jax.inference.predictor import Predictor
+from icsl_jax.model.joint import JointModel
+from icsl_jax.model.spec import INTENT_OFFSETS, INTENT_VECTORS, ModelSpec, NetworkSpec, Params
+from icsl_jax.part import Part
+from icsl_jax.recipe import Hook, Recipe
+from icsl_jax.training import hosts
+from icsl_jax.training.resolve import ResolvedConfig
+
+Vectors = Float[np.ndarray, "n pooled"]
+
+
+class Start(NamedTuple):
+    """docs/extending.md describes each field. A part may replace those from `train` on."""
+
+    spec: NetworkSpec
+    data: Splits
+    embed: Callable[[Iterable[str | Utterance]], Vectors]
+    words: Callable[[Utterance], list[Span]]
+    load: Callable[[str], Predictor]
+    is_new: Bool[np.ndarray, " intents"]
+    train: list[Utterance]
+    params: Params
+    logit_offsets: Float[np.ndarray, " outputs"]
+    copies: int = 1
+    stand_ins: tuple[Utterance, ...] = ()
+    temperature: float = 1.0
+    slot_priors: SlotPriors | None = None
+    prepared: Any = None
+
+    @property
+    def prototypes(self) -> Vectors | None:
+        """A cosine head's vector for each intent."""
+        return unit(self.params[INTENT_VECTORS].T) if INTENT_VECTORS in self.params else None
+
+    def with_prototypes(self, vectors: Vectors, length: float) -> "Start":
+        """An intent whose row is all zeros keeps the vector that it has."""
+        new = np.where(vectors.any(axis=1), length * unit(vectors).T, self.params[INTENT_VECTORS])
+        return self._replace(params=self.params | {INTENT_VECTORS: new})
+
+    @property
+    def learns(self) -> bool:
+        """Steps on stand-ins alone would only make the prototypes worse."""
+        return INTENT_VECTORS not in self.params or not set(self.train) <= set(self.stand_ins)
+
+    def tags(self, utterance: Utterance) -> list[int]:
+        return word_targets(utterance, self.words(utterance), self.spec.labels)
+
+    def users_lines(self) -> list[Utterance]:
+        """Those that are trained on, labelled or not."""
+        texts = {each.text for each in self.train}
+        return [*self.data.train, *(each for each in self.data.unlabelled if each.text in texts)]
+
+
+def unit(vectors: Vectors) -> Vectors:
+    """Each row at a length of 1, unless it is all zeros."""
+    scaled: Vectors = vectors / np.linalg.norm(vectors, axis=-1, keepdims=True).clip(1e-9)
+    return scaled
+
+
+def untrained_embedder(spec: ModelSpec, params: Params) -> Embedder:
+    @cache  # Many runs never ask for it.
+    def runner() -> JaxRunner:
+        network = spec.network
+        if INTENT_OFFSETS not in params or network.pooling == "mean":
+            return JaxRunner(JointModel(network), params)
+        # `token_cosine`'s vectors lie among the tokens'. The head in its place is not read.
+        model = JointModel(replace(network, pooling="mean", intent_head="cosine"))
+        shape = network.architecture.hidden_size, network.num_intents
+        return JaxRunner(model, params | {INTENT_VECTORS: np.ones(shape, np.float32)})
+
+    return Embedder(spec, runner)
+
+
+def first_start(
+    config: ResolvedConfig,
+    spec: ModelSpec,
+    params: Params,
+    embedder: Embedder,
+    load: Callable[[str], Predictor],
+    earlier: ModelSpec | None,
+) -> Start:
+    """Before any part has changed it. `earlier` is the model that `model.start_from` names."""
+    splits = config.splits
+    unlabelled = [*splits.unlabelled, *read_unlabelled(config.settings)]
+    learnt = earlier.labels.intents if earlier and earlier.network.intent_head != "linear" else ()
+    if spec.custom_heads:  # They are made later, since they may ask for what is prepared.
+        params = {n: a for n, a in params.items() if not n.startswith(("intent_", "slot_"))}
+    return Start(
+        spec.network,
+        replace(splits, dev=[], test=[], tests={}, unlabelled=unlabelled),
+        # One host's rounding, so that all draw the same conclusions.
+        lambda texts: hosts.from_lead(unit(embedder.pooled(texts))),
+        lambda utterance: split_words(utterance, spec.aligner.splitting),
+        load,
+        ~np.isin(spec.labels.intents, learnt),
+        list(splits.train),
+        dict(params),
+        np.zeros(spec.network.num_intents),
+    )
+
+
+def run_prepare(recipe: Recipe, start: Start) -> tuple[Recipe, Start]:
+    """The last part's result, and the recipe with what each part has kept for its other hooks."""
+    prepared: dict[Part, Any] = {}
+    for hook in recipe.hooks("prepare"):
+        given = hook(start)
+        if not isinstance(given, Start):
+            raise hook.mistake(f"prepare must return start._replace(...), not {given!r:.60}.")
+        if not hook.part.is_built_in:
+            _check(hook, given, start)
+        if given.prepared is not None:
+            prepared[hook.part] = given.prepared
+        start = given._replace(train=list(given.train), prepared=None)
+    return recipe.with_prepared(prepared), start
+
+
+def _check(hook: Hook, given: Start, before: Start) -> None:
+    for name in Start._fields[: Start._fields.index("train")]:
+        if getattr(given, name) is not getattr(before, name):
+            raise hook.mistake(f"prepare cannot replace start.{name}, which is only to be read.")
+    if not isinstance(given.train, list | tuple):
+        raise hook.mistake(f"start.train must be a list of Utterances, not {given.train!r:.60}.")
+    check_utterances(hook, given.train, before.spec.labels)
+    offsets = np.asarray(given.logit_offsets)
+    if offsets.shape != (before.spec.num_intents,) or not np.isfinite(offsets).all():
+        raise hook.mistake("start.logit_offsets must be spec.num_intents finite numbers.")
+    if not (given.copies >= 1 and given.temperature > 0):
+        raise hook.mistake("start.copies must be at least 1, and start.temperature above 0.")
+
+
+def check_utterances(hook: Hook, given: Any, labels: Labels) -> list[Utterance]:
+    with hook.running():
+        utterances = list(given) if isinstance(given, Iterable) else []
+    if not utterances or not all(isinstance(each, Utterance) for each in utterances):
+        raise hook.mistake(f"{hook.name} must return some Utterances, not {given!r:.60}.")
+    for each in utterances:
+        if fault := find_fault(each):
+            raise hook.mistake(f"{hook.name} gave {each.text[:80]!r}, {fault}.")
+    if unknown := labels.unknown(utterances):
+        raise hook.mistake(f"{hook.name} gave labels that train lacks: {list_names(unknown, 5)}.")
+    return utterances
+
+
+def starting_params(
+    recipe: Recipe, params: Params, before: Mapping[str, Any], start: Start
+) -> Params:
+    """The model's `params`, with those that the parts have changed since `before`."""
+    changed = {name: a for name, a in start.params.items() if a is not before.get(name)}
+    for name, array in changed.items():
+        if name not in params or np.shape(array) != params[name].shape:
+            raise recipe.mistake(
+                "prepare",
+                f"prepare sets {name} in the shape {np.shape(array)}, and the model has no such "
+                "parameter. make_params adds new ones.",
+            )
+    return params | hosts.from_lead({n: np.array(a, np.float32) for n, a in changed.items()})
