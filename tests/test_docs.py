@@ -1,12 +1,14 @@
-"""The docs' links resolve, and their figures are those of the stored results."""
+"""The docs' links resolve, their commands parse, and their figures are the stored ones."""
 
 import json
 import re
+import shlex
 from statistics import fmean
 
 import pytest
 
 from experiments import systems_table
+from icsl_jax.cli import flags
 from tests.commands import ROOT
 
 EXPERIMENTS = ROOT / "experiments"
@@ -58,6 +60,34 @@ def test_every_relative_link_and_anchor_resolves(page):
     links = re.findall(r"\]\((?!https?:)([^)]+)\)", re.sub(r"`[^`]*`", "", prose(page)))
     assert links
     assert [link for link in links if not resolves(link, page)] == []
+
+
+def test_the_readme_leads_to_every_page():
+    linked = set(re.findall(r"\(docs/([\w-]+\.md)", prose(ROOT / "README.md")))
+    assert linked == {page.name for page in ROOT.glob("docs/*.md")}
+
+
+def test_every_command_shown_is_one_that_icsl_takes():
+    text = "".join(page.read_text("utf-8") for page in PAGES).replace("\\\n", "")
+    scripts = "".join(re.findall(r"(?s)```sh\n(.*?)```", text))
+    commands = [shlex.split(line) for line in re.findall(r"\bicsl ([^#>\n]*)", scripts)]
+    assert len(commands) > 30
+    for command in commands:
+        assert "--help" in command or flags.parse(command).verb == command[0]
+
+
+def test_every_flag_is_documented(capsys):
+    text = "".join(page.read_text("utf-8") for page in ROOT.glob("docs/*.md"))
+    with pytest.raises(SystemExit):
+        flags.parse(["--help"])
+    verbs = re.findall(r"^    (\w+) ", capsys.readouterr().out, re.MULTILINE)
+    assert "train" in verbs
+    for verb in verbs:
+        with pytest.raises(SystemExit):
+            flags.parse([verb, "--help"])
+        offered = set(re.findall(r"^  (--[\w-]+)", capsys.readouterr().out, re.MULTILINE))
+        assert f"`{verb} " in prose(ROOT / "docs/commands.md")
+        assert offered <= set(re.findall(r"--[\w-]+", text))
 
 
 @pytest.mark.parametrize("benchmark", ["atis", "snips"])
