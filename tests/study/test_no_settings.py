@@ -26,7 +26,7 @@ def test_the_few_shot_figures_are_those_of_the_stored_runs():
 def test_the_figures_from_the_labels_words_are_those_of_the_stored_runs():
     printed = tables(json.loads(RESULTS.read_text("utf-8")))
     page = (ROOT / "docs/results.md").read_text("utf-8")
-    section = page.partition("### From the labels' words")[2].partition("\n### ")[0]
+    section = page.partition("### Zero-shot")[2].partition("\n### Whole data sets")[0]
     rows = "".join(re.findall(r"^\|.*", section, re.MULTILINE))
     quoted = set(re.findall(r"\d+\.\d\d", rows))
     assert quoted and quoted <= set(re.findall(r"\d+\.\d\d", printed["labels"] + printed["sets"]))
