@@ -1,4 +1,4 @@
-"""Intent, slot and sentence scores. docs/concepts.md defines each."""
+"""Intent, slot and sentence scores. docs/scores.md defines each."""
 
 import math
 from collections import Counter
