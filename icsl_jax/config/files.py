@@ -32,13 +32,16 @@ def load_config(file_or_name: str | Path, overrides: Mapping[str, Any] | None = 
 
 def read_config(file_or_name: str | Path, overrides: Mapping[str, Any]) -> Settings:
     """The same, without running the method file that it may name."""
+    return make_settings(read_keys(file_or_name) | flatten(overrides))
+
+
+def read_keys(file_or_name: str | Path) -> dict[str, Any]:
+    """Those that a config file sets, dotted."""
     path = _find(str(file_or_name))
     try:
-        values = flatten(_run(path))
-        values = {key: check_value(key, value) for key, value in values.items()}
+        return {key: check_value(key, value) for key, value in flatten(_run(path)).items()}
     except UserError as error:
         raise UserError(f"{path}: {error}") from None
-    return make_settings(values | flatten(overrides))
 
 
 def _find(file_or_name: str) -> Path:

@@ -1,116 +1,163 @@
-"""A method file: a researcher's own hooks into a run. See docs/extending.md."""
+"""A method: the files of a researcher's own hooks, and their copies. See docs/extending.md.
+
+The copy of one file is `method.py`, with its modules in `method_files/imports/`. Of several,
+`method.py` lists the hashes, and file N lies with its `imports/` in `method_files/N/`.
+"""
 
 import hashlib
-import inspect
 import logging
-import symtable
+import os
+import re
+import sys
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import asdict, dataclass
-from importlib import invalidate_caches
-from importlib.util import decode_source
+from contextlib import AbstractContextManager
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from pathlib import Path
-from types import ModuleType
-from typing import Any, Literal
+from typing import Any, NamedTuple
 
-from icsl_jax.config.method_imports import OwnModules
+from icsl_jax.config.method_hooks import declared_keys, find_part, form_of
+from icsl_jax.config.method_imports import PACKAGE, Code, Source
 from icsl_jax.config.method_inputs import IMPORTED, Input, copies_in, find_inputs
-from icsl_jax.config.method_patches import Patch
+from icsl_jax.config.method_patches import Patch, Snapshot
 from icsl_jax.config.settings import Settings, convert, flatten, is_method_key, make_settings
 from icsl_jax.errors import UserError, describe_failure, suggest
+from icsl_jax.part import Part
 from icsl_jax.system import atomic
 
 logger = logging.getLogger(__name__)
-HOOKS = {
-    "get_config": (),
-    "augment": ("utterances", "epoch", "rng", "config"),
-    "features": ("utterance", "spec", "config"),
-    "make_texts": ("spec", "config"),
-    "make_heads": ("spec", "config"),
-    "make_params": ("params", "spec", "key", "config"),
-    "effective_params": ("params", "config"),
-    "is_frozen": ("name", "config"),
-    "loss": ("forward", "params", "batch", "key", "config"),
-    "make_schedule": ("config", "steps"),
-    "make_optimizer": ("schedule", "spec", "config"),
-    "decode": ("output", "words", "spec", "config"),
-    "metrics": ("gold", "predicted", "config"),
-}
-"""What a file may define, and the arguments that each is called with."""
-_NEVER_HELPERS = ("get_config", "make_heads", "loss", "make_schedule", "make_optimizer")
 METHOD, METHOD_FILES = "method.py", "method_files"
-"""In a run or a model: the copy of the file, and the copies of what it imports and reads."""
 _IMPORTS = "imports"
-_already_run: dict[tuple[Path, bytes, tuple[Input, ...]], "MethodFile"] = {}
+_SEVERAL = "# This method's files are in method_files/1/, 2/ and so on. Their SHA-256 hashes are:\n"
+"""It is part of a run's hash, and must not change."""
+_already_run: dict[tuple[tuple[Path, ...], tuple[Input, ...]], "MethodFile"] = {}
 """JAX keeps what it has compiled for as long as the hooks are the same objects."""
+
+
+class Key(NamedTuple):
+    part: Part
+    name: str
+    """As its file declares it."""
+    default: Any
+
+    @property
+    def long_name(self) -> str:
+        return re.sub(r"\W", "_", f"{self.part.path.stem}_{self.name}")
 
 
 @dataclass(frozen=True, eq=False)
 class MethodFile:
-    path: Path
-    source: bytes
-    """The very bytes that were run, so that an edit made since cannot reach a hash or a copy."""
-    hooks: Mapping[str, Callable[..., Any]]
-    imports: OwnModules
-    inputs: tuple[Input, ...]
-    doubtful: tuple[str, ...] = ()
-    """Functions with a hook's name that are taken for helpers, but may be meant as hooks."""
+    parts: tuple[Part, ...]
+    code: tuple[Code, ...] = ()
+    """The very bytes that each ran, so that an edit made since cannot reach a hash or a copy."""
+    inputs: tuple[Input, ...] = ()
+    doubts: tuple[str, ...] = ()
+    """Of functions with a hook's name that are taken for helpers, but may be meant as hooks."""
     patches: tuple[Patch, ...] = ()
     """What it changed in this package as it was run."""
 
     @property
+    def path(self) -> Path:
+        return self.parts[0].path
+
+    @cached_property
+    def hooks(self) -> dict[str, Callable[..., Any]]:
+        return {name: hook for part in self.parts for name, hook in part.hooks.items()}
+
+    def running(self, hook: str) -> AbstractContextManager[None]:
+        return next((p for p in self.parts[::-1] if hook in p.hooks), self.parts[0]).running(hook)
+
+    @cached_property
+    def keys(self) -> dict[str, Key]:
+        """By their names in the config."""
+        keys: dict[str, Key] = {}
+        for part in self.parts:
+            for name, default in declared_keys(part).items():
+                if (key := f"method.{part.renamed.get(name, name)}") in keys or not is_method_key(
+                    key
+                ):
+                    raise self.mistake(
+                        f"the key {name} of {part.path} cannot be called {key}, and another file "
+                        "has its name. Rename the key or the file."
+                    )
+                keys[key] = Key(part, name, default)
+        return keys
+
+    @property
     def sha256(self) -> str:
-        return hashlib.sha256(self.source).hexdigest()
+        """Of the `method.py` in its copy."""
+        return _sha256(self._source)
+
+    @property
+    def _source(self) -> bytes:
+        first, *others = contents = [code.file.content for code in self.code]
+        listed = "".join(f"# {_sha256(content)}\n" for content in contents)
+        return (_SEVERAL + listed).encode() if others else first
+
+    def _folders(self) -> Iterator[tuple[str, Code]]:
+        """Each file with its place in `method_files/`."""
+        for number, code in enumerate(self.code, 1):
+            yield f"{number}/" if self.code[1:] else "", code
+
+    def _copies(self) -> Iterator[tuple[str, bytes]]:
+        """The code in `method_files/`."""
+        for folder, code in self._folders():
+            if folder:
+                yield f"{folder}{code.file.path.stem}.py", code.file.content
+            for name, source in code.modules.items():
+                yield f"{folder}{_IMPORTS}/{name}", source.content
 
     def hashes(self) -> dict[str, str]:
-        """Of the file, of each that it imports, and of each that it reads."""
+        """Of the files, of each that they import, and of each that they read."""
         imported = {
-            IMPORTED + name: hashlib.sha256(source.content).hexdigest()
-            for name, source in sorted(self.imports.sources.items())
+            IMPORTED + folder + name: _sha256(source.content)
+            for folder, code in self._folders()
+            for name, source in sorted(code.modules.items())
         }
         return {"method": self.sha256} | imported | {each.name: each.sha256 for each in self.inputs}
 
     def find_inputs(self, values: Mapping[str, Any]) -> tuple[Input, ...]:
         """The files, as they are now, that these keys name or that its code reads beside itself."""
-        beside = (
-            Input.of(IMPORTED + name, path, f"{_IMPORTS}/{name}")
-            for name, path in self.imports.files_beside(self.source).items()
-        )
-        return (*find_inputs(values, self.path.parent), *beside)
+        found: list[Input] = []
+        for key, value in sorted(values.items()):
+            # A model of one file need not have what its get_config reads.
+            path = self.keys[key].part.path if self.parts[1:] else self.path
+            found += find_inputs(key, value, path.parent)
+        for folder, code in self._folders():
+            for name, path in dict(code.files_beside()).items():
+                found.append(Input.of(IMPORTED + folder + name, path, f"{folder}{_IMPORTS}/{name}"))
+        return tuple(found)
 
     def vouches_for(self, folder: Path) -> bool:
         """Whether the copy of a method in this folder has no code but this method's."""
-        copies = folder / METHOD_FILES / _IMPORTS
-        own = {copies / name: source.content for name, source in self.imports.sources.items()}
-        own |= {
-            copies.parent / i.place: i.path.read_bytes()
-            for i in self.inputs
-            if i.path.suffix == ".py"
+        own = {i.place: i.path.read_bytes() for i in self.inputs if i.path.suffix == ".py"}
+        copies = {
+            folder / METHOD_FILES / name: code for name, code in [*own.items(), *self._copies()]
         }
-        own[folder / METHOD] = self.source
-        there = filter(Path.is_file, (folder / METHOD, *copies.rglob("*.py")))
-        return all(path.read_bytes() == own.get(path) for path in there)
+        copies[folder / METHOD] = self._source
+        there = [
+            folder / METHOD,
+            *(p for each in _code_folders(folder) for p in each.rglob("*.py")),
+        ]
+        return all(path.read_bytes() == copies.get(path) for path in there if path.is_file())
 
     def write_copy(self, folder: Path, names: Collection[str] | None = None) -> None:
         """With what it imports, and its inputs: all of them, or those of these `names`."""
         inputs = [each for each in self.inputs if names is None or each.name in names]
-        atomic.write_bytes(folder / METHOD, self.source)
-        if self.imports.sources or inputs:
+        atomic.write_bytes(folder / METHOD, self._source)
+        if (code := dict(self._copies())) or inputs:
             with atomic.replacing(folder / METHOD_FILES) as copies:
-                for name, source in self.imports.sources.items():
-                    (copies / _IMPORTS / name).parent.mkdir(parents=True, exist_ok=True)
-                    (copies / _IMPORTS / name).write_bytes(source.content)
+                for name, content in code.items():
+                    (copies / name).parent.mkdir(parents=True, exist_ok=True)
+                    (copies / name).write_bytes(content)
                 for each in inputs:
                     each.copy_into(copies)
 
     def check_has_no_doubt(self) -> None:
         """For a new run, whose scores would pass for those of a hook that was never called."""
-        if self.doubtful:
-            name = self.doubtful[0]
-            raise self.mistake(
-                f"its {name} may be a hook or a helper. For a hook, define "
-                f"{name}({', '.join(HOOKS[name])}). For a helper, give it another name."
-            )
+        if self.doubts:
+            raise UserError(self.doubts[0])
 
     def refuse_patches(self, patches: Sequence[Patch]) -> None:
         """They are undone too, so that no later run of this process has them."""
@@ -124,53 +171,49 @@ class MethodFile:
             )
 
     def mistake(self, message: str) -> UserError:
-        return UserError(f"{self.path}: {message}")
+        return UserError(f"{', '.join(str(part.path) for part in self.parts)}: {message}")
 
-    @contextmanager
-    def running(self, hook: str) -> Iterator[None]:
-        """Report what goes wrong inside as a mistake in this file."""
-        try:
-            yield
-        except UserError:
-            raise
-        except Exception as error:
-            cause = describe_failure(error, self.path.absolute())
-            raise self.mistake(f"{hook} failed: {cause}") from error
+
+def listed_paths(value: str) -> list[Path]:
+    """Those in `method.path`. A file's own path may have a comma."""
+    names = [value] if os.path.isfile(value) else map(str.strip, value.split(","))  # noqa: PTH113
+    return [Path(name) for name in names if name]
 
 
 def resolve_method(
     settings: Settings, copy: Path | None = None
 ) -> tuple[Settings, MethodFile | None]:
-    """The settings with the method's own keys checked and filled in, and its file if it has one.
+    """The settings with the method's own keys checked and filled in, and the method if any.
 
-    A run's `copy` of the file is read in place of `method.path`, with the copies beside it.
+    A run's `copy` is read in place of `method.path`, with the copies beside it.
     """
     if not settings.method.path:
         return settings, None
-    path = copy or Path(settings.method.path)
-    method = read_method(path)
-    defaults = _declared_keys(method)
-    values = flatten(asdict(settings))
+    paths = [copy] if copy else listed_paths(settings.method.path) or [Path(settings.method.path)]
+    method, values = read_method(*paths), flatten(asdict(settings))
+    defaults = {key: each.default for key, each in method.keys.items()}
     for key in filter(is_method_key, values):
         if key not in defaults:
             hint = suggest(key, list(defaults)) if defaults else "Declare it in get_config()."
+            if meant := [k for k, each in method.keys.items() if key == f"method.{each.name}"]:
+                hint = f"Several files declare it, so set {' or '.join(meant)}."
             raise method.mistake(f"there is no config key {key}. {hint}")
         try:
             values[key] = convert(key, values[key], type(defaults[key]))
         except UserError as error:
-            raise method.mistake(
+            raise method.keys[key].part.mistake(
                 f"{error} A key has the type of its default, which is {defaults[key]!r}."
             ) from None
     values = defaults | values
     named = copied_inputs(copy) if copy else {key: values[key] for key in defaults}
-    # With other inputs the file runs anew, since it or JAX may remember what it has read.
-    return make_settings(values), read_method(path, method.find_inputs(named))
+    # With other inputs the files run anew, since they or JAX may remember what they have read.
+    return make_settings(values), read_method(*paths, inputs=method.find_inputs(named))
 
 
 def read_copy(copy: Path, settings: Mapping[str, Any]) -> tuple[MethodFile, Settings]:
     """A model's copy of a method, and these settings with their keys naming its copies."""
     named = copied_inputs(copy)
-    method = read_method(copy, read_method(copy).find_inputs(named))
+    method = read_method(copy, inputs=read_method(copy).find_inputs(named))
     return method, make_settings(flatten(settings) | named)
 
 
@@ -181,16 +224,14 @@ def copied_inputs(copy: Path) -> dict[str, str]:
 
 def list_code(copy: Path) -> str:
     """What a person must read before trusting this copy of a method."""
-    imports = copy.with_name(METHOD_FILES) / _IMPORTS
-    return f"{copy} and {imports}" if imports.is_dir() else str(copy)
+    return " and ".join(map(str, [copy, *_code_folders(copy.parent)]))
 
 
-def read_method(path: Path, inputs: tuple[Input, ...] = ()) -> MethodFile:
-    if not path.is_file():
-        raise UserError(f"method.path: the file {path} does not exist. Give a Python file.")
-    key = path.absolute(), path.read_bytes(), inputs
-    if key not in _already_run or not _already_run[key].imports.are_unedited():
-        _already_run[key] = _run(path, *key[1:])
+def read_method(*paths: Path, inputs: tuple[Input, ...] = ()) -> MethodFile:
+    files = [file for path in paths for file in _files_of(path)]
+    key = tuple(path.absolute() for path, _ in files), inputs
+    if key not in _already_run or not all(map(Code.is_unedited, _already_run[key].code)):
+        _already_run[key] = _run(files, inputs)
     return _already_run[key]
 
 
@@ -198,102 +239,56 @@ def forget_methods() -> bool:
     """Make each file run anew when it is next read. Says whether any had been."""
     had_run = bool(_already_run)
     _already_run.clear()
+    for name in [name for name in sys.modules if name.startswith(PACKAGE)]:
+        del sys.modules[name]
     return had_run
 
 
-def _run(path: Path, source: bytes, inputs: tuple[Input, ...]) -> MethodFile:
-    invalidate_caches()
-    copies = path.with_name(METHOD_FILES) / _IMPORTS
-    folder = copies if path.name == METHOD and copies.is_dir() else path.resolve().parent
-    imports = OwnModules(path, folder, f"icsl_method_{hashlib.sha256(source).hexdigest()[:12]}")
-    try:
-        module = imports.run(source)
-    except Exception as error:
-        raise UserError(f"{path}: {describe_failure(error, path.absolute())}") from error
-    top = symtable.symtable(decode_source(source), str(path), "exec")
-    found = {name: vars(module)[name] for name in HOOKS if name in vars(module)}
-    roles = {name: _role(name, each, top) for name, each in found.items()}
-    hooks = {name: each for name, each in found.items() if roles[name] == "hook"}
-    doubtful = tuple(name for name in found if roles[name] == "either")
-    for name in doubtful:  # Runs and models that are stored go on as they were trained.
-        logger.warning(
-            "%s uses its own %s, which is therefore no hook. To make it one, define %s(%s).",
-            *(path, name, name, ", ".join(HOOKS[name])),
-        )
-    method = MethodFile(path, source, hooks, imports, inputs, doubtful, imports.package.patches())
-    _check_hooks(method, module, top)
-    return method
+def _code_folders(folder: Path) -> list[Path]:
+    """In a copy: the one file's `imports/`, or a folder for each of several."""
+    found = [each for each in folder.glob(f"{METHOD_FILES}/*/") if each.name.isdecimal()]
+    found.sort(key=lambda each: int(each.name))
+    return [*folder.glob(f"{METHOD_FILES}/{_IMPORTS}/"), *found]
 
 
-def _role(name: str, value: Any, top: symtable.SymbolTable) -> Literal["hook", "helper", "either"]:
-    """A file may have a `features` or a `metrics` of its own, for its hooks to use."""
-    if name in _NEVER_HELPERS:
-        return "hook"
-    if not callable(value):
-        return "helper"
-    is_used = name in _used_by_other_hooks(name, top)
-    if _takes(value, HOOKS[name]):
-        is_renamed = tuple(inspect.signature(value).parameters) != HOOKS[name]
-        return "either" if is_used and is_renamed else "hook"
-    if is_used:
-        return "helper"
-    is_named = name in top.get_identifiers() and top.lookup(name).is_referenced()
-    return "either" if is_named else "hook"
+def _files_of(path: Path) -> list[tuple[Path, Path]]:
+    """A file, or all that a copy stands for, each with the folder of its modules."""
+    if not path.is_file():
+        raise UserError(f"method.path: the file {path} does not exist. Give a Python file.")
+    folders = _code_folders(path.parent) if path.name == METHOD else []
+    if folders and path.read_bytes().startswith(_SEVERAL.encode()):
+        return [(file, each / _IMPORTS) for each in folders for file in each.glob("*.py")]
+    return [(path, folders[0] if folders else path.resolve().parent)]
 
 
-def _used_by_other_hooks(name: str, top: symtable.SymbolTable) -> set[str]:
-    """Directly or not. What only a test or a `main` calls may well be a hook."""
-    scopes = {scope.get_name(): scope for scope in top.get_children()}
-    found, waiting = set[str](), set(HOOKS) - {name}
-    while waiting:
-        if scope := scopes.pop(waiting.pop(), None):
-            found.update(used := set(_globals_used(scope)))
-            waiting |= used
-    return found
-
-
-def _takes(function: Any, arguments: tuple[str, ...]) -> bool:
-    try:
-        inspect.signature(function).bind(*arguments)
-    except (TypeError, ValueError):
-        return False
-    return True
-
-
-def _check_hooks(method: MethodFile, module: ModuleType, top: symtable.SymbolTable) -> None:
-    # A misspelt hook would leave the built-in one at work, and the scores would look like its own.
-    defined = {symbol.get_name() for symbol in top.get_symbols() if symbol.is_assigned()}
-    for name in sorted(defined - set(_globals_used(top)) - HOOKS.keys()):
-        if callable(vars(module).get(name)) and not name.startswith(("_", "test_")):
-            raise method.mistake(
-                f"{name} is not a hook, and nothing in the file uses it. "
-                f"{suggest(name, list(HOOKS))} To keep it unused, name it _{name}."
+def _run(files: Sequence[tuple[Path, Path]], inputs: tuple[Input, ...]) -> MethodFile:
+    parts, codes, doubts, snapshot = list[Part](), list[Code](), [], Snapshot()
+    for path, folder in files:
+        if any(path.samefile(part.path) for part in parts):
+            raise UserError(f"method.path names {path} twice. Give each file once.")
+        try:
+            codes.append(Code(Source(path.absolute(), path.read_bytes()), folder, snapshot))
+        except Exception as error:
+            raise UserError(f"{path}: {describe_failure(error, path.absolute())}") from error
+        part, doubtful = find_part(path, codes[-1])
+        parts.append(part)
+        for name in doubtful:  # Runs and models that are stored go on as they were trained.
+            logger.warning("%s uses its own %s, which is therefore no hook.", path, name)
+            doubts.append(
+                f"{path}: its {name} may be a hook or a helper. For a hook, define "
+                f"{form_of(name)}, and call it from no other. For a helper, give it another name."
             )
-    if not method.hooks:
-        raise method.mistake(f"it defines no hook. Define any of: {', '.join(HOOKS)}.")
-    for name, hook in method.hooks.items():
-        if not _takes(hook, HOOKS[name]):
-            raise method.mistake(
-                f"{name} must be a function of this form: {name}({', '.join(HOOKS[name])})."
-            )
+    named = tuple(_with_renamed_keys(parts) if parts[1:] else parts)
+    return MethodFile(named, tuple(codes), inputs, tuple(doubts), snapshot.patches())
 
 
-def _globals_used(scope: symtable.SymbolTable) -> Iterator[str]:
-    yield from (s.get_name() for s in scope.get_symbols() if s.is_global() and s.is_referenced())
-    for inner in scope.get_children():
-        yield from _globals_used(inner)
+def _with_renamed_keys(parts: Sequence[Part]) -> Iterator[Part]:
+    keys = [Key(part, *each) for part in parts for each in declared_keys(part).items()]
+    counts = Counter(key.name for key in keys)
+    for part in parts:
+        shared = (key for key in keys if key.part is part and counts[key.name] > 1)
+        yield replace(part, renamed={key.name: key.long_name for key in shared})
 
 
-def _declared_keys(method: MethodFile) -> dict[str, Any]:
-    with method.running("get_config"):
-        config = method.hooks.get("get_config", dict)()
-    if not hasattr(config, "items"):
-        raise method.mistake("get_config must return a ConfigDict or a dict of its own keys.")
-    keys = {f"method.{name}": default for name, default in config.items()}
-    for key, default in keys.items():
-        if not is_method_key(key) or type(default) not in (bool, int, float, str):
-            raise method.mistake(
-                f"get_config cannot declare {key}. A key's name must be a Python name other than "
-                "`path`, and its default a number, a string, True or False."
-            )
-    return keys
+def _sha256(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()

@@ -1,8 +1,9 @@
-"""The user's own modules that a method file imports.
+"""A method file's code: the file, and the user's own modules that it imports.
 
-Each method has its own instances of them, made from bytes that are read once. So two methods can
-each have a `helper.py`, a notebook's earlier import cannot hide an edit, and a run's copy is what
-ran. Nothing is added to `sys.path`, where a user's `random.py` would reach the libraries too.
+Each file runs in a package of its own, where `import helper` means `from . import helper`, from
+bytes that are read once. So two files can each have a `helper.py`, a notebook's earlier import
+cannot hide an edit, and a run's copy is what ran. Nothing is added to `sys.path`, where a user's
+`random.py` would reach the libraries too.
 """
 
 import ast
@@ -10,10 +11,13 @@ import builtins
 import importlib
 import posixpath
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
-from importlib.util import find_spec
+from importlib.abc import Loader
+from importlib.machinery import ModuleSpec
+from importlib.util import find_spec, module_from_spec, resolve_name
+from itertools import count
 from os.path import isfile
 from pathlib import Path
 from types import FunctionType, ModuleType
@@ -21,6 +25,9 @@ from typing import Any, NamedTuple
 
 from icsl_jax.config.method_patches import Snapshot
 
+PACKAGE = "icsl_method_"
+"""With a number, it names a file's package in `sys.modules`."""
+_numbers = count()
 _SHARED = sys.stdlib_module_names | {
     *("__main__", "icsl_jax", "jax", "jaxlib", "flax", "optax", "orbax", "numpy"),
     *("ml_collections", "tokenizers", "transformers"),
@@ -34,124 +41,104 @@ class Source(NamedTuple):
 
 
 class _Location(NamedTuple):
-    file: Path | None
+    source: Source | None
     folders: list[Path]
     """Where a package's modules are."""
 
 
-class OwnModules:
-    def __init__(self, method: Path, folder: Path, prefix: str) -> None:
-        """They are looked for in `folder`, then as Python would, and then in the current folder."""
-        self._method, self._folder, self._prefix = method.absolute(), folder.absolute(), prefix
-        self._found = {"": _Location(None, [self._folder])}
-        self._loaded: dict[str, ModuleType] = {}
-        self._is_complete = False
-        self.package = Snapshot()
-        """This package, with each module as it was before the method could reach it."""
-        self.sources: dict[str, Source] = {}
-        """By the path that each would have beside the method."""
-
-    def run(self, content: bytes) -> ModuleType:
-        """Run the method file itself, and read what its hooks will import later."""
-        module = self._run("", Source(self._method, content), package="")
-        self._read_imports(content, package="")
-        for each in list(self._loaded.values()):
-            self._read_loaded_otherwise(each)
+class Code(Loader):
+    def __init__(self, file: Source, folder: Path, snapshot: Snapshot) -> None:
+        """Run it. Imports look in `folder`, where Python would, and in the current folder."""
+        self.file, self._folder, self._snapshot = file, folder.absolute(), snapshot
+        self.modules: dict[str, Source] = {}
+        """By the path that each would have beside the file."""
+        self._package, self._is_complete = f"{PACKAGE}{next(_numbers)}", False
+        self._found = {"__method__": _Location(file, [])}
+        self._loaded: list[ModuleType] = []
+        importlib.invalidate_caches()
+        spec = ModuleSpec(self._package, self, is_package=True)
+        sys.modules[self._package] = module_from_spec(spec)
+        self.names = vars(importlib.import_module(".__method__", self._package))
+        self._read_imports(file.content, "", seen={""})
+        self._read_loaded_otherwise()
         self._is_complete = True
-        return module
 
-    def files_beside(self, content: bytes) -> dict[str, Path]:
-        """The files that the method or a module names in its code, if it looks beside itself."""
-        found = {}
-        method = Source(self._folder / self._method.name, content)
-        for relative, (path, code) in {method.path.name: method, **self.sources}.items():
-            for text in _texts(code) if b"__file__" in code else ():
+    def files_beside(self) -> Iterator[tuple[str, Path]]:
+        """Those that the file or a module names in its code, if it looks beside itself."""
+        name = self.file.path.name
+        sources = {name: Source(self._folder / name, self.file.content), **self.modules}
+        for relative, (path, code) in sources.items():
+            for text in _texts(_nodes(code)) if b"__file__" in code else ():
                 name = posixpath.normpath(posixpath.join(posixpath.dirname(relative), text))
-                is_other = name not in self.sources and name != method.path.name
-                if is_other and not name.startswith(("/", "..")) and isfile(path.parent / text):  # noqa: PTH113
-                    found[name] = path.parent / text
-        return found
+                is_other = name not in sources and not name.startswith(("/", ".."))
+                if is_other and isfile(path.parent / text):  # noqa: PTH113
+                    yield name, path.parent / text
 
-    def are_unedited(self) -> bool:
-        return all(p.is_file() and p.read_bytes() == old for p, old in self.sources.values())
+    def is_unedited(self) -> bool:
+        sources = (self.file, *self.modules.values())
+        return all(path.is_file() and path.read_bytes() == old for path, old in sources)
 
-    def _run(self, name: str, source: Source | None, package: str) -> ModuleType:
-        module = self._loaded[name] = ModuleType(_join(self._prefix, name))
-        # Flax's modules are dataclasses, which look their own module up by its name.
-        sys.modules[module.__name__] = module
-        module.__package__ = package
+    @staticmethod
+    def find_spec(name: str, path: object, target: object = None) -> ModuleSpec | None:
+        """Python asks this of every import, and it answers for those in a file's package."""
+        package, _, inner = name.partition(".")
+        code = sys.modules[package].__loader__ if inner and name.startswith(PACKAGE) else None
+        if isinstance(code, Code) and (found := code._find(inner)):
+            return ModuleSpec(name, code, is_package=bool(found.folders))
+        return None
+
+    def exec_module(self, module: ModuleType) -> None:
         vars(module)["__builtins__"] = vars(builtins) | {"__import__": self._import}
-        if source:
-            # A copy of the method finds the copies of the files that lay beside it.
-            module.__file__ = str(source.path if name else self._folder / source.path.name)
-            try:
-                exec(compile(source.content, source.path, "exec", dont_inherit=True), vars(module))
-            except BaseException:
-                del self._loaded[name]
-                raise
-        return module
+        self._loaded.append(module)
+        if source := self._found[module.__name__.partition(".")[2]].source:
+            # A copy of the file finds the copies of the files that lay beside it.
+            place = self._folder / source.path.name if source is self.file else source.path
+            module.__file__ = str(place)
+            exec(compile(source.content, source.path, "exec", dont_inherit=True), vars(module))
 
     def _import(
-        self,
-        name: str,
-        globals: Mapping[str, Any] | None = None,
-        locals: Mapping[str, Any] | None = None,
-        fromlist: Sequence[str] | None = (),
-        level: int = 0,
+        self, name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0
     ) -> ModuleType:
-        top = name.partition(".")[0]
-        if not level and not self._find(top):
-            module = builtins.__import__(name, globals, locals, fromlist, level)
-            if top == "icsl_jax":
-                self.package.add_new_modules()
-            return self._importlib() if module is importlib else module
-        name = _absolute(name, (globals or {}).get("__package__", ""), level)
-        module = self._load(name)
-        for item in getattr(module, "__all__", ()) if fromlist == ("*",) else fromlist or ():
-            if not hasattr(module, item) and self._find(_join(name, item)):
-                self._load(_join(name, item))
-        return module if fromlist else self._load(top)
-
-    def _importlib(self) -> ModuleType:
-        """The same, but for an `import_module` that finds what an import statement would."""
-
-        def import_module(name: str, package: str | None = None) -> ModuleType:
-            level = len(name) - len(name.lstrip("."))
-            absolute = _absolute(name[level:], package or "", level)
-            is_own = self._find(absolute.partition(".")[0])
-            module = self._load(absolute) if is_own else importlib.import_module(name, package)
-            self.package.add_new_modules()
-            return module
-
-        module = ModuleType(importlib.__name__)
-        vars(module).update(import_module=import_module, __getattr__=partial(getattr, importlib))
+        if level:  # Dots that lead above the file's package end there.
+            level = min(level, globals["__package__"].count(".") + 1)
+        elif self._find(name.partition(".")[0]):
+            globals, level = {"__package__": self._package}, 1
+        module = builtins.__import__(name, globals, locals, fromlist, level)
+        if name.startswith("icsl_jax"):
+            self._snapshot.add_new_modules()
+        if module is importlib:
+            module = ModuleType(name)
+            vars(module).update(
+                import_module=self._import_module, __getattr__=partial(getattr, importlib)
+            )
         return module
 
-    def _load(self, name: str) -> ModuleType:
-        parent, _, last = name.rpartition(".")
-        if parent:
-            self._load(parent)  # Which may load this one.
-        if name not in self._loaded:
-            if not (found := self._find(name)):
-                raise ModuleNotFoundError(f"No module named {name!r}", name=name)
-            module = self._run(name, self._read(name), name if found.folders else parent)
-            if parent:
-                setattr(self._loaded[parent], last, module)
-        return self._loaded[name]
+    def _import_module(self, name: str, package: str | None = None) -> ModuleType:
+        """It must find what an import statement would."""
+        return self._import(resolve_name(name, package), fromlist=["__name__"])
 
     def _find(self, name: str) -> _Location | None:
         """`None` for what is not the user's own."""
+        if name in self._found:
+            return self._found[name]
         parent, _, last = name.rpartition(".")
-        if name not in self._found:
-            above = parent and self._find(parent)
-            folders = above.folders if above else [] if parent else self._roots(name)
-            if not (found := _search(last, folders, but=self._method)):
-                return None
-            self._found[name] = found
-        return self._found[name]
+        above = parent and self._find(parent)
+        roots = above.folders if above else [] if parent else self._roots(name)
+        file, folders = _search(last, roots, but=self.file.path)
+        if file and self._is_complete:
+            raise ImportError(
+                f"a run cannot tell beforehand that it needs {file}, and would miss an edit to "
+                f"it. Import {name} at the top of the file."
+            )
+        source = Source(file, file.read_bytes()) if file else None
+        if source:
+            self.modules[name.replace(".", "/") + ("/__init__.py" if folders else ".py")] = source
+        if source or folders:
+            self._found[name] = _Location(source, folders)
+        return self._found.get(name)
 
     def _roots(self, name: str) -> list[Path]:
-        if name in _SHARED:
+        if name in _SHARED or name.startswith(PACKAGE):
             return []
         usual: list[Path] = []
         with suppress(ValueError):  # A module that was made by hand has no spec.
@@ -160,78 +147,64 @@ class OwnModules:
         if not any(map(_is_installed, usual)):
             return [self._folder, *(path.parent for path in usual), Path.cwd()]
         # A mere folder beside the method, such as datasets/, does not hide a library.
-        beside = _search(name, [self._folder], but=self._method)
-        return [self._folder] if beside and beside.file else []
+        return [self._folder] if _search(name, [self._folder], but=self.file.path)[0] else []
 
-    def _read(self, name: str) -> Source | None:
-        file, folders = self._found[name]
-        if not file:
-            return None
-        relative = name.replace(".", "/") + ("/__init__.py" if folders else ".py")
-        if relative not in self.sources:
-            if self._is_complete:
-                raise ImportError(
-                    f"a run cannot tell beforehand that it needs {file}, and would miss an edit to "
-                    f"it. Import {name} at the top of the file."
-                )
-            self.sources[relative] = Source(file, file.read_bytes())
-        return self.sources[relative]
+    def _read_imports(self, content: bytes, package: str, seen: set[str]) -> None:
+        """Wherever in the code they stand, since a hook may import long after the run is hashed."""
+        for name in sorted(set(_imported_names(content, package)) - seen):
+            seen.add(name)
+            if (found := self._find(name)) and found.source:
+                inside = name if found.folders else name.rpartition(".")[0]
+                self._read_imports(found.source.content, inside, seen)
 
-    def _read_imports(self, content: bytes, package: str) -> None:
-        waiting, seen = [(content, package)], {""}
-        while waiting:
-            for name in sorted(_imported_names(*waiting.pop()) - seen):
-                seen.add(name)
-                if (found := self._find(name)) and (source := self._read(name)):
-                    waiting.append((source.content, name if found.folders else _parent(name)))
-
-    def _read_loaded_otherwise(self, module: ModuleType) -> None:
-        """The files of what it holds, for those that came by `importlib` or `runpy`."""
-        known = {
-            self._method,
-            self._folder / self._method.name,
-            *(source.path for source in self.sources.values()),
-        }
-        for value in list(vars(module).values()):
+    def _read_loaded_otherwise(self) -> None:
+        """The files of what the modules hold, for those that were run by their paths."""
+        known = {self.file.path, self._folder / self.file.path.name}
+        known |= {source.path for source in self.modules.values()}
+        for value in [value for each in self._loaded for value in vars(each).values()]:
             home = value.__dict__ if isinstance(value, ModuleType) else {}
             home = value.__globals__ if isinstance(value, FunctionType) else home
             path, name = Path(home.get("__file__") or "").absolute(), home.get("__name__", "")
             is_new = path.suffix == ".py" and path not in known and path.is_file()
             if is_new and name.partition(".")[0] not in _SHARED and not _is_installed(path):
-                self.sources.setdefault(path.name, Source(path, path.read_bytes()))
+                self.modules.setdefault(path.name, Source(path, path.read_bytes()))
 
 
-def _imported_names(content: bytes, package: str) -> set[str]:
-    """Each that may be a module's, with its packages', wherever in the file it is imported."""
-    names = set()
+sys.meta_path.append(Code)
+
+
+def _imported_names(content: bytes, package: str) -> Iterator[str]:
+    """Each that may be a module's, with its packages'."""
+    names = []
+    for node in _nodes(content):
+        if isinstance(node, ast.Import):
+            names += [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            above = package.split(".")[: package.count(".") + 2 - node.level] if node.level else []
+            names += [".".join(filter(None, [*above, node.module, a.name])) for a in node.names]
+        elif isinstance(node, ast.Call) and ast.unparse(node.func).endswith("import_module"):
+            names += [text for text in _texts(list(ast.walk(node))) if not text.startswith(".")]
+    return (name.rsplit(".", up)[0] for name in names for up in range(name.count(".") + 1))
+
+
+def _nodes(content: bytes) -> list[ast.AST]:
     with suppress(SyntaxError):  # Running it will tell.
-        for node in ast.walk(ast.parse(content)):
-            if isinstance(node, ast.Import):
-                names |= {alias.name for alias in node.names}
-            elif isinstance(node, ast.ImportFrom):
-                base = _absolute(node.module or "", package, node.level)
-                names |= {_join(base, alias.name) for alias in node.names}
-            elif isinstance(node, ast.Call) and ast.unparse(node.func).endswith("import_module"):
-                names |= {text for text in _texts(ast.unparse(node)) if not text.startswith(".")}
-    return {name.rsplit(".", up)[0] for name in names for up in range(name.count(".") + 1)}
-
-
-def _texts(code: bytes | str) -> list[str]:
-    with suppress(SyntaxError):
-        constants = (each for each in ast.walk(ast.parse(code)) if isinstance(each, ast.Constant))
-        return sorted({each.value for each in constants if isinstance(each.value, str)})
+        return list(ast.walk(ast.parse(content)))
     return []
 
 
-def _search(name: str, folders: Sequence[Path], but: Path) -> _Location | None:
-    """As Python does: a package, a module, or else folders with no `__init__.py`."""
+def _texts(nodes: Sequence[ast.AST]) -> list[str]:
+    return [n.value for n in nodes if isinstance(n, ast.Constant) and isinstance(n.value, str)]
+
+
+def _search(name: str, folders: Sequence[Path], but: Path) -> tuple[Path | None, list[Path]]:
+    """As Python does, but for source files alone: a package, a module, or else bare folders."""
     for place in (folder / name for folder in folders):
         if (file := place / "__init__.py").is_file():
-            return _Location(file, [place])
+            return file, [place]
         if (file := place.with_name(f"{name}.py")).is_file() and file.absolute() != but:
-            return _Location(file, [])
-    bare = [folder / name for folder in folders if (folder / name).is_dir()]
-    return _Location(None, bare) if bare else None
+            return file, []
+    return None, [folder / name for folder in folders if (folder / name).is_dir()]
 
 
 def _is_installed(path: Path) -> bool:
@@ -242,17 +215,3 @@ def _is_installed(path: Path) -> bool:
         or not (path.is_dir() or path.suffix == ".py")
         or ((path / "__init__.py").is_file() and any(path.rglob("*.so")))
     )
-
-
-def _absolute(name: str, package: str, level: int) -> str:
-    for _ in range(level - 1):
-        package = _parent(package)
-    return _join(package, name) if level else name
-
-
-def _parent(name: str) -> str:
-    return name.rpartition(".")[0]
-
-
-def _join(package: str, name: str) -> str:
-    return ".".join(filter(None, (package, name)))

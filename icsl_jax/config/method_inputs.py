@@ -4,12 +4,12 @@ import hashlib
 import os
 import re
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache
 from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from icsl_jax.errors import UserError
 from icsl_jax.system.checksums import files_sha256
@@ -32,8 +32,9 @@ class Input(NamedTuple):
         return cls(name, path, _sha256(name, path), place)
 
     @property
-    def is_beside_code(self) -> bool:
-        return self.name.startswith(IMPORTED)
+    def group(self) -> str:
+        """The files that one key lists are of no use apart."""
+        return self.name if self.name.startswith(IMPORTED) else self.name.split()[0]
 
     def copy_into(self, copies: Path) -> None:
         target = copies / self.place
@@ -46,18 +47,17 @@ class Input(NamedTuple):
             raise UserError(f"{self.path} changed while it was read. Try again.")
 
 
-def find_inputs(values: Mapping[str, Any], beside: Path) -> Iterator[Input]:
-    """What each key names. A value may also list several paths, with commas between."""
-    for key, value in sorted(values.items()):
-        paths = find_paths(key, value, beside)
-        if len({_sha256(key, path) for path in paths}) > 1:
-            raise UserError(f"{key} could mean {paths[0]} or {paths[1]}. Give the whole path.")
-        if paths:
-            yield Input.of(key, paths[0], f"{key}/{paths[0].name}")
-        elif isinstance(value, str) and "," in value:
-            parts = [find_paths(key, part.strip(), beside) for part in value.split(",")]
-            for number, (path, *_) in enumerate(parts if all(parts) else (), 1):
-                yield Input.of(f"{key} ({number})", path, f"lists/{key}/{number}/{path.name}")
+def find_inputs(key: str, value: object, beside: Path) -> Iterator[Input]:
+    """What a key names. Its value may also list several paths, with commas between."""
+    paths = find_paths(key, value, beside)
+    if len({_sha256(key, path) for path in paths}) > 1:
+        raise UserError(f"{key} could mean {paths[0]} or {paths[1]}. Give the whole path.")
+    if paths:
+        yield Input.of(key, paths[0], f"{key}/{paths[0].name}")
+    elif isinstance(value, str) and "," in value:
+        parts = [find_paths(key, part.strip(), beside) for part in value.split(",")]
+        for number, (path, *_) in enumerate(parts if all(parts) else (), 1):
+            yield Input.of(f"{key} ({number})", path, f"lists/{key}/{number}/{path.name}")
 
 
 def find_paths(key: str, value: object, beside: Path) -> list[Path]:

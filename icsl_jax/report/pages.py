@@ -11,6 +11,7 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from icsl_jax.config.method_file import listed_paths
 from icsl_jax.config.settings import Settings, flatten
 from icsl_jax.data.record import Slot, Utterance, means_out_of_scope, stretches
 from icsl_jax.metrics.breakdown import headline_titles
@@ -153,7 +154,7 @@ def model_card(
         start=_model_name(start),
         teacher=teacher and ", ".join(map(_model_name, teacher.split(","))),
         data="local data" if data == LOCAL else _code(Path(data).name),
-        method=public.method.path and _code(Path(public.method.path).name),
+        method=", ".join(_code(path.name) for path in listed_paths(public.method.path)),
         own_heads=spec.own_heads,
         own_code=spec.own_code,
         settings=public,

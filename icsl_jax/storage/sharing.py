@@ -6,10 +6,11 @@ A file keeps its own name. A folder's name is often a client's or a project's, a
 import hashlib
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path, PurePath
 from typing import Any
 
+from icsl_jax.config.method_file import listed_paths
 from icsl_jax.config.method_inputs import IMPORTED, find_paths
 from icsl_jax.config.settings import PATH_KEYS, Settings, flatten, is_method_key, make_settings
 from icsl_jax.data import sources
@@ -25,12 +26,12 @@ _PATH = re.compile(r"~?(/[\w .-]+){2,}/?|([\w .-]+/)+[\w -]+(\.[a-z]+)+")
 
 def without_paths(settings: Mapping[str, Any]) -> Settings:
     keys = flatten(settings)
-    beside = Path(keys.get("method.path", "")).parent
+    beside = [path.parent for path in listed_paths(keys.get("method.path", ""))]
     return make_settings({key: shared(key, value, beside) for key, value in keys.items()})
 
 
-def shared(key: str, value: Any, beside: Path = Path()) -> Any:
-    """The value itself, unless it is a local path."""
+def shared(key: str, value: Any, beside: Sequence[Path] = (Path(),)) -> Any:
+    """The value itself, unless it is a local path. `beside` has the folders of the method."""
     if not isinstance(value, str) or not value:
         return value
     is_there = os.path.exists(value)  # noqa: PTH110, since `Path.exists` raises on a long text
@@ -39,16 +40,17 @@ def shared(key: str, value: Any, beside: Path = Path()) -> Any:
             return ",".join(shared(key, each.strip()) for each in value.split(","))
         is_on_hub = hub.is_hub_id(value) and not is_there and not value.startswith("runs/")
         return value if is_on_hub or (value.startswith(STAGE) and not is_there) else LOCAL
+    if key.startswith("method.") and "," in value and not is_there:
+        return ",".join(shared(key, each, beside) for each in value.split(","))
     if is_method_key(key):
-        if "," in value and not is_there:
-            return ",".join(shared(key, each, beside) for each in value.split(","))
-        is_local = bool(find_paths(key, value.strip(), beside) or _PATH.fullmatch(value.strip()))
+        is_found = any(find_paths(key, value.strip(), folder) for folder in beside)
+        is_local = is_found or bool(_PATH.fullmatch(value.strip()))
     else:
         is_local = key.startswith((*PATH_KEYS, "method.path")) and not sources.is_name(value)
     if not is_local:
         return value
-    is_file = PurePath(value).suffix and not os.path.isdir(value)  # noqa: PTH112
-    return f"{LOCAL}/{PurePath(value).name}" if is_file else LOCAL
+    path = PurePath(value.strip())
+    return f"{LOCAL}/{path.name}" if path.suffix and not os.path.isdir(path) else LOCAL  # noqa: PTH112
 
 
 def shared_hashes(hashes: Mapping[str, str]) -> dict[str, str]:

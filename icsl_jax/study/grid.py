@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import os
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,15 +11,17 @@ from functools import cache
 from pathlib import Path, PurePath
 from typing import Any
 
-from icsl_jax.config.files import read_config
-from icsl_jax.config.method_file import MethodFile, resolve_method
+from icsl_jax.config.files import read_config, read_keys
+from icsl_jax.config.method_file import Key, MethodFile, listed_paths, read_method, resolve_method
 from icsl_jax.config.settings import (
     SOURCE_KEYS,
     TESTS,
     DataSettings,
     Settings,
+    check_value,
     flatten,
     is_method_key,
+    make_settings,
 )
 from icsl_jax.data import sources
 from icsl_jax.errors import UserError, suggest
@@ -85,7 +88,7 @@ def make_rows(content: Mapping[str, Any], path: Path) -> list[Row]:
         folders.add(row.folder)
         places.add((row.base, row.system))
     for key in filter(is_method_key, grid):
-        if not any(key in flatten(asdict(row.settings)) for row in rows):
+        if not any(key in _spellings(row.method.keys) for row in rows if row.method):
             raise UserError(f"the grid has {key}, which no variant's method file declares.")
     return rows
 
@@ -138,7 +141,10 @@ class _RowBuilder:
     ) -> None:
         self._path, self._variants, self._grid = path, variants, grid
         self._split, self._base_name = content.get("split", "dev"), content.get("base_name", BASE)
-        self._short = {key: _shortened(list(map(str, values))) for key, values in grid.items()}
+        self._short = {
+            key: _shortened(list(map(str, values)), key == "method.path")
+            for key, values in grid.items()
+        }
         self._shared = {"config": content["config"]} | flatten(content.get("settings", {}))
 
     def rows(self, title: str, folder: str, changes: Changes) -> Iterator[Row]:
@@ -183,7 +189,8 @@ class _RowBuilder:
         for point in points:
             rest = {key: value for key, value in point.items() if not is_method_key(key)}
             if has_method_keys := len(rest) < len(point):
-                declared = flatten(asdict(self._resolve(variant, shared, own | rest)[0]))
+                method = self._resolve(variant, shared, own | rest)[1]
+                declared = _spellings(method.keys if method else {})
                 point = {key: point[key] for key in point if key in rest or key in declared}
             if not has_method_keys or point not in kept:
                 kept.append(point)
@@ -248,13 +255,14 @@ class _RowBuilder:
     def _resolve(
         self, name: str, shared: Changes, own: Changes
     ) -> tuple[Settings, MethodFile | None]:
-        overrides = shared | own
-        if "seed" in overrides:
+        if "seed" in shared | own:
             raise UserError("give seeds in the list `seeds`, not as a setting.")
-        config = self._beside(overrides.pop("config"))
-        if overrides.get("method.path"):
-            overrides["method.path"] = self._beside(overrides["method.path"])
-        settings = read_config(config, overrides)
+        inherited = read_keys(self._beside((shared | own)["config"])) | self._located(shared)
+        changes = self._located(own)
+        before, after = _method_keys(inherited), _method_keys(inherited | changes)
+        names = _spellings(after)
+        changes = {names.get(key, key): value for key, value in changes.items()}
+        settings = make_settings(dict(_carried_over(inherited, before, after)) | changes)
         latest = own if own.keys() & _TRAIN_KEYS else shared
         if latest.get("data.name") and settings.data.path and not latest.get("data.path"):
             raise UserError(
@@ -263,10 +271,41 @@ class _RowBuilder:
             )
         return resolve_method(settings)
 
+    def _located(self, changes: Changes) -> Changes:
+        """As config keys, with each method file looked for beside the study's."""
+        keys = {key: value for key, value in changes.items() if key != "config"}
+        if "method.path" in keys:
+            listed = listed_paths(self._beside(check_value("method.path", keys["method.path"])))
+            keys["method.path"] = ",".join(map(self._beside, listed))
+        return keys
+
     def _beside(self, name: object) -> str:
         """The file of that name beside the study's, if there is one."""
         near = self._path.parent / str(name)
-        return str(near if near.is_file() else name)
+        return str(near if os.path.isfile(near) else name)  # noqa: PTH113, for a long list
+
+
+def _method_keys(config: Changes) -> dict[str, Key]:
+    paths = listed_paths(config.get("method.path", ""))
+    return read_method(*paths).keys if paths else {}
+
+
+def _spellings(keys: Mapping[str, Key]) -> dict[str, str]:
+    """A study may name a key after its file, whether or not this row's files share the name."""
+    short = {f"method.{key.name}": f"method.{key.name}" for key in keys.values()}
+    return {f"method.{key.long_name}": name for name, key in keys.items()} | short
+
+
+def _carried_over(
+    config: Changes, before: Mapping[str, Key], after: Mapping[str, Key]
+) -> Iterator[tuple[str, Any]]:
+    """To a variant with other method files. A key follows its file, and is dropped with it."""
+    names = {(key.part.path.stem, key.name): name for name, key in after.items()}
+    for name, value in config.items():
+        if (key := before.get(name)) and (new := names.get((key.part.path.stem, key.name))):
+            yield new, value
+        elif name in after or not key:
+            yield name, value
 
 
 def data_title(data: DataSettings) -> str:
@@ -288,8 +327,10 @@ def _folder_name(name: str) -> str:
     return re.sub(r"[^\w.=+-]+", "_", name).strip("._").lower()
 
 
-def _shortened(values: Sequence[str]) -> list[str]:
+def _shortened(values: Sequence[str], are_lists: bool = False) -> list[str]:
     """Of each path or Hub id, the shortest ending that no other has."""
+    lists = [list(map(str, listed_paths(value))) if are_lists else [value] for value in values]
+    paths = {each for listed in lists for each in listed}
 
     def ending(value: str, length: int) -> str:
         return "/".join(PurePath(value).parts[-length:]) or value
@@ -300,8 +341,8 @@ def _shortened(values: Sequence[str]) -> list[str]:
                 return ending(value, length)
         return value
 
-    endings = cache(lambda length: Counter(ending(value, length) for value in set(values)))
-    return list(map(shortest, values))
+    endings = cache(lambda length: Counter(ending(value, length) for value in paths))
+    return [",".join(map(shortest, listed)) for listed in lists]
 
 
 def _below_common_folder(values: Sequence[str]) -> list[str]:

@@ -1,16 +1,15 @@
 """What a model with a method's own code must take along, to work wherever it is moved."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 
 import jax
 import numpy as np
 
 from icsl_jax.config.method_file import METHOD, MethodFile, read_copy
-from icsl_jax.config.settings import Settings
+from icsl_jax.config.settings import Settings, flatten
 from icsl_jax.data.record import Utterance
 from icsl_jax.errors import UserError
 from icsl_jax.inference.own_code import make_model, with_decoder
@@ -21,6 +20,15 @@ from icsl_jax.storage.sharing import without_paths
 _EXAMPLES = 50
 
 
+class _LeftOut(BaseException):
+    """A key's value in place of its file. Its use gets past a method's own `except Exception`."""
+
+    def __fspath__(self) -> str:
+        raise self
+
+    __str__ = __fspath__
+
+
 def needed_inputs(
     spec: ModelSpec, method: MethodFile | None, settings: Settings, train: Sequence[Utterance]
 ) -> set[str]:
@@ -28,42 +36,32 @@ def needed_inputs(
     if not method or not spec.own_code:
         return set()
     some = train[:: 1 + len(train) // _EXAMPLES]
+    public = flatten(asdict(without_paths(asdict(settings))))
 
     def try_copy(names: set[str]) -> str:
         """What goes wrong in predicting with only these inputs, if anything."""
+        lacking = {each.group: _LeftOut() for each in method.inputs if each.group in public}
         with TemporaryDirectory() as folder:
             method.write_copy(Path(folder), names)
             try:
-                public = asdict(without_paths(asdict(settings)))
-                _rehearse(spec, *read_copy(Path(folder, METHOD), public), some)
+                _rehearse(spec, *read_copy(Path(folder, METHOD), public | lacking), some)
+            except _LeftOut:
+                return "it reads a file that was left out"
             except UserError as error:
                 return str(error).replace(folder, "model")
         return ""
 
-    keys = _keys_read_in_prediction(spec, method, settings, some)
-    needed = {each.name for each in method.inputs if each.name.split()[0] in keys}
-    beside = {each.name for each in method.inputs if each.is_beside_code}
-    if failure := try_copy(needed | beside):
+    needed = {each.name for each in method.inputs}
+    for group in sorted({each.group for each in method.inputs}):
+        fewer = needed - {each.name for each in method.inputs if each.group == group}
+        needed = needed if try_copy(fewer) else fewer
+    if failure := try_copy(needed):
         raise method.mistake(
             f"it would not work in the saved model, away from your other files: {failure}\n"
             "Give each file that prediction reads a key of its own, and read it in the hook that "
             "needs it, such as make_heads."
         )
-    return needed | {name for name in beside if try_copy(needed | beside - {name})}
-
-
-def _keys_read_in_prediction(
-    spec: ModelSpec, method: MethodFile, settings: Settings, some: Sequence[Utterance]
-) -> set[str]:
-    values, names = asdict(settings.method), set[str]()
-
-    def watch(self: object, name: str) -> Any:
-        names.update(values if name == "__dict__" else [name])
-        return object.__getattribute__(self, name)
-
-    watched = type("MethodSettings", (type(settings.method),), {"__getattribute__": watch})
-    _rehearse(spec, method, replace(settings, method=watched(**values)), some)
-    return {f"method.{name}" for name in names & values.keys()}
+    return needed
 
 
 def _rehearse(

@@ -11,6 +11,8 @@ import icsl_jax
 from icsl_jax import UserError
 from icsl_jax.config.method_file import read_method, resolve_method
 from icsl_jax.config.settings import make_settings
+from icsl_jax.training.resolve import resolve_config
+from icsl_jax.training.train import prepare
 from tests import commands, tiny
 from tests.alike import as_evaluated
 
@@ -79,6 +81,7 @@ def _in_an_empty_folder(tmp_path, monkeypatch):
             + HOOK.format("importlib.util and importlib.import_module('b').X"),
             {"a/b.py": "X = 1"},
         ),
+        ("from ..here import X" + HOOK.format("X"), {"here.py": "X = 1"}),
         ("import here" + HOOK.format("here.X"), {"here.py": "X = 1"}),
         (
             "import sys; sys.path.append('b')\nimport far" + HOOK.format("far.X"),
@@ -143,6 +146,53 @@ def test_heads_that_would_not_work_in_the_saved_model_are_refused_before_trainin
     with pytest.raises(UserError, match="would not work in the saved model"):
         icsl_jax.train(shallow_config | {"method.path": "m.py"}, "run")
     assert not Path("run").exists()
+
+
+@pytest.mark.parametrize(
+    "reading", ["Path(f'{config.method.names}').exists() or print()", "open(config.method.names)"]
+)
+def test_a_model_has_a_file_that_its_code_would_do_without(shallow_config, reading):
+    method = f"""
+from pathlib import Path
+from icsl_jax.method import default_decode
+def get_config(): return {{"names": "names.txt", "private": "private.txt"}}
+def decode(output, words, spec, config):
+    try: {reading}
+    except Exception: pass
+    return default_decode(output, words, spec, config)
+"""
+    write({"m.py": method, "names.txt": "", "private.txt": ""})
+    setup = prepare(resolve_config(shallow_config | {"method.path": "m.py"}))[0]
+    assert setup.shipped == {"method.names"}
+
+
+def test_a_name_of_a_newer_hook_is_a_helper_unless_it_has_the_hooks_parameters():
+    method = """
+import json as annotate
+from helper import *
+batches = 4
+def prepare(path, config): return path
+def context(utterance, config): return 1
+def adapt(params, layer, states, batch, config, prepared): return states
+def loss(forward, params, batch, key, config, *, state, prepared): return context(batch, config)
+TABLE = prepare("a", None)
+"""
+    write({"m.py": method, "helper.py": "def after_epoch(a, b, c): pass"})
+    found = read_method(Path("m.py"))
+    assert list(found.hooks) == ["adapt", "loss"]
+    with pytest.raises(UserError, match="its context may be a hook or a helper"):
+        found.check_has_no_doubt()
+    write({"m.py": method.replace("context(utterance, config)", "context(batch, config)")})
+    read_method(Path("m.py")).check_has_no_doubt()
+
+
+@pytest.mark.parametrize(
+    "hook", ["prepare(train, config)", "adapt(params, layer, states, batch, config, state)"]
+)
+def test_an_unused_function_with_a_hooks_name_must_have_its_form(hook):
+    write({"m.py": f"def {hook}: pass" + HOOK.format(1)})
+    with pytest.raises(UserError, match="must be a function of this form"):
+        read_method(Path("m.py"))
 
 
 def test_a_file_that_the_method_makes_for_itself_is_no_change(config):
