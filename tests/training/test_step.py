@@ -16,6 +16,7 @@ from icsl_jax.data.packing import pack
 from icsl_jax.data.padding import pad
 from icsl_jax.model.joint import apply, new_param, param_shapes
 from icsl_jax.model.spec import Architecture
+from icsl_jax.part import Part
 from icsl_jax.training.loss import Term, default_loss, joint_loss
 from icsl_jax.training.param_layout import Vocabulary
 from icsl_jax.training.step import Constants, State, StepInputs, TrainFns, train_step
@@ -41,7 +42,7 @@ RATES = np.full(4, 0.1, np.float32)
 
 def recipe_of(model=MODEL, hooks=None, **keys):
     config = make_settings({"train": {"adam_epsilon": 1, "head_rate_factor": 1} | keys})
-    return TrainFns(model, config, hooks and MethodFile(Path("mine.py"), b"", hooks, None, ()))
+    return TrainFns(model, config, hooks and MethodFile((Part(Path("mine.py"), hooks),)))
 
 
 @cache
