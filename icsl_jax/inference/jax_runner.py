@@ -104,7 +104,7 @@ def load_network(
         network = JointModel(spec.network)
         return spec, network, param_shapes(network)
     method, settings = model_folder.read_method(folder, spec, trust_code)
-    recipe = read_prepared(folder, Recipe(method.parts, settings))
+    recipe = read_prepared(folder, Recipe.of(method.parts, settings))
     shapes, (spec, network) = spec.custom.shapes, make_model(spec, recipe)
     with recipe.running("make_heads"):
         spec = with_scope(with_decoder(spec, network, recipe), recipe)
