@@ -76,15 +76,15 @@ def prepare_atis(
 def usual_blocks(setup: TrainSetup, steps: int | None = None) -> Iterator[StepBlock]:
     """Blocks of the usual shape without end, of as many steps as a call has or of `steps`."""
     capacity = steps or setup.steps_per_call
-    blocks = make_blocks(setup.plan, 0, range(1, 10**9), capacity, lambda _: False)
-    return (block for block in blocks if block.shape == setup.plan.shape)
+    blocks = make_blocks(setup.feed.plan, 0, range(1, 10**9), capacity, lambda _: False)
+    return (block for block in blocks if block.shape == setup.feed.plan.shape)
 
 
 def packed_batches(data: str, encoder: Path) -> dict[str, np.ndarray]:
     """Those of one call on a GPU, for a peer to train on."""
     setup, _ = prepare_atis(data, encoder, {"train.swapped_copies": 0})
     block = next(usual_blocks(setup, MOST_STEPS))
-    batches = block.batches(setup.examples)._asdict().items()
+    batches = block.batches(setup.feed.examples)._asdict().items()
     return {name: array[: len(block.steps)] for name, array in batches if array is not None}
 
 

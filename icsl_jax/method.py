@@ -8,20 +8,19 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool
 
 from icsl_jax.config.files import load_config
+from icsl_jax.config.keys import Settings
 from icsl_jax.config.settings import flatten
 from icsl_jax.data.augmentation import edit
+from icsl_jax.data.background import unrelated as unrelated_requests
 from icsl_jax.data.batch import Batch
+from icsl_jax.data.examples import Example
 from icsl_jax.data.features import PerWord
 from icsl_jax.data.labels import NO_LABEL, phrases, spelt_out
-from icsl_jax.config.keys import Settings
-from icsl_jax.data.background import unrelated as unrelated_requests
-from icsl_jax.data.examples import Example
 from icsl_jax.data.record import Slot, Utterance, means_out_of_scope
 from icsl_jax.data.slot_priors import SlotPriors
 from icsl_jax.data.splits import sample
 from icsl_jax.data.synonyms import match_form
 from icsl_jax.errors import UserError, list_names
-from icsl_jax.training.start import Start, unit
 from icsl_jax.inference.custom_decoder import default_decode
 from icsl_jax.inference.predictor import Predictor
 from icsl_jax.model import pooling
@@ -30,13 +29,39 @@ from icsl_jax.model.spec import is_head
 from icsl_jax.training.loss import Term, joint_loss
 from icsl_jax.training.optimizer import default_optimizer, default_schedule
 from icsl_jax.training.resolve import resolve_config
+from icsl_jax.training.start import Start, unit
 
 __all__ = [
-    *("NO_LABEL", "Example", "PerWord", "Settings", "Slot", "SlotPriors", "Start", "Term"),
-    *("UserError", "Utterance", "attention_mask", "check", "default_decode", "default_optimizer"),
-    *("default_schedule", "edit", "is_head", "joint_loss", "match_form", "mean_by_utterance"),
-    *("means_out_of_scope", "phrases", "sample", "spelt_out", "sum_by_utterance", "to_pieces"),
-    *("Predictor", "list_names", "unit", "unrelated_requests"),
+    "NO_LABEL",
+    "Example",
+    "PerWord",
+    "Predictor",
+    "Settings",
+    "Slot",
+    "SlotPriors",
+    "Start",
+    "Term",
+    "UserError",
+    "Utterance",
+    "attention_mask",
+    "check",
+    "default_decode",
+    "default_optimizer",
+    "default_schedule",
+    "edit",
+    "is_head",
+    "joint_loss",
+    "list_names",
+    "match_form",
+    "mean_by_utterance",
+    "means_out_of_scope",
+    "phrases",
+    "sample",
+    "spelt_out",
+    "sum_by_utterance",
+    "to_pieces",
+    "unit",
+    "unrelated_requests",
 ]
 
 

@@ -118,7 +118,7 @@ def _masked(
 
 def _with_targets(flat: Examples, examples: Sequence[Example], labels: Labels) -> Examples:
     """Weights and soft targets get arrays only if some example has them."""
-    assert flat.window_counts is not None
+    assert flat.window_counts is not None and flat.is_word is not None
     by_window = partial(np.repeat, repeats=flat.window_counts, axis=0)
     flat.tags[flat.is_word] = [tag for each in examples for tag in each.tags]
     flat.intents[:] = by_window([next(iter(each.intents), NO_LABEL) for each in examples])

@@ -39,7 +39,7 @@ class Features(NamedTuple):
 
 
 class FieldReader(Generic[Input]):
-    """Calls one part's hook on an utterance as prediction has it: with its fields, and no labels."""
+    """Calls a hook on an utterance as prediction has it: with its fields, and no labels."""
 
     def __init__(self, hook: Hook, read: Callable[[Utterance], Input]) -> None:
         self._hook, self._read = hook, read

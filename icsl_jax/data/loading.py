@@ -17,6 +17,7 @@ from icsl_jax.data.formats import label_file, rasa
 from icsl_jax.data.formats.document import Document
 from icsl_jax.data.formats.fields import SPLIT_NAMES
 from icsl_jax.data.formats.recognition import BY_SUFFIX
+from icsl_jax.data.lookups import match_lookups
 from icsl_jax.data.record import Utterance
 from icsl_jax.data.sources import Source
 from icsl_jax.data.splits import (
@@ -29,7 +30,6 @@ from icsl_jax.data.splits import (
     one_split,
     sample,
 )
-from icsl_jax.data.lookups import match_lookups
 from icsl_jax.errors import UserError, list_names, list_problems, raise_problems, suggest
 
 logger = logging.getLogger(__name__)

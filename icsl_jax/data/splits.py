@@ -16,9 +16,9 @@ from typing import Any
 from icsl_jax.config.settings import DataSettings
 from icsl_jax.data.descriptions import Descriptions
 from icsl_jax.data.labels import spelt_out
+from icsl_jax.data.lookups import Lookups
 from icsl_jax.data.near_copies import near_copy_groups
 from icsl_jax.data.record import Utterance, folded, plain
-from icsl_jax.data.lookups import Lookups
 from icsl_jax.data.synonyms import Synonyms
 from icsl_jax.errors import UserError, list_names
 

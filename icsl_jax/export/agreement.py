@@ -4,6 +4,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import median
+from typing import Any
 
 import numpy as np
 from scipy.special import bdtr
@@ -39,7 +40,7 @@ class Agreement:
 def compare(source: Predictor, export: Predictor, gold: Sequence[Utterance]) -> Agreement:
     ours, theirs, same, gap = [], [], 0, 0.0
     sums = np.zeros((2, 4))
-    to_probabilities = [source.spec.labels.kind.probabilities, np.exp]
+    to_probabilities: list[Any] = [source.spec.labels.kind.probabilities, np.exp]
     for (utterance, a), (_, b) in zip(source.forward(gold), export.forward(gold), strict=True):
         ours.append(source.decode(utterance, a))
         theirs.append(export.decode(utterance, b))

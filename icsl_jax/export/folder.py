@@ -38,8 +38,8 @@ def export(source: Path, out: Path, int8: bool, checked_on: Sequence[Utterance])
     if spec.custom:
         name = Path(model_folder.read_description(source)["settings"]["method"]["path"]).name
         raise UserError(
-            f"{source} has its own {spec.custom}, from the method file {name}, which cannot be exported. "
-            "Use it as it is, or `icsl distil --trust-code` it into an ordinary model."
+            f"{source} has its own {spec.custom}, from the method file {name}, which cannot be "
+            "exported. Use it as it is, or `icsl distil --trust-code` it into an ordinary model."
         )
     if spec.network.system != "bert":
         raise UserError(

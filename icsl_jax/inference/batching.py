@@ -6,7 +6,6 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from icsl_jax.rejection.scope import with_length
 from icsl_jax.data.alignment import Window
 from icsl_jax.data.batch import Batch, Layout, assemble
 from icsl_jax.data.examples import unlabelled_examples
@@ -14,6 +13,7 @@ from icsl_jax.data.packing import pack
 from icsl_jax.data.record import Utterance
 from icsl_jax.inference.decoding import LogProbs, NetworkOutput
 from icsl_jax.model.spec import ModelSpec, Shapes
+from icsl_jax.rejection.scope import with_length
 
 ROW_WIDTH = 64
 """Nearly all utterances fit a row of this many tokens. Longer ones get rows of `max_length`."""

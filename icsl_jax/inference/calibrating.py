@@ -55,7 +55,9 @@ def calibrate(
         )
         is_inside = ~answers.is_outside
         inside = list(compress(answers.scores, is_inside))
-        temperature = fit_temperature(inside, answers.is_right[is_inside], labels, fitted.temperature)
+        temperature = fit_temperature(
+            inside, answers.is_right[is_inside], labels, fitted.temperature
+        )
         fitted = replace(fitted, temperature=temperature)
         fitted = fit_on_dev(fitted, answers, labels, share, limits)
     return replace(spec, calibration=fitted), results

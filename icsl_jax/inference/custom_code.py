@@ -50,7 +50,7 @@ def make_model(spec: ModelSpec, recipe: Recipe) -> tuple[ModelSpec, JointModel]:
     layers = CustomLayers(
         heads and partial(heads, network),
         blank,
-        texts and _texts(spec, texts),
+        _texts(spec, texts) if texts else None,
         partial(_adapt, recipe.hooks("adapt")) if recipe.hooks("adapt") else None,
         decodes=bool(recipe.hook("decode")),
         scores_scope=bool(recipe.hook("in_scope_score")),

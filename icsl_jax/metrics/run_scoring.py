@@ -50,13 +50,13 @@ def score_splits(
     `dev` spares running the model on that again.
     """
     found = ScoredSplits({key: value for key, value in stored.items() if key not in _BY_NAME})
-    metrics, task = found.metrics, own.settings.model.task
+    metrics, task = found.metrics, own.recipe.config.model.task
     if has_exact_lines(folder):
         trained = TrainedLines.of_model(folder.model)
     else:
         trained = TrainedLines({}).followed_by(splits.train)
     parts = {"dev": splits.dev}
-    if own.settings.train.score_test:
+    if own.recipe.config.train.score_test:
         parts |= {"test": splits.test, **earlier, **splits.tests}
     synonyms, seen_values = splits.all_synonyms(), slot_values(splits.train)
     threshold, in_train = predictor.spec.calibration.threshold, dict[str, list[int]]()

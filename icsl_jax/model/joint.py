@@ -121,13 +121,17 @@ class Backbone(nn.Module):
     model: JointModel
 
     @nn.compact
-    def __call__(self, words: Float[Array, "rows width hidden"], batch: Any, params: Params) -> Encoded:
+    def __call__(
+        self, words: Float[Array, "rows width hidden"], batch: Any, params: Params
+    ) -> Encoded:
         """`params` are the whole model's, for a method's `adapt`."""
         model, spec, hook = self.model, self.model.spec, self.model.custom.adapt
 
         def adapt(layer: int, flat: Array) -> Array:
             assert hook
-            return hook(params, layer, flat.reshape(*batch.ids.shape, -1), batch).reshape(flat.shape)
+            return hook(params, layer, flat.reshape(*batch.ids.shape, -1), batch).reshape(
+                flat.shape
+            )
 
         inputs = batch.segments, batch.is_context, hook and adapt
         encoder = partial(Encoder, spec.architecture, bfloat16=model.bfloat16, remat=model.remat)
@@ -287,7 +291,9 @@ def _trace_backbone(spec: NetworkSpec) -> tuple[Encoded, Shapes]:
     words = np.zeros((1, 1, spec.architecture.word_size), np.float32)
     model = JointModel(one_layer)
     init = Backbone(model).init_with_output
-    encoded, variables = jax.eval_shape(lambda: init(jax.random.key(0), words, blank_batch(model), {}))
+    encoded, variables = jax.eval_shape(
+        lambda: init(jax.random.key(0), words, blank_batch(model), {})
+    )
     return encoded, {
         name.replace("layer_0", f"layer_{layer}"): array.shape
         for name, array in flatten_dict(variables["params"], sep=".").items()

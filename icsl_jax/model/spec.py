@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 
 from icsl_jax.confidence.calibration import Calibration
 from icsl_jax.config.settings import ModelSettings
-from icsl_jax.rejection.scope import CustomScope, Scope
 from icsl_jax.data.alignment import Aligner, SpecialIds
 from icsl_jax.data.labels import Labels
 from icsl_jax.data.slot_priors import SlotPriors
 from icsl_jax.data.synonyms import Synonyms
+from icsl_jax.rejection.scope import CustomScope, Scope
 
 Params = dict[str, Any]
 """Arrays under paths such as `encoder.layer_0.qkv.kernel`, as model.safetensors holds them."""

@@ -31,11 +31,15 @@ def prepare(start: Start, config: Settings) -> Start:
         )
         return start
     if len(texts) > keys.most_texts:
-        logger.info("%d of the %d different unlabelled texts are read.", keys.most_texts, len(texts))
+        logger.info(
+            "%d of the %d different unlabelled texts are read.", keys.most_texts, len(texts)
+        )
         texts = sample(texts, keys.most_texts, 1.0, seed=0)
     found = share_out(prototypes, start.embed(texts), start.embed(unrelated_requests()), config)
     if found is None:
-        logger.info("The %d different unlabelled texts are too few or too uneven to use.", len(texts))
+        logger.info(
+            "The %d different unlabelled texts are too few or too uneven to use.", len(texts)
+        )
         return start
 
     prototypes, intents = found

@@ -30,7 +30,9 @@ def annotate(examples: list[Example], rng: np.random.Generator, config: Settings
     if not (share := config.train.masked_values):
         return examples
     return [
-        each._replace(masked={i for i, tag in enumerate(each.tags) if tag > 0 and rng.random() < share})
+        each._replace(
+            masked={i for i, tag in enumerate(each.tags) if tag > 0 and rng.random() < share}
+        )
         for each in examples
     ]
 

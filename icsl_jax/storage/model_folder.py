@@ -11,7 +11,6 @@ from typing import Any, get_args
 from tokenizers import Tokenizer
 
 from icsl_jax.confidence.calibration import Calibration
-from icsl_jax.rejection.scope import CustomScope, Scope
 from icsl_jax.config.method_file import (
     METHOD,
     METHOD_FILES,
@@ -41,6 +40,7 @@ from icsl_jax.model.spec import (
     Shapes,
     Step,
 )
+from icsl_jax.rejection.scope import CustomScope, Scope
 from icsl_jax.storage import migrations
 from icsl_jax.storage.sharing import without_paths
 from icsl_jax.system import atomic

@@ -34,7 +34,9 @@ def write_prepared(folder: Path, recipe: Recipe) -> None:
 
 
 def read_prepared(folder: Path, recipe: Recipe) -> Recipe:
-    paths = {part: _path(folder, number) for number, part in enumerate(recipe.only(MODEL_HOOKS).parts)}
+    paths = {
+        part: _path(folder, number) for number, part in enumerate(recipe.only(MODEL_HOOKS).parts)
+    }
     return recipe.with_prepared(
         {
             part: read_tensors(path) | json.loads(read_metadata(path)["others"])

@@ -61,7 +61,7 @@ class Feed:
             each.min() < 0 or each.max() >= len(pool) for each in batches
         ):
             raise hook.mistake(
-                "batches must give some lists of places in `train`, counted from 0, with none empty."
+                "batches must give lists of places in `train`, counted from 0, with none empty."
             )
         assert counts is not None
         firsts = np.cumsum([0, *counts])[sum(map(len, self.pools[:before])) :].tolist()

@@ -21,8 +21,8 @@ from icsl_jax.system.clock import OrderedExecutor
 from icsl_jax.system.hardware import release_freed_memory
 from icsl_jax.training import hosts, parallel
 from icsl_jax.training.blocks import StepBlock, make_blocks
-from icsl_jax.training.preemption import Preemption
 from icsl_jax.training.feed import Timeline
+from icsl_jax.training.preemption import Preemption
 from icsl_jax.training.setup import TrainSetup
 from icsl_jax.training.step import Constants, Losses, State, StepInputs
 
@@ -151,7 +151,9 @@ def _plans(loop: Loop, params: Callable[[], Params]) -> Iterator[tuple[Plan, ran
             trained = setup.fns.stacks.unstack(parallel.to_host(params(), copy=True))
             chosen = setup.feed.choose(hook, setup.predictor(trained), epoch)
             # A checkpoint of the last epoch may still be waiting to be written.
-            loop.batches = {e: b for e, b in loop.batches.items() if e == epoch - 1} | {epoch: chosen}
+            loop.batches = {e: b for e, b in loop.batches.items() if e == epoch - 1} | {
+                epoch: chosen
+            }
         return loop.batches[epoch]
 
     for epoch, (first, *others) in groupby(steps, setup.timeline.epoch_of):

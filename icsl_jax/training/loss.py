@@ -19,8 +19,8 @@ from icsl_jax.data.labels import NO_LABEL
 from icsl_jax.model import crf
 from icsl_jax.model.joint import Output
 from icsl_jax.model.pooling import to_pieces
-from icsl_jax.recipe import Hook, merged
 from icsl_jax.model.spec import Params
+from icsl_jax.recipe import Hook, merged
 from icsl_jax.training.forward import Forward
 
 

@@ -76,7 +76,10 @@ def save_model(
             dev = epoch.dev
             if not _gives_the_same(runner, dev):
                 dev = forward_chunks(chunks(config.splits.dev, setup.spec, runner), runner)
-            spec, share = with_scope(setup.spec, setup.recipe), setup.settings.data.out_of_scope_share
+            spec, share = (
+                with_scope(setup.spec, setup.recipe),
+                setup.settings.data.out_of_scope_share,
+            )
             spec, results = calibrate(spec, runner, rough, setup.evidence, dev, share)
         written.result()
         with clock.phase("scoring"):

@@ -13,31 +13,36 @@ from jaxtyping import Float
 from icsl_jax.config.settings import Settings
 from icsl_jax.data import audit, sources
 from icsl_jax.data.alignment import Aligner
-from icsl_jax.data.examples import Examples
 from icsl_jax.data.familiarity import is_readable, unfamiliarity
 from icsl_jax.data.labels import Labels
-from icsl_jax.data.plan import Plan
 from icsl_jax.data.punctuation import is_punctuation
 from icsl_jax.data.record import Utterance
-from icsl_jax.data.slot_priors import SlotPriors
 from icsl_jax.data.splits import show_files
 from icsl_jax.data.synonyms import Synonyms
-from icsl_jax.data.word_rules import choose_splitting, choose_unit
+from icsl_jax.data.word_rules import choose_splitting
 from icsl_jax.data.words import Splitting
 from icsl_jax.errors import UserError, list_names
+from icsl_jax.inference.jax_runner import JaxRunner
+from icsl_jax.inference.predictor import Predictor
 from icsl_jax.metrics.evaluation import warn_of_unknown_labels
 from icsl_jax.metrics.own_scores import OwnScores
 from icsl_jax.model.joint import JointModel
-from icsl_jax.model.spec import PREDICTING_HOOKS, Architecture, CustomCode, HeadScales, ModelSpec, NetworkSpec, Params
+from icsl_jax.model.spec import (
+    PREDICTING_HOOKS,
+    Architecture,
+    CustomCode,
+    HeadScales,
+    ModelSpec,
+    NetworkSpec,
+    Params,
+)
+from icsl_jax.recipe import Recipe
+from icsl_jax.rejection.fitting import Evidence, is_by_angle
 from icsl_jax.system import hardware
 from icsl_jax.training import parallel
 from icsl_jax.training.auto_settings import MULTILINGUAL_ENCODER
 from icsl_jax.training.checks import Checked
 from icsl_jax.training.feed import Feed, Timeline
-from icsl_jax.recipe import Recipe
-from icsl_jax.rejection.fitting import Evidence, is_by_angle
-from icsl_jax.inference.jax_runner import JaxRunner
-from icsl_jax.inference.predictor import Predictor
 from icsl_jax.training.initialization import Initial
 from icsl_jax.training.param_layout import Vocabulary
 from icsl_jax.training.resolve import ResolvedConfig

@@ -9,16 +9,16 @@ import jax
 import numpy as np
 
 from icsl_jax.config.method_file import METHOD, MethodFile, read_copy
-from icsl_jax.config.settings import Settings, flatten
+from icsl_jax.config.settings import flatten
 from icsl_jax.data.record import Utterance
 from icsl_jax.errors import UserError
 from icsl_jax.inference.custom_code import make_model, with_decoder, with_scope
 from icsl_jax.inference.jax_runner import forward
-from icsl_jax.rejection.scope import with_length
-from icsl_jax.storage.prepared import read_prepared, write_prepared
 from icsl_jax.model.joint import blank_batch, encode_texts, param_shapes
 from icsl_jax.model.spec import ModelSpec
 from icsl_jax.recipe import Recipe
+from icsl_jax.rejection.scope import with_length
+from icsl_jax.storage.prepared import read_prepared, write_prepared
 from icsl_jax.storage.sharing import without_paths
 
 _EXAMPLES = 50

@@ -12,12 +12,12 @@ import numpy as np
 import optax
 from jaxtyping import Array, Float, Int
 
-from icsl_jax.recipe import Hook, Recipe, merged
-from icsl_jax.config.settings import DataSettings, DistilSettings, Settings, TrainSettings
+from icsl_jax.config.settings import Settings, TrainSettings
 from icsl_jax.data.batch import Batch
 from icsl_jax.model import compiling
 from icsl_jax.model.joint import JointModel
-from icsl_jax.model.spec import TRANSITIONS, WORD_EMBEDDINGS, Params
+from icsl_jax.model.spec import TRANSITIONS, Params
+from icsl_jax.recipe import Hook, Recipe, merged
 from icsl_jax.training.forward import Forward
 from icsl_jax.training.loss import Term, merged_loss
 from icsl_jax.training.optimizer import default_optimizer, default_schedule, from_table

@@ -14,26 +14,26 @@ from icsl_jax.config.method_patches import Snapshot
 from icsl_jax.data.loading import Data
 from icsl_jax.inference.custom_code import make_model
 from icsl_jax.inference.loading import load
-from icsl_jax.parts import make_recipe
-from icsl_jax.rejection.fitting import before_training
-from icsl_jax.training.start import first_start, run_prepare, starting_params, untrained_embedder
 from icsl_jax.model import compiling
 from icsl_jax.model.dense import uses_bfloat16
 from icsl_jax.model.joint import JointModel
+from icsl_jax.parts import make_recipe
+from icsl_jax.rejection.fitting import before_training
 from icsl_jax.report.progress import OnProgress, notebook_bar
 from icsl_jax.training import checks, hosts, parallel
 from icsl_jax.training.blocks import steps_per_call
 from icsl_jax.training.callbacks import OnLog
+from icsl_jax.training.custom_params import with_custom_params
 from icsl_jax.training.feed import make_feed
 from icsl_jax.training.initialization import find_initial
 from icsl_jax.training.loop import fit
 from icsl_jax.training.optimizer import tabulate
-from icsl_jax.training.custom_params import with_custom_params
 from icsl_jax.training.param_layout import Vocabulary
 from icsl_jax.training.resolve import ResolvedConfig, resolve_config
 from icsl_jax.training.run import FinishedMeanwhileError, Run
 from icsl_jax.training.setup import TrainSetup, find_splitting, make_spec
 from icsl_jax.training.shipping import needed_inputs
+from icsl_jax.training.start import first_start, run_prepare, starting_params, untrained_embedder
 from icsl_jax.training.step import STEP_HOOKS, State, TrainFns
 
 

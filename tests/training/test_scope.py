@@ -15,12 +15,12 @@ from icsl_jax import UserError, Utterance
 from icsl_jax.confidence import calibrate
 from icsl_jax.confidence.calibrate import fit_scope_confidence
 from icsl_jax.confidence.calibration import Calibration
-from icsl_jax.rejection.limits import Limits, train_radius, variety
-from icsl_jax.rejection.nonsense import fit_nonsense
-from icsl_jax.rejection.scope import CONTRAST, SHRINKAGE, Scope, with_length
 from icsl_jax.data.labels import Labels
 from icsl_jax.inference.embedding import representatives
 from icsl_jax.model.spec import Architecture
+from icsl_jax.rejection.limits import Limits, train_radius, variety
+from icsl_jax.rejection.nonsense import fit_nonsense
+from icsl_jax.rejection.scope import CONTRAST, SHRINKAGE, Scope, with_length
 from tests import commands, tiny
 
 NONSENSE = ["jjjjjj", "qq zz xx vv", "7 8 9 + 4 = 2", "bkg dfh"]

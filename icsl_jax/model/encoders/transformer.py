@@ -65,7 +65,9 @@ class Encoder(nn.Module):
                 x, inputs = apply(params[i], x, inputs, rotary, seeds[3 * i : 3 * i + 3])
                 if adapt:
                     x = adapt(i + 1, x)
-                    inputs = layer.scaled_norm(size, params[i]["output_norm"], x).astype(inputs.dtype)
+                    inputs = layer.scaled_norm(size, params[i]["output_norm"], x).astype(
+                        inputs.dtype
+                    )
                 states.append(x)
             states[-1] = inputs
         else:

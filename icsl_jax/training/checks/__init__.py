@@ -9,23 +9,21 @@ from typing import TYPE_CHECKING
 import jax
 import numpy as np
 
+from icsl_jax.config.method_file import MethodFile
 from icsl_jax.config.method_patches import Snapshot
-from icsl_jax.data.examples import Examples
-from icsl_jax.data.plan import Plan
 from icsl_jax.data.splits import Splits
 from icsl_jax.inference.custom_code import with_decoder, with_scope
-from icsl_jax.config.method_file import MethodFile
-from icsl_jax.recipe import Recipe
-from icsl_jax.training.custom_params import check_changed
-from icsl_jax.training.feed import Feed, not_repeatable
-from icsl_jax.training.epoch_records import epoch_records
 from icsl_jax.metrics.own_scores import OwnScores
 from icsl_jax.model.joint import JointModel
 from icsl_jax.model.spec import ModelSpec, Params
+from icsl_jax.recipe import Recipe
 from icsl_jax.training.checks.heads import check_answers, check_form
 from icsl_jax.training.checks.loss import check_loss, check_weights
 from icsl_jax.training.checks.optimizer import check_optimizer, layout
 from icsl_jax.training.checks.trial import Trial
+from icsl_jax.training.custom_params import check_changed
+from icsl_jax.training.epoch_records import epoch_records
+from icsl_jax.training.feed import Feed, not_repeatable
 from icsl_jax.training.param_layout import Vocabulary
 from icsl_jax.training.step import TrainFns
 

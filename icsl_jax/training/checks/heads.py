@@ -9,8 +9,6 @@ import jax
 import numpy as np
 from flax.traverse_util import flatten_dict
 
-from icsl_jax.recipe import Hook, Recipe
-from icsl_jax.training.loss import describe
 from icsl_jax.data.batch import Batch, Layout, assemble
 from icsl_jax.data.examples import labelled_examples
 from icsl_jax.data.record import Utterance
@@ -26,7 +24,9 @@ from icsl_jax.model.joint import (
     with_new_params,
 )
 from icsl_jax.model.spec import BACKBONE_MODULES, TRANSITIONS, ModelSpec, Params, is_head
+from icsl_jax.recipe import Hook, Recipe
 from icsl_jax.training.checks.trial import is_close, shaken, without_labels
+from icsl_jax.training.loss import describe
 from icsl_jax.training.optimizer import SLOT_HEAD
 from icsl_jax.training.step import TrainFns
 
@@ -135,7 +135,7 @@ def check_answers(
             f"the heads give other {name} logits with the labels than without, and prediction has "
             "no batch.tags or batch.intents. Words start at batch.is_word. For spans, return "
             "their scores as a third output, and define decode. To use the labels in training "
-            'alone, ask self.has_rng("dropout").'
+            'alone, ask self.has_rng("dropout").',
         )
     if name := _difference(packed, apart):
         raise recipe.mistake(
@@ -143,7 +143,7 @@ def check_answers(
             f"the heads give an utterance other {name} logits in a packed row than in a row "
             "of its own, so they read its neighbours or the padding. A row holds several "
             "utterances: use mean_by_utterance, to_pieces or attention_mask from "
-            "icsl_jax.method."
+            "icsl_jax.method.",
         )
 
 

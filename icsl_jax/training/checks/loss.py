@@ -110,7 +110,7 @@ def _check_finite(trial: Trial, params: Params, case: _Case) -> None:
             raise trial.recipe.mistake(
                 "loss",
                 f"the loss or its gradient is NaN or infinite on a batch {where}. Look for a "
-                "division, root or logarithm of zero."
+                "division, root or logarithm of zero.",
             )
 
 
@@ -136,7 +136,7 @@ def check_weights(trial: Trial, params: Params, cases: Sequence[_Case]) -> None:
                 "loss",
                 f"the loss trains another model than the one that is scored and saved, since "
                 f"{what} before it calls forward. Make that change in effective_params, which "
-                "serves both, with any new parameters from make_params."
+                "serves both, with any new parameters from make_params.",
             )
 
 
@@ -167,12 +167,12 @@ def _is_same_when_split(trial: Trial, params: Params, case: _Case, shards: int) 
                 "loss",
                 f"the term {by_rows[0]} changes when the same utterances are packed into other "
                 "rows, so it reads neighbours. Sum it with sum_by_utterance, or over labelled "
-                "tokens."
+                "tokens.",
             )
         raise trial.recipe.mistake(
             "loss",
             f"the term {by_rows[0]} changes with the padding or the shape of the rows. Give a sum "
-            "and its count, not a mean, and leave out what is not in an utterance."
+            "and its count, not a mean, and leave out what is not in an utterance.",
         )
     cause = (
         "compares or pools utterances, and a device sees only its own. Give it those of the whole "
@@ -183,7 +183,7 @@ def _is_same_when_split(trial: Trial, params: Params, case: _Case, shards: int) 
     problem = trial.recipe.mistake(
         "loss",
         f"the term {names[0]} changes when an update is split over devices or by "
-        f"train.accumulation. It {cause}."
+        f"train.accumulation. It {cause}.",
     )
     if shards > 1:
         raise problem

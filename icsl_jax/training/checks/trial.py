@@ -1,6 +1,5 @@
 """Running a method's loss on batches of the run, in float32 and without dropout."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -12,7 +11,6 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from icsl_jax.config.method_file import MethodFile
 from icsl_jax.data.batch import Batch
 from icsl_jax.data.labels import NO_LABEL
 from icsl_jax.model.joint import Output
