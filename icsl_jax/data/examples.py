@@ -118,9 +118,10 @@ def _masked(
 
 def _with_targets(flat: Examples, examples: Sequence[Example], labels: Labels) -> Examples:
     """Weights and soft targets get arrays only if some example has them."""
-    assert flat.window_counts is not None and flat.is_word is not None
+    assert flat.window_counts is not None
+    is_word = np.asarray(flat.is_word)
     by_window = partial(np.repeat, repeats=flat.window_counts, axis=0)
-    flat.tags[flat.is_word] = [tag for each in examples for tag in each.tags]
+    flat.tags[is_word] = [tag for each in examples for tag in each.tags]
     flat.intents[:] = by_window([next(iter(each.intents), NO_LABEL) for each in examples])
     if any(each.weight != 1 for each in examples):
         flat = replace(flat, weights=by_window(np.array([e.weight for e in examples], np.float32)))
@@ -134,7 +135,7 @@ def _with_targets(flat: Examples, examples: Sequence[Example], labels: Labels) -
     if any(each.soft_tags is not None for each in examples):
         tags = (flat.tags[:, None] == np.arange(len(labels.tags))).astype(np.float16)
         ends = np.cumsum([len(each.tags) for each in examples])
-        for words, each in zip(np.split(np.flatnonzero(flat.is_word), ends), examples):  # noqa: B905
+        for words, each in zip(np.split(np.flatnonzero(is_word), ends), examples):  # noqa: B905
             if each.soft_tags is not None:
                 tags[words] = each.soft_tags * (flat.tags[words, None] != NO_LABEL)
         flat = replace(flat, soft_tags=tags)

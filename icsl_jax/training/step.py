@@ -133,7 +133,7 @@ class TrainFns:
         elif count := self.config.train.frozen_layers:
             below = (name for name in params if re.match(r"encoder\.(?!layer_)", name))
             frozen = (*below, *(f"encoder.layer_{i}." for i in range(count)))
-        if self.model.spec.slot_head == "bigram":
+        if self.model.spec.slot_head != "crf":  # No other loss reads them.
             frozen += (TRANSITIONS,)
         frozen, hooks = (*frozen, _STATE), self.recipe.hooks("is_frozen")
         return {
