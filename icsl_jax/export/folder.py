@@ -8,6 +8,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from icsl_jax.config.method_file import listed_paths
 from icsl_jax.data.record import Utterance
 from icsl_jax.errors import UserError
 from icsl_jax.export.agreement import Agreement, compare
@@ -36,7 +37,8 @@ def export(source: Path, out: Path, int8: bool, checked_on: Sequence[Utterance])
     """Write the model in `source` to `out`, which appears only once it has been checked."""
     spec = model_folder.read_spec(source)
     if spec.own_code:
-        name = Path(model_folder.read_description(source)["settings"]["method"]["path"]).name
+        paths = listed_paths(model_folder.read_description(source)["settings"]["method"]["path"])
+        name = " or ".join(path.name for path in paths)
         part = "heads" if spec.own_heads else "decoder"
         raise UserError(
             f"{source} has its own {part}, from the method file {name}, which cannot be exported. "
