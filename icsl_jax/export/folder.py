@@ -8,6 +8,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from icsl_jax.config.method_file import listed_paths
 from icsl_jax.data.record import Utterance
 from icsl_jax.errors import UserError
 from icsl_jax.export.agreement import Agreement, compare
@@ -36,7 +37,8 @@ def export(source: Path, out: Path, int8: bool, checked_on: Sequence[Utterance])
     """Write the model in `source` to `out`, which appears only once it has been checked."""
     spec = model_folder.read_spec(source)
     if spec.custom:
-        name = Path(model_folder.read_description(source)["settings"]["method"]["path"]).name
+        paths = listed_paths(model_folder.read_description(source)["settings"]["method"]["path"])
+        name = " or ".join(path.name for path in paths)
         raise UserError(
             f"{source} has its own {spec.custom}, from the method file {name}, which cannot be "
             "exported. Use it as it is, or `icsl distil --trust-code` it into an ordinary model."
