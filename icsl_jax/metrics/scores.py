@@ -12,6 +12,7 @@ from jaxtyping import Float
 from icsl_jax.data.bio import Span, tags_from_slots
 from icsl_jax.data.record import MODEL_TASK, Slot, Utterance, means_out_of_scope
 from icsl_jax.errors import UserError, raise_problems
+from icsl_jax.metrics.out_of_scope import roc_tallies
 from icsl_jax.metrics.reliability import calibration_error, judged
 
 TITLES = {
@@ -28,6 +29,8 @@ TITLES = {
     "sentence_accuracy": "sentence accuracy",
     "in_scope_accuracy": "in-scope accuracy",
     "out_of_scope_recall": "out-of-scope recall",
+    "out_of_scope_auroc": "out-of-scope AUROC",
+    "out_of_scope_fpr95": "out-of-scope FPR at 95% recall",
 }
 """The scores that have a tally for each utterance, and so can be compared in pairs."""
 ALL_TITLES = TITLES | {"calibration_error": "calibration error"}
@@ -52,6 +55,11 @@ def titles_of(columns: Iterable[Mapping[str, object]]) -> dict[str, str]:
 
 def title_of_score(name: str) -> str:
     return ALL_TITLES.get(name, name)
+
+
+def merit(name: str, value: float) -> float:
+    """A score's value, signed so that higher is better."""
+    return -value if name == "out_of_scope_fpr95" else value
 
 
 def compute_scores(gold: Sequence[Utterance], predicted: Sequence[Utterance]) -> Scores:
@@ -80,7 +88,7 @@ def tallies(gold: Sequence[Utterance], predicted: Sequence[Utterance]) -> dict[s
     _check_paired(gold, predicted)
     tasks = (p.extra.get(MODEL_TASK, "joint") for p in predicted)
     gold = list(map(Utterance.for_task, gold, tasks))
-    found = {name: np.zeros((len(gold), 2)) for name in TITLES}
+    found = {name: np.zeros((len(gold), 2)) for name in TITLES} | roc_tallies(gold, predicted)
     known = [None if g.intent is None else g.intents for g in gold]
     found["intent_f1"] = macro_f1_tally(known, [p.intents for p in predicted])
     for index, (g, p) in enumerate(zip(gold, predicted, strict=True)):

@@ -8,7 +8,7 @@ from typing import Any
 
 from icsl_jax.errors import printable
 from icsl_jax.metrics.paired import margin_over_seeds
-from icsl_jax.metrics.scores import HEADLINE, TITLES, title_of_score
+from icsl_jax.metrics.scores import HEADLINE, TITLES, merit, title_of_score
 from icsl_jax.storage.provenance import all_sources, mixes_sources
 from icsl_jax.storage.run_metrics import scores_on, was_interrupted
 from icsl_jax.study.results import Results
@@ -139,11 +139,11 @@ def footnotes(results: Results) -> list[str]:
 
 
 def winners(results: Results, score: str) -> dict[str, str]:
-    """For each base, the variant with the highest mean. Of equals, the first wins."""
+    """For each base, the variant with the best mean. Of equals, the first wins."""
     best: dict[str, Summary] = {}
     for each in _summaries(results, score):
         base = results["variants"][each.variant]["base"]
-        if base not in best or each.mean > best[base].mean + 1e-12:
+        if base not in best or merit(score, each.mean - best[base].mean) > 1e-12:
             best[base] = each
     return {base: each.variant for base, each in best.items()}
 

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from icsl_jax.data.formats.cells import guarded
 from icsl_jax.errors import printable
-from icsl_jax.metrics.scores import percent, title_of_score
+from icsl_jax.metrics.scores import merit, percent, title_of_score
 from icsl_jax.study.results import Results
 from icsl_jax.study.summary import (
     OTHER_CODE,
@@ -139,9 +139,9 @@ def _lacks_slots(results: Results, column: list[Summary]) -> bool:
 
 
 def _entries(column: list[Summary]) -> dict[str, Entry]:
-    best, entries = max(round(each.mean, 4) for each in column), {}
-    for each in column:
-        is_best = len(column) > 1 and round(each.mean, 4) == best  # Means that print alike tie.
+    merits, entries = [merit(each.score, round(each.mean, 4)) for each in column], {}
+    for each, own in zip(column, merits, strict=True):
+        is_best = len(column) > 1 and own == max(merits)  # Means that print alike tie.
         star = "*" if each.is_clear else ""
         aside = "" if each.not_in_train_n is None else f" ({percent(each.not_in_train_mean)})"
         entries[each.system] = Entry(

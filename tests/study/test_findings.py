@@ -5,6 +5,7 @@ from copy import deepcopy
 from icsl_jax.study import tables
 from icsl_jax.study.findings import findings
 from icsl_jax.study.outputs import read_results
+from icsl_jax.study.summary import winners
 from tests import commands
 
 
@@ -31,6 +32,18 @@ def test_only_differences_that_stand_after_the_correction_are_called_clear():
     (alone,) = findings(results_with(c=(0.2, 0.06)))
     assert alone.text == "No variant differs clearly from *mine*."
     assert findings(results_with()) == []
+
+
+def test_the_lowest_false_positive_rate_wins_and_is_bold():
+    names = ["out_of_scope_auroc", "out_of_scope_fpr95"]
+    results = results_with(a=(0, 1), b=(0, 1)) | {"scores": names}
+    assert winners(results, names[1]) == {}  # These runs were stored without the score.
+    for variant, value in zip(results["variants"].values(), (0.5, 0.2, 0.7), strict=True):
+        for run in variant["runs"]:
+            run["dev"] |= dict.fromkeys(names, value)
+    assert [winners(results, name)["base"] for name in names] == ["b", "a"]
+    bold = [[each.is_best for each in row] for row in tables.paper_table(results).rows.values()]
+    assert bold == [[False, False], [False, True], [True, False]]
 
 
 def test_the_caption_names_each_base_and_keeps_its_name_as_text():
