@@ -3,8 +3,6 @@ import os
 import shutil
 import subprocess
 import sys
-import threading
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -12,6 +10,7 @@ import pytest
 from icsl_jax import UserError
 from icsl_jax.system import atomic
 from tests import commands
+from tests.kills import copies_at_each_step
 
 OLD, NEW = dict.fromkeys("abc", "old"), dict.fromkeys("bcd", "new")
 
@@ -24,7 +23,7 @@ def fill(folder, files):
 
 
 def write_folder(path, files):
-    with atomic.replacing(path) as partial:
+    with atomic.replacing(path, last="c") as partial:
         fill(partial, files)
 
 
@@ -36,16 +35,12 @@ def litter(folder):
     return list(folder.rglob(".*"))
 
 
-@pytest.fixture(params=["plain", "link", "mount point", "no exchange"])
-def out(request, tmp_path, monkeypatch):
-    """A folder with the old files. The last two kinds are simulated."""
+@pytest.fixture(params=["plain", "link"])
+def out(request, tmp_path):
+    """A folder with the old files."""
     out = fill(fill(tmp_path / "home", {}) / "out", OLD)
     if request.param == "link":
         out.symlink_to(out.rename(out.with_name("real")).name)
-    if request.param == "mount point":
-        monkeypatch.setattr(Path, "is_mount", lambda path: path == out)
-    if request.param == "no exchange":
-        monkeypatch.setattr(atomic, "_exchange", lambda a, b: False)
     return out
 
 
@@ -96,52 +91,28 @@ def test_what_is_not_of_the_same_kind_is_not_replaced(tmp_path):
     assert (held(folder), litter(tmp_path)) == (OLD, [])
 
 
-def test_a_kill_at_any_step_loses_nothing_and_is_cleared_up(out, tmp_path, monkeypatch, request):
-    """A copy of the disk, which holds no lock, is what a kill at that moment would leave."""
-    copies, copying = [], threading.Lock()
-
-    def copying_first(step):
-        def run(*arguments, **options):
-            if copying.acquire(blocking=False):
-                copy = tmp_path / f"copy-{len(copies)}"
-                copies.append(shutil.copytree(out.parent, copy, symlinks=True))
-                copying.release()
-            return step(*arguments, **options)
-
-        return run
-
-    with monkeypatch.context() as patch:
-        for name in ("mkdir", "rename", "replace", "unlink", "rmdir"):
-            patch.setattr(os, name, copying_first(getattr(os, name)))
+def test_a_kill_at_any_step_leaves_part_of_one_version_which_is_repaired(out, tmp_path):
+    with copies_at_each_step(out.parent, tmp_path) as copies:
         write_folder(out, NEW)
-    if request.node.callspec.id in ("plain", "link") and sys.platform == "linux":
-        assert all(held(copy / "out") in (OLD, NEW) for copy in copies)
-    monkeypatch.setattr(atomic, "_LONGEST_PAUSE", -1)
-    found = []
-    for copy in copies:
-        assert len(set(held(copy / "out").values())) <= 1
-        assert atomic.contents(copy / "out") == held(copy / "out").keys()
-        found.append(held(copy / "out"))
-        atomic.write_text(copy / "other", "")
-        assert not litter(copy)
-    olds = found.count(OLD)
-    assert 0 < olds < len(found)
-    assert found == [OLD] * olds + [NEW] * (len(found) - olds)
+    found = [held(copy / "out") for copy in copies]
+    assert (found[0], found[-1]) == (OLD, NEW) and {"b": "new"} in found
+    for copy, files in zip(copies, found, strict=True):
+        assert files.items() <= OLD.items() or files.items() <= NEW.items()
+        assert ("c" in files) == (files in (OLD, NEW))
+        write_folder(copy / "out", NEW)
+        assert held(copy / "out") == NEW
+        # The scratch folder's own making and deleting may be cut off, which leaves only a lock.
+        assert {path.name for each in litter(copy) for path in each.rglob("*")} <= {"lock"}
 
 
-def test_a_move_that_fails_brings_the_old_files_back(tmp_path, monkeypatch):
-    out, rename = fill(tmp_path / "out", OLD), Path.rename
-
-    def failing_last(path, to):
-        if path.parent == out and len(held(out)) == 1:
-            raise PermissionError
-        return rename(path, to)
-
-    monkeypatch.setattr(Path, "is_mount", lambda path: path == out)
-    monkeypatch.setattr(Path, "rename", failing_last)
-    with pytest.raises(PermissionError):
-        write_folder(out, NEW)
-    assert (held(out), litter(tmp_path)) == (OLD, [])
+def test_what_does_not_change_is_there_at_every_step(tmp_path):
+    """A run's copy of its method, and an edited description, may be the user's only ones."""
+    out = fill(tmp_path / "out", OLD)
+    fill(out / "code", OLD)
+    with copies_at_each_step(out, tmp_path) as copies, atomic.replacing(out) as partial:
+        fill(fill(partial, NEW | {"c": "old"}) / "code", OLD)
+    assert all(held(copy)["c"] == "old" and held(copy / "code") == OLD for copy in copies)
+    assert held(out) == NEW | {"c": "old"}
 
 
 def test_a_writers_draft_is_left_while_it_lives_and_deleted_once_it_is_killed(tmp_path):
@@ -161,20 +132,17 @@ def test_a_writers_draft_is_left_while_it_lives_and_deleted_once_it_is_killed(tm
     assert (held(tmp_path), litter(tmp_path)) == ({"out": "whole", "other": ""}, [])
 
 
-def test_writers_that_end_together_leave_one_whole_output(out):
-    versions = [dict.fromkeys(["a", "b", f"only-{n}"], str(n)) for n in range(4)]
-    together = threading.Barrier(len(versions), timeout=60)
-
-    def write(files):
-        with atomic.replacing(out) as partial:
-            fill(partial, files)
-            together.wait()
-            assert held(partial) == files
-
-    with ThreadPoolExecutor(len(versions)) as pool:
-        for _ in range(5):
-            list(pool.map(write, versions))
-            assert held(out) in versions
+def test_a_second_writer_of_a_folder_is_refused(out):
+    with atomic.replacing(out) as partial:
+        fill(partial, NEW)
+        with pytest.raises(UserError, match="Another command is writing"):
+            write_folder(out, {"c": "other"})
+    assert (held(out), litter(out.parent)) == (NEW, [])
+    with pytest.raises(UserError, match="could not be written"):  # noqa: PT012, SIM117
+        with atomic.replacing(out.with_name("new")) as partial:
+            fill(partial, OLD)
+            write_folder(out.with_name("new"), NEW)
+    assert held(out.with_name("new")) == NEW
 
 
 ON_REAL_MOUNTS = """

@@ -15,7 +15,7 @@ from pathlib import Path
 from icsl_jax.data.bio import tags_from_slots
 from icsl_jax.data.formats import cells, conll, extra, intents, markup, rasa, table
 from icsl_jax.data.formats.document import Document
-from icsl_jax.data.formats.tagged_lines import THREE_FILES, read_three_files
+from icsl_jax.data.formats.tagged_lines import THREE_FILES, WORDS, read_three_files
 from icsl_jax.data.record import NO_INTENT, Slot, Utterance, slots_in, stretches
 from icsl_jax.data.splits import by_split
 from icsl_jax.data.synonyms import ANY_SLOT, match_form
@@ -86,7 +86,7 @@ def convert(document: Document, out: Path) -> Losses:
             for why in _obstacles(u, format, has_slots)
         ]
     )
-    with atomic.replacing(out) as partial:
+    with atomic.replacing(out, last=WORDS) as partial:
         if format == "csv":
             _write_sheet(utterances, partial, "," if out.suffix.lower() == ".csv" else "\t")
         elif format == "rasa-yaml":

@@ -59,7 +59,7 @@ def export(source: Path, out: Path, int8: bool, checked_on: Sequence[Utterance])
     if TRANSITIONS in params:
         exported[TRANSITIONS] = params[TRANSITIONS].tolist()
 
-    with atomic.replacing(out) as partial:
+    with atomic.replacing(out, last=DESCRIPTION) as partial:
         partial.mkdir()
         shutil.copyfile(source / TOKENIZER, partial / TOKENIZER)
         if spec.scope:
@@ -83,8 +83,10 @@ def export(source: Path, out: Path, int8: bool, checked_on: Sequence[Utterance])
             for name in contents(out) & {DESCRIPTION, CARD}
             if (out / name).read_bytes() != written.get(partial / name)
         ]
-        beside = Path(f"{out.absolute()}.replaced")
-        Manifest(out, migrations.export_files).back_up(changed, into=beside)
+        manifest = Manifest(out, migrations.export_files)
+        manifest.back_up(changed, into=Path(f"{out.absolute()}.replaced"))
+        if contents(out):
+            manifest.record({})  # Without one, only the description shows that the files are ours.
     return agreement
 
 

@@ -13,12 +13,13 @@ NO_ROOM = {
     errno.EDQUOT: "your disk quota is used up",
     errno.EFBIG: "the disk is full, or limits the size of a file",
 }
+_CAUSES = NO_ROOM | {errno.EBUSY: "it is busy, or is mounted as a single file without its folder"}
 
 
 class WriteError(UserError, OSError):
     def __init__(self, path: Path | str, number: int) -> None:
         fix = "Free some disk space, and repeat the command" if number in NO_ROOM else ""
-        cause = NO_ROOM.get(number, os.strerror(number).lower())
+        cause = _CAUSES.get(number, os.strerror(number).lower())
         super().__init__(f"{path} could not be written: {cause}. {fix or 'Give another place'}.")
         self.errno = number
 

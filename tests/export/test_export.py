@@ -22,7 +22,9 @@ from icsl_jax.metrics.scores import HEADLINE
 from icsl_jax.model.encoders.layer import ACTIVATIONS
 from icsl_jax.model.joint import JointModel, apply, param_shapes
 from icsl_jax.model.spec import Architecture, NetworkSpec
+from icsl_jax.storage.manifest import MANIFEST
 from tests import commands, tiny
+from tests.kills import copies_at_each_step
 
 TEXTS = [u.text for u in tiny.utterances(20)] + ["", "hello " * 200 + "to Oslo"]
 
@@ -148,6 +150,31 @@ def test_export_replaces_only_an_export(icsl, trained, exported, tmp_path):
         assert "in use" in icsl("export", trained, used, status=2)[1]
     (copy / "model.onnx").write_bytes(b"half")
     assert "damaged: model.onnx" in icsl("predict", copy, "hello", status=2)[1]
+
+
+@pytest.mark.parametrize("has_manifest", [True, False])
+def test_an_export_that_is_cut_off_is_refused_and_then_repaired(
+    trained, exported, tmp_path, has_manifest
+):
+    def export(out):
+        export_folder.export(trained / "model", out, False, tiny.utterances(3))
+
+    def files(folder):
+        return frozenset((p.name, p.read_bytes()) for p in folder.iterdir() if p.is_file())
+
+    out = shutil.copytree(exported, tmp_path / "out")
+    if not has_manifest:  # Such an export has no list of the lines that it trained on either.
+        for name in (MANIFEST, "trained_lines.safetensors"):
+            (out / name).unlink()
+    with copies_at_each_step(out, tmp_path) as copies:
+        export(out)
+    cut_off = {files(copy): copy for copy in copies if not (copy / "icsl.json").exists()}
+    assert len(cut_off) > 2
+    for copy in cut_off.values():
+        with pytest.raises(UserError, match="incomplete"):
+            icsl_jax.load(copy)
+        export(copy)
+        assert files(copy) == files(out)
 
 
 def test_export_leaves_another_tools_export_alone(icsl, trained, tmp_path):
