@@ -64,4 +64,5 @@ def _fpr95(inside: Inside, outside: Outside) -> Linear:
     low, rate, high = (outside >= thresholds[:, None]).mean(axis=1)
     high = high if RECALL + reach < 1 else 1  # So few lines put no lower bound on the threshold.
     slope = (high - low) / (recalls[2] - recalls[0])
-    return rate, -slope * (inside >= thresholds[1]), 1.0 * (outside >= thresholds[1])
+    # Strictly over it, or else under 20 lines in scope would all have one term, and no variance.
+    return rate, -slope * (inside > thresholds[1]), 1.0 * (outside >= thresholds[1])
