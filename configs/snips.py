@@ -1,24 +1,18 @@
-"""Joint BERT with a CRF on SNIPS, with BERT-base uncased.
+"""Joint BERT with a CRF on SNIPS, with BERT-base uncased. The rest is atis_crf.py.
 
 python -m icsl_jax.main --config configs/snips.py
 """
 
 from ml_collections import ConfigDict
 
-from icsl_jax import default_config
+from icsl_jax import load_config
 
 
 def get_config() -> ConfigDict:
-    config = default_config()
+    config = load_config("atis_crf")
     config.data.name = "snips"
-    config.model.encoder = "google-bert/bert-base-uncased"
-    config.model.pooling = "mean"
-    config.model.slot_head = "crf"
+    config.train.swapped_copies = 0
     config.train.epochs = 5
     # Dev has 700 examples, so its best epoch is mostly luck.
     config.train.keep = "last"
-    config.train.learning_rate = 8e-5
-    config.train.head_rate_factor = 40.0
-    config.train.slot_loss_weight = 3.0
-    config.train.share_tag_parts = True
     return config

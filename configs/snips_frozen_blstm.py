@@ -5,16 +5,11 @@ python -m icsl_jax.main --config configs/snips_frozen_blstm.py
 
 from ml_collections import ConfigDict
 
-from icsl_jax import default_config
+from icsl_jax import load_config
 
 
 def get_config() -> ConfigDict:
-    config = default_config()
+    config = load_config("atis_frozen_blstm")
     config.data.name = "snips"
-    config.model.system = "frozen_blstm"
-    config.model.slot_head = "crf"
-    config.model.dropout = 0.5
     config.train.epochs = 6
-    config.train.learning_rate = 2e-3
-    config.train.head_rate_factor = 1.0
     return config
