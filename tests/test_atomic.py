@@ -138,7 +138,7 @@ def test_a_second_writer_of_a_folder_is_refused(out):
         with pytest.raises(UserError, match="Another command is writing"):
             write_folder(out, {"c": "other"})
     assert (held(out), litter(out.parent)) == (NEW, [])
-    with pytest.raises(UserError, match="could not be written"):  # noqa: PT012, SIM117
+    with pytest.raises(UserError, match="could not be written"):  # noqa: SIM117
         with atomic.replacing(out.with_name("new")) as partial:
             fill(partial, OLD)
             write_folder(out.with_name("new"), NEW)

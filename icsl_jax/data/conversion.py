@@ -13,9 +13,10 @@ from itertools import groupby, pairwise
 from pathlib import Path
 
 from icsl_jax.data.bio import tags_from_slots
-from icsl_jax.data.formats import cells, conll, extra, intents, markup, rasa, table
+from icsl_jax.data.formats import cells, conll, extra, intents, markup, rasa
 from icsl_jax.data.formats.document import Document
-from icsl_jax.data.formats.tagged_lines import THREE_FILES, WORDS, read_three_files
+from icsl_jax.data.formats.recognition import BY_SUFFIX, READERS
+from icsl_jax.data.formats.tagged_lines import THREE_FILES, WORDS
 from icsl_jax.data.record import NO_INTENT, Slot, Utterance, slots_in, stretches
 from icsl_jax.data.splits import by_split
 from icsl_jax.data.synonyms import ANY_SLOT, match_form
@@ -26,19 +27,8 @@ from icsl_jax.system.atomic import contents
 
 Losses = dict[str, list[str]]
 """What was not kept, with the places that had it."""
-_FORMATS = {
-    **dict.fromkeys((".jsonl", ".ndjson"), "jsonl"),
-    **dict.fromkeys((".csv", ".tsv"), "csv"),
-    **dict.fromkeys((".yml", ".yaml"), "rasa-yaml"),
-    ".conll": "conll",
-    "": "three-file",
-}
-_READERS = {
-    "csv": table.read,
-    "rasa-yaml": rasa.read_yaml,
-    "conll": conll.read,
-    "three-file": read_three_files,
-}
+_ENDINGS = (".jsonl", ".ndjson", ".csv", ".tsv", ".yml", ".yaml", ".conll", "")
+"""Of what can be written. A folder of three files has none."""
 MOST_COLUMNS = 1_000
 _WITHOUT_SPLITS = ("rasa-yaml", "three-file")
 _ADVICE = "Mend it, or convert to .jsonl."
@@ -105,12 +95,12 @@ def _format_of(out: Path) -> str:
     suffix = out.suffix.lower()
     if out.is_dir() and (suffix or contents(out) - {*THREE_FILES}):
         raise UserError(f"{out} is a folder with other files, which would be lost. Choose another.")
-    if suffix not in _FORMATS or (out.is_file() and not suffix):
+    if suffix not in _ENDINGS or (out.is_file() and not suffix):
         raise UserError(
             f"{out} does not say which format to write. End it in .jsonl, .csv, .tsv, .yml or "
             ".conll, or give a folder with no ending for the three files."
         )
-    return _FORMATS[suffix]
+    return BY_SUFFIX.get(suffix, "three-file")
 
 
 def _obstacles(utterance: Utterance, format: str, has_slots: bool) -> Iterator[str]:
@@ -146,7 +136,7 @@ def _obstacles(utterance: Utterance, format: str, has_slots: bool) -> Iterator[s
 def _read_back(path: Path, format: str, utterances: Sequence[Utterance]) -> list[Utterance]:
     """What a reader makes of the written file."""
     written = Document()
-    _READERS[format](path, "utf-8", written)
+    READERS[format].read(path, "utf-8", written)
     raise_problems(written.problems)
     if len(written.utterances) != len(utterances):
         raise UserError(

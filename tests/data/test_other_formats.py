@@ -11,6 +11,7 @@ from icsl_jax import Slot, UserError, read
 from icsl_jax.config.settings import FORMATS
 from icsl_jax.data.formats import lines, markup, read_document
 from icsl_jax.data.formats.document import Document, SlotError
+from icsl_jax.data.formats.recognition import ANY_JSON, READERS
 from tests import tiny
 from tests.data.test_formats import SAVED_AS
 
@@ -305,3 +306,7 @@ def test_public_data_reads_whole(public_data, name, counts):
     utterances = read(public_data / name)
     assert Counter(utterance.split for utterance in utterances) == counts
     assert all(s.value == u.text[s.start : s.end] for u in utterances for s in u.slots or ())
+
+
+def test_the_formats_that_a_config_may_name_are_those_with_a_reader():
+    assert READERS.keys() - {ANY_JSON} == set(FORMATS)

@@ -12,22 +12,18 @@ from pathlib import Path
 from icsl_jax.config.settings import FORMATS
 from icsl_jax.data import synonyms
 from icsl_jax.data.formats import (
-    conll,
     folder,
     in_memory,
     intents,
-    json_documents,
     json_lines,
     plausibility,
-    rasa,
     records,
-    table,
     tagged_lines,
 )
 from icsl_jax.data.formats.columns import Columns
 from icsl_jax.data.formats.document import EMPTY, BadLinesError, Document, NotDataError
 from icsl_jax.data.formats.lines import LARGEST_FILE, check_size, first_line, is_blank, read_lines
-from icsl_jax.data.formats.recognition import ANY_JSON, recognise
+from icsl_jax.data.formats.recognition import READERS, recognise
 from icsl_jax.data.record import Utterance
 from icsl_jax.errors import UserError, raise_problems, suggest
 
@@ -35,17 +31,6 @@ logger = logging.getLogger(__name__)
 _ADVICE = (
     f"Name its format with --format: {', '.join(FORMATS)}. Name a sheet's fields with --columns."
 )
-_READERS: dict[str, Callable[[Path, str, Document], None]] = {
-    **dict.fromkeys(("jsonl", "massive", "slurp"), json_lines.read),
-    "rasa-yaml": rasa.read_yaml,
-    "rasa-md": rasa.read_markdown,
-    "csv": table.read,
-    "conll": conll.read,
-    "word-tag": tagged_lines.read_word_tag,
-    "bos-eos": tagged_lines.read_bos_eos,
-    "three-file": tagged_lines.read_three_files,
-    "nemo": tagged_lines.read_nemo,
-}
 ColumnNames = str | Mapping[str, str | int] | None
 
 
@@ -139,10 +124,7 @@ def _read_one(path: Path, encoding: str, format: str | None, into: Document) -> 
         seen = first_line(path, encoding) if path.suffix.lower() != ".md" else ""
         raise NotDataError(path, "is in no known format", _ADVICE, seen)
     with _judging(path, into):
-        if format in _READERS:
-            _READERS[format](path, encoding, into)
-        else:
-            json_documents.read(path, encoding, into, None if format == ANY_JSON else format)
+        READERS[format].read(path, encoding, into)
 
 
 @contextmanager

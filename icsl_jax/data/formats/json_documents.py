@@ -14,8 +14,8 @@ from icsl_jax.data.formats import layout, polyai, rasa, records
 from icsl_jax.data.formats.columns import Columns, bare, usual
 from icsl_jax.data.formats.document import Document, NotDataError, Row
 from icsl_jax.data.formats.fields import clean_intent, make_slot
-from icsl_jax.data.formats.folder import split_in_name
-from icsl_jax.data.formats.recognition import reject_other_services
+from icsl_jax.data.formats.not_read import reject_other_services
+from icsl_jax.data.formats.split_names import split_in_name
 from icsl_jax.data.formats.trees import (
     JsonTree,
     as_object,
@@ -47,7 +47,7 @@ def read(path: Path, encoding: str, into: Document, format: str | None = None) -
         shown = "It has the keys" if isinstance(tree.root, dict) else "It holds"
         raise NotDataError(path, "is JSON in no known format", f"{shown} {quoted(seen)}. {advice}")
     try:
-        _READERS[format](tree, str(path), into)
+        KINDS[format](tree, str(path), into)
     except ValueError as error:
         raise UserError(f"{path}:1: {error}.") from None
 
@@ -215,7 +215,7 @@ def _snips_example(example: Any, slots_of: dict[str, set[str]]) -> tuple[str, tu
     return text, tuple(make_slot(text, *span) for span in spans)
 
 
-_READERS: dict[str, Callable[[JsonTree, str, Document], None]] = {
+KINDS: dict[str, Callable[[JsonTree, str, Document], None]] = {
     "json": _read_records,
     "rasa-json": rasa.read_json,
     "snips": _read_snips,
