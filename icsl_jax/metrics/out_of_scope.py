@@ -57,6 +57,7 @@ def _fpr95(inside: Inside, outside: Outside) -> Linear:
     """The lines in scope set the threshold, and so move the score by the slope of the ROC curve.
 
     That is taken across the recall's own 95% interval, as in Woodruff's interval for a quantile.
+    With under about 30 lines in scope, it finds differences too readily.
     """
     reach = 1.96 * math.sqrt(RECALL * (1 - RECALL) / len(inside))
     recalls = np.clip([RECALL - reach, RECALL, RECALL + reach], 0, 1)

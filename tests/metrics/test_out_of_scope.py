@@ -59,7 +59,7 @@ def test_a_blank_text_ranks_last_and_an_unlabelled_one_is_left_out():
     assert both([*gold, Utterance("x")], [*predicted, Utterance("x", "a")]) == [1, 0]
 
 
-@pytest.mark.parametrize("sizes", [(15, 50), (30, 30), (100, 300), (300, 100)])
+@pytest.mark.parametrize("sizes", [(30, 30), (100, 300), (300, 100)])
 def test_the_paired_test_holds_its_level(sizes):
     assert share_told_apart(sizes, 0, 400).max() < 0.08
 

@@ -5,7 +5,7 @@ then judges the result. Bad lines are collected, and raised together at the end.
 """
 
 import logging
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
