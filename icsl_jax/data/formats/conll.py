@@ -23,7 +23,7 @@ SAMPLE = 500
 UNKNOWN = "_"
 _COMMENT = re.compile(r"#\s*([\w-]+)\s*[=:] ?(.*)")
 _USED_COMMENTS = ("text", "intent", "split")
-Row = list[str]
+Cells = list[str]
 
 
 @dataclass
@@ -32,13 +32,13 @@ class Block:
 
     line: int
     comments: dict[str, str] = field(default_factory=dict)
-    rows: dict[int, Row] = field(default_factory=dict)
+    rows: dict[int, Cells] = field(default_factory=dict)
     """By the number of their line."""
     lines: dict[int, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
-class Layout:
+class ColumnRoles:
     """Which columns hold the words, the tags and the intent."""
 
     width: int
@@ -51,14 +51,14 @@ class Layout:
 
 
 def recognises(head: Iterable[str]) -> bool:
-    layout = _find_layout(list(_blocks(enumerate(head, 1))), Columns())
-    return layout is not None and layout.fit > 0.5
+    roles = _find_roles(list(_blocks(enumerate(head, 1))), Columns())
+    return roles is not None and roles.fit > 0.5
 
 
 def read(path: Path, encoding: str, into: Document) -> None:
     file, blocks = str(path), _blocks(read_lines(path, encoding))
     sample = list(islice(blocks, SAMPLE))
-    if (layout := _find_layout(sample, into.columns)) is None:
+    if (roles := _find_roles(sample, into.columns)) is None:
         raise NotDataError(
             file,
             "has no column of words with one of tags",
@@ -66,11 +66,11 @@ def read(path: Path, encoding: str, into: Document) -> None:
             "--format, or the columns as in --columns text=1,tags=2.",
             first_line(path, encoding),
         )
-    into.columns.found |= into.columns.among([""] * layout.width).keys() - {"split"}
-    into.ignore(f"the column {index + 1}" for index in layout.unused)
-    is_xsid = (layout.width, layout.intent) == (4, 2)
-    if layout.intent is not None and not is_xsid and "intent" not in into.columns.named:
-        into.warn(f"column {layout.intent + 1} is taken for the intent", file)
+    into.columns.found |= into.columns.among([""] * roles.width).keys() - {"split"}
+    into.ignore(f"the column {index + 1}" for index in roles.unused)
+    is_xsid = (roles.width, roles.intent) == (4, 2)
+    if roles.intent is not None and not is_xsid and "intent" not in into.columns.named:
+        into.warn(f"column {roles.intent + 1} is taken for the intent", file)
     intent_lines, count = [], 0
     for block in chain(sample, blocks):
         into.ignore(
@@ -78,12 +78,12 @@ def read(path: Path, encoding: str, into: Document) -> None:
             for key in block.comments
             if key not in _USED_COMMENTS
         )
-        _restore_blank_words(block, layout)
+        _restore_blank_words(block, roles)
         alone = None
-        if len(block.rows) > 1 and layout.intent is None and len(block.rows[max(block.rows)]) == 1:
+        if len(block.rows) > 1 and roles.intent is None and len(block.rows[max(block.rows)]) == 1:
             alone = block.rows.popitem()
         before, count = len(into.utterances), count + bool(block.rows)
-        _read_block(block, alone[1][0] if alone else None, layout, file, into)
+        _read_block(block, alone[1][0] if alone else None, roles, file, into)
         if alone:
             intent_lines.append((alone[0], alone[1][0], before, len(into.utterances)))
     are_few, bad = 2 * len(intent_lines) <= count, set[int]()
@@ -98,47 +98,45 @@ def read(path: Path, encoding: str, into: Document) -> None:
     into.utterances = [u for index, u in enumerate(into.utterances) if index not in bad]
 
 
-def _restore_blank_words(block: Block, layout: Layout) -> None:
+def _restore_blank_words(block: Block, roles: ColumnRoles) -> None:
     """Data that is split by character has a row for each space, which looks a cell short."""
     for number, cells in block.rows.items():
         line = block.lines[number]
         edge = (
-            line[: len(line) - len(line.lstrip())]
-            if not layout.word
-            else line[len(line.rstrip()) :]
+            line[: len(line) - len(line.lstrip())] if not roles.word else line[len(line.rstrip()) :]
         )
-        if len(cells) == layout.width - 1 and (len(edge) > 1 or edge == "\t"):
-            restored = [*cells[: layout.word], "", *cells[layout.word :]]
-            block.rows[number] = restored if is_tag(restored[layout.tag]) else cells
+        if len(cells) == roles.width - 1 and (len(edge) > 1 or edge == "\t"):
+            restored = [*cells[: roles.word], "", *cells[roles.word :]]
+            block.rows[number] = restored if is_tag(restored[roles.tag]) else cells
 
 
 def _read_block(
-    block: Block, intent: str | None, layout: Layout, file: str, into: Document
+    block: Block, intent: str | None, roles: ColumnRoles, file: str, into: Document
 ) -> None:
     for number, cells in block.rows.items():
-        if len(cells) != layout.width:
+        if len(cells) != roles.width:
             into.reject(
-                f"{file}:{number} is neither a row of {layout.width} columns, as the others are, "
+                f"{file}:{number} is neither a row of {roles.width} columns, as the others are, "
                 f"nor an intent between its words and a blank line: {' '.join(cells)[:60]!r}."
             )
             return
     rows, comments = block.rows.values(), block.comments
     with into.at(file, block.line):
         text = comments["text"].strip() if "text" in comments else None
-        if not any(row[layout.word] for row in rows):
+        if not any(row[roles.word] for row in rows):
             if text is not None:
                 raise ValueError("this text has no words under it. Remove the blank line after it")
             return
         intents = {intent, comments.get("intent", "").strip()}
-        intents |= {row[layout.intent] for row in rows} if layout.intent is not None else set()
+        intents |= {row[roles.intent] for row in rows} if roles.intent is not None else set()
         if len(named := sorted(name for name in intents if name and name != UNKNOWN)) > 1:
             raise ValueError(
                 f"the utterance has the intents {' and '.join(named)}. Put a blank line between "
                 "utterances, or join several intents with #"
             )
-        tags = [row[layout.tag] for row in rows]
+        tags = [row[roles.tag] for row in rows]
         utterance = from_words(
-            [row[layout.word] for row in rows],
+            [row[roles.word] for row in rows],
             None if set(tags) == {UNKNOWN} else ["O" if tag == UNKNOWN else tag for tag in tags],
             next(iter(named), None),
             file,
@@ -168,7 +166,7 @@ def _blocks(lines: Iterable[tuple[int, str]]) -> Iterator[Block]:
             yield block
 
 
-def _cells(line: str) -> Row:
+def _cells(line: str) -> Cells:
     """Between tabs a word may hold spaces, and in a numbered row it may be empty."""
     cells = [cell.strip() for cell in line.strip().split("\t")]
     if len(cells) > 2 and cells[0].isdecimal():
@@ -178,7 +176,7 @@ def _cells(line: str) -> Row:
     return [cell for cell in cells if cell]
 
 
-def _is_comment(line: str, cells: Row, block: Block) -> bool:
+def _is_comment(line: str, cells: Cells, block: Block) -> bool:
     """A word such as `#1` starts as a comment does."""
     if not line.startswith("#"):
         return False
@@ -189,11 +187,11 @@ def _is_comment(line: str, cells: Row, block: Block) -> bool:
     return not (is_like_above or (len(cells) > 1 and is_tag(cells[-1])))
 
 
-def _is_header(cells: Row) -> bool:
+def _is_header(cells: Cells) -> bool:
     return bool(usual("text", tuple(cells)) and usual("tags", tuple(cells)))
 
 
-def _find_layout(sample: Sequence[Block], columns: Columns) -> Layout | None:
+def _find_roles(sample: Sequence[Block], columns: Columns) -> ColumnRoles | None:
     """There is none unless one column holds tags and another words."""
     widths = Counter(len(row) for block in sample for row in block.rows.values() if len(row) > 1)
     if not widths:
@@ -225,7 +223,7 @@ def _find_layout(sample: Sequence[Block], columns: Columns) -> Layout | None:
     intent = named.get("intent", constant[0] if len(constant) == 1 else None)
     has_no_slots = is_xsid and set(cells[tag]) == {UNKNOWN}
     fit = (1 if has_no_slots else shares[tag]) * len(cells[tag]) / widths.total()
-    return Layout(width, word, tag, intent, tuple(i for i in rest if i != intent), fit)
+    return ColumnRoles(width, word, tag, intent, tuple(i for i in rest if i != intent), fit)
 
 
 def _are_ids(column: Sequence[str], sentences: int) -> bool:
@@ -240,7 +238,7 @@ def _share_of_tags(column: Sequence[str]) -> float:
     return spelt and (spelt + sum(cell in ("0", UNKNOWN) for cell in column)) / len(column)
 
 
-def _is_constant(blocks: Sequence[Sequence[Row]], column: int, is_numbered: bool) -> bool:
+def _is_constant(blocks: Sequence[Sequence[Cells]], column: int, is_numbered: bool) -> bool:
     """Whether a word's neighbour nearly always has the same, as with an intent."""
     same = [
         first[column] == second[column]

@@ -46,7 +46,7 @@ class Row(NamedTuple):
     """The keys of `content` that were typed in another way."""
 
 
-Rows = Callable[[], Iterable[Row]]
+RowSource = Callable[[], Iterable[Row]]
 """Gives a source's rows from the start, so that they need not all be held to be read twice."""
 
 

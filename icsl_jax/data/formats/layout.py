@@ -32,7 +32,7 @@ _EMPTY: tuple[Any, ...] = (None, [], {}, "[]", "{}")
 
 
 @dataclass(frozen=True)
-class Layout:
+class RecordLayout:
     keys: tuple[str, ...]
     """All that the records have."""
     text: str
@@ -100,7 +100,7 @@ class Sample:
         return [key for title in titles for key in self.keys if bare(key) == title]
 
 
-def find(sample: Sample, named: Mapping[str, str]) -> Layout | None:
+def find(sample: Sample, named: Mapping[str, str]) -> RecordLayout | None:
     """`named` has the keys that the user chose. There is no layout without a text."""
     named = {field: key for field, key in named.items() if key in sample.filled}
     trees = [key for key in sample.keys if _most([top.is_tree(r[key]) for r in sample.filled[key]])]
@@ -120,7 +120,7 @@ def find(sample: Sample, named: Mapping[str, str]) -> Layout | None:
     taken |= {tags, *span_keys}
     intent_keys = [named["intent"]] if "intent" in named else _intent_keys(sample, taken)
     splits = [key for key in sample.usual("split") if key == "split" or _has_splits(sample, key)]
-    return Layout(
+    return RecordLayout(
         sample.keys,
         text,
         has_lists and (bool(tags) or "slots" not in span_keys),

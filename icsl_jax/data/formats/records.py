@@ -26,8 +26,8 @@ from icsl_jax.data.formats import (
     word_rows,
 )
 from icsl_jax.data.formats.columns import ADVICE, Columns
-from icsl_jax.data.formats.document import Document, NotDataError, Row, Rows
-from icsl_jax.data.formats.layout import Layout, Record
+from icsl_jax.data.formats.document import Document, NotDataError, Row, RowSource
+from icsl_jax.data.formats.layout import Record, RecordLayout
 from icsl_jax.data.formats.trees import as_object, as_text, get_text, quoted
 from icsl_jax.data.record import NO_INTENT, Utterance
 from icsl_jax.errors import UserError, list_names
@@ -40,7 +40,7 @@ _MAY_BE_UNREACHED = (
 _OF_PRODIGY = {"_task_hash", "accept", "spans"}
 
 
-def read(rows: Rows, file: str, into: Document) -> None:
+def read(rows: RowSource, file: str, into: Document) -> None:
     """Add the utterances of JSON's values, or of a program's."""
     into.ignore_keys(Reader(rows, file, into).read(), ())
 
@@ -91,7 +91,7 @@ def _is_nan(value: Any) -> bool:
 
 class Reader:
     def __init__(
-        self, rows: Rows, file: str, into: Document, named: Mapping[str, str] | None = None
+        self, rows: RowSource, file: str, into: Document, named: Mapping[str, str] | None = None
     ) -> None:
         """A sheet gives the keys that `--columns` has `named`, since its header settles them."""
         self._source, self._file, self._into = rows, file, into
@@ -109,7 +109,7 @@ class Reader:
         return (row.content for row in self._rows() if isinstance(row.content, dict))
 
     @cached_property
-    def layout(self) -> Layout:
+    def layout(self) -> RecordLayout:
         widths = (len(row.content) for row in self._source() if isinstance(row.content, dict))
         sample = layout.Sample(self._records, next(widths, None) if self._is_sheet else None)
         keys, named = list(sample.keys), self._named_by_header
@@ -127,7 +127,7 @@ class Reader:
             raise NotDataError(self._file, 'has records with no "text"', advice)
         if found and self._into.wants_labels:
             self._check_not_one_hot(found)
-        return found or Layout((), "text", False)
+        return found or RecordLayout((), "text", False)
 
     @cached_property
     def _are_ids(self) -> bool:
@@ -164,7 +164,7 @@ class Reader:
         columns.found |= named.keys()
         return named
 
-    def _is_data(self, found: Layout) -> bool:
+    def _is_data(self, found: RecordLayout) -> bool:
         """A log has a "message" too, and a project's other JSON a "query"."""
         is_sure = self._is_sheet or found.text == "text" or "text" in self._into.columns.found
         may_be_stray = self._into.is_folder or found.text == "message"
@@ -211,7 +211,7 @@ class Reader:
             used.update(found.flags)
         return [key for key in found.keys if key not in used]
 
-    def _check_not_one_hot(self, found: Layout) -> None:
+    def _check_not_one_hot(self, found: RecordLayout) -> None:
         if intents.are_one_hot(values := found.intent_values):
             key = found.intents[0]
             line = next(
@@ -389,7 +389,7 @@ class Reader:
         return fields.checked_words(text, words)
 
 
-def _has_labels(found: Layout) -> bool:
+def _has_labels(found: RecordLayout) -> bool:
     return bool(found.intents or found.tags or found.spans or found.tree or found.is_marked)
 
 

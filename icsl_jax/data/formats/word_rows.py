@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from icsl_jax.data.formats.document import Row
-from icsl_jax.data.formats.layout import Layout, Record
+from icsl_jax.data.formats.layout import Record, RecordLayout
 
 
-def joined(rows: Iterable[Row], layout: Layout, is_sheet: bool) -> Iterator[Row]:
+def joined(rows: Iterable[Row], layout: RecordLayout, is_sheet: bool) -> Iterator[Row]:
     """A row for each sentence, with lists of its words and tags."""
     for sentence in _sentences(rows, layout.sentence):
         try:
@@ -32,7 +32,7 @@ def _sentences(rows: Iterable[Row], keys: Sequence[str]) -> Iterator[list[Row]]:
         yield sentence
 
 
-def _record(sentence: Sequence[Row], layout: Layout, is_sheet: bool) -> Record:
+def _record(sentence: Sequence[Row], layout: RecordLayout, is_sheet: bool) -> Record:
     words, tags, record = [], [], Record()
     for line, content, *_ in sentence:
         if isinstance(content, ValueError):
