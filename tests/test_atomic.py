@@ -8,9 +8,12 @@ from pathlib import Path
 import pytest
 
 from icsl_jax import UserError
+from icsl_jax.data import conversion, sources
+from icsl_jax.data.formats.document import Document
 from icsl_jax.system import atomic
 from tests import commands
 from tests.kills import copies_at_each_step
+from tests.tiny import marked
 
 OLD, NEW = dict.fromkeys("abc", "old"), dict.fromkeys("bcd", "new")
 
@@ -113,6 +116,23 @@ def test_what_does_not_change_is_there_at_every_step(tmp_path):
         fill(fill(partial, NEW | {"c": "old"}) / "code", OLD)
     assert all(held(copy)["c"] == "old" and held(copy / "code") == OLD for copy in copies)
     assert held(out) == NEW | {"c": "old"}
+
+
+def test_three_files_that_are_cut_off_are_not_read_as_data(tmp_path):
+    def convert(intent, slot):
+        conversion.convert(Document(utterances=[marked(f"to [Oslo]({slot})", intent)]), out)
+
+    out = tmp_path / "out"
+    convert("fly", "to")
+    with copies_at_each_step(out, tmp_path) as copies:
+        convert("go", "city")
+    found = set()
+    for copy in copies:
+        try:
+            found |= {(u.intent, *(slot.label for slot in u.slots)) for u in sources.read(copy)}
+        except UserError:
+            found.add("refused")
+    assert found == {("fly", "to"), "refused", ("go", "city")}
 
 
 def test_a_writers_draft_is_left_while_it_lives_and_deleted_once_it_is_killed(tmp_path):

@@ -12,7 +12,8 @@ from jaxtyping import Float
 from icsl_jax.data.record import Utterance, means_out_of_scope
 
 RECALL = 0.95
-Inside, Outside = Float[np.ndarray, " in_scope"], Float[np.ndarray, " out_of_scope"]
+Inside = Float[np.ndarray, " in_scope"]
+Outside = Float[np.ndarray, " out_of_scope"]
 Linear = tuple[float, Inside, Outside]
 """A score, and a term for each line. The score moves as the sum of the two kinds' means does."""
 

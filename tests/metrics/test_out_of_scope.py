@@ -1,5 +1,8 @@
 """AUROC and the false-positive rate at 95% recall, held to scikit-learn."""
 
+import json
+import re
+import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -9,10 +12,12 @@ from hypothesis import strategies as st
 from scipy.special import expit
 from sklearn import metrics
 
+import icsl_jax
 from icsl_jax import Utterance
 from icsl_jax.metrics.out_of_scope import roc_tallies
 from icsl_jax.metrics.paired import paired_difference
-from icsl_jax.metrics.scores import compute_scores
+from icsl_jax.metrics.scores import compute_scores, percent
+from tests import tiny
 
 NAMES = ("out_of_scope_auroc", "out_of_scope_fpr95")
 TIED = st.lists(st.integers(0, 20).map(lambda n: n / 20), min_size=1, max_size=60)
@@ -57,6 +62,29 @@ def test_a_blank_text_ranks_last_and_an_unlabelled_one_is_left_out():
     gold, predicted = lines([0.0], [None])
     gold[1], predicted[1] = replace(gold[1], text=" "), Utterance(" ")
     assert both([*gold, Utterance("x")], [*predicted, Utterance("x", "a")]) == [1, 0]
+
+
+def test_a_run_shows_them_everywhere_and_is_compared_without_them(
+    icsl, exact_config, exact_run, tmp_path
+):
+    run = shutil.copytree(exact_run, tmp_path / "run")
+    ordinary = tiny.utterances(40, 3)
+    given = [*ordinary[:30], *(Utterance(f"{u.text} zq", "oos") for u in ordinary[30:])]
+    stored = icsl_jax.train(exact_config, run, data={"tests": {"scope": given}})["tests"]["scope"]
+    found = [each.in_scope_confidence for each in icsl_jax.load(run).predict(given)]
+    expected = from_scikit_learn(found[:30], found[30:])
+    files = (run / folder / "test.scope.jsonl" for folder in ("gold", "predictions"))
+    for scores in (stored, icsl_jax.evaluate(run, given), icsl_jax.score(*files)):
+        assert [scores[name] for name in NAMES] == pytest.approx(expected)
+    row = re.search("<td>out-of-scope AUROC.*", (run / "report.html").read_text("utf-8"))
+    assert percent(expected[0]) in row[0]
+
+    earlier = json.loads((run / "metrics.json").read_text())
+    earlier["tests"]["scope"] = {key: stored[key] for key in stored.keys() - NAMES}
+    (run / "metrics.json").write_text(json.dumps(earlier))
+    compared = icsl_jax.compare(run, run, split="scope")
+    assert [compared[name]["a"] for name in NAMES] == pytest.approx(expected)
+    assert "out-of-scope FPR at 95% recall" in icsl("compare", run, run, "--split", "scope")[0]
 
 
 @pytest.mark.parametrize("sizes", [(30, 30), (100, 300), (300, 100)])
