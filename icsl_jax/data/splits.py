@@ -38,8 +38,8 @@ class Splits:
     """Further test sets, by name. They are no part of what tells one run from another."""
     lookups: Lookups = field(default_factory=dict)
     """Further values to swap in, by slot type."""
-    groups_near_copies: bool = True
-    """Whether a draw keeps near copies together, or only exact ones."""
+    groups: Mapping[str, int] = field(default_factory=dict)
+    """A draw keeps together the `plain` texts that share a number here, or else near copies."""
     learnt_before: frozenset[str] = frozenset()
     """The `plain` texts that an earlier stage may have trained on, or a model has labelled.
 
@@ -222,7 +222,8 @@ def sample(
 def _shuffled_by_intent(splits: Splits, salt: bytes) -> list[list[set[str]]]:
     """Each intent's texts, in groups of copies. A group under two intents goes with its first."""
     train, texts = splits.train, [plain(utterance.text) for utterance in splits.train]
-    keys = near_copy_groups(train).tolist() if splits.groups_near_copies else texts
+    given = splits.groups
+    keys = [given.get(text, text) for text in texts] if given else near_copy_groups(train).tolist()
     strata: dict[frozenset[str], list[tuple[bytes, set[str]]]] = defaultdict(list)
     groups: dict[object, set[str]] = {}
     for utterance, text, key in zip(train, texts, keys, strict=True):

@@ -9,7 +9,6 @@ from typing import Any
 
 from icsl_jax.config.settings import Settings, flatten
 from icsl_jax.data.benchmarks import BENCHMARKS
-from icsl_jax.storage.run_folder import FORMAT_VERSION
 from icsl_jax.storage.run_metrics import was_interrupted
 
 _TIME = "%Y%m%d-%H%M%S"
@@ -24,7 +23,8 @@ class Repeat:
     lacking_tests: list[str]
     """The further test sets that the run has scored and `code` does not name."""
     was_interrupted: bool
-    is_of_older_format: bool
+    other_code: str
+    """Any code that has trained the run, other than the present."""
 
 
 def how_to_repeat(
@@ -32,7 +32,7 @@ def how_to_repeat(
     settings: Settings,
     in_memory: Sequence[str],
     metrics: Mapping[str, Any],
-    format_version: int,
+    other_code: str,
     trust_code: bool,
 ) -> Repeat:
     """Every key is spelt out, since one that is left out is chosen anew, or takes a new default."""
@@ -47,7 +47,7 @@ def how_to_repeat(
         list(in_memory),
         [test for test in metrics.get("tests", {}) if test not in named],
         was_interrupted(metrics),
-        format_version < FORMAT_VERSION,
+        other_code,
     )
 
 

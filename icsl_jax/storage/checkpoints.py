@@ -1,15 +1,17 @@
 """What a run resumes from: the latest Orbax checkpoint, and the best epoch's weights."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 import jax
 import numpy as np
+from jaxtyping import Float, Int
 
 from icsl_jax.errors import UserError
-from icsl_jax.model.spec import Params
+from icsl_jax.model.spec import WORD_EMBEDDINGS, Params
 from icsl_jax.storage import migrations
 from icsl_jax.system import atomic
 from icsl_jax.system.checksums import (
@@ -22,25 +24,46 @@ from icsl_jax.system.checksums import (
 from icsl_jax.system.write_errors import NO_ROOM, no_room_in, writing
 
 Tree = TypeVar("Tree")
+Arrays = dict[str, np.ndarray]
+BEST, IDS = "best.safetensors", "token_ids"
+
+
+class Embeddings(NamedTuple):
+    """Only some tokens' embeddings are trained and stored. A resumed run may train more."""
+
+    ids: Int[np.ndarray, " used"]
+    """In increasing order."""
+    pretrained: Float[np.ndarray, "vocabulary hidden"]
+
+    def with_ids(self, stored: Arrays, table: str, run: Path) -> Arrays:
+        if IDS in stored or table not in stored:
+            return stored
+        places = migrations.stored_ids(stored[table], self.pretrained[self.ids], run)
+        return stored | {IDS: self.ids[places]}
+
+    def widened(self, rows: np.ndarray, ids: np.ndarray, initial: np.ndarray) -> np.ndarray:
+        """Stored rows of the table or of its moments, among the `initial` rows of other tokens."""
+        array = np.array(initial)
+        array[np.isin(self.ids, ids)] = rows
+        return array
+
+
+def latest_step(folder: Path) -> int:
+    """0 if there is none. Orbax gives a checkpoint its plain number once it is whole."""
+    return max((int(path.name) for path in folder.glob("*") if path.name.isdigit()), default=0)
 
 
 class Checkpoints:
     """States go in and out as host arrays, so restoring does not need the devices that saved."""
 
-    def __init__(self, folder: Path) -> None:
-        self._folder, self._as_typed = folder.resolve(), folder
-
-    def latest_step(self) -> int:
-        """0 if there is none. Orbax gives a checkpoint its plain number once it is whole."""
-        return max(
-            (int(path.name) for path in self._folder.glob("*") if path.name.isdigit()), default=0
-        )
+    def __init__(self, folder: Path, embeddings: Embeddings) -> None:
+        self._folder, self._as_typed, self._embeddings = folder.resolve(), folder, embeddings
 
     def save(self, step: int, state: Any, notes: Mapping[str, Any]) -> None:
         """After a run's last step, `state` is `None`."""
         import orbax.checkpoint as ocp
 
-        arrays = _by_path({"state": state, **notes})
+        arrays = _by_path({"state": state, IDS: self._embeddings.ids, **notes})
         arrays["checksum"] = np.array(arrays_crc32(arrays), np.uint32)
         try:
             with self._manager() as manager:
@@ -53,8 +76,8 @@ class Checkpoints:
                 "resume."
             ) from None
 
-    def restore(self, step: int, like: Tree) -> tuple[Tree, dict[str, np.ndarray]]:
-        """The state, in the structure of `like`, and the notes under dotted names."""
+    def read(self, step: int, state_names: Collection[str] = ()) -> Arrays:
+        """The state and the notes, under dotted names. Hold the run's lock."""
         import orbax.checkpoint as ocp
 
         try:
@@ -62,13 +85,22 @@ class Checkpoints:
                 stored = _by_path(manager.restore(step, args=ocp.args.PyTreeRestore()))
         except Exception as error:  # Orbax and TensorStore raise all kinds, this one included.
             raise self._damaged(step, str(error)[:300]) from None
-        wanted = _by_path({"state": like})
-        stored = migrations.upgrade_checkpoint(stored, step, wanted, self._folder.parent)
+        run = self._as_typed.parent
+        stored = migrations.upgrade_checkpoint(stored, step, state_names, run)
         if (checksum := stored.pop("checksum")) is not None and checksum != arrays_crc32(stored):
             raise self._damaged(step, "it does not match its checksum.")
+        return self._embeddings.with_ids(stored, f"state.params.{WORD_EMBEDDINGS}", run)
+
+    def restore(self, step: int, like: Tree) -> tuple[Tree, Arrays]:
+        """The state, in the structure of `like`, and the notes. New tokens keep `like`'s rows."""
+        wanted = _by_path({"state": like})
+        stored = self.read(step, wanted)
         if not any(path.startswith("state.") for path in stored):
             return like, stored
         for path, leaf in wanted.items():
+            if WORD_EMBEDDINGS in path and path in stored and stored[path].shape != leaf.shape:
+                with suppress(ValueError, IndexError):  # Its shape is refused below.
+                    stored[path] = self._embeddings.widened(stored[path], stored[IDS], leaf)
             if path not in stored or stored[path].shape != leaf.shape:
                 raise self._damaged(step, f"it has no array {path} of shape {leaf.shape}.")
         leaves = [stored.pop(path) for path in wanted]
@@ -103,7 +135,7 @@ class Checkpoints:
         return ocp.CheckpointManager(self._folder, options=options, item_handlers=handler)
 
 
-def _by_path(tree: Any) -> dict[str, np.ndarray]:
+def _by_path(tree: Any) -> Arrays:
     return {
         jax.tree_util.keystr(path, simple=True, separator="."): np.asarray(leaf)
         for path, leaf in jax.tree.leaves_with_path(tree)
@@ -122,15 +154,14 @@ class BestWeights:
     weights must not compete.
     """
 
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
-        self.path = folder / "best.safetensors"
+    def __init__(self, folder: Path, embeddings: Embeddings) -> None:
+        self._folder, self._embeddings, self.path = folder, embeddings, folder / BEST
         self._pending = folder / "best.pending.safetensors"
 
     def save(self, params: Params, best: BestEpoch) -> None:
         record = json.dumps({"epoch": best.epoch, "merit": best.score})
         with writing(self._folder), atomic.replacing(self._pending) as partial:
-            write_tensors(partial, params, {"best": record})
+            write_tensors(partial, params | {IDS: self._embeddings.ids}, {"best": record})
 
     def settle(self, epoch: int) -> None:
         """Keep the weights of the epoch that the latest checkpoint calls the best, or none at 0."""
@@ -147,12 +178,19 @@ class BestWeights:
             return False  # Either there is none, or `load` will find that the epoch is missing.
 
     def load(self, epoch: int) -> tuple[Params, BestEpoch]:
+        (params, best), embeddings = self.read(epoch), self._embeddings
+        initial = embeddings.pretrained[embeddings.ids]
+        table = embeddings.widened(params[WORD_EMBEDDINGS], params.pop(IDS), initial)
+        return params | {WORD_EMBEDDINGS: table}, best
+
+    def read(self, epoch: int) -> tuple[Arrays, BestEpoch]:
         path = self._pending if self._is_pending(epoch) else self.path
         try:
             best = _record(path)
             if epoch != best.epoch:
                 raise DamagedFileError(f"{path.name} is of epoch {best.epoch}, not {epoch}")
-            return read_tensors(path), best
+            arrays = read_tensors(path)
+            return self._embeddings.with_ids(arrays, WORD_EMBEDDINGS, self._folder.parent), best
         except DamagedFileError as error:
             raise UserError(
                 f"The best weights in {self._folder} are missing or damaged: {error}. Restore "

@@ -9,9 +9,8 @@ from typing import Any
 
 from icsl_jax.config.method_file import copied_inputs, list_code
 from icsl_jax.config.settings import PATH_KEYS, flatten, make_settings
-from icsl_jax.data.splits import Splits
 from icsl_jax.errors import UserError
-from icsl_jax.storage import identity, migrations
+from icsl_jax.storage import identity
 from icsl_jax.storage.run_folder import RunFolder
 
 Keys = dict[str, Any]
@@ -60,11 +59,9 @@ class Command:
         paths = [key for key in keys.keys() - self.keys.keys() if key.startswith(PATH_KEYS)]
         located = {key: _locate(keys[key], places) for key in paths if keys[key]}
         located |= copied_inputs(copy) if copy else {}
-        return Command(
-            keys | self.keys, stored.get("given", sorted(keys)), directory, located, copy
-        )
+        return Command(keys | self.keys, stored["given"] or sorted(keys), directory, located, copy)
 
-    def candidates(self, subfolder: str, splits: Splits) -> list[tuple[RunFolder, Keys, Keys]]:
+    def candidates(self, subfolder: str) -> list[tuple[RunFolder, Keys, Keys]]:
         """The runs in default folders that agree with these keys, the likeliest first.
 
         Each comes with its config.json and the keys that are left to it.
@@ -75,16 +72,18 @@ class Command:
         for workdir in identity.default_workdirs(asked):
             run = RunFolder(workdir / subfolder)
             with suppress(UserError):  # A damaged run may not be this command's.
-                stored = run.read_config() if run.exists() else None
-                if stored and fixed.items() <= identity.settings_of(stored).items():
-                    found.append((run, stored, self.left_to(stored, splits)))
+                stored = run.read_config() if run.exists() else {}
+                # One that does not say which keys were set could pass for any command's.
+                if stored.get("given") is None:
+                    continue
+                if fixed.items() <= identity.settings_of(stored).items():
+                    found.append((run, stored, self.left_to(stored)))
         # One whose command set more keys may match too, where it set them to the present defaults.
         return sorted(found, key=lambda each: -len(each[2]))
 
-    def left_to(self, stored: Mapping[str, Any], splits: Splits) -> Keys:
+    def left_to(self, stored: Mapping[str, Any]) -> Keys:
         """A run's values for the keys that this command leaves out, as did the run's own."""
-        if left_out := identity.RECIPE_KEYS - self.keys.keys():
-            left_out -= migrations.given_keys(stored, self.keys, splits)
+        left_out = identity.RECIPE_KEYS - self.keys.keys() - set(stored["given"] or ())
         return {
             key: value for key, value in identity.settings_of(stored).items() if key in left_out
         }

@@ -16,8 +16,8 @@ from icsl_jax.data.loading import read_unlabelled
 from icsl_jax.data.splits import Splits, content_hash, fields_hash
 from icsl_jax.errors import UserError
 from icsl_jax.model.encoders.pretrained import find_encoder
-from icsl_jax.model.encoders.sentence import preprocessing, sentence_encoder
-from icsl_jax.storage import model_folder
+from icsl_jax.model.encoders.sentence import Preprocessing, preprocessing, sentence_encoder
+from icsl_jax.storage import migrations, model_folder, provenance
 from icsl_jax.storage.run_folder import RunFolder, find_model, find_models
 from icsl_jax.system.checksums import files_sha256
 
@@ -115,7 +115,7 @@ def model_sha256(folder: Path) -> str:
     return files_sha256(model_folder.files(folder))
 
 
-def encoder_hash_if_here(model: ModelSettings, reads_prompt: bool) -> dict[str, str]:
+def encoder_hash_if_here(model: ModelSettings, format_version: int) -> dict[str, str]:
     """Of what training starts from. A run that has finished needs no download, and no encoder."""
     try:
         if model.start_from:
@@ -124,8 +124,9 @@ def encoder_hash_if_here(model: ModelSettings, reads_prompt: bool) -> dict[str, 
             return {}
         encoder = find_encoder(model.encoder, download=False)
         files = sentence_encoder(model, encoder, download=False).files
-        more = preprocessing(model.encoder, encoder, download=False).files if reads_prompt else ()
-        return {"encoder": encoder.sha256([*files, *more])}
+        stored = migrations.stored_preprocessing(format_version)
+        before = Preprocessing(**stored) if stored else preprocessing(model.encoder, encoder, False)
+        return {"encoder": encoder.sha256([*files, *before.files])}
     except UserError:
         logger.warning("%s is not here, so it was not checked for changes.", model.starting_point)
         return {}
@@ -147,7 +148,7 @@ def differences(folder: RunFolder, settings: Settings, hashes: Mapping[str, str]
     if ("method" in stored["hashes"]) != ("method" in hashes):
         there = stored["method"]["path"]
         found.append(f"method.path: {there!r} there, {settings.method.path!r} now")
-    if stored["uses_lookups"] and ("lookups" in stored["hashes"]) != ("lookups" in hashes):
+    if ("lookups" in stored["hashes"]) != ("lookups" in hashes):
         found.append("the data has gained or lost its lookup tables")
     titles = {
         "labels": f"the labels in {settings.data.labels or settings.data.title}",
@@ -165,7 +166,7 @@ def differences(folder: RunFolder, settings: Settings, hashes: Mapping[str, str]
         if name.startswith(("method.", IMPORTED)):
             file = name.removeprefix(IMPORTED)
             title = f"the file in {name}" if file == name else f"{file}, which the method uses,"
-            was_watched = stored["watches_method_files"]
+            was_watched = not provenance.other_versions(stored)  # Other code may not hash it.
         if stored["hashes"].get(name, None if was_watched else value) != value:
             found.append(f"the content of {title} has changed")
     return found

@@ -6,27 +6,27 @@ Every value here is a literal of the release that it describes. None may follow 
 import json
 import re
 import struct
-from collections import Counter
-from collections.abc import Collection, Mapping
+from bisect import bisect
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path, PurePath
-from statistics import median
 from typing import Any
 
 import numpy as np
+from jaxtyping import Float, Int
+from tokenizers import Tokenizer, normalizers
 
-from icsl_jax.config.settings import flatten, make_settings
 from icsl_jax.data.benchmarks import names
-from icsl_jax.data.loading import QUIET, draw_splits
-from icsl_jax.data.record import composed
+from icsl_jax.data.record import NO_INTENT, Utterance, composed, plain
 from icsl_jax.data.splits import Splits
+from icsl_jax.data.word_rules import choose_unit
+from icsl_jax.data.words import Splitting
 from icsl_jax.errors import UserError
 from icsl_jax.storage.manifest import Entries
 from icsl_jax.system.checksums import DamagedFileError, read_metadata
 
 Json = dict[str, Any]
-_MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 # fmt: off
 _DEFAULTS: dict[str, Json] = {
     "data": {
@@ -36,9 +36,9 @@ _DEFAULTS: dict[str, Json] = {
         "lowercase": False, "special_tokens": True, "labels": "",
     },
     "model": {
-        "encoder": _MINILM, "start_from": "", "system": "bert", "pooling": "first",
-        "intent_head": "linear", "slot_head": "softmax", "task": "joint", "dropout": 0.1,
-        "slot_prior_penalty": 0.0,
+        "encoder": "sentence-transformers/all-MiniLM-L6-v2", "start_from": "", "system": "bert",
+        "pooling": "first", "intent_head": "linear", "slot_head": "softmax", "task": "joint",
+        "dropout": 0.1, "slot_prior_penalty": 0.0,
     },
     "train": {
         "epochs": 10, "max_steps": 0, "batch_size": 32, "swapped_copies": 0, "intent_names": False,
@@ -115,29 +115,90 @@ def without_local_names(card: str, settings: Json) -> tuple[str, Json]:
 
 
 def upgrade_run(config: Mapping[str, Any]) -> Json:
-    """A config.json. It keeps its `format_version`, which `given_keys` needs."""
-    version = config["format_version"]
-    missing = {
+    """A config.json. Its `format_version` stays, since the functions below go by it."""
+    missing: Json = {
         "sources": [f"commit {config.get('commit')}"],
-        "directory": None,
-        "uses_lookups": version >= 3,
-        "reads_as_typed": False,
-        "groups_near_copies": False,
-        "reads_empty_sets": False,
-        "learnt_before": "",
-        "earlier_stage": "",
-        "masks_whole_words": False,
-        "reads_prompt": False,
-        "sample_seed": None,
-        "keeps_checkpoints": version < 4,
-        "watches_method_files": version >= 4,
-        "scope_rule": "distance" if version >= 3 else "top_probability",
+        **dict.fromkeys(("directory", "given", "sample_seed")),
+        **dict.fromkeys(("learnt_before", "earlier_stage", "groups"), ""),
     }
     upgraded = upgrade_settings(config) | {k: v for k, v in missing.items() if k not in config}
+    # A fold once read its data as the first fold had, and listed that format's rules.
+    for rule, version in (("reads_prompt", 4), ("reads_as_typed", 3), ("uses_lookups", 2)):
+        if config.get(rule) is False:
+            upgraded["format_version"] = min(version, config["format_version"])
     if _BANKING77_10SHOT.intersection(config.get("hashes", {}).values()):
         renamed = [key for key in ("name", "path") if upgraded["data"][key] == "banking77"]
         upgraded["data"] |= dict.fromkeys(renamed, "banking77_10shot")
     return upgraded
+
+
+def upgrade_splits(splits: Splits, version: int) -> Splits:
+    """Before format 4 an empty list was an unknown intent, and before 3 lookups were not read."""
+    if version < 4:
+        splits = splits.mapped(lambda u: replace(u, intent=None) if u.intent == NO_INTENT else u)
+    return splits if version >= 3 else replace(splits, lookups={})
+
+
+# These give a stored run's rules as data, or else `None` where the present rule is that run's.
+
+
+def stored_groups(config: Mapping[str, Any], train: Sequence[Utterance]) -> str | None:
+    """Before format 4 a draw kept only exact copies together, as did their students' draws."""
+    if config.get("groups_near_copies", config["format_version"] >= 4):
+        return None
+    numbers: dict[str, int] = {}
+    return " ".join(str(numbers.setdefault(plain(u.text), len(numbers))) for u in train)
+
+
+def stored_splitting(version: int, train: Sequence[Utterance]) -> Splitting | None:
+    return Splitting(choose_unit(train)) if version < 4 else None
+
+
+def stored_preprocessing(version: int) -> Json | None:
+    return {"prompt": "", "lowercase": False} if version < 5 else None
+
+
+def stored_tokenizer(
+    version: int, encoder: Path, read: Callable[[Path | None], Tokenizer]
+) -> Tokenizer | None:
+    """Before format 4 `transformers` built it, unless there was a tokenizer.json alone."""
+    file, options = encoder / "tokenizer.json", encoder / "tokenizer_config.json"
+    if version >= 4 or (file.is_file() and not options.is_file()):
+        return None
+    tokenizer = read(None)
+    is_bert = isinstance(tokenizer.normalizer, normalizers.BertNormalizer)
+    if is_bert and file.is_file() and "do_lower_case" not in _read_json(options):
+        tokenizer.normalizer = read(file).normalizer
+    return tokenizer
+
+
+def stored_ids(
+    rows: Float[np.ndarray, "trained hidden"], table: Float[np.ndarray, "tokens hidden"], run: Path
+) -> Int[np.ndarray, " trained"]:
+    """The rows of the pretrained `table` that `rows` began as, which checkpoints once left out.
+
+    They are in increasing order. So those that have moved least are matched first, and each of the
+    others is sought only between its matched neighbours.
+    """
+    from scipy.cluster.vq import vq
+
+    if len(rows) == len(table):
+        return np.arange(len(rows))
+    parts = (vq(part, table) for part in np.array_split(rows, 1 + len(rows) // 256))
+    nearest, distances = map(np.concatenate, zip(*parts, strict=True))
+    ids, matched = np.append(nearest, [len(table), -1]), [-1, len(rows)]
+    for row in np.argsort(distances).tolist():
+        matched.insert(place := bisect(matched, row), row)
+        first, last = (ids[each] + row - each for each in (matched[place - 1], matched[place + 1]))
+        ids[row] = first + np.square(table[first : last + 1] - rows[row]).sum(1).argmin()
+    # Order settles a few rows that have strayed. Among many, it would only guess.
+    if np.mean(ids[:-2] != nearest) > 0.05:
+        raise UserError(
+            f"The checkpoints in {run} do not say which tokens they have trained, and their "
+            "embeddings have moved too far to tell. Repeat the command with the version of "
+            "icsl-jax that its config.json names, or train again in another --workdir."
+        )
+    return ids[:-2]
 
 
 def upgrade_study_results(results: Mapping[str, Any]) -> Json:
@@ -170,67 +231,6 @@ def _upgrade_study_run(run: Json) -> Json:
     later = dict.fromkeys(("intent_f1", "intent_f1_micro", "slot_f1_overlap"))
     scores = {split: later | run[split] for split in ("dev", "test") if run.get(split)}
     return {"sources": [f"commit {run['commit']}"], **run, **scores}
-
-
-def given_keys(config: Mapping[str, Any], given: Mapping[str, Any], splits: Splits) -> set[str]:
-    """The keys that the command which began a run had set.
-
-    Before format 4 they were not stored. They are then those that differ from what that release
-    would have made of the present command, which sets `given` and reads `splits`.
-    """
-    if "given" in config:
-        return set(config["given"])
-    stored = flatten({name: config[name] for name in ("seed", *_DEFAULTS)})
-    unset = {"seed": 0} | flatten(_DEFAULTS) | _choices(config, stored, given, splits)
-    return {key for key in stored if stored[key] != unset.get(key)}
-
-
-def _choices(config: Mapping[str, Any], run: Json, given: Collection[str], splits: Splits) -> Json:
-    """What formats 1 to 3 chose. `None` depended on another model, and is not vouched for."""
-    settings = make_settings(run)
-    splits = replace(splits, groups_near_copies=False)
-    train = draw_splits(splits, settings.data, settings.seed, QUIET).train
-    model, is_small = settings.model, len(train) < 2_000
-    epochs = max(2, round(12 * (500 / len(train)) ** 0.3)) * (2 if run["distil.teacher"] else 1)
-    chosen: Json = {
-        "model.encoder": _MINILM if len(train) < 50_000 else _MINILM.replace("L6", "L12"),
-        "model.pooling": "mean",
-        "train.epochs": epochs,
-        "train.batch_size": 16 if is_small else 32,
-        "train.keep": "last" if is_small else "best",
-        "train.swapped_copies": 5 if run["distil.teacher"] else 0,
-    }
-    is_new_transformer = model.system == "bert" and not model.start_from
-    if "train.learning_rate" not in given and ("model.encoder" in given or not is_new_transformer):
-        chosen |= dict.fromkeys(("train.learning_rate", "train.head_rate_factor"))
-    if model.start_from:
-        of_data = ("data.intent_policy", "data.max_length", "data.lowercase", "data.special_tokens")
-        chosen |= dict.fromkeys(key for key in run if key.startswith(("model.", *of_data)))
-    if config["format_version"] < 3 or {"train.epochs", "train.learning_rate"} <= set(given):
-        return chosen
-
-    has_slots = model.task != "intent" and any(u.slots for u in train)
-    all_shots = Counter(frozenset(u.intents) for u in splits.train if u.intent)
-    shots = Counter(frozenset(u.intents) for u in train if u.intent)
-    fits_cosine = (
-        (is_new_transformer and model.pooling == "mean" and len(shots) > 1)
-        and (model.task != "slots" and settings.data.intent_policy != "multi")
-        and ("model.intent_head" not in given or model.intent_head == "cosine")
-    )
-    if fits_cosine and median(shots.values()) < 100:
-        chosen |= {"model.intent_head": "cosine", "train.intent_names": True}
-        chosen["train.epochs"] = epochs if has_slots else max(2, round(0.6 * epochs))
-    needs_dev = settings.train.patience or ("train.keep" in given and run["train.keep"] != "last")
-    has_dev = splits.dev or needs_dev or settings.data.is_sampled
-    if fits_cosine and not has_dev and median(all_shots.values()) <= 10:
-        chosen["data.dev_share"] = 0.0
-    if not settings.train.patience:
-        chosen["train.keep"] = "last"
-    if has_slots and is_new_transformer and is_small:
-        chosen["model.slot_head"] = "bigram"
-    if has_slots and splits.lookups:
-        chosen["train.swapped_copies"] = 5
-    return chosen
 
 
 def upgrade_checkpoint(arrays: Json, step: int, state: Collection[str], run: Path) -> Json:

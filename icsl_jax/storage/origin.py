@@ -1,4 +1,4 @@
-"""What a run fixes as it begins, beside its settings: the rules by which it reads its data."""
+"""What a run fixes as it begins, beside its settings: how it draws from its data."""
 
 import base64
 import hashlib
@@ -15,33 +15,28 @@ from icsl_jax.config.settings import DataSettings, Settings
 from icsl_jax.data import audit
 from icsl_jax.data.labels import Labels
 from icsl_jax.data.loading import QUIET, draw_splits
-from icsl_jax.data.record import NO_INTENT, plain
+from icsl_jax.data.record import plain
 from icsl_jax.data.splits import Splits, content_hash
 from icsl_jax.errors import UserError, list_names, raise_problems
-from icsl_jax.storage import model_folder
+from icsl_jax.storage import migrations, model_folder
 from icsl_jax.storage.identity import seedless_recipe
 from icsl_jax.storage.run_folder import FORMAT_VERSION, find_model, find_models, run_of
 from icsl_jax.storage.trained_lines import may_have_learnt
 
 _NEW_RUN = {
     "format_version": FORMAT_VERSION,
-    "uses_lookups": True,
-    "scope_rule": "background",
-    "reads_as_typed": True,
-    "groups_near_copies": True,
-    "reads_empty_sets": True,
     "learnt_before": "",
     "earlier_stage": "",
-    "masks_whole_words": True,
-    "reads_prompt": True,
     "sample_seed": None,
+    "groups": "",  # A number for each line of train, to draw as another run has drawn.
 }
 Origin = dict[str, Any]
 
 
-def origin_of(config: Mapping[str, Any]) -> Origin:
-    """From a run's config.json."""
-    return {key: config[key] for key in _NEW_RUN}
+def origin_of(config: Mapping[str, Any], splits: Splits) -> Origin:
+    """From a run's config.json. `splits` are as they were read."""
+    groups = migrations.stored_groups(config, splits.train) or config["groups"]
+    return {key: config[key] for key in _NEW_RUN} | {"groups": groups}
 
 
 def new_origin(settings: Settings, splits: Splits) -> Origin:
@@ -71,7 +66,8 @@ def _as_teacher_drew(origin: Origin, settings: Settings, splits: Splits) -> Orig
     if settings.model.start_from or not (run := run_of(model)):
         return origin
     config = run.read_config()
-    alike = origin | {key: config[key] for key in ("groups_near_copies", "learnt_before")}
+    theirs = origin_of(config, splits)
+    alike = origin | {key: theirs[key] for key in ("groups", "learnt_before")}
     if alike == origin:
         return origin
     train = draw_splits(with_origin(splits, alike), settings.data, settings.seed, QUIET).train
@@ -88,12 +84,10 @@ def _recipe_of_stage(model: Path, seed: int) -> str:
 def with_origin(splits: Splits, origin: Origin) -> Splits:
     """Splits as they were read, ready to be drawn as this run draws them."""
     bits = np.unpackbits(np.frombuffer(base64.b64decode(origin["learnt_before"]), np.uint8))
-    if not origin["reads_empty_sets"]:
-        splits = splits.mapped(lambda u: replace(u, intent=None) if u.intent == NO_INTENT else u)
+    numbers = map(int, origin["groups"].split())
     return replace(
-        splits,
-        lookups=splits.lookups if origin["uses_lookups"] else {},
-        groups_near_copies=origin["groups_near_copies"],
+        migrations.upgrade_splits(splits, origin["format_version"]),
+        groups={plain(u.text): number for u, number in zip(splits.train, numbers, strict=False)},
         learnt_before=frozenset(plain(u.text) for u in compress(splits.train, bits)),
         sample_seed=origin["sample_seed"],
     )

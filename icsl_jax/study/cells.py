@@ -46,7 +46,7 @@ class CellData:
                 logger.warning("The teacher's inputs were not checked for changes: %s", error)
                 return {}
 
-        self._load, self._teacher_hashes = load, teacher_hashes
+        self._load, self._whole_of, self._teacher_hashes = load, whole_of, teacher_hashes
         self._new_origin = cache(lambda settings: new_origin(settings, whole_of(settings.data)))
         self._encoder_hash = cache(identity.encoder_hash_if_here)
 
@@ -63,7 +63,7 @@ class CellData:
         if not cell.run.exists() or cell.waits:
             return self.hashes(cell)
         teacher = self._teacher_hashes(replace(cell.settings, seed=0))
-        encoder = self._encoder_hash(cell.settings.model, cell.run.read_config()["reads_prompt"])
+        encoder = self._encoder_hash(cell.settings.model, cell.run.read_config()["format_version"])
         return self.hashes(cell) | encoder | teacher
 
     def lines_in_train(self, cell: Cell, split: str) -> list[int]:
@@ -92,7 +92,8 @@ class CellData:
             settings = cell.settings
         elif cell.earlier:
             settings = replace(settings, model=replace(settings.model, start_from=""))
-        origin = origin_of(run.read_config()) if run.exists() else self._new_origin(settings)
+        whole = self._whole_of(settings.data)
+        origin = origin_of(run.read_config(), whole) if run.exists() else self._new_origin(settings)
         return self._load(settings.data, cell.seed if settings.data.is_sampled else 0, **origin)
 
 
@@ -156,30 +157,11 @@ def check_cells(study: Study, cell_data: CellData, rerun: Collection[str], reuse
         cell, flags = different[0], _rerun_flags([*different, *edited])
         advice = f"To train every cell that differs afresh, add: {flags}"
         identity.check_belongs_to(cell.run, cell.settings, cell_data.all_hashes(cell), advice)
-    if not reuse:
-        _check_can_add_seeds(cell for cell in study.cells if cell.variant not in rerun)
     if edited:
         raise UserError(
             f"The source of icsl_jax has been edited since it trained {len(edited)} of the cells. "
             "If the edit cannot change their results, give --reuse, and their rows will be "
             f"marked. To train them afresh, add: {_rerun_flags(edited)}"
-        )
-
-
-def _check_can_add_seeds(cells: Iterable[Cell]) -> None:
-    """Nothing says whether runs that did not record a method's other files had the present ones."""
-    unverified, to_train = [], set()
-    for cell in cells:
-        if not cell.run.read_metrics():
-            to_train.add(cell.variant)
-        has_files = cell.method and cell.method.hashes().keys() - {"method"}
-        if has_files and cell.run.exists() and not cell.run.read_config()["watches_method_files"]:
-            unverified.append(cell)
-    if in_doubt := [cell for cell in unverified if cell.variant in to_train]:
-        raise UserError(
-            f"The run in {in_doubt[0].run.path} did not record the files that its method uses, so "
-            "further training could mix two versions of them. If they are unchanged, give "
-            f"--reuse. To train afresh, add: {_rerun_flags(in_doubt)}"
         )
 
 

@@ -17,7 +17,7 @@ from icsl_jax.data.words import Splitting, split_words
 from icsl_jax.errors import UserError
 from icsl_jax.model.encoders.pretrained import find_encoder
 from icsl_jax.model.encoders.sentence import Preprocessing, preprocessing, sentence_encoder
-from icsl_jax.model.encoders.tokenizer import add_prompt, load_tokenizer
+from icsl_jax.model.encoders.tokenizer import add_prompt, load_tokenizer, read_tokenizer
 from icsl_jax.model.encoders.weights import last_encoder
 from icsl_jax.model.joint import JointModel, param_shapes, with_new_params
 from icsl_jax.model.spec import (
@@ -32,7 +32,7 @@ from icsl_jax.model.spec import (
     SentenceModules,
     is_head,
 )
-from icsl_jax.storage import model_folder
+from icsl_jax.storage import migrations, model_folder
 from icsl_jax.storage.identity import model_sha256
 from icsl_jax.storage.origin import Origin
 from icsl_jax.storage.run_folder import find_model
@@ -63,11 +63,12 @@ def find_initial(
         return _from_nothing(settings.seed, splitting, train)
     encoder = find_encoder(settings.model.encoder)
     sentence, data = sentence_encoder(settings.model, encoder), settings.data
-    before = Preprocessing()
-    if origin["reads_prompt"]:
-        before = preprocessing(settings.model.encoder, encoder)
+    version = origin["format_version"]
+    stored = migrations.stored_preprocessing(version)
+    before = Preprocessing(**stored) if stored else preprocessing(settings.model.encoder, encoder)
     lowercase, modules = data.lowercase or before.lowercase, sentence.modules
-    tokenizer = load_tokenizer(encoder, lowercase, data.special_tokens, origin["reads_as_typed"])
+    given = migrations.stored_tokenizer(version, encoder.folder, partial(read_tokenizer, encoder))
+    tokenizer = load_tokenizer(encoder, lowercase, data.special_tokens, given)
     if before.prompt:
         length = add_prompt(tokenizer, encoder, before.prompt, lowercase)
         modules = modules._replace(skipped=0 if sentence.pools_prompt else length)

@@ -1,7 +1,7 @@
 """How parameters are held while they train. Saved models see none of this."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
@@ -12,6 +12,7 @@ import optax
 from jaxtyping import Array, Float, Int
 
 from icsl_jax.model.spec import WORD_EMBEDDINGS, Params, is_head
+from icsl_jax.storage.checkpoints import Embeddings
 from icsl_jax.training.optimizer import decay_mask
 
 Tree = TypeVar("Tree")
@@ -33,10 +34,17 @@ class Vocabulary(NamedTuple):
     """A step needs it only if a method may read other rows, such as [MASK]'s."""
 
     @classmethod
-    def of(cls, ids: Int[np.ndarray, " tokens"], params: Params) -> "Vocabulary":
+    def of(
+        cls, ids: Int[np.ndarray, " tokens"], params: Params, trained_before: Sequence[int] = ()
+    ) -> "Vocabulary":
         table = params[WORD_EMBEDDINGS]
         is_used = np.bincount(ids, minlength=len(table)) > 0
+        is_used[list(trained_before)] = True
         return cls(np.where(is_used, np.cumsum(is_used) - 1, -1).astype(np.int32), table)
+
+    @property
+    def embeddings(self) -> Embeddings:
+        return Embeddings(np.flatnonzero(self.rows >= 0), np.asarray(self.pretrained))
 
     def shrink(self, params: Params) -> Params:
         return params | {WORD_EMBEDDINGS: params[WORD_EMBEDDINGS][self.rows >= 0]}

@@ -28,8 +28,9 @@ from icsl_jax.data.loading import (
 )
 from icsl_jax.data.record import NO_INTENT
 from icsl_jax.data.splits import Splits
+from icsl_jax.data.words import Splitting
 from icsl_jax.errors import UserError, list_names, require_extra
-from icsl_jax.storage import identity
+from icsl_jax.storage import identity, migrations
 from icsl_jax.storage.command import Command
 from icsl_jax.storage.origin import new_origin, origin_of, with_origin
 from icsl_jax.storage.run_folder import FORMAT_VERSION, RunFolder
@@ -60,6 +61,11 @@ class ResolvedConfig:
     clock: Clock
     in_memory: tuple[str, ...] = ()
     """The splits that were given as records, which no setting names."""
+
+    @property
+    def stored_splitting(self) -> Splitting | None:
+        """Word rules that the run brings with it. They are then all: no symbol is read by name."""
+        return migrations.stored_splitting(self.origin["format_version"], self.splits.texts())
 
     @property
     def has_scope_by_angle(self) -> bool:
@@ -99,8 +105,8 @@ def resolve_config(
             if workdir is not None:
                 run = RunFolder(Path(workdir, subfolder))
                 stored = run.read_config() if run.exists() else None
-                return str(run.path), stored, command.left_to(stored, splits) if stored else {}
-            for run, stored, kept in command.candidates(subfolder, splits):
+                return str(run.path), stored, command.left_to(stored) if stored else {}
+            for run, stored, kept in command.candidates(subfolder):
                 with suppress(UserError):  # That run's settings need not suit this data.
                     asked = resolve(QUIET, str(run.path), stored, kept)
                     if not identity.differences(run, asked.stored_settings, asked.hashes):
@@ -143,7 +149,7 @@ def _resolve(
     settings = make_settings(flatten(asdict(typed)) | command.located)
     splits = under_policy(splits, settings.data)
     if stored:
-        origin = origin_of(stored)
+        origin = origin_of(stored, splits)
     else:
         if method:
             method.check_has_no_doubt()

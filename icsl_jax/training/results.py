@@ -15,6 +15,7 @@ from icsl_jax.report.pages import card_table, model_card, run_report
 from icsl_jax.report.repeating import how_to_repeat
 from icsl_jax.storage.log import Record
 from icsl_jax.storage.model_folder import CARD
+from icsl_jax.storage.provenance import describe_other_code
 from icsl_jax.system import atomic
 from icsl_jax.training.resolve import ResolvedConfig
 
@@ -43,8 +44,8 @@ def write_results(
         found = score_splits(folder, predictor, splits, own, stored, earlier, dev)
     with config.clock.phase("saving"):
         name, metrics = folder.path.resolve().name, found.metrics
-        version = config.origin["format_version"]
-        repeat = how_to_repeat(name, typed, config.in_memory, metrics, version, config.trust_code)
+        other = describe_other_code(folder.read_config())
+        repeat = how_to_repeat(name, typed, config.in_memory, metrics, other, config.trust_code)
         known = places.places_of({**earlier, **splits.tests})
         page = run_report(name, asdict(typed), metrics, log, found.analyses, repeat, known)
         page = with_backlinks(page, backlinks_in(old_page, folder.path))

@@ -6,8 +6,9 @@ Every host calls these methods alike, and only the lead touches the folder.
 import logging
 import os
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import asdict, replace
+from pathlib import Path
 
 import jax
 
@@ -16,14 +17,14 @@ from icsl_jax.errors import UserError
 from icsl_jax.inference.loading import load
 from icsl_jax.report.progress import OnProgress
 from icsl_jax.storage import identity, model_folder, provenance
-from icsl_jax.storage.checkpoints import BestWeights, Checkpoints
+from icsl_jax.storage.checkpoints import BEST, BestWeights, Checkpoints, latest_step
 from icsl_jax.storage.log import Log, read_log
-from icsl_jax.storage.model_folder import CARD, DESCRIPTION
-from icsl_jax.storage.origin import origin_of
+from icsl_jax.storage.model_folder import CARD, DESCRIPTION, SCOPE
 from icsl_jax.storage.run_folder import ANOTHER_WORKDIR
 from icsl_jax.storage.run_metrics import describe_stop, unscored, was_interrupted
 from icsl_jax.system import atomic
 from icsl_jax.system.atomic import contents
+from icsl_jax.system.checksums import DamagedFileError, read_tensors
 from icsl_jax.system.clock import PHASES, OrderedExecutor
 from icsl_jax.training import callbacks, hosts
 from icsl_jax.training.loop import Loop
@@ -55,18 +56,14 @@ class Run:
         self._reuse, self._hashes = reuse, config.hashes
         self._config, self._on_progress, self._on_log = config, on_progress, on_log
         self._folder, self._clock, self._stack = config.folder, config.clock, ExitStack()
-        self._checkpoints = Checkpoints(config.folder.checkpoints)
-        self._best_weights = BestWeights(config.folder.checkpoints)
 
     def is_finished(self) -> bool:
         """Another run in the folder is refused. Whatever writes asks again, under the lock."""
         folder, metrics = self._folder, None
         if hosts.is_lead():
             if folder.exists() and folder.read_metrics():
-                model, origin = self._config.settings.model, self._config.origin
-                self._hashes = self._hashes | identity.encoder_hash_if_here(
-                    model, origin["reads_prompt"]
-                )
+                model, version = self._config.settings.model, self._config.origin["format_version"]
+                self._hashes = self._hashes | identity.encoder_hash_if_here(model, version)
             metrics = self._examine()
             other = folder.has_results() and provenance.describe_other_code(folder.read_config())
             if other:
@@ -87,7 +84,8 @@ class Run:
                 "If the edit cannot change this run's results, give --reuse, or reuse=True in "
                 "Python."
             )
-        if origin_of(stored) != origin_of(config.origin):  # The data was read by other rules.
+        # Hashes tell the data apart, and this the tokens.
+        if stored["format_version"] != config.origin["format_version"]:
             raise self._changed_meanwhile()
         return folder.read_metrics()
 
@@ -136,15 +134,17 @@ class Run:
 
     def _restore_on_lead(self, loop: Loop, state: State) -> State:
         folder, lines, best_epoch, notes = self._folder, b"", 0, Metrics()
-        if step := self._checkpoints.latest_step():
+        checkpoints = Checkpoints(folder.checkpoints, loop.setup.vocabulary.embeddings)
+        best_weights = BestWeights(folder.checkpoints, loop.setup.vocabulary.embeddings)
+        if step := latest_step(folder.checkpoints):
             logger.info("Resuming after step %d of %d.", step, loop.timeline.steps)
-            state, notes = self._checkpoints.restore(step, state)
+            state, notes = checkpoints.restore(step, state)
             loop.step, loop.tokens = step, int(notes["pieces"])
             lines, best_epoch = notes["log"].tobytes(), int(notes["best_epoch"])
             self._clock.add({phase: float(notes[f"seconds.{phase}"]) for phase in PHASES})
         if best_epoch or not step:
-            self._best_weights.settle(best_epoch)
-        self._kept = kept = callbacks.KeepEpoch(loop, self._best_weights, best_epoch)
+            best_weights.settle(best_epoch)
+        self._kept = kept = callbacks.KeepEpoch(loop, best_weights, best_epoch)
         board = folder.tensorboard if loop.setup.settings.train.tensorboard else None
         self._log = log = self._stack.enter_context(closing(Log(folder.log, lines, board)))
         self._stopping = stopping = callbacks.Stopping(loop, log, self._on_log)
@@ -156,7 +156,7 @@ class Run:
             callbacks.DevScoring(loop, log),
             stopping,
             kept,
-            callbacks.Checkpointing(loop, self._checkpoints, log, kept, stopping),
+            callbacks.Checkpointing(loop, checkpoints, log, kept, stopping),
         ]
         return state
 
@@ -168,7 +168,7 @@ class Run:
                 raise self._changed_meanwhile()
             atomic.remove(folder.manifest.path)
             folder.manifest.record(dict.fromkeys([folder.config, folder.log]))
-        if not self._checkpoints.latest_step():
+        if not latest_step(folder.checkpoints):
             stored |= provenance.record() | {
                 "devices": [device.device_kind for device in jax.devices()],
                 "precision": setup.precision,
@@ -177,10 +177,9 @@ class Run:
         else:
             stored |= provenance.record_resuming(stored)
         directory = os.path.relpath(config.directory, folder.path.resolve())
-        # A run that another command has begun meanwhile keeps what that one was given.
-        origin = origin_of(stored) if folder.exists() else config.origin
-        own = origin | {"directory": directory} | asdict(config.stored_settings)
-        atomic.write_json(folder.config, own | stored | own)  # `own` comes first, and wins.
+        own = {"directory": directory} | asdict(config.stored_settings)
+        # `own` wins, but a run that another command has begun meanwhile keeps its origin.
+        atomic.write_json(folder.config, config.origin | own | stored | own)
         if config.method:
             config.method.write_copy(folder.path)
 
@@ -237,7 +236,6 @@ class Run:
         if hosts.is_lead():
             if setup:
                 self._rebuild_model(setup)
-            self._drop_leftover_checkpoints()
             self._score_new_test_sets()
             if self._on_log:
                 for record in read_log(folder.log):
@@ -248,15 +246,6 @@ class Run:
         if not (present := folder.read_metrics()):
             raise self._changed_meanwhile()
         return present
-
-    def _drop_leftover_checkpoints(self) -> None:
-        """A kill may have come between the metrics and that. An older run keeps what it stored."""
-        folder = self._folder
-        if folder.checkpoints.exists() and not folder.read_config()["keeps_checkpoints"]:
-            # We may only be allowed to read it, or another command may be at work in it.
-            with suppress(OSError, UserError), self._holding_finished():
-                if model_folder.is_whole(folder.model):
-                    folder.drop_checkpoints()
 
     def _score_new_test_sets(self) -> None:
         folder, config, method = self._folder, self._config, self._config.method
@@ -278,7 +267,7 @@ class Run:
         if model_folder.is_whole(self._folder.model):
             return False
         obstacle = None
-        if not self._best_weights.path.exists():
+        if not (self._folder.checkpoints / BEST).exists():
             obstacle = (
                 "it has no checkpoints to rebuild that from. Delete the folder to train again"
             )
@@ -295,9 +284,21 @@ class Run:
             if not self._can_rebuild_model():
                 return
             epoch = metrics["train"]["best_epoch"]
-            kept = KeptEpoch(epoch, self._best_weights.load(epoch)[0], metrics["dev"])
-            save_model(setup, kept, (CARD, DESCRIPTION))
+            params = BestWeights(folder.checkpoints, setup.vocabulary.embeddings).load(epoch)[0]
+            kept_files = (CARD, *_calibration_files(folder.model))
+            save_model(setup, KeptEpoch(epoch, params, metrics["dev"]), kept_files)
             if not card.exists():
                 content = card_of(self._config, setup.spec, metrics)
                 folder.manifest.write({card: content}, ANOTHER_WORKDIR)
         logger.info("Rebuilt %s from the checkpoints.", folder.model)
+
+
+def _calibration_files(model: Path) -> tuple[str, ...]:
+    """A description is calibrated for its own scope, so they stay together or not at all."""
+    if model / SCOPE not in model_folder.files(model):
+        return (DESCRIPTION,)
+    try:
+        read_tensors(model / SCOPE)
+    except DamagedFileError:
+        return ()
+    return DESCRIPTION, SCOPE

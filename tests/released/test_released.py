@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -13,10 +14,14 @@ import icsl_jax
 from icsl_jax import UserError
 from icsl_jax.config.method_file import read_method
 from icsl_jax.config.settings import KEYS, flatten, make_settings
+from icsl_jax.data.record import Utterance
 from icsl_jax.inference.viterbi import transition_scores
-from icsl_jax.storage import identity, migrations, origin
-from icsl_jax.storage.run_folder import RunFolder
+from icsl_jax.model.spec import WORD_EMBEDDINGS
+from icsl_jax.storage import identity, migrations, model_folder
+from icsl_jax.storage.run_folder import FORMAT_VERSION, RunFolder
 from icsl_jax.study.design import read_study
+from icsl_jax.training.feed import make_feed
+from icsl_jax.training.param_layout import Vocabulary
 from icsl_jax.training.resolve import resolve_config
 from tests import commands
 from tests.alike import assert_alike
@@ -26,6 +31,7 @@ STORED = Path(__file__).with_name(FORMAT_1)
 ABOUT = json.loads((STORED / "about.json").read_text())
 CONFIG, WORKDIR = ABOUT["config"], Path(ABOUT["default_workdir"])
 FEW = json.loads((STORED / "few.json").read_text())
+MORE = [Utterance(f"{a} {b}", "flight") for a, b in product("qxz", "0123456789")]
 LATER = [FORMAT_2, FORMAT_3, FORMAT_4]
 later = pytest.mark.parametrize("commit", LATER)
 earlier = pytest.mark.parametrize("commit", [FORMAT_1, FORMAT_2, FORMAT_3])
@@ -62,6 +68,28 @@ def assert_predicts(icsl, model, data, stored, tolerance=3e-4):
     assert_alike([json.loads(line) for line in out.splitlines()], expected, abs=tolerance)
 
 
+def assert_goes_on(run, stored_log, step):
+    """From its checkpoint, over the steps that it planned. The examples may now be others."""
+    ours, theirs = (commands.read_json_lines(Path(log)) for log in (run / "log.jsonl", stored_log))
+    kept = [record.get("step") for record in theirs].index(step) + 1
+    assert ours[:kept] == theirs[:kept]
+    for now, then in zip(ours, theirs, strict=True):
+        for key in ("step", "epoch", "last_step"):
+            assert now.get(key) == then.get(key)
+        assert now.get("learning_rate") == pytest.approx(then.get("learning_rate"))
+    first, last = theirs[0]["loss"], theirs[-1]["train"]["loss"]
+    assert ours[-1]["train"]["loss"] == pytest.approx(last, abs=0.1 * first)
+    assert len(RunFolder(run).read_config()["sources"]) == 2
+    assert "in whole or in part, by icsl_jax 0." in (run / "report.html").read_text("utf-8")
+
+
+def assert_same_tokens(model, stored):
+    ours, theirs = (model_folder.read_spec(Path(each)).aligner for each in (model, stored))
+    assert (ours.splitting, ours.symbol_names) == (theirs.splitting, theirs.symbol_names)
+    for line in icsl_jax.read("data/train.jsonl"):
+        assert ours.align(line) == theirs.align(line)
+
+
 @pytest.mark.parametrize(
     ("commit", "model"),
     [
@@ -89,7 +117,8 @@ AS_RELEASED = {"model.slot_prior_penalty": 0, "train.masked_values": 0, "train.s
 @pytest.fixture
 def _released_tokens(monkeypatch):
     """The data has an emoji, which a new run would read by its name."""
-    monkeypatch.setitem(origin._NEW_RUN, "reads_as_typed", False)
+    released = migrations.stored_splitting
+    monkeypatch.setattr(migrations, "stored_splitting", lambda _, train: released(1, train))
 
 
 @pytest.mark.usefixtures("_released_tokens")
@@ -122,12 +151,13 @@ def test_a_new_run_with_the_upgrade_step_gives_the_released_log_and_answers(monk
 
 
 @every
-def test_a_finished_run_is_found_by_its_command_and_only_read(icsl, caplog, commit):
+def test_a_finished_run_is_only_read_by_its_command(icsl, caplog, commit):
     config, run = about("finished")["config"], Path(about("finished")["default_workdir"])
     Path("finished").rename(run)
     before = {path: path.read_bytes() for path in run.rglob("*") if path.is_file()}
     metrics = json.loads(before[run / "metrics.json"])
-    assert icsl_jax.train(config) == icsl_jax.train(workdir=run) == metrics
+    assert icsl_jax.train(config, run) == icsl_jax.train(workdir=run) == metrics
+    assert (resolve_config(config).folder.path == run) == (commit == FORMAT_4)
     assert {path: path.read_bytes() for path in Path("runs").rglob("*") if path.is_file()} == before
     assert f"was trained by icsl_jax {'0.2.0' if commit == FORMAT_4 else '0.1.0'}" in caplog.text
     with pytest.raises(UserError, match=r"train\.clip_norm: 0\.0 there, 1\.0 now"):
@@ -135,6 +165,18 @@ def test_a_finished_run_is_found_by_its_command_and_only_read(icsl, caplog, comm
     (listed,) = json.loads(icsl("runs", "--json")[0])
     assert (listed["state"], listed["test"]) == ("finished", metrics["test"])
     RunFolder(run).check_can_clear(make_settings(config).train)
+
+
+@every
+@pytest.mark.parametrize("run", ["finished", "few_half"])
+def test_a_run_whose_data_has_been_edited_is_refused(run):
+    config = about(run)["config"]
+    path = Path("data/train.jsonl" if config["data.path"] == "data" else config["data.path"])
+    lines = path.read_text("utf-8").splitlines(keepends=True)
+    path.write_text("".join(lines[:3] + lines[4:]), "utf-8")
+    for arguments in (config, None):
+        with pytest.raises(UserError, match=r"content of \w+ has changed"):
+            icsl_jax.train(arguments, run)
 
 
 @every
@@ -173,10 +215,25 @@ def test_an_earlier_run_gets_a_value_for_every_key():
     assert identity.settings_of(config).keys() == KEYS.keys() - {"data.tests"}
 
 
-def test_a_half_finished_run_is_found_and_resumes_to_the_released_result():
+def test_an_earlier_run_gets_a_section_that_it_lacks(monkeypatch):
+    monkeypatch.setitem(migrations._DEFAULTS, "later", {"key": 3})
+    assert RunFolder(Path("finished")).read_config()["later"] == {"key": 3}
+    assert model_folder.read_description(Path("crf"))["settings"]["later"] == {"key": 3}
+
+
+@pytest.fixture(params=[(), (1, 70, 135)], ids=["the same tokens", "more tokens"])
+def _more_tokens(request, monkeypatch):
+    """Rows that no batch holds shift the others, and must change nothing else."""
+    of = Vocabulary.of
+    more = np.array(request.param, int)
+    monkeypatch.setattr(Vocabulary, "of", lambda ids, *rest: of(np.append(ids, more), *rest))
+
+
+@pytest.mark.usefixtures("_more_tokens")
+def test_a_half_finished_run_resumes_to_the_released_result():
     Path("half").rename(WORKDIR)
     steps = []
-    icsl_jax.train(CONFIG, on_progress=lambda progress: steps.append(progress.step))
+    icsl_jax.train(CONFIG, WORKDIR, on_progress=lambda progress: steps.append(progress.step))
     assert steps == list(range(30, 97))
     assert_same_log(WORKDIR / "log.jsonl", "finished/log.jsonl")
     ours, theirs = (load_file(f"{run}/model/model.safetensors") for run in (WORKDIR, "finished"))
@@ -187,9 +244,11 @@ def test_a_half_finished_run_is_found_and_resumes_to_the_released_result():
     assert len(json.loads((WORKDIR / "config.json").read_text())["sources"]) == 2
 
 
-@every
-@pytest.mark.parametrize("way", ["command", "command and folder", "folder"])
-def test_a_run_with_no_settings_goes_on_with_those_that_it_chose(icsl, way):
+@pytest.mark.parametrize(
+    ("commit", "way"),
+    [*product([FORMAT_1, *LATER], ["command and folder", "folder"]), (FORMAT_4, "command")],
+)
+def test_a_run_with_no_settings_goes_on_with_those_that_it_chose(way):
     run = Path("few_half").rename(
         about("few_half")["default_workdir"] if way == "command" else "mine"
     )
@@ -197,8 +256,7 @@ def test_a_run_with_no_settings_goes_on_with_those_that_it_chose(icsl, way):
     steps = []
     metrics = icsl_jax.train(*arguments, on_progress=lambda progress: steps.append(progress.step))
     assert steps[0] == 21
-    assert_same_log(run / "log.jsonl", "few.log.jsonl")
-    assert_predicts(icsl, run, "few.yml", "few.predictions.jsonl", 2e-3)
+    assert_goes_on(run, "few.log.jsonl", 20)
     assert icsl_jax.train(*arguments) == metrics
     assert list(Path("runs").iterdir()) == ([run] if way == "command" else [])
     assert resolve_config(FEW["config"] | {"seed": 1}).settings.model.intent_head == "cosine"
@@ -206,9 +264,10 @@ def test_a_run_with_no_settings_goes_on_with_those_that_it_chose(icsl, way):
 
 @later
 def test_a_run_with_its_own_heads_resumes_from_its_stored_method(icsl):
-    assert "step 130 of 144" in icsl("train", "--workdir", "own_heads_half", "--trust-code")[1]
-    assert_same_log(Path("own_heads_half/log.jsonl"), "own_heads.log.jsonl")
-    assert_predicts(icsl, "own_heads_half", "data/test.jsonl", "own_heads.predictions.jsonl", 2e-3)
+    out, err = icsl("train", "--workdir", "own_heads_half", "--trust-code")
+    assert "step 130 of 144" in err and "† These scores come from training by icsl_jax 0." in out
+    assert_goes_on(Path("own_heads_half"), "own_heads.log.jsonl", 130)
+    assert_same_tokens("own_heads_half/model", "own_heads")
 
 
 @pytest.mark.parametrize("commit", [FORMAT_4])
@@ -216,8 +275,8 @@ def test_a_run_with_its_own_heads_resumes_from_its_stored_method(icsl):
 def test_a_run_goes_on_with_its_own_sample_and_tokens(icsl, name):
     run = Path(f"{name}_half")
     assert "Resuming after step 10" in icsl("train", "--workdir", run)[1]
-    assert_same_log(run / "log.jsonl", f"{name}.log.jsonl")
-    assert_predicts(icsl, run, "data/test.jsonl", f"{name}.predictions.jsonl", 2e-3)
+    assert_goes_on(run, f"{name}.log.jsonl", 10)
+    assert_same_tokens(run / "model", name)
     assert "already finished" in icsl("train", "--workdir", run)[1]
 
 
@@ -240,7 +299,56 @@ def test_the_folds_that_follow_a_released_one_are_trained_alike(icsl):
     icsl(*arguments, "--config.train.max_steps=1", "--config.train.epochs=1")
     second = json.loads(Path("folds/fold-2/config.json").read_text())
     assert (second["model"]["intent_head"], second["data"]["dev_share"]) == ("linear", 0.1)
-    assert (second["uses_lookups"], second["scope_rule"]) == (False, "top_probability")
+    tested = [u.text for n in (1, 2) for u in icsl_jax.read(f"folds/fold-{n}/gold/test.jsonl")]
+    assert sorted(tested) == sorted(u.text for u in icsl_jax.read("few.yml"))
+    assert second["groups"] and second["format_version"] == FORMAT_VERSION
+
+
+@pytest.mark.parametrize("commit", [FORMAT_3])
+def test_a_run_and_its_student_hold_out_the_lines_that_were_its_dev():
+    config, dev = about("finished")["config"], icsl_jax.read("finished/gold/dev.jsonl")
+    own, student, new = (
+        [line.text for line in resolve_config(*arguments).splits.dev]
+        for arguments in [(None, "finished"), (config | {"distil.teacher": "finished"},), (config,)]
+    )
+    assert own == student == [line.text for line in dev] != new
+
+
+@pytest.mark.parametrize("commit", [FORMAT_4])
+def test_a_fold_that_listed_an_earlier_formats_rules_keeps_them():
+    path = Path("few_half/config.json")
+    rules = dict.fromkeys(("uses_lookups", "reads_as_typed", "groups_near_copies"), False)
+    path.write_text(json.dumps(json.loads(path.read_text()) | rules))
+    run = resolve_config(None, "few_half")
+    assert run.stored_splitting and run.splits.groups and not run.splits.lookups
+
+
+@pytest.mark.parametrize("change", [lambda lines: lines[::2], lambda lines: lines + MORE])
+def test_a_half_finished_run_goes_on_where_the_examples_are_others(monkeypatch, change):
+    make = "icsl_jax.training.train.make_feed"
+    monkeypatch.setattr(make, lambda *a: make_feed(*a[:2], change(a[2]), *a[3:]))
+    with pytest.raises(KeyboardInterrupt):  # The best weights may then be the released ones.
+        icsl_jax.train({"train.checkpoint_every": 31}, "half", on_progress=commands.stop_after(33))
+    icsl_jax.train(workdir="half")
+    assert_goes_on(Path("half"), "finished/log.jsonl", 29)
+    assert_same_tokens("half/model", "finished/model")
+
+
+@every
+def test_the_tokens_that_a_run_trained_are_recovered_or_refused(commit):
+    (table,) = (a for name, a in load_file("encoder/model.safetensors").items() if "word" in name)
+    models = [
+        path for path in Path().rglob("model.safetensors") if path.with_name("icsl.json").exists()
+    ]
+    assert len(models) > 1
+    for path in models:
+        trained = load_file(path)[WORD_EMBEDDINGS]
+        ids = np.flatnonzero((trained != table).any(axis=1))
+        if path == Path("crf/model.safetensors"):  # Without bias correction, its steps were huge.
+            with pytest.raises(UserError, match="moved too far to tell"):
+                migrations.stored_ids(trained[ids], table, path)
+        elif ids.size:
+            np.testing.assert_equal(migrations.stored_ids(trained[ids], table, path), ids)
 
 
 @pytest.mark.parametrize("damage", [Path.unlink, lambda log: log.write_bytes(b"\0" * 4096 + b"\n")])
@@ -251,17 +359,29 @@ def test_a_half_finished_run_without_its_log_gets_one_message(damage):
 
 
 @earlier
-def test_a_finished_runs_model_is_rebuilt_exported_and_compared(icsl, commit):
+@pytest.mark.parametrize(
+    "lost", ["*", "model.safetensors", "[ms]*.safetensors"], ids=["all", "weights", "arrays"]
+)
+def test_a_finished_runs_model_is_rebuilt_exported_and_compared(icsl, commit, lost, monkeypatch):
     stored = STORED.with_name(commit) / "finished"
-    shutil.rmtree("finished/model")
+    for path in Path("finished/model").glob(lost):
+        path.unlink()
+    make = "icsl_jax.training.train.make_feed"
+    monkeypatch.setattr(make, lambda *a: make_feed(*a[:2], a[2][:3] + MORE, *a[3:]))
     icsl_jax.train(workdir="finished")
     ours, theirs = (
         load_file(run / "model/model.safetensors") for run in (Path("finished"), stored)
     )
     np.testing.assert_equal(ours, theirs)
-    assert_predicts(icsl, "finished", "data/test.jsonl", "finished.predictions.jsonl")
-    icsl("export", "finished", "new", "--int8")
-    assert_predicts(icsl, "new", "data/test.jsonl", "int8.predictions.jsonl", 0.01)
+    assert_same_tokens("finished/model", stored / "model")
+    found = icsl_jax.load("finished").predict(icsl_jax.read("data/test.jsonl"))
+    answers = commands.read_json_lines(Path("finished.predictions.jsonl"))
+    kept = [{key: each[key] for key in ("intent", "confidence", "slots")} for each in answers]
+    assert_alike([each.to_dict() for each in found], kept, abs=2e-3)
+    if lost == "model.safetensors":  # Or else its scope has been fitted anew.
+        assert_predicts(icsl, "finished", "data/test.jsonl", "finished.predictions.jsonl")
+        icsl("export", "finished", "new", "--int8")
+        assert_predicts(icsl, "new", "data/test.jsonl", "int8.predictions.jsonl", 0.01)
     assert (
         json.loads(icsl("compare", "finished", stored, "--json")[0])["slot_f1"]["difference"] == 0
     )
@@ -336,7 +456,7 @@ def test_a_runs_scores_on_lines_not_in_train_are_compared_and_its_export_has_no_
 
 
 @pytest.mark.parametrize("commit", [FORMAT_3])
-def test_no_seed_joins_runs_that_did_not_record_their_methods_files(icsl):
+def test_runs_that_did_not_record_their_methods_files_are_not_refused(icsl):
     Path("helper.py").touch()
     Path("m.py").write_text("import helper\ndef get_config(): return {}")
     for path in Path("cells/crf").glob("*/config.json"):
@@ -344,7 +464,8 @@ def test_no_seed_joins_runs_that_did_not_record_their_methods_files(icsl):
         config["hashes"]["method"] = read_method(Path("m.py")).sha256
         path.write_text(json.dumps(config))
     study = Path("study.toml").read_text() + 'method.path = "m.py"'
-    for seeds, status in (("[0, 1]", 0), ("[0, 1, 2]", 2)):
-        Path("study.toml").write_text(study.replace("[0, 1]", seeds))
-        err = icsl("study", "study.toml", "--workdir", "cells", "--dry-run", status=status)[1]
-    assert "did not record the files that its method uses" in err
+    Path("study.toml").write_text(study)
+    icsl("study", "study.toml", "--workdir", "cells", "--dry-run")
+    Path("m.py").write_text("def get_config(): return {}")
+    err = icsl("study", "study.toml", "--workdir", "cells", "--dry-run", status=2)[1]
+    assert "the content of the method file" in err

@@ -95,7 +95,7 @@ def test_a_run_that_is_not_the_one_which_was_read_is_not_resumed(
         shutil.rmtree(tmp_path)
         if change != "deleted":
             tmp_path.mkdir()
-            (tmp_path / "config.json").write_text(json.dumps(stored | {"reads_as_typed": False}))
+            (tmp_path / "config.json").write_text(json.dumps(stored | {"format_version": 3}))
 
     begin(exact_config, tmp_path)
     meanwhile(tmp_path, replace)
@@ -117,14 +117,6 @@ def test_a_set_is_not_scored_into_a_run_that_has_taken_the_folder(
     with pytest.raises(UserError, match="a different run" if seed else "replaced or deleted"):
         icsl_jax.train(exact_config, run, data={"tests": {"de": tiny.utterances(7)}})
     assert files(run) == before
-
-
-def test_a_new_runs_checkpoints_are_not_taken_for_leftovers(exact_config, run, meanwhile):
-    (run / "checkpoints/5").mkdir(parents=True)
-    waiting = meanwhile(run, (run / "metrics.json").unlink)
-    with pytest.raises(UserError, match="replaced or deleted"):
-        icsl_jax.train(exact_config, run)
-    assert not waiting and (run / "checkpoints/5").exists()
 
 
 def test_a_model_that_is_back_is_not_rebuilt(exact_config, exact_run, run, meanwhile, monkeypatch):

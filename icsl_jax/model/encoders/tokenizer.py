@@ -1,13 +1,13 @@
 """A pretrained encoder's tokenizer. `transformers` is used only where that is no tokenizer.json."""
 
-import json
 import logging
+from pathlib import Path
 
 from tokenizers import Tokenizer, normalizers, pre_tokenizers, processors
 
 from icsl_jax.data.alignment import special_ids_around
 from icsl_jax.errors import UserError, require_extra
-from icsl_jax.model.encoders.pretrained import Pretrained
+from icsl_jax.model.encoders.pretrained import Pretrained, read_json
 
 logger = logging.getLogger(__name__)
 _WHOLE, _OPTIONS = "tokenizer.json", "tokenizer_config.json"
@@ -17,17 +17,14 @@ def load_tokenizer(
     encoder: Pretrained,
     lowercase: bool = False,
     special_tokens: bool = True,
-    as_saved: bool = True,
+    given: Tokenizer | None = None,
 ) -> Tokenizer:
-    """The encoder's tokenizer. Both options are built into it, so they are saved with it.
-
-    Without `as_saved`, `transformers` rebuilds it wherever there is a tokenizer_config.json.
-    """
-    tokenizer = _as_its_makers_use_it(encoder, lowercase, as_saved)
+    """The encoder's tokenizer, or the `given` one. Both options are built in, and saved with it."""
+    tokenizer = given or _as_its_makers_use_it(encoder, lowercase)
     # Words are tokenized one by one, and the encoder knows each with its leading space.
     if isinstance(tokenizer.pre_tokenizer, pre_tokenizers.ByteLevel):
         tokenizer.pre_tokenizer.add_prefix_space = True
-    elif as_saved:
+    elif not given:
         _restore_leading_spaces(tokenizer, encoder)
     if not lowercase and _loses_capitals(tokenizer):
         is_whole = (encoder.folder / _WHOLE).is_file()
@@ -50,7 +47,7 @@ def add_prompt(tokenizer: Tokenizer, encoder: Pretrained, prompt: str, lowercase
 
     Gives how many first tokens sentence-transformers counts as the prompt.
     """
-    makers = _as_its_makers_use_it(encoder, lowercase, as_saved=True)
+    makers = _as_its_makers_use_it(encoder, lowercase)
     prompt = prompt.lower() if lowercase else prompt
     # Its last space goes with the first word, as each word's own does.
     own, whole = (
@@ -67,19 +64,13 @@ def add_prompt(tokenizer: Tokenizer, encoder: Pretrained, prompt: str, lowercase
     return len(before) + len(whole)
 
 
-def _as_its_makers_use_it(encoder: Pretrained, lowercase: bool, as_saved: bool) -> Tokenizer:
-    if encoder.vocabularies() == ["spm.model"]:
-        require_extra("sentencepiece", "sentencepiece")
-    file = encoder.folder / _WHOLE
-    try:
-        if file.is_file() and (as_saved or not (encoder.folder / _OPTIONS).is_file()):
-            tokenizer = Tokenizer.from_file(str(file))
-        else:
-            tokenizer = _built(encoder, infer_case=as_saved and not lowercase)
-    except Exception as error:  # `tokenizers` raises nothing narrower.
-        raise UserError(
-            f"The tokenizer in {encoder.folder} cannot be loaded as a fast tokenizer: {error}"
-        ) from None
+def _as_its_makers_use_it(encoder: Pretrained, lowercase: bool) -> Tokenizer:
+    file, options = encoder.folder / _WHOLE, encoder.folder / _OPTIONS
+    tokenizer = read_tokenizer(encoder, file if file.is_file() else None)
+    is_stated = file.is_file() or (options.is_file() and "do_lower_case" in read_json(options))
+    is_bert = isinstance(tokenizer.normalizer, normalizers.BertNormalizer)
+    if is_bert and not (is_stated or lowercase) and _loses_capitals(tokenizer):
+        tokenizer.normalizer.lowercase = False
     if tokenizer.get_vocab_size() > encoder.architecture.vocab_size:
         raise UserError(
             f"The tokenizer in {encoder.folder} has {tokenizer.get_vocab_size()} tokens, but the "
@@ -110,21 +101,23 @@ def _restore_leading_spaces(tokenizer: Tokenizer, encoder: Pretrained) -> None:
     )
 
 
-def _built(encoder: Pretrained, infer_case: bool) -> Tokenizer:
-    """`transformers` builds it from tokenizer_config.json, and guesses what that omits."""
-    file, options = encoder.folder / _WHOLE, encoder.folder / _OPTIONS
-    from transformers import AutoConfig, AutoTokenizer
+def read_tokenizer(encoder: Pretrained, file: Path | None) -> Tokenizer:
+    """With no file, `transformers` builds it from tokenizer_config.json, and guesses the rest."""
+    if encoder.vocabularies() == ["spm.model"]:
+        require_extra("sentencepiece", "sentencepiece")
+    try:
+        if file:
+            return Tokenizer.from_file(str(file))
+        from transformers import AutoConfig, AutoTokenizer
 
-    config = type(AutoConfig.for_model(encoder.model_type)).from_pretrained(encoder.folder)
-    loaded = AutoTokenizer.from_pretrained(encoder.folder, config=config, trust_remote_code=False)
-    tokenizer = Tokenizer.from_str(loaded.backend_tokenizer.to_str())
-    is_stated = options.is_file() and "do_lower_case" in json.loads(options.read_bytes())
-    if isinstance(tokenizer.normalizer, normalizers.BertNormalizer) and not is_stated:
-        if file.is_file():
-            tokenizer.normalizer = Tokenizer.from_file(str(file)).normalizer
-        elif infer_case and _loses_capitals(tokenizer):
-            tokenizer.normalizer.lowercase = False
-    return tokenizer
+        folder = encoder.folder
+        config = type(AutoConfig.for_model(encoder.model_type)).from_pretrained(folder)
+        built = AutoTokenizer.from_pretrained(folder, config=config, trust_remote_code=False)
+        return Tokenizer.from_str(built.backend_tokenizer.to_str())
+    except Exception as error:  # `tokenizers` raises nothing narrower.
+        raise UserError(
+            f"The tokenizer in {encoder.folder} cannot be loaded as a fast tokenizer: {error}"
+        ) from None
 
 
 def _loses_capitals(tokenizer: Tokenizer) -> bool:
