@@ -51,14 +51,14 @@ class Scope:
         groups: Int[np.ndarray, " utterances"],
         shifts: Sequence[Shifts] = (),
     ) -> "Scope":
-        """`groups` are numbered from 0, with none empty. An earlier run gives no `shifts`."""
+        """`groups` are numbered from 0, with none empty."""
         states, lengths = features[:, :-1], features[:, -1]
         means = _means(states, groups)
         residuals = states - means[groups]
         covariance = residuals.T @ residuals / len(residuals)
         # Copies of one example have no spread to go by.
         sphere = max(covariance.diagonal().mean(), 1e-4 * np.square(states).mean(), _TINY)
-        if shifts and len(means) == len(states):  # A guess, from how far the intents lie apart.
+        if len(means) == len(states):  # A guess, from how far the intents lie apart.
             sphere = max(sphere, states.var(0).mean() / 2)
         shrunk = (1 - SHRINKAGE) * covariance + SHRINKAGE * sphere * np.eye(len(covariance))
         shrunk += sum(SHIFT_WEIGHT * each.T @ each / len(each) for each in shifts)
@@ -68,7 +68,7 @@ class Scope:
         has_peer = np.bincount(groups)[groups] > 1
         apart = lengths[has_peer] - lengths[has_peer].sum() / max(1, has_peer.sum())
         fall = -apart @ level.distances(features[has_peer]) / (apart @ apart + _TINY)
-        longest = min(lengths.max(), np.log(SHORT)) if shifts else lengths.max()
+        longest = min(lengths.max(), np.log(SHORT))
         by_length = np.array([np.clip(fall, 0, _STEEPEST), longest], np.float32)
         return replace(level, by_length=by_length)
 

@@ -86,9 +86,7 @@ def labelled_examples(
     return replace(examples, soft_intents=multi_hot)
 
 
-def with_masked_values(
-    examples: Examples, share: float, special: SpecialIds, whole_words: bool = True
-) -> Examples:
+def with_masked_values(examples: Examples, share: float, special: SpecialIds) -> Examples:
     """With this share of the words in slots hidden, so that their context must say what they are.
 
     The draw is the same for every seed, as that of swapped copies is.
@@ -96,13 +94,11 @@ def with_masked_values(
     if not share:
         return examples
     is_hidden = (np.random.default_rng(0).random(len(examples.ids)) < share) & (examples.tags > 0)
-    spellings = examples.spellings
-    if whole_words:
-        assert examples.word_lengths is not None
-        lengths = examples.word_lengths[is_hidden[examples.is_word]]
-        for first, length in zip(np.flatnonzero(is_hidden), lengths, strict=True):
-            is_hidden[first : first + length] = True
-        spellings = None if spellings is None else spellings * ~is_hidden[:, None]
+    assert examples.word_lengths is not None
+    lengths = examples.word_lengths[is_hidden[examples.is_word]]
+    for first, length in zip(np.flatnonzero(is_hidden), lengths, strict=True):
+        is_hidden[first : first + length] = True
+    spellings = None if examples.spellings is None else examples.spellings * ~is_hidden[:, None]
     ids = examples.ids.copy()
     ids[is_hidden] = special.unknown if special.mask is None else special.mask
     return replace(examples, ids=ids, spellings=spellings)

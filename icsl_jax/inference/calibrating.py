@@ -7,7 +7,6 @@ from itertools import chain
 import numpy as np
 
 from icsl_jax.confidence.calibrate import (
-    FEWEST_EXAMPLES,
     IntentAnswers,
     LeftOut,
     fit_intents,
@@ -56,7 +55,6 @@ def calibrate(
     forwarded_dev: Forwarded,
     share: float,
     left_out: LeftOut,
-    scope_rule: str,
     by_angle: bool = False,
 ) -> tuple[ModelSpec, list[ForwardResult]]:
     """`spec` with its scope and calibration, and the results on dev. `share` is out of scope.
@@ -64,18 +62,15 @@ def calibrate(
     `rough` may round more than `runner`, and reads the texts that count only in bulk.
     """
     labels, fitted, limits = spec.labels, Calibration(left_out.temperature), Limits()
-    with_background = scope_rule == "background"
-    train = representatives(train, labels, with_background and spec.network.architecture.is_wide)
-    dev_lines = [utterance for chunk, _ in forwarded_dev for utterance in chunk.utterances]
-    has_distances = left_out.distances or len(only_in_scope(dev_lines)) >= FEWEST_EXAMPLES
-    if only_in_scope(train) and (with_background or (scope_rule == "distance" and has_distances)):
+    train = representatives(train, labels, spec.network.architecture.is_wide)
+    if only_in_scope(train):
         on_train = rough if len(train) >= _MANY_EXAMPLES else runner
-        scope, limits = _fit_scope(train, spec, on_train, rough, with_background, by_angle)
+        scope, limits = _fit_scope(train, spec, on_train, rough, by_angle)
         spec, fitted = replace(spec, scope=scope), replace(fitted, threshold=0.5 if share else 0.0)
-        if limits.unrelated is not None:
-            kept = UNRELATED_KEPT_IF_UNLIKE if labels.weighs_intents else MOST_UNRELATED_KEPT
-            fitted = fit_on_unrelated(fitted, limits.unrelated, limits.radius, kept)
-            limits = limits if _reads_alike(train, spec) else Limits(limits.radius)
+        assert limits.unrelated is not None
+        kept = UNRELATED_KEPT_IF_UNLIKE if labels.weighs_intents else MOST_UNRELATED_KEPT
+        fitted = fit_on_unrelated(fitted, limits.unrelated, limits.radius, kept)
+        limits = limits if _reads_alike(train, spec) else Limits(limits.radius)
         if left_out.distances:
             fitted = fit_left_out(fitted, *left_out.distances, limits)
 
@@ -104,17 +99,9 @@ def calibrate(
 
 
 def _fit_scope(
-    train: Sequence[Utterance],
-    spec: ModelSpec,
-    runner: JaxRunner,
-    rough: JaxRunner,
-    with_background: bool,
-    by_angle: bool,
+    train: Sequence[Utterance], spec: ModelSpec, runner: JaxRunner, rough: JaxRunner, by_angle: bool
 ) -> tuple[Scope, Limits]:
     features, groups = in_scope(train, embed(train, spec, runner).features, spec.labels)
-    if not with_background:
-        scope = Scope.fit(features, groups)
-        return scope, Limits(train_radius(scope.distances(features)))
     translated = translated_features(spec, runner)
     shifts = [] if by_angle else harmless_shifts(only_in_scope(train), translated, spec, runner)
     # Train may give a meaning to some, such as a menu's `b`.

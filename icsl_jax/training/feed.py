@@ -18,13 +18,18 @@ from icsl_jax.model.spec import ModelSpec
 from icsl_jax.training import hosts
 from icsl_jax.training.distil import Teacher
 from icsl_jax.training.resolve import ResolvedConfig
+from icsl_jax.training.resuming import SoFar
 from icsl_jax.training.setup import Timeline
 
 logger = logging.getLogger(__name__)
 
 
 def make_feed(
-    config: ResolvedConfig, spec: ModelSpec, originals: Sequence[Utterance], teacher: Teacher | None
+    config: ResolvedConfig,
+    spec: ModelSpec,
+    originals: Sequence[Utterance],
+    teacher: Teacher | None,
+    so_far: SoFar,
 ) -> tuple[Examples, Plan, Timeline]:
     """Every epoch is drawn here, so that one shape and one vocabulary serve the whole run."""
     settings, train, method = config.settings, config.settings.train, config.method
@@ -42,7 +47,7 @@ def make_feed(
 
     # An epoch is as long as train itself, however many copies it draws from.
     batches = math.ceil(len(pools[0].lengths) / train.batch_size)
-    steps_per_epoch = math.ceil(batches / (1 + train.swapped_copies))
+    steps_per_epoch = so_far.steps_per_epoch(math.ceil(batches / (1 + train.swapped_copies)))
     steps = train.epochs * steps_per_epoch
     timeline = Timeline(steps_per_epoch, min(steps, train.max_steps or steps))
 
@@ -58,12 +63,10 @@ def make_feed(
             *(len(pools[0].lengths), steps_per_epoch, train.batch_size),
         )
 
-    whole_words = config.origin["masks_whole_words"]
-    masked = train.masked_values if whole_words or train.swapped_copies else 0
-    if masked and not train.swapped_copies and len(pools) == 1:
+    if train.masked_values and not train.swapped_copies and len(pools) == 1:
         pools *= timeline.epoch_of(timeline.steps)  # Or a masked word would never be seen.
     examples, sizes = _concatenate(pools), [len(pool.lengths) for pool in pools]
-    examples = with_masked_values(examples, masked, spec.network.special_ids, whole_words)
+    examples = with_masked_values(examples, train.masked_values, spec.network.special_ids)
     shards = jax.device_count() * train.accumulation
     plan = make_plan(
         examples.lengths, train.batch_size, train.batching, shards, sizes, steps_per_epoch

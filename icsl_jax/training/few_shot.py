@@ -103,7 +103,7 @@ def few_shot_init(
     of_examples, *of_words = np.split(unit(pooled), np.cumsum([len(examples), len(words.names)]))
     distances = None
     if lacks_dev and not (config.has_scope_by_angle or labels.weighs_intents):
-        distances = _left_out_distances(config, examples, features[: len(examples)], reader)
+        distances = _left_out_distances(examples, features[: len(examples)], reader)
     requests = words.as_requests(lacking)
     if requests and not labels.is_multi:
         of_words[0] = _with_requests(of_words[0], words, requests, reader)
@@ -168,14 +168,12 @@ def _started(
 
 
 def _left_out_distances(
-    config: ResolvedConfig, examples: Sequence[Utterance], features: Features, reader: _Reader
+    examples: Sequence[Utterance], features: Features, reader: _Reader
 ) -> tuple[float, float] | None:
     if not (inside := only_in_scope(examples)):
         return None
-    spec, runner, copies, shifts = reader.spec, reader.runner, np.arange(len(inside)), []
-    if config.origin["scope_rule"] == "background":
-        copies = near_copy_groups(inside)
-        shifts = harmless_shifts(inside, translated_features(spec, runner), spec, runner)
+    spec, runner, copies = reader.spec, reader.runner, near_copy_groups(inside)
+    shifts = harmless_shifts(inside, translated_features(spec, runner), spec, runner)
     return left_out_distances(*in_scope(examples, features, spec.labels), copies, shifts)
 
 

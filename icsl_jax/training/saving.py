@@ -73,11 +73,11 @@ def save_model(
             dev = epoch.dev
             if not _gives_the_same(runner, dev):
                 dev = forward_chunks(chunks(config.splits.dev, setup.spec, runner), runner)
-            share, rule = config.settings.data.out_of_scope_share, config.origin["scope_rule"]
+            share = config.settings.data.out_of_scope_share
             train = [*config.splits.train, *setup.few_shot.stand_ins]
             estimates, by_angle = setup.few_shot.estimates, config.has_scope_by_angle
             spec, results = calibrate(
-                setup.spec, runner, rough, train, dev, share, estimates, rule, by_angle
+                setup.spec, runner, rough, train, dev, share, estimates, by_angle
             )
         written.result()
         with clock.phase("scoring"):
@@ -97,8 +97,7 @@ def save_model(
 def _gains_from_bfloat16(setup: TrainSetup) -> bool:
     """A GPU, or a narrow encoder, would take longer to compile another program than it saved."""
     is_wide = setup.spec.network.architecture.is_wide
-    is_present_rule = setup.config.origin["scope_rule"] == "background"
-    return setup.fns.model.bfloat16 and is_wide and is_present_rule and not on_accelerator()
+    return setup.fns.model.bfloat16 and is_wide and not on_accelerator()
 
 
 def _gives_the_same(runner: JaxRunner, dev: Forwarded) -> bool:

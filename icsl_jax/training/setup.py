@@ -22,7 +22,7 @@ from icsl_jax.data.record import Utterance
 from icsl_jax.data.slot_priors import SlotPriors
 from icsl_jax.data.splits import show_files
 from icsl_jax.data.synonyms import Synonyms
-from icsl_jax.data.word_rules import choose_splitting, choose_unit
+from icsl_jax.data.word_rules import choose_splitting
 from icsl_jax.data.words import Splitting
 from icsl_jax.errors import UserError, list_names
 from icsl_jax.metrics.evaluation import warn_of_unknown_labels
@@ -106,12 +106,7 @@ def find_splitting(config: ResolvedConfig, teacher: Teacher | None) -> Splitting
     """A student tags its teacher's words."""
     if teacher:
         return teacher.spec.aligner.splitting
-    train = config.splits.texts()
-    return (
-        choose_splitting(train)
-        if config.origin["reads_as_typed"]
-        else Splitting(choose_unit(train))
-    )
+    return config.stored_splitting or choose_splitting(config.splits.texts())
 
 
 def make_spec(
@@ -134,12 +129,11 @@ def make_spec(
             f"data.max_length is {max_length}, which the encoder's prompt would fill. Give over "
             f"{aligner.shortest_window}."
         )
-    if config.origin["reads_as_typed"] and not spells:
+    if not (spells or config.stored_splitting):
         names = aligner.name_unknown_symbols(u.text for u in config.splits.texts())
         names |= (source and source.aligner.symbol_names) or {}
         aligner = Aligner(initial.tokenizer, splitting, max_length, symbol_names=names)
-    on_last_layer = size.is_multilingual and config.origin["scope_rule"] == "background"
-    on_last_layer |= config.has_scope_by_angle
+    on_last_layer = size.is_multilingual or config.has_scope_by_angle
     heads = (model.slot_head, model.pooling, model.system, model.intent_head)
     own_decoder = method.sha256 if method and "decode" in method.hooks else None
     penalty = 0.0 if own_decoder else model.slot_prior_penalty

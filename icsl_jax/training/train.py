@@ -30,6 +30,7 @@ from icsl_jax.training.optimizer import tabulate
 from icsl_jax.training.own_params import with_own_params
 from icsl_jax.training.param_layout import Vocabulary
 from icsl_jax.training.resolve import ResolvedConfig, resolve_config
+from icsl_jax.training.resuming import read_so_far
 from icsl_jax.training.run import FinishedMeanwhileError, Run
 from icsl_jax.training.setup import TrainSetup, find_splitting, make_spec
 from icsl_jax.training.shipping import needed_inputs
@@ -103,23 +104,23 @@ def prepare(config: ResolvedConfig) -> tuple[TrainSetup, State]:
     params = initial.params(model, spec)
 
     with config.clock.phase("preparing"):
+        so_far = read_so_far(config, hashes, params)
         # What the encoder already makes of the examples and the labels gives the head its start.
         params, few_shot = few_shot_init(config, spec, model, params, initial.warm_start)
         fns = replace(fns, model=replace(in_training, without_examples=few_shot.without_examples))
         originals = [*splits.train, *few_shot.names, *few_shot.pseudo_labelled]
-        if config.origin["reads_as_typed"]:
-            originals += synonym_examples(splits.train, splits.synonyms, splits.lookups, splitting)
+        originals += synonym_examples(splits.train, splits.synonyms, splits.lookups, splitting)
         if spec.network.slot_head == "bigram":
             paths = tag_paths(splits.train, spec.aligner.splitting, spec.labels)
             params[TRANSITIONS] = transition_scores(paths, spec.network.num_tags)
 
         # Train is augmented, its words become tokens, and those are laid out in rows.
-        examples, plan, timeline = make_feed(config, spec, originals, teacher)
+        examples, plan, timeline = make_feed(config, spec, originals, teacher, so_far)
         fns, params = with_own_params(fns, params)
 
     # Only the word embeddings that the data uses are trained.
     own_ids = [texts.ids.ravel()] if (texts := model.own.texts) else []
-    vocabulary = Vocabulary.of(np.concatenate([examples.ids, *own_ids]), params)
+    vocabulary = Vocabulary.of(np.concatenate([examples.ids, *own_ids]), params, so_far.ids)
     params = vocabulary.shrink(params)
     with config.clock.phase("compiling"):
         checked = checks.before_steps(

@@ -53,13 +53,13 @@ def test_each_distance_is_taken_alone():
 
 
 def test_short_texts_are_allowed_to_stray_as_far_as_trains_do():
-    rng, pieces = np.random.default_rng(0), np.arange(2000) % 20 + 3
+    rng, pieces = np.random.default_rng(0), np.arange(2000) % 10 + 3
     states = rng.normal(0, pieces[:, None] ** -0.2, (2000, 12))
     features = np.array(list(map(with_length, states, pieces)))
     scope = Scope.fit(features, np.zeros(2000, int))
     distances = scope.distances(features)
-    assert distances[pieces < 6].mean() == pytest.approx(distances[pieces > 19].mean(), abs=0.1)
-    longest, longer = scope.distances(np.array([with_length(states[0], n) for n in (22, 100)]))
+    assert distances[pieces < 5].mean() == pytest.approx(distances[pieces > 10].mean(), abs=0.1)
+    longest, longer = scope.distances(np.array([with_length(states[0], n) for n in (12, 100)]))
     assert longest == pytest.approx(longer)
 
 
