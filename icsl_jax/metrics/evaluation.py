@@ -29,8 +29,7 @@ from icsl_jax.metrics.own_scores import OwnScores
 from icsl_jax.metrics.scores import Scores, compute_scores
 from icsl_jax.storage import model_folder
 from icsl_jax.storage.run_folder import Models, find_models, run_of
-from icsl_jax.storage.run_metrics import scored_splits, scores_not_in_train, scores_on
-from icsl_jax.storage.trained_lines import TrainedLines, has_exact_lines
+from icsl_jax.storage.trained_lines import TrainedLines
 
 logger = logging.getLogger(__name__)
 Scored = tuple[Scores, list[Utterance]]
@@ -74,9 +73,7 @@ def evaluate(
         own = _own_scores(predictor.folders[0])
     found: dict[str, Any] = scores | own(gold, predictions)
     is_seen = np.any([TrainedLines.of_model(each).among(gold) for each in predictor.folders], 0)
-    if rest := _as_stored(predictor.folders, found):
-        found["not_in_train"] = rest
-    elif is_seen.any():
+    if is_seen.any():
         found["not_in_train"] = score_unseen(gold, predictions, is_seen, own)
     if field:
         found["by"] = break_down(gold, predictions, field, own.with_usual)
@@ -98,18 +95,6 @@ def score_unseen(
     own: OwnScores,
 ) -> Scores:
     return own.with_usual(*(list(compress(side, ~is_seen)) for side in (gold, predictions)))
-
-
-def _as_stored(folders: Sequence[Path], scores: Scores) -> Scores | None:
-    """A run that has no list of its lines still has the scores on the rest of its own test sets."""
-    if folders[1:] or not (run := run_of(folders[0])) or has_exact_lines(run):
-        return None
-    metrics = run.read_metrics() or {}
-    for name in scored_splits(metrics):
-        stored = scores_on(metrics, name) or {}
-        if all(stored[key] == scores.get(key) for key in stored if not key.endswith("_loss")):
-            return scores_not_in_train(metrics, name)
-    return None
 
 
 def _own_scores(folder: Path) -> OwnScores:

@@ -15,8 +15,9 @@ from icsl_jax import UserError, Utterance
 from icsl_jax.data.alignment import Aligner
 from icsl_jax.data.words import Splitting
 from icsl_jax.model.encoders.pretrained import find_encoder
-from icsl_jax.model.encoders.tokenizer import load_tokenizer
+from icsl_jax.model.encoders.tokenizer import load_tokenizer, read_tokenizer
 from icsl_jax.model.encoders.weights import LastEncoder
+from icsl_jax.storage import migrations
 from tests import tiny
 from tests.networks import initial_params, model_of, write_family
 
@@ -165,7 +166,9 @@ def test_a_bare_cased_vocabulary_keeps_its_case(tmp_path, encoder):
     assert tokens(encoder, "Oslo") == tokens(encoder, "oslo")
     (tiny.write_encoder(tmp_path) / "vocab.txt").write_text("\n".join(CASED), "utf-8")
     assert tokens(tmp_path, "Oslo") == ["[CLS]", "Oslo", "[SEP]"]
-    as_earlier_runs_began = load_tokenizer(find_encoder(str(tmp_path)), as_saved=False)
+    cased = find_encoder(str(tmp_path))
+    stored = migrations.stored_tokenizer(3, tmp_path, lambda file: read_tokenizer(cased, file))
+    as_earlier_runs_began = load_tokenizer(cased, given=stored)
     assert as_earlier_runs_began.encode("Oslo").tokens[1] == "oslo"
 
 

@@ -14,7 +14,7 @@ from icsl_jax.config.settings import flatten
 from icsl_jax.report import pages
 from icsl_jax.report.repeating import how_to_repeat
 from icsl_jax.storage import identity
-from icsl_jax.storage.run_folder import FORMAT_VERSION, RunFolder
+from icsl_jax.storage.run_folder import RunFolder
 from icsl_jax.training import auto_settings
 from icsl_jax.training.resolve import resolve_config
 
@@ -46,9 +46,9 @@ def code_in(page):
     return html.unescape(re.search("<pre .*?>(.*)</pre>", page, re.DOTALL)[1])
 
 
-def section(run, metrics=None, version=FORMAT_VERSION):
+def section(run, metrics=None, other=""):
     settings, metrics = run.stored_settings, {"train": {}} | (metrics or {})
-    repeat = how_to_repeat("my 'run'", settings, run.in_memory, metrics, version, run.trust_code)
+    repeat = how_to_repeat("my 'run'", settings, run.in_memory, metrics, other, run.trust_code)
     return pages.render("repeat.html", repeat=repeat, settings=flatten(asdict(settings)))
 
 
@@ -99,5 +99,5 @@ def test_data_in_memory_is_said_to_be_and_gets_a_call(config, monkeypatch, tmp_p
 def test_what_the_command_cannot_repeat_is_named(config, tmp_path):
     run = resolve_config(config, tmp_path, {"tests": {"zh": RECORDS}})
     metrics = {"tests": {"de": {}, "zh": {}}, "train": {"stopped_by": "on_log"}}
-    page = section(run, metrics, version=2)
-    assert all(each in page for each in ("left out here: de, zh.", "on_log", "older version"))
+    page = section(run, metrics, other="icsl_jax 0.1.0")
+    assert all(each in page for each in ("left out here: de, zh.", "on_log", "by icsl_jax 0.1.0."))

@@ -52,11 +52,13 @@ def test_a_kill_while_a_run_finishes_repeats_only_cheap_steps(
     assert commands.results(tmp_path) == unbroken
 
 
-def test_checkpoints_that_outlive_their_run_go_but_the_users_files_stay(config, tmp_path):
-    icsl_jax.train(config | {"train.epochs": 1}, tmp_path)
-    for name in ("7", "7-copy"):
-        (tmp_path / "checkpoints" / name).mkdir(parents=True)
-    icsl_jax.train(workdir=tmp_path)
+def test_a_runs_checkpoints_go_as_it_finishes_but_the_users_files_stay(config, tmp_path):
+    def add_folders(progress):
+        for name in ("7", "7-copy"):
+            (tmp_path / "checkpoints" / name).mkdir(parents=True, exist_ok=True)
+
+    keys = {"train.epochs": 1, "train.checkpoint_every": 0}
+    icsl_jax.train(config | keys, tmp_path, on_progress=add_folders)
     assert [path.name for path in (tmp_path / "checkpoints").iterdir()] == ["7-copy"]
 
 
