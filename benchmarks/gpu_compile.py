@@ -21,7 +21,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from benchmarks import h100, inputs
 from benchmarks.launches import count_host_waits, count_launches, count_loops
-from icsl_jax.config.settings import DataSettings
+from icsl_jax.config.keys import DataSettings
 from icsl_jax.data.loading import load_splits
 from icsl_jax.inference import jax_runner
 from icsl_jax.inference.batching import ROW_WIDTH

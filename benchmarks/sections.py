@@ -10,7 +10,7 @@ from statistics import median
 from benchmarks import breakdown
 from benchmarks.bench import HERE, Bench, Table
 from benchmarks.turns import Contender, race_steps, race_to_the_end, seconds_to_first_step, started
-from icsl_jax.config.settings import ModelSettings, TrainSettings
+from icsl_jax.config.keys import ModelSettings, TrainSettings
 
 NEVER = 10**9
 STATED_SCORE = 0.8

@@ -7,7 +7,8 @@ from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any, TypeVar
 
-from icsl_jax.config.settings import Settings, make_settings
+from icsl_jax.config.keys import Settings
+from icsl_jax.config.settings import make_settings
 from icsl_jax.errors import UserError, suggest
 from icsl_jax.part import BUILT_IN, HOOKS, Part
 

@@ -10,7 +10,7 @@ import pytest
 
 from benchmarks import bench, bundled, gpu_stages, inputs, turns
 from benchmarks.launches import count_host_waits, count_launches
-from icsl_jax.config.settings import DataSettings
+from icsl_jax.config.keys import DataSettings
 from icsl_jax.data.loading import load_splits
 from icsl_jax.training.auto_settings import choose
 from tests import commands, tiny

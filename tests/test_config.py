@@ -4,7 +4,8 @@ import pytest
 
 from icsl_jax import UserError, default_config, load_config
 from icsl_jax.config.files import NAMED_CONFIGS
-from icsl_jax.config.settings import KEYS, Settings, make_settings
+from icsl_jax.config.keys import Settings
+from icsl_jax.config.settings import KEYS, make_settings
 from tests.commands import ROOT
 
 

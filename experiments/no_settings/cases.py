@@ -15,7 +15,7 @@ import numpy as np
 import icsl_jax
 from benchmarks import retyping
 from icsl_jax import Utterance
-from icsl_jax.config.settings import DataSettings
+from icsl_jax.config.keys import DataSettings
 from icsl_jax.data import benchmarks, conversion, splits
 from icsl_jax.data.loading import read_splits
 from icsl_jax.data.record import means_out_of_scope, plain

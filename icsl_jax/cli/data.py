@@ -7,7 +7,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from icsl_jax.cli.output import print_table
-from icsl_jax.config.settings import DataSettings
+from icsl_jax.config.keys import DataSettings
 from icsl_jax.data import audit
 from icsl_jax.data.conversion import check_target, convert
 from icsl_jax.data.loading import read_splits

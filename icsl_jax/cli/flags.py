@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Sequence
 
 from icsl_jax import __version__
-from icsl_jax.config.settings import FORMATS
+from icsl_jax.config.keys import FORMATS
 
 Parser = argparse.ArgumentParser
 _MODEL = "a run folder, its model/ folder, an export, or a Hugging Face Hub id"

@@ -8,8 +8,9 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
+from icsl_jax.config.keys import Settings
 from icsl_jax.config.method_file import resolve_method
-from icsl_jax.config.settings import Settings, check_value, flatten, make_settings
+from icsl_jax.config.settings import check_value, flatten, make_settings
 from icsl_jax.errors import UserError, describe_failure
 
 _PACKAGE = Path(__file__).parents[1]

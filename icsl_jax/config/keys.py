@@ -245,8 +245,6 @@ class SlotPriorSettings:
 
     smoothing: float = _number(2.0, least=1e-6)
     """the imagined count that is added to each pair of tags under `bigram`"""
-    fewest_examples: int = _number(3, least=1)
-    """the examples that a slot type needs before a repeat of it is penalised"""
     longest_request: int = _number(40, least=0)
     """a text of more words may repeat any slot type"""
 

@@ -10,18 +10,18 @@ import os
 import re
 import sys
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from icsl_jax.config.keys import Settings
 from icsl_jax.config.method_hooks import declared_keys, find_part, form_of
 from icsl_jax.config.method_imports import PACKAGE, Code, Source
 from icsl_jax.config.method_inputs import IMPORTED, Input, copies_in, find_inputs
 from icsl_jax.config.method_patches import Patch, Snapshot
-from icsl_jax.config.settings import Settings, convert, flatten, is_method_key, make_settings
+from icsl_jax.config.settings import convert, flatten, is_method_key, make_settings
 from icsl_jax.errors import UserError, describe_failure, suggest
 from icsl_jax.part import Part
 from icsl_jax.system import atomic
@@ -31,7 +31,7 @@ METHOD, METHOD_FILES = "method.py", "method_files"
 _IMPORTS = "imports"
 _SEVERAL = "# This method's files are in method_files/1/, 2/ and so on. Their SHA-256 hashes are:\n"
 """It is part of a run's hash, and must not change."""
-_already_run: dict[tuple[tuple[Path, ...], tuple[Input, ...]], "MethodFile"] = {}
+_already_run: dict[tuple[tuple[Path, ...], tuple[Input, ...]], "Method"] = {}
 """JAX keeps what it has compiled for as long as the hooks are the same objects."""
 
 
@@ -47,7 +47,7 @@ class Key(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class MethodFile:
+class Method:
     parts: tuple[Part, ...]
     code: tuple[Code, ...] = ()
     """The very bytes that each ran, so that an edit made since cannot reach a hash or a copy."""
@@ -58,15 +58,8 @@ class MethodFile:
     """What it changed in this package as it was run."""
 
     @property
-    def path(self) -> Path:
-        return self.parts[0].path
-
-    @cached_property
-    def hooks(self) -> dict[str, Callable[..., Any]]:
-        return {name: hook for part in self.parts for name, hook in part.hooks.items()}
-
-    def running(self, hook: str) -> AbstractContextManager[None]:
-        return next((p for p in self.parts[::-1] if hook in p.hooks), self.parts[0]).running(hook)
+    def hooks(self) -> set[str]:
+        return {name for part in self.parts for name in part.hooks}
 
     @cached_property
     def keys(self) -> dict[str, Key]:
@@ -122,7 +115,7 @@ class MethodFile:
         found: list[Input] = []
         for key, value in sorted(values.items()):
             # A model of one file need not have what its get_config reads.
-            path = self.keys[key].part.path if self.parts[1:] else self.path
+            path = (self.keys[key].part if self.parts[1:] else self.parts[0]).path
             found += find_inputs(key, value, path.parent)
         for folder, code in self._folders():
             for name, path in dict(code.files_beside()).items():
@@ -180,9 +173,7 @@ def listed_paths(value: str) -> list[Path]:
     return [Path(name) for name in names if name]
 
 
-def resolve_method(
-    settings: Settings, copy: Path | None = None
-) -> tuple[Settings, MethodFile | None]:
+def resolve_method(settings: Settings, copy: Path | None = None) -> tuple[Settings, Method | None]:
     """The settings with the method's own keys checked and filled in, and the method if any.
 
     A run's `copy` is read in place of `method.path`, with the copies beside it.
@@ -210,7 +201,7 @@ def resolve_method(
     return make_settings(values), read_method(*paths, inputs=method.find_inputs(named))
 
 
-def read_copy(copy: Path, settings: Mapping[str, Any]) -> tuple[MethodFile, Settings]:
+def read_copy(copy: Path, settings: Mapping[str, Any]) -> tuple[Method, Settings]:
     """A model's copy of a method, and these settings with their keys naming its copies."""
     named = copied_inputs(copy)
     method = read_method(copy, inputs=read_method(copy).find_inputs(named))
@@ -227,7 +218,7 @@ def list_code(copy: Path) -> str:
     return " and ".join(map(str, [copy, *_code_folders(copy.parent)]))
 
 
-def read_method(*paths: Path, inputs: tuple[Input, ...] = ()) -> MethodFile:
+def read_method(*paths: Path, inputs: tuple[Input, ...] = ()) -> Method:
     files = [file for path in paths for file in _files_of(path)]
     key = tuple(path.absolute() for path, _ in files), inputs
     if key not in _already_run or not all(map(Code.is_unedited, _already_run[key].code)):
@@ -261,7 +252,7 @@ def _files_of(path: Path) -> list[tuple[Path, Path]]:
     return [(path, folders[0] if folders else path.resolve().parent)]
 
 
-def _run(files: Sequence[tuple[Path, Path]], inputs: tuple[Input, ...]) -> MethodFile:
+def _run(files: Sequence[tuple[Path, Path]], inputs: tuple[Input, ...]) -> Method:
     parts, codes, doubts, snapshot = list[Part](), list[Code](), [], Snapshot()
     for path, folder in files:
         if any(path.samefile(part.path) for part in parts):
@@ -279,7 +270,7 @@ def _run(files: Sequence[tuple[Path, Path]], inputs: tuple[Input, ...]) -> Metho
                 f"{form_of(name)}, and call it from no other. For a helper, give it another name."
             )
     named = tuple(_with_renamed_keys(parts) if parts[1:] else parts)
-    return MethodFile(named, tuple(codes), inputs, tuple(doubts), snapshot.patches())
+    return Method(named, tuple(codes), inputs, tuple(doubts), snapshot.patches())
 
 
 def _with_renamed_keys(parts: Sequence[Part]) -> Iterator[Part]:

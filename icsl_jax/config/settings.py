@@ -11,7 +11,7 @@ from dataclasses import Field, fields, is_dataclass, make_dataclass
 from functools import cache
 from typing import Any, Literal, get_args, get_origin
 
-from icsl_jax.config.keys import *  # noqa
+from icsl_jax.config.keys import MethodSettings, Settings, TrainSettings
 from icsl_jax.errors import UserError, suggest
 
 TESTS = "data.tests"

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from platformdirs import user_cache_path
 
-from icsl_jax.config.settings import DataSettings
+from icsl_jax.config.keys import DataSettings
 from icsl_jax.data.formats.document import Document
 from icsl_jax.data.record import Utterance
 from icsl_jax.errors import UserError, list_names, suggest

@@ -10,7 +10,8 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from icsl_jax.config.settings import TESTS, DataSettings, Settings, check_test_name
+from icsl_jax.config.keys import DataSettings, Settings
+from icsl_jax.config.settings import TESTS, check_test_name
 from icsl_jax.data import benchmarks, sources
 from icsl_jax.data.descriptions import Descriptions
 from icsl_jax.data.formats import label_file, rasa

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Float
 
-from icsl_jax.config.settings import Settings
+from icsl_jax.config.keys import Settings
 from icsl_jax.inference.decoding import LogProbs, runs
 from icsl_jax.inference.viterbi import Viterbi
 from icsl_jax.model.spec import NetworkSpec

@@ -7,7 +7,7 @@ from typing import Any
 from icsl_jax.data.formats.extra import as_cell
 from icsl_jax.data.record import Utterance, composed
 from icsl_jax.errors import UserError, suggest
-from icsl_jax.metrics.scores import HEADLINE, Scores, compute_scores, is_own, titles_of
+from icsl_jax.metrics.scores import HEADLINE, Scores, compute_scores, is_custom, titles_of
 
 NONE = "(none)"
 MOST_VALUES, MOST_FIELDS = 60, 8
@@ -69,7 +69,7 @@ def headline_titles(groups: Breakdown) -> dict[str, str]:
     return {
         name: title
         for name, title in titles_of(groups.values()).items()
-        if (name in HEADLINE or is_own(name))
+        if (name in HEADLINE or is_custom(name))
         and any(scores.get(name) is not None for scores in groups.values())
     }
 

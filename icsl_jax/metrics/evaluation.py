@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from jaxtyping import Bool
 
+from icsl_jax.config.keys import DataSettings, Settings
 from icsl_jax.config.method_file import read_copy
-from icsl_jax.config.settings import DataSettings, Settings
 from icsl_jax.data import benchmarks
 from icsl_jax.data.formats import ColumnNames, rasa
 from icsl_jax.data.labels import Labels
@@ -24,18 +24,17 @@ from icsl_jax.inference.batching import ForwardResult
 from icsl_jax.inference.loading import load
 from icsl_jax.inference.predictor import Predictor
 from icsl_jax.metrics.breakdown import break_down, find_field
-from icsl_jax.metrics.own_scores import OwnScores
+from icsl_jax.metrics.custom_scores import CustomScores
 from icsl_jax.metrics.scores import Scores, compute_scores
 from icsl_jax.recipe import Recipe
 from icsl_jax.storage import model_folder
 from icsl_jax.storage.run_folder import Models, find_models, run_of
-from icsl_jax.storage.run_metrics import scored_splits, scores_not_in_train, scores_on
-from icsl_jax.storage.trained_lines import TrainedLines, has_exact_lines
+from icsl_jax.storage.trained_lines import TrainedLines
 
 logger = logging.getLogger(__name__)
 Scored = tuple[Scores, list[Utterance]]
 """The scores, and the predictions that they are of."""
-_NO_OWN_SCORES = OwnScores(Recipe())
+_NO_CUSTOM_SCORES = CustomScores(Recipe())
 
 
 def evaluate(
@@ -69,14 +68,12 @@ def evaluate(
     gold = rasa.respelt(gold, predictor.spec.labels.intent_ids)
     warn_of_unknown_labels(predictor.spec.labels, gold)
     scores, predictions = score_model(predictor, gold)
-    own = _NO_OWN_SCORES
+    own = _NO_CUSTOM_SCORES
     if not isinstance(model, Predictor) and loading.get("trust_code"):
-        own = _own_scores(predictor.folders[0])
+        own = _custom_scores(predictor.folders[0])
     found: dict[str, Any] = scores | own(gold, predictions)
     is_seen = np.any([TrainedLines.of_model(each).among(gold) for each in predictor.folders], 0)
-    if rest := _as_stored(predictor.folders, found):
-        found["not_in_train"] = rest
-    elif is_seen.any():
+    if is_seen.any():
         found["not_in_train"] = score_unseen(gold, predictions, is_seen, own)
     if field:
         found["by"] = break_down(gold, predictions, field, own.with_usual)
@@ -95,32 +92,20 @@ def score_unseen(
     gold: Sequence[Utterance],
     predictions: Sequence[Utterance],
     is_seen: Bool[np.ndarray, " lines"],
-    own: OwnScores,
+    own: CustomScores,
 ) -> Scores:
     return own.with_usual(*(list(compress(side, ~is_seen)) for side in (gold, predictions)))
 
 
-def _as_stored(folders: Sequence[Path], scores: Scores) -> Scores | None:
-    """A run that has no list of its lines still has the scores on the rest of its own test sets."""
-    if folders[1:] or not (run := run_of(folders[0])) or has_exact_lines(run):
-        return None
-    metrics = run.read_metrics() or {}
-    for name in scored_splits(metrics):
-        stored = scores_on(metrics, name) or {}
-        if all(stored[key] == scores.get(key) for key in stored if not key.endswith("_loss")):
-            return scores_not_in_train(metrics, name)
-    return None
-
-
-def _own_scores(folder: Path) -> OwnScores:
+def _custom_scores(folder: Path) -> CustomScores:
     """From the copy of the method that the model's run holds, or else the model itself."""
     if (run := run_of(folder)) and run.method.is_file():
         stored = run.read_config()
         sections = {each.name: stored[each.name] for each in fields(Settings)}
-        return OwnScores.of(*read_copy(run.method, sections))
+        return CustomScores.of(*read_copy(run.method, sections))
     if (spec := model_folder.read_spec(folder)).custom:
-        return OwnScores.of(*model_folder.read_method(folder, spec, trust_code=True))
-    return _NO_OWN_SCORES
+        return CustomScores.of(*model_folder.read_method(folder, spec, trust_code=True))
+    return _NO_CUSTOM_SCORES
 
 
 def score(

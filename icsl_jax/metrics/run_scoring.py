@@ -14,9 +14,9 @@ from icsl_jax.data.splits import Splits, content_hash, fields_hash
 from icsl_jax.errors import UserError
 from icsl_jax.inference.predictor import Predictor
 from icsl_jax.metrics.breakdown import usual_breakdowns
+from icsl_jax.metrics.custom_scores import CustomScores
 from icsl_jax.metrics.evaluation import Scored, score_model, score_unseen, warn_of_unknown_labels
 from icsl_jax.metrics.mistakes import Analysis, analyse, slot_values
-from icsl_jax.metrics.own_scores import OwnScores
 from icsl_jax.metrics.scores import Scores
 from icsl_jax.storage.model_folder import DESCRIPTION
 from icsl_jax.storage.run_folder import RunFolder
@@ -40,7 +40,7 @@ def score_splits(
     folder: RunFolder,
     predictor: Predictor,
     splits: Splits,
-    own: OwnScores,
+    own: CustomScores,
     stored: Mapping[str, Any],
     earlier: Mapping[str, list[Utterance]],
     dev: Scored | None = None,

@@ -43,14 +43,14 @@ Entity = tuple[str, int, int]
 """A span as seqeval gives it: its type, and its first and last word."""
 
 
-def is_own(name: str) -> bool:
+def is_custom(name: str) -> bool:
     """Whether a key among a split's scores is one that a method added."""
     return name not in (*ALL_TITLES, "n", "by", "not_in_train") and not name.endswith("_loss")
 
 
 def titles_of(columns: Iterable[Mapping[str, object]]) -> dict[str, str]:
     """The built-in scores' titles, and then those that these columns have from a method."""
-    return ALL_TITLES | {name: name for scores in columns for name in filter(is_own, scores)}
+    return ALL_TITLES | {name: name for scores in columns for name in filter(is_custom, scores)}
 
 
 def title_of_score(name: str) -> str:

@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple
 
 from icsl_jax.confidence.calibration import Calibration
-from icsl_jax.config.settings import ModelSettings
+from icsl_jax.config.keys import ModelSettings
 from icsl_jax.data.alignment import Aligner, SpecialIds
 from icsl_jax.data.labels import Labels
 from icsl_jax.data.slot_priors import SlotPriors

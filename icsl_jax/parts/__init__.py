@@ -5,13 +5,13 @@ from importlib import import_module
 from pathlib import Path
 
 from icsl_jax.config.keys import Settings
-from icsl_jax.config.method_file import MethodFile
+from icsl_jax.config.method_file import Method
 from icsl_jax.data.splits import Splits
 from icsl_jax.part import HOOKS, Part
 from icsl_jax.recipe import Recipe
 
 
-def make_recipe(config: Settings, data: Splits, method: MethodFile | None) -> Recipe:
+def make_recipe(config: Settings, data: Splits, method: Method | None) -> Recipe:
     """The built-in parts that the keys and the data call for, and then the method's files."""
     model, train = config.model, config.train
     is_on = {

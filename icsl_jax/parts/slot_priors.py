@@ -25,15 +25,14 @@ def prepare(start: Start, config: Settings) -> Start:
         return start
 
     seen: dict[str, set[str]] = defaultdict(set)
-    uses, repeated = Counter[str](), set[str]()
+    repeated = set[str]()
     for utterance in (each for each in train if each.slots is not None):
         kinds = Counter(slot.kind for slot in utterance.slots or ())
-        uses.update(kinds)
         repeated.update(kind for kind, count in kinds.items() if count > 1)
         if not labels.is_multi and (ids := labels.intent_ids(utterance)):
             seen[labels.intents[ids[0]]].update(kinds)
     by_intent = {name: sorted(seen[name]) for name in sorted(seen)}
-    single = [kind for kind in sorted(uses.keys() - repeated) if uses[kind] >= keys.fewest_examples]
+    single = [kind for kind in labels.slots if kind not in repeated]
     priors = SlotPriors(labels, penalty, by_intent, single, keys.longest_request)
     return start._replace(slot_priors=priors)
 
@@ -51,10 +50,9 @@ def transition_scores(
     pairs = [pair for path in paths for pair in pairwise([tags, *path, tags])]
     seen = np.zeros((tags + 1, tags + 1))
     np.add.at(seen, tuple(np.array(pairs, int).reshape(-1, 2).T), 1)
-    arrivals = seen.sum(axis=0) + 0.5
-    expected = np.outer(seen.sum(axis=1).clip(0.5), arrivals / arrivals.sum())
+    expected = np.outer(seen.sum(axis=1), seen.sum(axis=0)) / max(1, seen.sum())
     kinds = _pair_kinds(tags)
-    by_kind = [np.bincount(kinds.ravel(), each.ravel()) + 0.3 for each in (seen, expected)]
+    by_kind = [np.bincount(kinds.ravel(), each.ravel()) + smoothing for each in (seen, expected)]
     usual = (by_kind[0] / by_kind[1])[kinds]
     ratios = (seen + smoothing) / (expected + smoothing / usual)
     return np.log(ratios).astype(np.float32)

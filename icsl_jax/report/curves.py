@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from icsl_jax.metrics.reliability import Judged, Sweep, bins
-from icsl_jax.metrics.scores import is_own
+from icsl_jax.metrics.scores import is_custom
 
 WIDTH, HEIGHT = 400, 180
 MOST_POINTS = 150
@@ -69,7 +69,7 @@ def learning_curves(log: Sequence[Mapping[str, Any]], kept_epoch: int) -> list[C
         if term not in _HEADS:  # A method's term may be of any size and sign, so it is drawn apart.
             line = {term: on_train(f"{term}_loss")}
             charts.append(by_epoch(f"The term {term} by epoch", line, finest=-6))
-    for name in filter(is_own, epochs[-1]["dev"] if epochs else ()):
+    for name in filter(is_custom, epochs[-1]["dev"] if epochs else ()):
         line = {name: [(x, 100 * value) for x, value in on_dev(name)]}
         charts.append(by_epoch(f"{name} on dev by epoch", line))
     return [chart for chart in charts if chart]

@@ -11,8 +11,9 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from icsl_jax.config.keys import Settings
 from icsl_jax.config.method_file import listed_paths
-from icsl_jax.config.settings import Settings, flatten
+from icsl_jax.config.settings import flatten
 from icsl_jax.data.record import Slot, Utterance, means_out_of_scope, stretches
 from icsl_jax.metrics.breakdown import headline_titles
 from icsl_jax.metrics.mistakes import (

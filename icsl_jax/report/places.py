@@ -9,7 +9,7 @@ from html import unescape
 from itertools import groupby
 from pathlib import Path
 
-from icsl_jax.config.settings import DataSettings
+from icsl_jax.config.keys import DataSettings
 from icsl_jax.data import benchmarks, sources
 from icsl_jax.data.record import Utterance
 from icsl_jax.data.splits import Splits

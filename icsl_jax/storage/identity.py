@@ -9,15 +9,16 @@ from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any
 
-from icsl_jax.config.method_file import MethodFile
+from icsl_jax.config.keys import DataSettings, ModelSettings, Settings
+from icsl_jax.config.method_file import Method
 from icsl_jax.config.method_inputs import IMPORTED
-from icsl_jax.config.settings import KEYS, TESTS, DataSettings, ModelSettings, Settings, flatten
+from icsl_jax.config.settings import KEYS, TESTS, flatten
 from icsl_jax.data.loading import read_unlabelled
 from icsl_jax.data.splits import Splits, content_hash, fields_hash
 from icsl_jax.errors import UserError
 from icsl_jax.model.encoders.pretrained import find_encoder
-from icsl_jax.model.encoders.sentence import preprocessing, sentence_encoder
-from icsl_jax.storage import model_folder
+from icsl_jax.model.encoders.sentence import Preprocessing, preprocessing, sentence_encoder
+from icsl_jax.storage import migrations, model_folder, provenance
 from icsl_jax.storage.run_folder import RunFolder, find_model, find_models
 from icsl_jax.system.checksums import files_sha256
 
@@ -35,6 +36,7 @@ _NOT_PART_OF_THE_RECIPE = (
     # Test can be scored once training has ended, as can the further sets under `TESTS`.
     "train.score_test",
 )
+_READING_RECORDS = ("prepare", "augment", "annotate", "batches", "context", "features", "metrics")
 RECIPE_KEYS = KEYS.keys() - {*_NOT_PART_OF_THE_RECIPE, TESTS}
 
 
@@ -93,12 +95,11 @@ def pool_hash(splits: Splits, data: DataSettings) -> dict[str, str]:
     return {"pool": content_hash(splits.train)} if data.is_sampled else {}
 
 
-def method_hashes(method: MethodFile | None, splits: Splits) -> dict[str, str]:
+def method_hashes(method: Method | None, splits: Splits) -> dict[str, str]:
     """With those of the records' other fields, which only a method's hooks can read."""
     if not method:
         return {}
-    reads_fields = method.hooks.keys() & {"augment", "features", "metrics"}
-    parts = splits.parts if reads_fields else {}
+    parts = splits.parts if method.hooks.intersection(_READING_RECORDS) else {}
     return method.hashes() | {f"{name}'s fields": fields_hash(parts[name]) for name in parts}
 
 
@@ -115,7 +116,7 @@ def model_sha256(folder: Path) -> str:
     return files_sha256(model_folder.files(folder))
 
 
-def encoder_hash_if_here(model: ModelSettings, reads_prompt: bool) -> dict[str, str]:
+def encoder_hash_if_here(model: ModelSettings, format_version: int) -> dict[str, str]:
     """Of what training starts from. A run that has finished needs no download, and no encoder."""
     try:
         if model.start_from:
@@ -124,8 +125,9 @@ def encoder_hash_if_here(model: ModelSettings, reads_prompt: bool) -> dict[str, 
             return {}
         encoder = find_encoder(model.encoder, download=False)
         files = sentence_encoder(model, encoder, download=False).files
-        more = preprocessing(model.encoder, encoder, download=False).files if reads_prompt else ()
-        return {"encoder": encoder.sha256([*files, *more])}
+        stored = migrations.stored_preprocessing(format_version)
+        before = Preprocessing(**stored) if stored else preprocessing(model.encoder, encoder, False)
+        return {"encoder": encoder.sha256([*files, *before.files])}
     except UserError:
         logger.warning("%s is not here, so it was not checked for changes.", model.starting_point)
         return {}
@@ -147,7 +149,7 @@ def differences(folder: RunFolder, settings: Settings, hashes: Mapping[str, str]
     if ("method" in stored["hashes"]) != ("method" in hashes):
         there = stored["method"]["path"]
         found.append(f"method.path: {there!r} there, {settings.method.path!r} now")
-    if stored["uses_lookups"] and ("lookups" in stored["hashes"]) != ("lookups" in hashes):
+    if ("lookups" in stored["hashes"]) != ("lookups" in hashes):
         found.append("the data has gained or lost its lookup tables")
     titles = {
         "labels": f"the labels in {settings.data.labels or settings.data.title}",
@@ -165,7 +167,7 @@ def differences(folder: RunFolder, settings: Settings, hashes: Mapping[str, str]
         if name.startswith(("method.", IMPORTED)):
             file = name.removeprefix(IMPORTED)
             title = f"the file in {name}" if file == name else f"{file}, which the method uses,"
-            was_watched = stored["watches_method_files"]
+            was_watched = not provenance.other_versions(stored)  # Other code may not hash it.
         if stored["hashes"].get(name, None if was_watched else value) != value:
             found.append(f"the content of {title} has changed")
     return found

@@ -11,14 +11,15 @@ from typing import Any, get_args
 from tokenizers import Tokenizer
 
 from icsl_jax.confidence.calibration import Calibration
+from icsl_jax.config.keys import Settings
 from icsl_jax.config.method_file import (
     METHOD,
     METHOD_FILES,
-    MethodFile,
+    Method,
     list_code,
     read_copy,
 )
-from icsl_jax.config.settings import Settings, choices_of
+from icsl_jax.config.settings import choices_of
 from icsl_jax.data.alignment import Aligner
 from icsl_jax.data.labels import Labels
 from icsl_jax.data.slot_priors import SlotPriors
@@ -231,7 +232,7 @@ def _reading_description(folder: Path) -> Iterator[None]:
         raise damaged(folder, cause) from None
 
 
-def read_method(folder: Path, spec: ModelSpec, trust_code: bool) -> tuple[MethodFile, Settings]:
+def read_method(folder: Path, spec: ModelSpec, trust_code: bool) -> tuple[Method, Settings]:
     """Run the file that this model predicts with. Gives it with the settings that it was given."""
     assert spec.custom
     path = folder / METHOD

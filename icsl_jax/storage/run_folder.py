@@ -10,8 +10,8 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
+from icsl_jax.config.keys import TrainSettings
 from icsl_jax.config.method_file import METHOD, METHOD_FILES
-from icsl_jax.config.settings import TrainSettings
 from icsl_jax.errors import UserError
 from icsl_jax.storage import migrations, model_folder
 from icsl_jax.storage.log import own_events
@@ -111,10 +111,12 @@ class RunFolder:
         """Refuse if `clear` would delete a user's file or edit, or the next run could not start."""
         others = [n for n in contents(self.checkpoints) if not re.fullmatch(_CHECKPOINT_NAMES, n)]
         deleted = self._results(self.model, self.predictions, self.gold)
+        if "method" in self.read_config()["hashes"]:
+            deleted += self._results(self.epochs)
         deleted += [self.checkpoints / name for name in others]
         self.manifest.check(deleted, "leave out --rerun", "deleted")
         if with_method and "method" not in self.read_config()["hashes"]:
-            in_the_way = filter(Path.exists, (self.method, self.path / METHOD_FILES))
+            in_the_way = filter(Path.exists, (self.method, self.path / METHOD_FILES, self.epochs))
             refuse_foreign(in_the_way, "leave out --rerun")
         events = {path.name for path in own_events(self.tensorboard, self.log)}
         self._check_extras(train, owns_board=bool(events) and events == contents(self.tensorboard))
@@ -156,7 +158,7 @@ class RunFolder:
     def _files(self, with_method: bool) -> list[Path]:
         """In an order of deletion that leaves an unfinished run wherever it is cut off."""
         results = [self.metrics, self.checkpoints, self.model, self.predictions, self.gold]
-        method = [self.path / METHOD_FILES, self.method] if with_method else []
+        method = [self.epochs, self.path / METHOD_FILES, self.method] if with_method else []
         return [*results, self.report, self.log, *method, self.config]
 
     @contextmanager

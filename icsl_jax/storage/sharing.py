@@ -10,9 +10,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path, PurePath
 from typing import Any
 
+from icsl_jax.config.keys import Settings
 from icsl_jax.config.method_file import listed_paths
 from icsl_jax.config.method_inputs import IMPORTED, find_paths
-from icsl_jax.config.settings import PATH_KEYS, Settings, flatten, is_method_key, make_settings
+from icsl_jax.config.settings import PATH_KEYS, flatten, is_method_key, make_settings
 from icsl_jax.data import sources
 from icsl_jax.system import hub
 

@@ -15,7 +15,7 @@ from icsl_jax.data.record import Utterance
 from icsl_jax.data.sources import read
 from icsl_jax.errors import UserError, list_names
 from icsl_jax.metrics.paired import paired_difference
-from icsl_jax.metrics.scores import TITLES, Tally, is_own, tallies
+from icsl_jax.metrics.scores import TITLES, Tally, is_custom, tallies
 from icsl_jax.storage import identity, provenance
 from icsl_jax.storage.run_folder import RunFolder
 from icsl_jax.storage.run_metrics import (
@@ -214,7 +214,9 @@ def compare_sides(a: Sequence[ScoredRun], b: Sequence[ScoredRun], split: str) ->
 def _own_means(a: Sequence[ScoredRun], b: Sequence[ScoredRun], split: str) -> Differences:
     """Of a method's scores that both sides stored. A paired test would have to run its code."""
     sides = [[scores_on(run.metrics, split) or {} for run in side] for side in (a, b)]
-    return {name: means for name in sides[0][0] if is_own(name) and (means := _means(sides, name))}
+    return {
+        name: means for name in sides[0][0] if is_custom(name) and (means := _means(sides, name))
+    }
 
 
 def _means(sides: Sequence[Sequence[Mapping[str, Any]]], name: str) -> dict[str, Any]:

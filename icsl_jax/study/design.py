@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from icsl_jax.config.method_file import MethodFile
-from icsl_jax.config.settings import Settings, make_settings
+from icsl_jax.config.keys import Settings
+from icsl_jax.config.method_file import Method
+from icsl_jax.config.settings import make_settings
 from icsl_jax.errors import UserError, suggest
 from icsl_jax.metrics.scores import HEADLINE, TITLES
 from icsl_jax.storage.run_folder import RunFolder
@@ -68,7 +69,7 @@ class Cell:
         return replace(self.row.settings, seed=self.seed, model=model, train=train)
 
     @property
-    def method(self) -> MethodFile | None:
+    def method(self) -> Method | None:
         return self.row.method
 
 

@@ -12,12 +12,11 @@ from pathlib import Path, PurePath
 from typing import Any
 
 from icsl_jax.config.files import read_config, read_keys
-from icsl_jax.config.method_file import Key, MethodFile, listed_paths, read_method, resolve_method
+from icsl_jax.config.keys import DataSettings, Settings
+from icsl_jax.config.method_file import Key, Method, listed_paths, read_method, resolve_method
 from icsl_jax.config.settings import (
     SOURCE_KEYS,
     TESTS,
-    DataSettings,
-    Settings,
     check_value,
     flatten,
     is_method_key,
@@ -52,7 +51,7 @@ class Row:
     size: str
     """How much of the data it trains on, where the grid varies that."""
     settings: Settings
-    method: MethodFile | None
+    method: Method | None
     variant: str = BASE
     starts_from: tuple[str, ...] = ()
     """The names that the row may have which `@VARIANT` means, the likelier first."""
@@ -252,9 +251,7 @@ class _RowBuilder:
             return f"{100 * float(value):g}%"
         return f"{key.rpartition('.')[2]}={self._short[key][self._grid[key].index(value)]}"
 
-    def _resolve(
-        self, name: str, shared: Changes, own: Changes
-    ) -> tuple[Settings, MethodFile | None]:
+    def _resolve(self, name: str, shared: Changes, own: Changes) -> tuple[Settings, Method | None]:
         if "seed" in shared | own:
             raise UserError("give seeds in the list `seeds`, not as a setting.")
         inherited = read_keys(self._beside((shared | own)["config"])) | self._located(shared)

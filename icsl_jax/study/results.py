@@ -12,9 +12,9 @@ from icsl_jax.storage import provenance
 from icsl_jax.storage.sharing import shared_hashes, without_paths
 from icsl_jax.study.cells import CellData
 from icsl_jax.study.comparison import ScoredRun, check_one_recipe, differences, read_scored
+from icsl_jax.study.custom_scores import StudyScores
 from icsl_jax.study.design import Cell, Study
 from icsl_jax.study.grid import data_title
-from icsl_jax.study.own_scores import StudyScores
 
 FORMAT_VERSION = 1
 Results = dict[str, Any]

@@ -17,9 +17,9 @@ from icsl_jax.study.cells import (
     discard_outdated,
     find_rerun,
 )
+from icsl_jax.study.custom_scores import find_custom_scores
 from icsl_jax.study.design import Study, read_study
 from icsl_jax.study.outputs import check_outputs, replace_outputs, write_outputs
-from icsl_jax.study.own_scores import find_own_scores
 from icsl_jax.study.results import Results, collect
 from icsl_jax.study.summary import winners
 from icsl_jax.study.workdir import claim, distinct_name, owner_of, record_seeds, replace_runs
@@ -85,7 +85,7 @@ def execute_study(
     check_outputs(folder / "test", None, has_curve, will_write=bool(study.choose))
     check_cells(study, cell_data, afresh, reuse)
     check_encoders(cell for cell in study.cells if cell.variant in afresh)
-    own_scores = find_own_scores(study, cell_data)
+    custom_scores = find_custom_scores(study, cell_data)
     if dry_run:
         return Outcome(_list_cells(study, cell_data, afresh), [], folder, report)
     require_extra("study", *(("matplotlib", "submitit") if slurm else ("matplotlib",)))
@@ -106,7 +106,7 @@ def execute_study(
 
     def tabulate(part: Study, left_out: Collection[str]) -> Results:
         has_results = any(cell.name not in left_out for cell in part.cells)
-        return collect(part, cell_data, left_out, own_scores) if has_results else {}
+        return collect(part, cell_data, left_out, custom_scores) if has_results else {}
 
     failed, left_out = dict[str, str](), set[str]()
     for number, stage in enumerate(study.stages()):

@@ -11,7 +11,8 @@ from dataclasses import replace
 from statistics import median
 from typing import Any
 
-from icsl_jax.config.settings import DataSettings, ModelSettings, Settings, flatten, make_settings
+from icsl_jax.config.keys import DataSettings, ModelSettings, Settings
+from icsl_jax.config.settings import flatten, make_settings
 from icsl_jax.data.alignment import Aligner
 from icsl_jax.data.familiarity import is_readable
 from icsl_jax.data.loading import QUIET, draw_splits, under_policy

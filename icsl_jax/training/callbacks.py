@@ -18,7 +18,7 @@ import jax
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from icsl_jax.config.settings import Settings
+from icsl_jax.config.keys import Settings
 from icsl_jax.inference.batching import Chunk, Forwarded, chunks, forward_chunks
 from icsl_jax.inference.jax_runner import JaxRunner
 from icsl_jax.inference.predictor import Predictor
@@ -152,7 +152,7 @@ class DevScoring(Callback):
         def score() -> Scores:
             predictor = Predictor(self._setup.spec, runner)
             scores, predictions = score_results(predictor, predictor.results(dev))
-            return scores | self._setup.own_scores(self._dev, predictions)
+            return scores | self._setup.custom_scores(self._dev, predictions)
 
         return dev, score
 

@@ -11,7 +11,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from icsl_jax.config.settings import Settings
+from icsl_jax.config.keys import Settings
 from icsl_jax.data.examples import Example, Examples, labelled_examples
 from icsl_jax.data.labels import NO_LABEL
 from icsl_jax.data.plan import ChosenPlan, Plan, make_plan
@@ -20,6 +20,7 @@ from icsl_jax.inference.predictor import Predictor
 from icsl_jax.model.spec import ModelSpec, NetworkSpec
 from icsl_jax.recipe import Hook, Recipe
 from icsl_jax.training import hosts
+from icsl_jax.training.resuming import SoFar
 from icsl_jax.training.start import Start, check_utterances
 
 logger = logging.getLogger(__name__)
@@ -74,7 +75,7 @@ class Feed:
         return ChosenPlan.of(list(map(np.array, batches)), self.plan, _shards(settings))
 
 
-def make_feed(recipe: Recipe, spec: ModelSpec, start: Start, steps_per_epoch: int = 0) -> Feed:
+def make_feed(recipe: Recipe, spec: ModelSpec, start: Start, so_far: SoFar) -> Feed:
     """Every epoch is drawn here, so that one shape and one vocabulary serve the whole run."""
     settings, train, augments = recipe.config, recipe.config.train, recipe.hooks("augment")
 
@@ -95,7 +96,7 @@ def make_feed(recipe: Recipe, spec: ModelSpec, start: Start, steps_per_epoch: in
     # An epoch is as long as train itself, however many copies it draws from.
     pools, tokens = [start.train], [tokenized(start.train, 0 if augments else 1, warns=True)]
     batches = math.ceil(len(tokens[0].lengths) / train.batch_size)
-    steps_per_epoch = steps_per_epoch or math.ceil(batches / start.copies)
+    steps_per_epoch = so_far.steps_per_epoch(math.ceil(batches / start.copies))
     steps = train.epochs * steps_per_epoch
     timeline = Timeline(steps_per_epoch, min(steps, train.max_steps or steps))
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from icsl_jax.data.sources import read
 from icsl_jax.errors import UserError
-from icsl_jax.metrics.own_scores import OwnScores
+from icsl_jax.metrics.custom_scores import CustomScores
 from icsl_jax.report.progress import OnProgress
 from icsl_jax.storage import migrations
 from icsl_jax.storage.manifest import Manifest
@@ -47,7 +47,7 @@ def cross_validate(
             predicted += read(predicted_file)
     if not each:  # Only the lead host has results.
         return folder.path, {}
-    scores = OwnScores.of(fold.method, fold.settings).with_usual(gold, predicted)
+    scores = CustomScores.of(fold.method, fold.settings).with_usual(gold, predicted)
     metrics = {"test": scores, "folds": each}
     with folder.locked():
         _check_can_write(folder, manifest)  # A single run may have begun there meanwhile.

@@ -10,7 +10,7 @@ import numpy as np
 from jax.experimental import multihost_utils
 from jaxtyping import Shaped
 
-from icsl_jax.config.settings import Settings
+from icsl_jax.config.keys import Settings
 from icsl_jax.data.examples import Examples
 from icsl_jax.errors import UserError
 from icsl_jax.storage import identity, provenance

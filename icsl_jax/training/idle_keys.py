@@ -1,14 +1,14 @@
 """Refusing a key that another would switch off, since an ablation of it would measure nothing."""
 
-from icsl_jax.config.method_file import MethodFile
-from icsl_jax.config.settings import Settings
+from icsl_jax.config.keys import Settings
+from icsl_jax.config.method_file import Method
 from icsl_jax.data import benchmarks
 from icsl_jax.errors import UserError
 from icsl_jax.storage import model_folder
 from icsl_jax.storage.run_folder import find_model
 
 
-def check_keys_act(settings: Settings, method: MethodFile | None) -> None:
+def check_keys_act(settings: Settings, method: Method | None) -> None:
     data, model, distil = settings.data, settings.model, settings.distil
     if data.fold > 1 and not (data.folds or benchmarks.has_folds(data.title)):
         raise UserError(

@@ -11,7 +11,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from icsl_jax.config.settings import Settings
+from icsl_jax.config.keys import Settings
 from icsl_jax.data.plan import Plan, Shape
 from icsl_jax.errors import UserError
 from icsl_jax.inference.batching import Forwarded

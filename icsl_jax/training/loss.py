@@ -13,7 +13,7 @@ import optax
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float, Int
 
-from icsl_jax.config.settings import Settings
+from icsl_jax.config.keys import Settings
 from icsl_jax.data.batch import Batch
 from icsl_jax.data.labels import NO_LABEL
 from icsl_jax.model import crf

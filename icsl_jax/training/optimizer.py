@@ -9,7 +9,7 @@ import numpy as np
 import optax
 from jaxtyping import Array, Float, Int
 
-from icsl_jax.config.settings import Settings
+from icsl_jax.config.keys import Settings
 from icsl_jax.data.bio import OUTSIDE
 from icsl_jax.model.spec import NetworkSpec, Params, is_head
 

@@ -5,8 +5,8 @@ from dataclasses import asdict
 from typing import Any
 
 from icsl_jax.inference.predictor import Predictor
+from icsl_jax.metrics.custom_scores import CustomScores
 from icsl_jax.metrics.evaluation import Scored
-from icsl_jax.metrics.own_scores import OwnScores
 from icsl_jax.metrics.run_scoring import score_splits
 from icsl_jax.model.spec import ModelSpec
 from icsl_jax.report import places
@@ -15,6 +15,7 @@ from icsl_jax.report.pages import card_table, model_card, run_report
 from icsl_jax.report.repeating import how_to_repeat
 from icsl_jax.storage.log import Record
 from icsl_jax.storage.model_folder import CARD
+from icsl_jax.storage.provenance import describe_other_code
 from icsl_jax.system import atomic
 from icsl_jax.training.resolve import ResolvedConfig
 
@@ -39,12 +40,12 @@ def write_results(
             name: splits.tests.get(name) or places.read_stored_set(folder, name, known)
             for name in stored.get("tests", {})
         }
-        own = OwnScores.of(config.method, settings)
+        own = CustomScores.of(config.method, settings)
         found = score_splits(folder, predictor, splits, own, stored, earlier, dev)
     with config.clock.phase("saving"):
         name, metrics = folder.path.resolve().name, found.metrics
-        version = config.origin["format_version"]
-        repeat = how_to_repeat(name, typed, config.in_memory, metrics, version, config.trust_code)
+        other = describe_other_code(folder.read_config())
+        repeat = how_to_repeat(name, typed, config.in_memory, metrics, other, config.trust_code)
         known = places.places_of({**earlier, **splits.tests})
         page = run_report(name, asdict(typed), metrics, log, found.analyses, repeat, known)
         page = with_backlinks(page, backlinks_in(old_page, folder.path))

@@ -85,7 +85,10 @@ def save_model(
         with clock.phase("scoring"):
             model_folder.write_description(scratch, spec, config.settings)
             stored = model_folder.read_spec(scratch)
-            stored = replace(stored, aligner=loaded.aligner, decoder=loaded.decoder)
+            stored = replace(stored, aligner=loaded.aligner)
+            if stored.custom:  # The copy's keys name files in a folder that is about to move.
+                stored = replace(stored, aligner=setup.spec.aligner, decoder=setup.spec.decoder)
+                runner = JaxRunner(setup.model, params)
             predictor = Predictor(with_scope(stored, setup.recipe), runner)
             scored = score_results(predictor, results)
         if epoch.scores:

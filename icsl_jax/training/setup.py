@@ -10,7 +10,7 @@ import jax
 import numpy as np
 from jaxtyping import Float
 
-from icsl_jax.config.settings import Settings
+from icsl_jax.config.keys import Settings
 from icsl_jax.data import audit, sources
 from icsl_jax.data.alignment import Aligner
 from icsl_jax.data.familiarity import is_readable, unfamiliarity
@@ -24,8 +24,8 @@ from icsl_jax.data.words import Splitting
 from icsl_jax.errors import UserError, list_names
 from icsl_jax.inference.jax_runner import JaxRunner
 from icsl_jax.inference.predictor import Predictor
+from icsl_jax.metrics.custom_scores import CustomScores
 from icsl_jax.metrics.evaluation import warn_of_unknown_labels
-from icsl_jax.metrics.own_scores import OwnScores
 from icsl_jax.model.joint import JointModel
 from icsl_jax.model.spec import (
     PREDICTING_HOOKS,
@@ -83,8 +83,8 @@ class TrainSetup:
         return self.feed.timeline
 
     @property
-    def own_scores(self) -> OwnScores:
-        return OwnScores(self.recipe)
+    def custom_scores(self) -> CustomScores:
+        return CustomScores(self.recipe)
 
     def saved_params(self, trained: Params) -> Params:
         """The model's, from those that the steps hold, by name and on the host."""
@@ -110,7 +110,9 @@ class TrainSetup:
 
 def find_splitting(config: ResolvedConfig, given: ModelSpec | None) -> Splitting:
     """`given` is the model that a part takes its labels from, and so its words too."""
-    return given.aligner.splitting if given else choose_splitting(config.splits.texts())
+    if given:
+        return given.aligner.splitting
+    return config.stored_splitting or choose_splitting(config.splits.texts())
 
 
 def make_spec(
@@ -138,7 +140,7 @@ def make_spec(
             f"data.max_length is {max_length}, which the encoder's prompt would fill. Give over "
             f"{aligner.shortest_window}."
         )
-    if not spells:
+    if not (spells or config.stored_splitting):
         names = aligner.name_unknown_symbols(u.text for u in config.splits.texts())
         names |= (source and source.aligner.symbol_names) or {}
         aligner = Aligner(initial.tokenizer, splitting, max_length, symbol_names=names)

@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 import jax
 import numpy as np
 
-from icsl_jax.config.method_file import METHOD, MethodFile, read_copy
+from icsl_jax.config.method_file import METHOD, Method, read_copy
 from icsl_jax.config.settings import flatten
 from icsl_jax.data.record import Utterance
 from icsl_jax.errors import UserError
@@ -34,7 +34,7 @@ class _LeftOut(BaseException):
 
 
 def needed_inputs(
-    spec: ModelSpec, method: MethodFile | None, recipe: Recipe, train: Sequence[Utterance]
+    spec: ModelSpec, method: Method | None, recipe: Recipe, train: Sequence[Utterance]
 ) -> set[str]:
     """By their names. What only training reads may be private, and stays with the run."""
     if not method or not spec.custom:

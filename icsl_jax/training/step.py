@@ -12,7 +12,7 @@ import numpy as np
 import optax
 from jaxtyping import Array, Float, Int
 
-from icsl_jax.config.settings import Settings, TrainSettings
+from icsl_jax.config.keys import Settings, TrainSettings
 from icsl_jax.data.batch import Batch
 from icsl_jax.model import compiling
 from icsl_jax.model.joint import JointModel

@@ -30,6 +30,7 @@ from icsl_jax.training.loop import fit
 from icsl_jax.training.optimizer import tabulate
 from icsl_jax.training.param_layout import Vocabulary
 from icsl_jax.training.resolve import ResolvedConfig, resolve_config
+from icsl_jax.training.resuming import read_so_far
 from icsl_jax.training.run import FinishedMeanwhileError, Run
 from icsl_jax.training.setup import TrainSetup, find_splitting, make_spec
 from icsl_jax.training.shipping import needed_inputs
@@ -123,12 +124,13 @@ def prepare(config: ResolvedConfig) -> tuple[TrainSetup, State]:
 
     # Train is augmented, its words become tokens, and those are laid out in rows.
     with config.clock.phase("preparing"):
-        feed = make_feed(recipe, spec, start)
+        so_far = read_so_far(config, hashes, params)
+        feed = make_feed(recipe, spec, start, so_far)
         hosts.check_agreement(config.stored_settings, {"tokens": str(feed.examples.ids.sum())})
 
     # Only the word embeddings that the data uses are trained.
     own_ids = [texts.ids.ravel()] if (texts := model.custom.texts) else []
-    vocabulary = Vocabulary.of(np.concatenate([feed.examples.ids, *own_ids]), params)
+    vocabulary = Vocabulary.of(np.concatenate([feed.examples.ids, *own_ids]), params, so_far.ids)
     params, steps = vocabulary.shrink(params), feed.timeline.steps
     with config.clock.phase("compiling"):
         params = checks.with_state(fns, params)

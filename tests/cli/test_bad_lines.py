@@ -6,7 +6,7 @@ import pytest
 
 import icsl_jax
 from icsl_jax import UserError, read
-from icsl_jax.config.settings import DataSettings
+from icsl_jax.config.keys import DataSettings
 from icsl_jax.data.loading import read_splits
 from icsl_jax.data.sources import stream_texts
 from tests import tiny

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from icsl_jax import UserError, load_config, read
-from icsl_jax.config.settings import DataSettings
+from icsl_jax.config.keys import DataSettings
 from icsl_jax.data import benchmarks
 from icsl_jax.data.alignment import Aligner
 from icsl_jax.data.examples import labelled_examples

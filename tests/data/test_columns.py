@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from icsl_jax import UserError, read
-from icsl_jax.config.settings import DataSettings
+from icsl_jax.config.keys import DataSettings
 from icsl_jax.data.formats import cells, stream_texts
 from icsl_jax.data.loading import read_splits
 

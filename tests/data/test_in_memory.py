@@ -7,7 +7,7 @@ import pytest
 
 import icsl_jax
 from icsl_jax import UserError, Utterance, read
-from icsl_jax.config.settings import DataSettings
+from icsl_jax.config.keys import DataSettings
 from icsl_jax.data.loading import read_splits
 from tests import tiny
 

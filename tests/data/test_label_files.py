@@ -6,13 +6,13 @@ import pytest
 import yaml
 from hypothesis import given
 from hypothesis import strategies as st
+from icsl_jax.data.label_words import LabelWords
 
 import icsl_jax
 from icsl_jax import UserError, Utterance
-from icsl_jax.config.settings import DataSettings
+from icsl_jax.config.keys import DataSettings
 from icsl_jax.data.descriptions import Described, Descriptions
 from icsl_jax.data.formats import label_file
-from icsl_jax.data.label_words import LabelWords
 from icsl_jax.data.loading import read_splits
 
 OURS = "intents:\n  PlayMusic: put a song on\n  no:\nslots:\n  artist: who plays it\n"

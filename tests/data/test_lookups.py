@@ -4,12 +4,12 @@ import json
 from collections import Counter
 
 import pytest
+from icsl_jax.data.swapping import match_lookups, with_swapped_copies
 
 import icsl_jax
 from icsl_jax import UserError
-from icsl_jax.config.settings import DataSettings
+from icsl_jax.config.keys import DataSettings
 from icsl_jax.data.loading import read_splits
-from icsl_jax.data.swapping import match_lookups, with_swapped_copies
 from tests import tiny
 
 YAML = "nlu:\n- intent: go\n  examples: |\n    - to [Oslo](city)\n"

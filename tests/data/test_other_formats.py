@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from icsl_jax import Slot, UserError, read
-from icsl_jax.config.settings import FORMATS
+from icsl_jax.config.keys import FORMATS
 from icsl_jax.data.formats import lines, markup, read_document
 from icsl_jax.data.formats.document import Document, SlotError
 from icsl_jax.data.formats.recognition import ANY_JSON, READERS

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from icsl_jax import UserError, read
-from icsl_jax.config.settings import DataSettings, Settings
+from icsl_jax.config.keys import DataSettings, Settings
 from icsl_jax.data.loading import read_splits
 from icsl_jax.storage.origin import new_origin
 

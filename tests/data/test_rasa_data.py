@@ -9,7 +9,7 @@ import pytest
 
 import icsl_jax
 from icsl_jax import UserError, read
-from icsl_jax.config.settings import DataSettings, Settings
+from icsl_jax.config.keys import DataSettings, Settings
 from icsl_jax.data import audit
 from icsl_jax.data.labels import Labels
 from icsl_jax.data.loading import read_splits

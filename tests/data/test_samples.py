@@ -5,7 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from icsl_jax import UserError, Utterance
-from icsl_jax.config.settings import DataSettings, make_settings
+from icsl_jax.config.keys import DataSettings
+from icsl_jax.config.settings import make_settings
 from icsl_jax.data.loading import load_splits
 from icsl_jax.data.splits import sample
 

@@ -3,7 +3,7 @@ from collections import Counter
 import pytest
 
 from icsl_jax import UserError
-from icsl_jax.config.settings import DataSettings
+from icsl_jax.config.keys import DataSettings
 from icsl_jax.data import audit
 from icsl_jax.data.loading import load_splits
 from icsl_jax.data.splits import Splits, fold, hold_out

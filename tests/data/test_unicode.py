@@ -8,7 +8,7 @@ from unicodedata import normalize
 import pytest
 
 from icsl_jax import Utterance, read, score
-from icsl_jax.config.settings import DataSettings
+from icsl_jax.config.keys import DataSettings
 from icsl_jax.data import audit
 from icsl_jax.data.loading import read_splits
 from icsl_jax.data.splits import Splits, hold_out

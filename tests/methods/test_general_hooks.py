@@ -1,9 +1,7 @@
 """The hooks that prepare a run, choose its batches, keep state and act inside the model."""
 
-import json
 import shutil
 from collections import Counter
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -14,7 +12,7 @@ import icsl_jax
 from icsl_jax import UserError, Utterance
 from icsl_jax.method import check
 from icsl_jax.training.blocks import StepBlock
-from tests import commands, tiny
+from tests import commands, networks, tiny
 
 METHODS = commands.ROOT / "experiments/methods"
 HEADER = "import jax\nimport numpy as np\nfrom icsl_jax.method import *\n"
@@ -156,7 +154,9 @@ def test_a_data_map_has_each_examples_loss_and_changes_no_step(train, shallow_ru
 def test_the_average_is_what_is_scored_and_saved(train, data):
     constant = {"train.schedule": "constant", "train.warmup_ratio": 0.0, "method.consistency": 0}
     first, second = (
-        weights(train("mean_teacher", f"{n}", constant | {"train.max_steps": n, "method.ema_decay": 0}))
+        weights(
+            train("mean_teacher", f"{n}", constant | {"train.max_steps": n, "method.ema_decay": 0})
+        )
         for n in (1, 2)
     )
     run = train("mean_teacher", "mean", constant | {"train.max_steps": 2, "method.ema_decay": 0.1})
@@ -170,9 +170,9 @@ def test_the_average_is_what_is_scored_and_saved(train, data):
     assert icsl_jax.evaluate(run, data / "dev.jsonl")["slot_loss"] == pytest.approx(logged)
 
 
-@pytest.mark.parametrize("family", ["bert", "modernbert"])
+@pytest.mark.parametrize("family", ["electra", "modernbert"])
 def test_adapters_are_saved_and_act_in_prediction(train, icsl, tmp_path, family):
-    encoder = tiny.write_encoder(tmp_path / "encoder", family)
+    encoder = networks.write_family(tmp_path / "encoder", family)
     config = {"model.encoder": str(encoder), "method.adapter_scale": 1.0}
     run = train("adapters", config=config)
     with pytest.raises(UserError, match="own adapters"):
@@ -221,7 +221,11 @@ def test_the_last_turn_is_read_and_never_tagged(train, dialogues, caplog):
             (record["intent"], record["intent"], record["text"])
         ]
     inside = model.inspect(dialogues[0])
-    assert inside.words.tolist() == ["Oslo"] and inside.pieces[-3:].tolist() == ["[SEP]", "fly", "[SEP]"]
+    assert inside.words.tolist() == ["Oslo"] and inside.pieces[-3:].tolist() == [
+        "[SEP]",
+        "fly",
+        "[SEP]",
+    ]
 
     long = {"text": "Oslo " * 200, "last_turn": "fly " * 500 + "play"}
     inside = model.inspect(long)
@@ -254,7 +258,9 @@ def test_the_energy_orders_the_confidences_and_gets_a_threshold(train, shallow_r
     assert (np.diff(confidences[energies.argsort()]) >= -1e-4).all()
     assert {each.out_of_scope for each in answers} == {True, False}
     stored = commands.read_json_lines(run / "predictions/test.jsonl")
-    np.testing.assert_allclose([e["in_scope_confidence"] for e in stored], confidences[:-4], atol=2e-4)
+    np.testing.assert_allclose(
+        [e["in_scope_confidence"] for e in stored], confidences[:-4], atol=2e-4
+    )
 
 
 def test_a_scores_scale_does_not_move_its_confidences(train):
@@ -271,7 +277,10 @@ def test_a_scores_scale_does_not_move_its_confidences(train):
     [
         ("def prepare(start, config): return {}", r"must return start\._replace"),
         ("def prepare(start, config): return start._replace(spec=None)", "only to be read"),
-        ("def prepare(start, config): return start._replace(train=[Utterance('a', 'x')])", "lacks: x"),
+        (
+            "def prepare(start, config): return start._replace(train=[Utterance('a', 'x')])",
+            "lacks: x",
+        ),
         ("def prepare(start, config): return start._replace(params={'x': np.ones(2)})", "sets x"),
         ("def metrics(gold, predicted, config, prepared): return {}", "cannot be given `prepared`"),
         (

@@ -6,7 +6,7 @@ import pytest
 
 import icsl_jax
 from icsl_jax import UserError, load_config
-from icsl_jax.config.method_file import MethodFile, read_method
+from icsl_jax.config.method_file import Method, read_method
 from icsl_jax.method import check
 
 IMPORTS = "import flax.linen as nn, jax, jax.numpy as jnp, optax; from icsl_jax.method import *\n"
@@ -229,7 +229,7 @@ def make_schedule(config, steps): return optax.constant_schedule(augment(0.1, 0,
 """
     keys = config | {"method.path": write(body), "train.max_steps": 1}
     with monkeypatch.context() as earlier_release:
-        earlier_release.setattr(MethodFile, "check_has_no_doubt", lambda self: None)
+        earlier_release.setattr(Method, "check_has_no_doubt", lambda self: None)
         metrics = icsl_jax.train(keys, tmp_path / "run")
     (tmp_path / "run/metrics.json").unlink()
     assert icsl_jax.train(keys, tmp_path / "run")["dev"] == metrics["dev"]

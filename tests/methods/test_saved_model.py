@@ -5,7 +5,7 @@ import pytest
 import icsl_jax
 from icsl_jax import UserError
 from icsl_jax.confidence import scope
-from icsl_jax.config.method_file import MethodFile
+from icsl_jax.config.method_file import Method
 from icsl_jax.config.method_patches import Snapshot
 from icsl_jax.method import check
 
@@ -103,7 +103,7 @@ def test_a_run_that_began_with_such_a_change_goes_on(keys, tmp_path, monkeypatch
     monkeypatch.setattr(scope, "CONTRAST", scope.CONTRAST)
     config = keys(next(iter(PATCHES))) | {"train.max_steps": 1}
     with monkeypatch.context() as earlier_release:
-        earlier_release.setattr(MethodFile, "refuse_patches", lambda *_: None)
+        earlier_release.setattr(Method, "refuse_patches", lambda *_: None)
         metrics = icsl_jax.train(config, tmp_path / "run")
     (tmp_path / "run/metrics.json").unlink()
     assert icsl_jax.train(config, tmp_path / "run")["dev"] == metrics["dev"]

@@ -7,7 +7,7 @@ import torch
 from transformers import AutoModel, AutoTokenizer, BertModel
 
 from icsl_jax import Utterance
-from icsl_jax.config.settings import Settings
+from icsl_jax.config.keys import Settings
 from icsl_jax.data.alignment import Aligner
 from icsl_jax.data.batch import assemble
 from icsl_jax.data.examples import Examples

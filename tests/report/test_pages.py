@@ -2,7 +2,7 @@ import json
 import re
 from dataclasses import replace
 
-from icsl_jax.config.settings import DataSettings
+from icsl_jax.config.keys import DataSettings
 from icsl_jax.data.loading import read_splits
 from icsl_jax.report import pages
 from icsl_jax.report.curves import WIDTH, learning_curves

@@ -10,7 +10,7 @@ import pytest
 
 import icsl_jax
 from icsl_jax import UserError
-from icsl_jax.config.settings import TrainSettings
+from icsl_jax.config.keys import TrainSettings
 from icsl_jax.metrics.scores import percent
 from icsl_jax.storage.run_folder import RunFolder
 from icsl_jax.storage.run_metrics import scores_on

@@ -8,9 +8,9 @@ import pytest
 
 import icsl_jax
 from icsl_jax import UserError, Utterance
+from icsl_jax.config.keys import Settings
 from icsl_jax.config.method_file import read_method
-from icsl_jax.config.settings import Settings
-from icsl_jax.metrics.own_scores import OwnScores
+from icsl_jax.metrics.custom_scores import CustomScores
 from icsl_jax.metrics.paired import paired_difference
 from icsl_jax.metrics.scores import tallies
 from icsl_jax.storage.identity import model_sha256
@@ -122,7 +122,7 @@ mine = { method.path = "mine.py", train.learning_rate = 3e-3 }
 
 def test_the_jackknifes_interval_is_near_the_exact_one(tmp_path):
     (tmp_path / "mine.py").write_text(RIGHT)
-    own, rng = OwnScores(read_method(tmp_path / "mine.py"), Settings()), np.random.default_rng(0)
+    own, rng = CustomScores(read_method(tmp_path / "mine.py"), Settings()), np.random.default_rng(0)
     gold = [Utterance("x", "a")] * 1000
     sides = [[Utterance("x", "ab"[int(rng.random() < p)]) for _ in gold] for p in (0.3, 0.2)]
     exact = paired_difference(*([tallies(gold, side)["intent_accuracy"]] for side in sides))

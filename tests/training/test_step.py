@@ -7,7 +7,7 @@ import numpy as np
 import optax
 import pytest
 
-from icsl_jax.config.method_file import MethodFile
+from icsl_jax.config.method_file import Method
 from icsl_jax.config.settings import make_settings
 from icsl_jax.data.batch import assemble
 from icsl_jax.data.bucketing import bucket
@@ -42,7 +42,7 @@ RATES = np.full(4, 0.1, np.float32)
 
 def recipe_of(model=MODEL, hooks=None, **keys):
     config = make_settings({"train": {"adam_epsilon": 1, "head_rate_factor": 1} | keys})
-    return TrainFns(model, config, hooks and MethodFile((Part(Path("mine.py"), hooks),)))
+    return TrainFns(model, config, hooks and Method((Part(Path("mine.py"), hooks),)))
 
 
 @cache

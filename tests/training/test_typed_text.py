@@ -3,13 +3,13 @@
 from dataclasses import replace
 
 import pytest
+from icsl_jax.data.synonym_examples import synonym_examples
 
 import icsl_jax
 from icsl_jax import Utterance
-from icsl_jax.config.settings import ModelSettings
+from icsl_jax.config.keys import ModelSettings
 from icsl_jax.data import background
 from icsl_jax.data.splits import Splits
-from icsl_jax.data.synonym_examples import synonym_examples
 from icsl_jax.data.synonyms import Synonym, Synonyms
 from icsl_jax.data.word_rules import choose_splitting
 from icsl_jax.data.words import Splitting

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from icsl_jax.config.settings import FORMATS
+from icsl_jax.config.keys import FORMATS
 from icsl_jax.data import synonyms
 from icsl_jax.data.formats import (
     folder,

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from icsl_jax.config.settings import ModelSettings
+from icsl_jax.config.keys import ModelSettings
 from icsl_jax.errors import UserError
 from icsl_jax.model.encoders.pretrained import Pretrained, read_json
 from icsl_jax.model.encoders.weights import read_checkpoint

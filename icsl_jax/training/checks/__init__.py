@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 import jax
 import numpy as np
 
-from icsl_jax.config.method_file import MethodFile
+from icsl_jax.config.method_file import Method
 from icsl_jax.config.method_patches import Snapshot
 from icsl_jax.data.splits import Splits
 from icsl_jax.inference.custom_code import with_decoder, with_scope
-from icsl_jax.metrics.own_scores import OwnScores
+from icsl_jax.metrics.custom_scores import CustomScores
 from icsl_jax.model.joint import JointModel
 from icsl_jax.model.spec import ModelSpec, Params
 from icsl_jax.recipe import Recipe
@@ -49,7 +49,7 @@ def before_data(
         hooks = ", ".join(name for name in part.hooks if name != "get_config") or "nothing"
         logger.info("%s defines: %s. Checking it before training.", part.path, hooks)
     if recipe.config.method.path:
-        OwnScores(recipe).check(splits)
+        CustomScores(recipe).check(splits)
     if recipe.hooks("features", "context"):  # A record that they cannot read must not cost the run.
         for utterance in chain(splits.dev, splits.test, *splits.tests.values()):
             spec.aligner.align(utterance)
@@ -93,7 +93,7 @@ def before_steps(
     params: Params,
     vocabulary: Vocabulary,
     feed: Feed,
-    method: MethodFile | None,
+    method: Method | None,
     package: Snapshot | None,
 ) -> Checked:
     """The hooks that train. `package` is from before any hook ran."""

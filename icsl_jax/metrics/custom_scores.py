@@ -9,12 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from icsl_jax.config.method_file import MethodFile
-from icsl_jax.config.settings import Settings, choices_of
+from icsl_jax.config.keys import Settings
+from icsl_jax.config.method_file import Method
+from icsl_jax.config.settings import choices_of
 from icsl_jax.data.record import Utterance
 from icsl_jax.data.splits import Splits
 from icsl_jax.errors import UserError, suggest
-from icsl_jax.metrics.scores import Scores, Tally, compute_scores, is_own
+from icsl_jax.metrics.scores import Scores, Tally, compute_scores, is_custom
 from icsl_jax.recipe import Hook, Recipe, merged
 
 GROUPS = 50
@@ -22,11 +23,11 @@ GROUPS = 50
 
 
 @dataclass(frozen=True)
-class OwnScores:
+class CustomScores:
     recipe: Recipe
 
     @classmethod
-    def of(cls, method: MethodFile | None, settings: Settings) -> "OwnScores":
+    def of(cls, method: Method | None, settings: Settings) -> "CustomScores":
         return cls(Recipe.of(method.parts if method else (), settings))
 
     def __call__(self, gold: Sequence[Utterance], predicted: Sequence[Utterance]) -> Scores:
@@ -80,7 +81,7 @@ def _checked(hook: Hook, given: Any) -> Scores:
     scores: Scores = {}
     for name, value in merged([(hook, given)], "numbers").items():
         is_name = re.fullmatch(r"\w[\w@.-]{0,49}", name)
-        if not is_name or not is_own(name) or name in choices_of("train.keep"):
+        if not is_name or not is_custom(name) or name in choices_of("train.keep"):
             raise hook.mistake(
                 f"metrics cannot give a score called {name!r:.60}. Use up to 50 letters, "
                 "digits and any of _-.@, and no name that is built in or ends in _loss."

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from icsl_jax.data.record import Utterance
 from icsl_jax.errors import UserError, suggest
-from icsl_jax.metrics.own_scores import OwnScores
+from icsl_jax.metrics.custom_scores import CustomScores
 from icsl_jax.metrics.scores import TITLES, Tally
 from icsl_jax.study.cells import CellData
 from icsl_jax.study.design import Study
@@ -14,7 +14,7 @@ from icsl_jax.study.design import Study
 
 @dataclass(frozen=True)
 class StudyScores:
-    by_name: Mapping[str, OwnScores]
+    by_name: Mapping[str, CustomScores]
 
     def tallies(
         self, gold: Sequence[Utterance], predicted: Sequence[Utterance]
@@ -23,12 +23,12 @@ class StudyScores:
         return {name: found[own][name] for name, own in self.by_name.items() if name in found[own]}
 
 
-def find_own_scores(study: Study, cell_data: CellData) -> StudyScores:
+def find_custom_scores(study: Study, cell_data: CellData) -> StudyScores:
     """Before any cell trains. A score must mean the same in each method that gives it."""
     wanted, known = [name for name in study.scores if name not in TITLES], list(TITLES)
-    by_name: dict[str, OwnScores] = {}
+    by_name: dict[str, CustomScores] = {}
     for cell in {cell.variant: cell for cell in study.cells}.values():
-        own, splits = OwnScores.of(cell.method, cell.row.settings), cell_data.splits(cell)
+        own, splits = CustomScores.of(cell.method, cell.row.settings), cell_data.splits(cell)
         known += (scores := own.check(splits))
         for name in filter(scores.__contains__, wanted):
             first = by_name.setdefault(name, own)
