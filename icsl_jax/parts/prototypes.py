@@ -46,6 +46,7 @@ def prepare(start: Start, config: Settings) -> Start:
     if start.prototypes is None:
         return start
     if not labels.is_multi:
+        # This assumes requests with train's mix of intents. Where one is most, it is too unsure.
         accuracy = _left_out_accuracy(vectors, np.ravel(owners), sums)
         start = start._replace(temperature=keys.temperature / accuracy if accuracy else 1.0)
     return start.with_prototypes(sums * start.is_new[:, None], keys.length)

@@ -31,6 +31,7 @@ from icsl_jax.system.hub import UnreachableHubError
 logger = logging.getLogger(__name__)
 Keys = dict[str, Any]
 SMALL_BELOW, LARGE_FROM = 2_000, 50_000
+"""The second is a judgement: the deeper encoder has not been measured at that size."""
 NONE_TO_SPARE_UP_TO, FEW_BELOW = 10, 100
 """Examples of the median intent."""
 FEW_SLOTS_BELOW, MASKED_BELOW = 150, 200

@@ -53,8 +53,8 @@ def train(
     Keys that `config` leaves out are chosen to suit the data. `data` replaces the config's, as in
     `{"train": records}`. `on_log` gets each line of the log, and stops the run by returning `True`.
     An unfinished run is resumed, and a finished one only read; `workdir` alone is enough for that.
-    `trust_code` is for a stored method file or a teacher, and `reuse` for a run that this package
-    trained before an edit. Of several hosts only the first returns the metrics, the others `{}`.
+    `trust_code` lets a stored run or model run its method, and `reuse` accepts a run that this
+    package trained before an edit. Of several hosts, all but the first return `{}`.
     """
     resolved = resolve_config(config, workdir, data, trust_code)
     return run_training(resolved, on_progress or notebook_bar(), on_log, reuse)

@@ -227,10 +227,10 @@ def test_the_last_turn_is_read_and_never_tagged(train, dialogues, caplog):
         "[SEP]",
     ]
 
-    long = {"text": "Oslo " * 200, "last_turn": "fly " * 500 + "play"}
+    long = {"text": "Oslo " * 200, "last_turn": "to " * 500 + "fly"}
     inside = model.inspect(long)
     assert len(inside.words) == 200 and np.bincount(inside.windows).max() == 96
-    assert inside.pieces[-2] == "play" and "only its end is read" in caplog.text
+    assert inside.pieces[-2] == "fly" and "only its end is read" in caplog.text
 
 
 def test_a_second_segment_is_encoded_as_transformers_does_a_pair(train, one_layer):
@@ -248,7 +248,7 @@ def test_a_second_segment_is_encoded_as_transformers_does_a_pair(train, one_laye
     np.testing.assert_allclose(ours.hidden_states[-1], theirs, atol=1e-4)
 
 
-def test_the_energy_orders_the_confidences_and_gets_a_threshold(train, shallow_run, data):
+def test_the_energy_orders_the_confidences_and_gets_a_threshold(train, data):
     run = train("energy", config={"train.epochs": 12})
     model, texts = icsl_jax.load(run, trust_code=True), icsl_jax.read(data / "test.jsonl")
     texts += [Utterance(text) for text in ("zzz", "the the the", "what is a quark", "?")]
@@ -256,7 +256,7 @@ def test_the_energy_orders_the_confidences_and_gets_a_threshold(train, shallow_r
     answers = model.predict(texts)
     confidences = np.array([each.in_scope_confidence for each in answers])
     assert (np.diff(confidences[energies.argsort()]) >= -1e-4).all()
-    assert {each.out_of_scope for each in answers} == {True, False}
+    assert confidences.max() > 0.9 > confidences.min() and model.spec.calibration.threshold == 0.5
     stored = commands.read_json_lines(run / "predictions/test.jsonl")
     np.testing.assert_allclose(
         [e["in_scope_confidence"] for e in stored], confidences[:-4], atol=2e-4

@@ -167,7 +167,8 @@ def augment(utterances, epoch, rng, config):
     return [edit(u, [(len(u.text), len(u.text), ' {0}')]) for u in utterances]
 def loss(forward, params, batch, key, config):
     terms = joint_loss(forward(params, batch, key), batch, config)
-    return terms | {{'{0}': Term((batch.extra['a'] + batch.extra['b']).sum(), terms['intent'].count)}}
+    both = batch.extra['a'] + batch.extra['b']
+    return terms | {{'{0}': Term(both.sum(), terms['intent'].count)}}
 """
     path = write(a=part.format("a", ""), b=part.format("b", " a"))
     metrics = icsl_jax.train(shallow_config | {"method.path": path}, tmp_path / "run")
