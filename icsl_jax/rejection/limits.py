@@ -35,7 +35,7 @@ class Limits(NamedTuple):
     radius: float = -math.inf
     """Nearly all of train is within it."""
     unrelated: Distances | None = None
-    """Those of requests that have nothing to do with train, unless its intents cover every topic."""
+    """Those of requests that have nothing to do with train, unless it covers every topic."""
     variety: float = 1.0
     """From 0, where each example has a near copy, to 1."""
     expects_more_than_dev: bool = False
