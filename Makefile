@@ -5,7 +5,7 @@ BIN = $(VENV)/bin
 # Containers often set this, and each process of the tests would then compile JAX's source anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: quickstart test test-slow test-quick lint gpu-compile gpu-bundle gpu-check
+.PHONY: docs quickstart test test-slow test-quick lint gpu-compile gpu-bundle gpu-check
 
 quickstart: $(VENV)/.installed
 	$(BIN)/icsl train --config demo --workdir runs/demo
@@ -27,6 +27,9 @@ QUICK = tests/data tests/metrics tests/model tests/released tests/report tests/i
 test-quick: $(VENV)/.installed-test
 	$(PYTEST) $(QUICK) -m "not slow and not large" \
 		-k "not real_encoder and not four_devices"
+
+docs: $(VENV)/.installed
+	$(BIN)/python docs/write_keys.py
 
 lint: $(VENV)/.installed-lint
 	$(BIN)/ruff check .

@@ -1,4 +1,5 @@
 import re
+import runpy
 
 import pytest
 
@@ -71,10 +72,12 @@ def test_a_config_may_state_only_what_differs(tmp_path):
 
 
 def test_the_docs_give_every_key_with_its_default():
+    page = (ROOT / "docs/config.md").read_text("utf-8")
+    assert page == runpy.run_path(str(ROOT / "docs/write_keys.py"))["page"](), "Run: make docs"
     rows = dict(
         re.findall(
             r"^\| `([\w.]+)` \| `?([^`|]*)`? ?\|",
-            (ROOT / "docs/config.md").read_text("utf-8").partition("\n## ")[2],
+            page.partition("## Keys")[2],
             re.M,
         )
     )
