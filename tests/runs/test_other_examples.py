@@ -11,7 +11,14 @@ from icsl_jax import UserError
 from icsl_jax.data.record import Utterance
 from icsl_jax.model.spec import WORD_EMBEDDINGS
 from icsl_jax.storage import migrations
-from icsl_jax.storage.checkpoints import IDS, BestEpoch, BestWeights, Checkpoints, Embeddings
+from icsl_jax.storage.checkpoints import (
+    IDS,
+    BestEpoch,
+    BestWeights,
+    Checkpoints,
+    Embeddings,
+    latest_step,
+)
 from icsl_jax.training.feed import make_feed
 from tests import commands
 
@@ -72,8 +79,11 @@ def test_a_stop_in_the_first_epoch_does_not_pass_for_its_length(
     def killed(*_):
         raise KeyboardInterrupt
 
+    config = exact_config | {"train.checkpoint_every": 2}  # Short blocks let it stop soon.
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr("icsl_jax.training.run.save_model", killed)
-        icsl_jax.train(exact_config, tmp_path, on_log=lambda line: line.get("step") == step)
-    train = icsl_jax.train(exact_config, tmp_path)["train"]
-    assert (train["steps"], train["planned_steps"], train["stopped_by"]) == (step, 24, "on_log")
+        icsl_jax.train(config, tmp_path, on_log=lambda line: line.get("step") == step)
+    last = latest_step(tmp_path / "checkpoints")
+    assert (last < 12) == (step < 12)
+    train = icsl_jax.train(config, tmp_path)["train"]
+    assert (train["steps"], train["planned_steps"], train["stopped_by"]) == (last, 24, "on_log")
