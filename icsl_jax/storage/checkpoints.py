@@ -35,11 +35,12 @@ class Embeddings(NamedTuple):
     """In increasing order."""
     pretrained: Float[np.ndarray, "vocabulary hidden"]
 
-    def with_ids(self, stored: Arrays, table: str, run: Path) -> Arrays:
-        if IDS in stored or table not in stored:
-            return stored
-        places = migrations.stored_ids(stored[table], self.pretrained[self.ids], run)
-        return stored | {IDS: self.ids[places]}
+    def stored_ids(self, stored: Arrays, run: Path) -> Int[np.ndarray, " stored"]:
+        """Those of a checkpoint, or of the best weights."""
+        if IDS in stored:
+            return stored[IDS]
+        rows = stored.get(WORD_EMBEDDINGS, stored.get(f"state.params.{WORD_EMBEDDINGS}"))
+        return self.ids[migrations.stored_ids(np.asarray(rows), self.pretrained[self.ids], run)]
 
     def widened(self, rows: np.ndarray, ids: np.ndarray, initial: np.ndarray) -> np.ndarray:
         """Stored rows of the table or of its moments, among the `initial` rows of other tokens."""
@@ -85,11 +86,10 @@ class Checkpoints:
                 stored = _by_path(manager.restore(step, args=ocp.args.PyTreeRestore()))
         except Exception as error:  # Orbax and TensorStore raise all kinds, this one included.
             raise self._damaged(step, str(error)[:300]) from None
-        run = self._as_typed.parent
-        stored = migrations.upgrade_checkpoint(stored, step, state_names, run)
+        stored = migrations.upgrade_checkpoint(stored, step, state_names, self._as_typed.parent)
         if (checksum := stored.pop("checksum")) is not None and checksum != arrays_crc32(stored):
             raise self._damaged(step, "it does not match its checksum.")
-        return self._embeddings.with_ids(stored, f"state.params.{WORD_EMBEDDINGS}", run)
+        return stored
 
     def restore(self, step: int, like: Tree) -> tuple[Tree, Arrays]:
         """The state, in the structure of `like`, and the notes. New tokens keep `like`'s rows."""
@@ -97,10 +97,11 @@ class Checkpoints:
         stored = self.read(step, wanted)
         if not any(path.startswith("state.") for path in stored):
             return like, stored
+        ids = self._embeddings.stored_ids(stored, self._as_typed.parent)
         for path, leaf in wanted.items():
             if WORD_EMBEDDINGS in path and path in stored and stored[path].shape != leaf.shape:
                 with suppress(ValueError, IndexError):  # Its shape is refused below.
-                    stored[path] = self._embeddings.widened(stored[path], stored[IDS], leaf)
+                    stored[path] = self._embeddings.widened(stored[path], ids, leaf)
             if path not in stored or stored[path].shape != leaf.shape:
                 raise self._damaged(step, f"it has no array {path} of shape {leaf.shape}.")
         leaves = [stored.pop(path) for path in wanted]
@@ -180,7 +181,9 @@ class BestWeights:
     def load(self, epoch: int) -> tuple[Params, BestEpoch]:
         (params, best), embeddings = self.read(epoch), self._embeddings
         initial = embeddings.pretrained[embeddings.ids]
-        table = embeddings.widened(params[WORD_EMBEDDINGS], params.pop(IDS), initial)
+        ids = embeddings.stored_ids(params, self._folder.parent)
+        params.pop(IDS, None)
+        table = embeddings.widened(params[WORD_EMBEDDINGS], ids, initial)
         return params | {WORD_EMBEDDINGS: table}, best
 
     def read(self, epoch: int) -> tuple[Arrays, BestEpoch]:
@@ -189,8 +192,7 @@ class BestWeights:
             best = _record(path)
             if epoch != best.epoch:
                 raise DamagedFileError(f"{path.name} is of epoch {best.epoch}, not {epoch}")
-            arrays = read_tensors(path)
-            return self._embeddings.with_ids(arrays, WORD_EMBEDDINGS, self._folder.parent), best
+            return read_tensors(path), best
         except DamagedFileError as error:
             raise UserError(
                 f"The best weights in {self._folder} are missing or damaged: {error}. Restore "

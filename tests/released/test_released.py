@@ -469,3 +469,11 @@ def test_runs_that_did_not_record_their_methods_files_are_not_refused(icsl):
     Path("m.py").write_text("def get_config(): return {}")
     err = icsl("study", "study.toml", "--workdir", "cells", "--dry-run", status=2)[1]
     assert "the content of the method file" in err
+
+
+def test_embeddings_that_cannot_be_matched_are_taken_for_those_of_trains_tokens(monkeypatch):
+    match = migrations.stored_ids
+    strayed = lambda rows, table, run: match(rows[::-1], table, run)  # noqa: E731
+    monkeypatch.setattr(migrations, "stored_ids", strayed)
+    icsl_jax.train(workdir="half")
+    assert_same_log(Path("half/log.jsonl"), "finished/log.jsonl")
