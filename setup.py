@@ -46,6 +46,7 @@ setup(
         "ml_dtypes>=0.5",
         # It takes over a second to import. JAX 0.12.2 needs it, but that is not for Python 3.11.
         "ml_dtypes!=0.7.0; python_version < '3.12'",
+        "msgspec>=0.19",
         "numpy>=2.0",
         "optax>=0.2.6",
         "orbax-checkpoint>=0.12",

@@ -15,7 +15,7 @@ from icsl_jax.system import atomic
 IN_THE_IMAGE = ("jax", "flax", "optax", "orbax-checkpoint", "transformers", "torch")
 """With all that they depend on."""
 WANTED = (
-    *("jaxtyping", "ml_collections", "platformdirs", "pooch", "seqeval"),
+    *("jaxtyping", "ml_collections", "msgspec", "platformdirs", "pooch", "seqeval"),
     *("matplotlib", "submitit", "hypothesis", "pytest", "pytest-xdist"),
 )
 MOST_BYTES = 40_000_000

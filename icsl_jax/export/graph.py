@@ -207,7 +207,7 @@ def _pooled(build: _Builder, states: str, spec: NetworkSpec) -> str:
         return op("Tanh", build.dense(_by_mode(build, states, "cls"), "pooler"))
     if spec.pooling not in ("mean", "sentence"):
         raise _unsupported(f"the pooling {spec.pooling}")
-    modes, steps, skipped = spec.sentence
+    modes, steps, skipped = spec.sentence.modes, spec.sentence.steps, spec.sentence.skipped
     x = op("Concat", *(_by_mode(build, states, mode, skipped) for mode in modes), axis=-1)
     for number, (kind, _) in enumerate(steps):
         if kind == "dense":

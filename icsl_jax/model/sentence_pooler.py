@@ -17,7 +17,7 @@ class SentencePooler(nn.Module):
 
     @nn.compact
     def __call__(self, states: Tokens, batch: Any) -> Sequences:
-        modes, steps, skipped = self.modules
+        modes, steps, skipped = self.modules.modes, self.modules.steps, self.modules.skipped
         x = jnp.hstack([by_mode(states, batch, mode, skipped) for mode in modes])
         for number, (kind, size) in enumerate(steps):
             if kind == "dense":

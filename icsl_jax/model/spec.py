@@ -95,7 +95,8 @@ class Step(NamedTuple):
     """Of a dense layer's output."""
 
 
-class SentenceModules(NamedTuple):
+@dataclass(frozen=True)
+class SentenceModules:
     """How an encoder's makers pool its tokens, and what they then do to that vector."""
 
     modes: tuple[str, ...]
@@ -177,13 +178,14 @@ MODEL_HOOKS = (*PREDICTING_HOOKS, "features", "make_texts")
 """All that such a model calls."""
 
 
-class CustomCode(NamedTuple):
+@dataclass(frozen=True)
+class CustomCode:
     """The method that a model predicts with."""
 
     sha256: str
     hooks: tuple[str, ...]
     """Those of `PREDICTING_HOOKS` that it has."""
-    shapes: Shapes
+    shapes: dict[str, tuple[int, ...]]
     """Of the parameters that `adapt` reads."""
 
     def __str__(self) -> str:

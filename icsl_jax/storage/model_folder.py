@@ -2,15 +2,15 @@
 
 import hashlib
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
+import msgspec
 from tokenizers import Tokenizer
 
-from icsl_jax.confidence.calibration import Calibration
 from icsl_jax.config.keys import Settings
 from icsl_jax.config.method_file import (
     METHOD,
@@ -19,30 +19,14 @@ from icsl_jax.config.method_file import (
     list_code,
     read_copy,
 )
-from icsl_jax.config.settings import choices_of
-from icsl_jax.data.alignment import Aligner
-from icsl_jax.data.labels import Labels
-from icsl_jax.data.slot_priors import SlotPriors
-from icsl_jax.data.synonyms import ANY_SLOT, Synonyms
-from icsl_jax.data.words import JOINS, SINGLES, Splitting, Unit
 from icsl_jax.errors import UserError
 from icsl_jax.model.spec import (
-    ACTIVATION_NAMES,
-    FAMILIES,
-    POOLING_MODES,
-    STEP_KINDS,
-    Architecture,
-    CustomCode,
-    HeadScales,
     ModelSpec,
-    NetworkSpec,
     Params,
-    SentenceModules,
     Shapes,
-    Step,
 )
-from icsl_jax.rejection.scope import CustomScope, Scope
 from icsl_jax.storage import migrations
+from icsl_jax.storage.description import Description
 from icsl_jax.storage.sharing import without_paths
 from icsl_jax.system import atomic
 from icsl_jax.system.checksums import (
@@ -83,39 +67,12 @@ def write_tokenizer(folder: Path, spec: ModelSpec) -> None:
 
 def write_description(folder: Path, spec: ModelSpec, settings: Settings) -> None:
     """All but the weights and the tokenizer. A method that the model needs must be there first."""
-    network, sizes = spec.network, spec.network.architecture.to_dict()
-    word_rules = asdict(spec.aligner.splitting)
-    description: dict[str, Any] = {
-        "format_version": FORMAT_VERSION,
-        "labels": asdict(network.labels),
-        "architecture": sizes,
-        "intent_head": network.intent_head,
-        "slot_head": network.slot_head,
-        "pooling": network.pooling,
-        "sentence": network.sentence._asdict(),
-        "scope_on_last_layer": network.scope_on_last_layer,
-        "system": network.system,
-        "splitting": word_rules.pop("unit"),
-        "word_rules": word_rules,
-        "symbol_names": spec.aligner.symbol_names,
-        "max_length": spec.aligner.max_length,
-        "calibration": asdict(spec.calibration),
-        "synonyms": spec.synonyms.without_types(),
-        "sample_seed": spec.sample_seed,
-        "settings": asdict(without_paths(asdict(settings))),
-    }
-    if spec.synonyms.by_slot.keys() - {ANY_SLOT}:
-        description["slot_synonyms"] = spec.synonyms.by_slot
-    if spec.custom:
-        description["custom"] = spec.custom._asdict()
-        description["method_files"] = _method_files(folder)
-    description["punctuation_slots"] = sorted(spec.punctuation_slots)
-    if priors := spec.slot_priors:
-        description["slot_priors"] = {k: v for k, v in asdict(priors).items() if k != "labels"}
     if spec.scope:
-        description["scope"] = True
         write_tensors(folder / SCOPE, spec.scope.arrays())
-    atomic.write_json(folder / DESCRIPTION, description)
+    described = Description.of(spec, asdict(without_paths(asdict(settings))))
+    content = {"format_version": FORMAT_VERSION, **msgspec.to_builtins(described)}
+    files = {"method_files": _method_files(folder)} if spec.custom else {}
+    atomic.write_json(folder / DESCRIPTION, content | files)
 
 
 def is_export(folder: Path) -> bool:
@@ -159,68 +116,11 @@ def read_description(folder: Path) -> dict[str, Any]:
 def read_spec(folder: Path) -> ModelSpec:
     description = read_description(folder)
     with _reading_description(folder):
-        labels, sentence = description["labels"], description["sentence"]
-        steps = tuple(Step(*step) for step in sentence["steps"])
-        network = NetworkSpec(
-            Architecture(**description["architecture"]),
-            Labels(**labels | {kind: tuple(labels[kind]) for kind in ("intents", "slots")}),
-            description["slot_head"],
-            description["pooling"],
-            description["system"],
-            description["intent_head"],
-            SentenceModules(tuple(sentence["modes"]), steps, sentence["skipped"]),
-            description["scope_on_last_layer"],
-            scales=HeadScales.of(description["settings"]["model"]),
-        )
-        rules = description["word_rules"].items()
-        frozen: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in rules}
-        splitting, max_length = (
-            Splitting(description["splitting"], **frozen),
-            description["max_length"],
-        )
-        _check_known(folder, network, splitting)
-        untyped, priors = description["synonyms"], description["slot_priors"]
-        spells = network.system == "intent_gating"
-        symbol_names = description["symbol_names"]
-        aligner = Aligner(_read_tokenizer(folder), splitting, max_length, spells, symbol_names)
-        custom = description["custom"] and _custom_code(**description["custom"])
-        kind = CustomScope if custom and "in_scope_score" in custom.hooks else Scope
-        return ModelSpec(
-            replace(network, special_ids=aligner.special_ids),
-            aligner,
-            Calibration(**description["calibration"]),
-            Synonyms(description.get("slot_synonyms") or ({ANY_SLOT: untyped} if untyped else {})),
-            custom,
-            kind(**read_arrays(folder, SCOPE)) if description.get("scope") else None,
-            frozenset(description["punctuation_slots"]),
-            slot_priors=priors and SlotPriors(network.labels, **priors),
-            task=description["settings"]["model"]["task"],
-            sample_seed=description["sample_seed"],
-        )
-
-
-def _custom_code(sha256: str, hooks: list[str], shapes: dict[str, list[int]]) -> CustomCode:
-    return CustomCode(sha256, tuple(hooks), {name: tuple(each) for name, each in shapes.items()})
-
-
-def _check_known(folder: Path, network: NetworkSpec, splitting: Splitting) -> None:
-    """A choice that this release lacks would otherwise be run as its default."""
-    choices: list[tuple[str, str, Sequence[str]]] = [
-        *(
-            (name, getattr(network, name), choices_of(f"model.{name}"))
-            for name in ("system", "pooling", "intent_head", "slot_head")
-        ),
-        ("intent_policy", network.labels.intent_policy, choices_of("data.intent_policy")),
-        ("hidden_act", network.architecture.hidden_act, ACTIVATION_NAMES),
-        ("family", network.architecture.family, list(FAMILIES)),
-        ("splitting", splitting.unit, get_args(Unit)),
-        *(("word rule", rule, [*JOINS, *SINGLES]) for rule in splitting.joins + splitting.singles),
-        *(("pooling mode", mode, POOLING_MODES) for mode in network.sentence.modes),
-        *(("module", step.kind, STEP_KINDS) for step in network.sentence.steps),
-    ]
-    for name, value, known in choices:
-        if value not in known:
-            raise _unknown(folder, f"the {name} {value!r}")
+        described = msgspec.convert(description, Description)
+        if unknown := described.unknown_choice():
+            raise _unknown(folder, unknown)
+        scope = read_arrays(folder, SCOPE) if described.scope else None
+        return described.to_spec(_read_tokenizer(folder), scope)
 
 
 @contextmanager

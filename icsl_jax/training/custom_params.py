@@ -41,7 +41,7 @@ def with_custom_params(
         check_changed(hook, jax.eval_shape(hook, params), params)
     if not fns.trainable(params):
         raise recipe.mistake("is_frozen", "is_frozen leaves no parameter to train.")
-    spec = replace(spec, custom=spec.custom and spec.custom._replace(shapes=shapes))
+    spec = replace(spec, custom=spec.custom and replace(spec.custom, shapes=shapes))
     return spec, replace(fns, unsaved=frozenset(new.keys() - shapes.keys())), params
 
 

@@ -3,7 +3,7 @@
 import logging
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -79,7 +79,7 @@ def find_initial(
     tokenizer = load_tokenizer(encoder, lowercase, data.special_tokens, given)
     if before.prompt:
         length = add_prompt(tokenizer, encoder, before.prompt, lowercase)
-        modules = modules._replace(skipped=0 if sentence.pools_prompt else length)
+        modules = replace(modules, skipped=0 if sentence.pools_prompt else length)
 
     def params(model: JointModel, _: ModelSpec) -> Params:
         shapes, pooler = param_shapes(model), sentence.params()

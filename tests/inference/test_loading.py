@@ -54,6 +54,12 @@ def test_a_half_written_model_is_refused(copy, name):
         ({"slot_head": "spans"}, "the slot_head 'spans'"),
         ({"splitting": "bytes"}, "the splitting 'bytes'"),
         ({"pooling": "mean"}, "the tensors pooler.bias, pooler.kernel"),
+        (
+            {"calibration": {"threshold": "0.7"}},
+            r"Expected `float`, got `str` - at `\$.calibration",
+        ),
+        ({"calibration": {"treshold": 0.7}}, "treshold"),
+        ({"max_length": None}, r"at `\$.max_length"),
     ],
 )
 def test_a_description_that_does_not_fit_is_refused(copy, change, message):
