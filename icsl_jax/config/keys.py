@@ -221,6 +221,10 @@ class SelfTrainingSettings:
     """how often the prototypes move towards their texts"""
     prototype_weight: float = _number(0.5, least=1e-6)
     """the weight of a prototype's start, against that of its texts"""
+    least_share: float = _number(0.5, least=0, below=1)
+    """a text is pseudo-labelled only if one intent gets over this share of it"""
+    least_nearness: float = _number(0.1, least=0, below=1)
+    """and only if it is near that intent with over this probability"""
     pseudo_labels: int = _number(20, least=0)
     """the most texts of each intent that are trained on"""
     temperature: float = _number(1.4, least=1e-6)

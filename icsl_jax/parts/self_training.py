@@ -76,8 +76,8 @@ def share_out(
         weights = _balanced(shares(prototypes)) * is_near
         means = weights.T @ texts / (weights.sum(0)[:, None] + 1)
         prototypes = unit(keys.prototype_weight * first + means)
-    final = shares(prototypes) * is_near
-    return prototypes, np.where(final.max(1) > 0.5, final.argmax(1), -1)
+    final = shares(prototypes) * (is_near > keys.least_nearness)
+    return prototypes, np.where(final.max(1) > keys.least_share, final.argmax(1), -1)
 
 
 def _balanced(shares: Shares) -> Shares:

@@ -59,7 +59,8 @@ _DEFAULTS: dict[str, Json] = {
     "zero_shot": {"request_weight": 2.0, "logit_penalty": 4.0, "temperature": 0.8},
     "self_training": {
         "most_texts": 20_000, "near_from": 3.3, "softness": 0.6, "most_imbalance": 0.65,
-        "rounds": 5, "prototype_weight": 0.5, "pseudo_labels": 20, "temperature": 1.4,
+        "rounds": 5, "prototype_weight": 0.5, "least_share": 0.5, "least_nearness": 0.1,
+        "pseudo_labels": 20, "temperature": 1.4,
     },
     "slot_augmentation": {"swapped_share": 0.7, "lookup_share": 0.5, "synonym_sentences": 4},
     "slot_priors": {"smoothing": 2.0, "longest_request": 40},
