@@ -57,7 +57,7 @@ def findings(splits: Splits) -> dict[str, list[Finding]]:
     """Each kind of finding in `TITLES`."""
     everything = [utterance for part in splits.parts.values() for utterance in part]
     splitting = choose_splitting(splits.train or everything)
-    found = _before_training(splits) | {
+    return _before_training(splits) | {
         "rejected": rejected(splits),
         "blank": [_at(u, "the text is blank") for u in everything if not u.text.strip()],
         "rare_labels": [
@@ -79,7 +79,6 @@ def findings(splits: Splits) -> dict[str, list[Finding]]:
             for slot in inside_words(u, split_words(u, splitting))
         ],
     }
-    return {kind: found[kind] for kind in TITLES}
 
 
 def warnings(splits: Splits) -> list[str]:

@@ -4,7 +4,7 @@ import logging
 import os
 import tarfile
 import tomllib
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from itertools import chain
 from pathlib import Path
@@ -12,6 +12,7 @@ from pathlib import Path
 from platformdirs import user_cache_path
 
 from icsl_jax.config.keys import DataSettings
+from icsl_jax.data.formats import ColumnNames, read_document
 from icsl_jax.data.formats.document import Document
 from icsl_jax.data.record import Utterance
 from icsl_jax.errors import UserError, list_names, suggest
@@ -93,7 +94,12 @@ def locate(name: str) -> Path:
     return download(name, user_cache_path("icsl_jax") / "data" / folder)
 
 
-def read(name: str, read_path: Callable[[Path], Document]) -> Document:
+def read(
+    name: str, encoding: str, format: str | None, columns: ColumnNames, skips: bool = False
+) -> Document:
+    def read_path(path: Path) -> Document:
+        return read_document(path, encoding, format, columns, skips_bad_lines=skips)
+
     folder, benchmark = locate(name), BENCHMARKS.get(name)
     if not benchmark or not folder.match(_folder(name)):
         return read_path(folder)  # A folder of the user's own that has this name.

@@ -113,7 +113,7 @@ def _read_main(
         name = sources.name_of(source)
     else:
         name = settings.name
-        document = sources.read_named(name, *reading) if name else Document()
+        document = benchmarks.read(name, *reading) if name else Document()
     document.utterances = benchmarks.in_fold(name, document.utterances, settings)
     return document, labels or benchmarks.label_file(name)
 

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterable
 from difflib import get_close_matches
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -37,7 +36,7 @@ def read_source(
     if not isinstance(source, str | os.PathLike):
         return formats.read_records(source, title, columns)
     if is_name(source):
-        return read_named(os.fspath(source), encoding, format, columns, skips_bad_lines)
+        return benchmarks.read(os.fspath(source), encoding, format, columns, skips_bad_lines)
     if not Path(source).exists() and (near := get_close_matches(str(source), benchmarks.names())):
         raise UserError(
             f"{source} does not exist. Give a data file, a folder of them, or a benchmark's name, "
@@ -45,23 +44,6 @@ def read_source(
         )
     options = {"skips_bad_lines": skips_bad_lines, "takes_plain_text": takes_plain_text}
     return formats.read_document(Path(source), encoding, format, columns, **options)
-
-
-def read_named(
-    name: str,
-    encoding: str,
-    format: str | None,
-    columns: ColumnNames,
-    skips_bad_lines: bool = False,
-) -> Document:
-    read_path = partial(
-        formats.read_document,
-        encoding=encoding,
-        format=format,
-        columns=columns,
-        skips_bad_lines=skips_bad_lines,
-    )
-    return benchmarks.read(name, read_path)
 
 
 def stream_texts(

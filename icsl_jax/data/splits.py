@@ -168,7 +168,7 @@ def hold_out(splits: Splits, shots: int = 0, share: float = DataSettings.dev_sha
             if fits and size - taken - len(texts) >= max(1, min(shots, size)):
                 taken += len(texts)
                 # No other takes a learnt line's place, or dev would take most of the new lines.
-                held.update(texts if _is_new(texts, splits) else ())
+                held.update(texts if texts.isdisjoint(splits.learnt_before) else ())
     train, dev = _partition(splits.train, held)
     return replace(splits, train=train, dev=dev)
 
@@ -176,7 +176,7 @@ def hold_out(splits: Splits, shots: int = 0, share: float = DataSettings.dev_sha
 def fold(splits: Splits, number: int, folds: int) -> Splits:
     """With fold `number` of `folds`, counted from 1, as test. They are dealt as dev is held out."""
     dealt = (texts for groups in _shuffled_by_intent(splits, salt=b"fold") for texts in groups)
-    groups = [texts for texts in dealt if _is_new(texts, splits)]
+    groups = [texts for texts in dealt if texts.isdisjoint(splits.learnt_before)]
     if len(groups) < 2 and splits.learnt_before:
         raise UserError(
             "These lines are a model's predictions, or the model to start from may have trained on "
@@ -233,10 +233,6 @@ def _shuffled_by_intent(splits: Splits, salt: bytes) -> list[list[set[str]]]:
             strata[frozenset(utterance.intents)].append((rank, groups[key]))
         groups[key].add(text)
     return [[group for _, group in sorted(each, key=itemgetter(0))] for each in strata.values()]
-
-
-def _is_new(texts: set[str], splits: Splits) -> bool:
-    return texts.isdisjoint(splits.learnt_before)
 
 
 def _digest(content: bytes) -> bytes:

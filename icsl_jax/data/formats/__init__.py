@@ -6,7 +6,7 @@ then judges the result. Bad lines are collected, and raised together at the end.
 
 import logging
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 
 from icsl_jax.config.keys import FORMATS
@@ -66,7 +66,8 @@ def read_document(
 
 def read_records(source: object, title: str, columns: ColumnNames = None) -> Document:
     document = Document(Columns.parse(columns))
-    with suppress(BadLinesError), _judging(title, document):  # That error's advice is for files.
+    # That error's advice is for files.
+    with suppress(BadLinesError), plausibility.judging(title, document):
         in_memory.read(source, title, document)
     raise_problems(document.problems)
     return _checked(document, title)
@@ -92,12 +93,13 @@ def stream_texts(
     if not path.exists():
         raise UserError(f"{path} does not exist. Give a text file with one utterance a line.")
     document = Document(Columns.parse(columns), wants_labels=False)
-    found = format or recognise(path, encoding, document.columns)
-    if found == "jsonl" and not path.is_dir():
-        return _stream_records(path, encoding, document)
-    if found not in (None, "text") or path.is_dir() or (columns and not found):
-        return read_document(path, encoding, format, columns, wants_labels=False).utterances
-    return (Utterance(line) for _, line in read_lines(path, encoding))
+    if not path.is_dir():
+        found = format or recognise(path, encoding, document.columns)
+        if found == "jsonl":
+            return _stream_records(path, encoding, document)
+        if found == "text" or not (found or columns):
+            return (Utterance(line) for _, line in read_lines(path, encoding))
+    return read_document(path, encoding, format, columns, wants_labels=False).utterances
 
 
 def _stream_records(path: Path, encoding: str, document: Document) -> Iterator[Utterance]:
@@ -123,23 +125,8 @@ def _read_one(path: Path, encoding: str, format: str | None, into: Document) -> 
     if format is None:
         seen = first_line(path, encoding) if path.suffix.lower() != ".md" else ""
         raise NotDataError(path, "is in no known format", _ADVICE, seen)
-    with _judging(path, into):
+    with plausibility.judging(path, into):
         READERS[format].read(path, encoding, into)
-
-
-@contextmanager
-def _judging(source: Path | str, into: Document) -> Iterator[None]:
-    """Judge as a whole what is read inside. `into` must have no utterances yet."""
-    problems, into.slot_problems, into.tags = len(into.problems), 0, set()
-    into.is_exact = False
-    yield
-    into.utterances = plausibility.with_bare_tags_settled(into.utterances, into)
-    bad = into.problems[problems:]
-    if plausibility.is_misread(len(bad), into):
-        why = f"So much of {source} cannot be read that its lines are not skipped one by one."
-        raise BadLinesError(bad, why if into.skips_bad_lines else "")
-    if (not bad or into.skips_bad_lines) and not into.is_exact:
-        plausibility.check_plausible(into.utterances, into)
 
 
 def _log_warnings(source: Path | str, document: Document) -> None:

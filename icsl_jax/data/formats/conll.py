@@ -79,23 +79,22 @@ def read(path: Path, encoding: str, into: Document) -> None:
             if key not in _USED_COMMENTS
         )
         _restore_blank_words(block, roles)
-        alone = None
+        intent = None
         if len(block.rows) > 1 and roles.intent is None and len(block.rows[max(block.rows)]) == 1:
-            alone = block.rows.popitem()
-        before, count = len(into.utterances), count + bool(block.rows)
-        _read_block(block, alone[1][0] if alone else None, roles, file, into)
-        if alone:
-            intent_lines.append((alone[0], alone[1][0], before, len(into.utterances)))
-    are_few, bad = 2 * len(intent_lines) <= count, set[int]()
-    for number, intent, *added in intent_lines:
+            number, (intent,) = block.rows.popitem()
+            intent_lines.append((number, intent, block.line))
+        count += bool(block.rows)
+        _read_block(block, intent, roles, file, into)
+    are_few, bad = 2 * len(intent_lines) <= count, set()
+    for number, intent, opening in intent_lines:
         if are_few or intent == "O" or re.match("[BI]-", intent):
             why = "the other blocks have no intent" if are_few else "it is spelt as a tag"
             into.reject(
                 f"{file}:{number}: {intent!r} stands alone, and is no intent, since {why}. Give "
                 "the line a word and a tag."
             )
-            bad.update(range(*added))
-    into.utterances = [u for index, u in enumerate(into.utterances) if index not in bad]
+            bad.add(opening)
+    into.utterances = [u for u in into.utterances if u.line not in bad]
 
 
 def _restore_blank_words(block: Block, roles: ColumnRoles) -> None:
@@ -145,7 +144,7 @@ def _read_block(
             text,
         )
         others = ((key, extra.from_cell(value.strip())) for key, value in comments.items())
-        fields = extra.kept(others, f"{file}:{block.line}", into)
+        fields = extra.kept(others, into)
         split = clean_split(comments.get("split"))
         into.utterances.append(replace(utterance, split=split, extra=fields))
 

@@ -74,6 +74,8 @@ class Document:
     """Parts of test that a benchmark also scores alone, by name."""
     tags: set[str] = field(default_factory=set)
     """Those of the file being read."""
+    place: str = ""
+    """The line that is being read."""
     unused: dict[str, None] = field(default_factory=dict)
     """The names of what was ignored, as an ordered set."""
     warnings: dict[str, list[str]] = field(default_factory=dict)
@@ -123,8 +125,8 @@ class Document:
     def name_unused(self) -> str:
         return list_names(list(self.unused), _MOST_NAMES_LISTED)
 
-    def warn(self, what: str, place: str) -> None:
-        self.warnings.setdefault(what, []).append(place)
+    def warn(self, what: str, place: str = "") -> None:
+        self.warnings.setdefault(what, []).append(place or self.place)
 
     def reject(self, problem: str) -> None:
         """Note a bad line and read on, so that the user can mend several at once."""
@@ -135,7 +137,8 @@ class Document:
 
     @contextmanager
     def at(self, file: object, line: int) -> Iterator[None]:
-        """A `ValueError` inside becomes a problem at this line."""
+        """A `ValueError` inside becomes a problem at this line, and a warning gets its place."""
+        self.place = f"{file}:{line}"
         try:
             yield
         except ValueError as error:

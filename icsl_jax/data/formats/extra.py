@@ -12,7 +12,7 @@ from icsl_jax.data.formats.trees import DEEPEST
 from icsl_jax.data.record import RECORD_KEYS
 
 
-def kept(pairs: Iterable[tuple[str, Any]], place: str, into: Document) -> dict[str, Any]:
+def kept(pairs: Iterable[tuple[str, Any]], into: Document) -> dict[str, Any]:
     """Those that hold something, and that can be written again."""
     found = {}
     for name, value in pairs:
@@ -22,7 +22,7 @@ def kept(pairs: Iterable[tuple[str, Any]], place: str, into: Document) -> dict[s
             value = writable(value)
             found[_shared(writable(name))] = _shared(value) if isinstance(value, str) else value
         except ValueError:
-            into.warn(f"a field is over {DEEPEST} deep or not Unicode, and is left out", place)
+            into.warn(f"a field is over {DEEPEST} deep or not Unicode, and is left out")
     return found
 
 
@@ -31,11 +31,6 @@ def spellings(record: Mapping[str, Any]) -> dict[str, str]:
     if (keys := "".join(record)).isidentifier() and keys.islower():
         return {}
     return {key.strip().lower(): key.strip() for key in record}
-
-
-def name_of_column(title: str) -> str:
-    """`Domain` and `ID` are how people head a column. `userId` is a name."""
-    return title.lower() if title.isupper() or title.istitle() else title
 
 
 def from_cell(cell: str | None) -> Any:

@@ -38,11 +38,10 @@ def clean_intent(intent: str | None) -> str | None:
 
 
 def clean_split(name: str | None) -> str | None:
-    if not name or not name.strip():
-        return None
-    if name.strip().lower() not in SPLIT_NAMES:
+    typed = (name or "").strip().lower()
+    if typed and typed not in SPLIT_NAMES:
         raise ValueError(f"the split is {name!r}. Write train, dev or test")
-    return SPLIT_NAMES[name.strip().lower()]
+    return SPLIT_NAMES.get(typed)
 
 
 def make_slot(text: str, start: int, end: int, label: str, **more: Any) -> Slot:
@@ -93,7 +92,7 @@ def from_words(
     if not split:
         raise ValueError("there are no words. Give it some, or remove it")
     if text is not None and not words_cover(text, split):
-        into.warn("the text is not its words, which are used", f"{file}:{line}")
+        into.warn("the text is not its words, which are used")
         text = None
     text = " ".join(split) if text is None else text
     spans = Utterance(text, words=split).word_spans()

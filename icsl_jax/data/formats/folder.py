@@ -108,8 +108,7 @@ def _in_splits(root: Path, found: Mapping[PurePath, list[Utterance]]) -> Iterato
         {name: {intent for u in each for intent in u.intents} for name, each in found.items()}
     )
     order = [None, "train", "dev", "test"]
-    for name in sorted(found, key=lambda name: order.index(guesses[name].split)):
-        split, doubt = guesses[name]
+    for name, (split, doubt) in sorted(guesses.items(), key=lambda item: order.index(item[1][0])):
         if doubt and not all(u.split for u in found[name]):
             advice = "To settle it, put it in a folder called train, dev or test."
             logger.warning("%s %s. %s", root / name, doubt, advice)

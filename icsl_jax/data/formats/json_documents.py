@@ -1,7 +1,7 @@
 """Formats that are one JSON document, which are told apart by their keys.
 
-They are lists of records, CLINC150's lists of pairs, Snips' data sets and the `intents.json` of
-tutorials. Rasa's and PolyAI's are recognised here, and read in files of their own.
+They are lists of records, CLINC150's lists of pairs, Snips' and PolyAI's data sets, and the
+`intents.json` of tutorials. Rasa's is recognised here, and read with its other formats.
 """
 
 from collections import defaultdict
@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from icsl_jax.data.formats import layout, polyai, rasa, records
+from icsl_jax.data.formats import extra, layout, rasa, records, spans
 from icsl_jax.data.formats.columns import Columns, bare, usual
 from icsl_jax.data.formats.document import Document, NotDataError, Row
 from icsl_jax.data.formats.fields import clean_intent, make_slot
@@ -20,6 +20,7 @@ from icsl_jax.data.formats.trees import (
     JsonTree,
     as_object,
     as_text,
+    get_offset,
     get_text,
     get_typed,
     quoted,
@@ -206,20 +207,43 @@ def _read_snips(tree: JsonTree, file: str, into: Document) -> None:
 def _snips_example(example: Any, slots_of: dict[str, set[str]]) -> tuple[str, tuple[Slot, ...]]:
     """An example's text and slots. `slots_of` gains the slot types that each entity fills."""
     chunks = get_typed(as_object(example, "an example"), "data", list, "a list", required=True)
-    text, spans = "", []
+    text, marks = "", []
     for chunk in (as_object(chunk, "a piece of text") for chunk in chunks):
         start, text = len(text), text + get_text(chunk, "text", required=True)
         if label := get_text(chunk, "slot_name") or get_text(chunk, "entity"):
-            spans.append((start, len(text), label))
+            marks.append((start, len(text), label))
             slots_of[get_text(chunk, "entity")].add(label.strip())
-    return text, tuple(make_slot(text, *span) for span in spans)
+    return text, tuple(make_slot(text, *mark) for mark in marks)
+
+
+def _read_polyai(tree: JsonTree, file: str, into: Document) -> None:
+    """PolyAI's span extraction, the format of RESTAURANTS-8K."""
+    for item, line in tree.items({"the file": tree.root}, "the file"):
+        with into.at(file, line):
+            record = as_object(item, "a record")
+            said = as_object(record.pop("userinput", None), '"userInput"')
+            text = get_text(said, "text", required=True)
+            labels = get_typed(record, "labels", list, "a list") or []
+            slots = spans.without_overlap(text, [_polyai_slot(text, each) for each in labels], into)
+            names = extra.spellings(item)
+            others = ((names.get(key, key), v) for key, v in record.items() if key != "labels")
+            fields = extra.kept(others, into)
+            into.utterances.append(Utterance(text, None, slots, file=file, line=line, extra=fields))
+
+
+def _polyai_slot(text: str, label: Any) -> Slot:
+    keys = as_object(label, "a label")
+    # Protocol Buffers leave out a number that is 0.
+    span = {"startindex": 0} | as_object(keys.get("valuespan"), '"valueSpan"')
+    start, end = get_offset(span, "startindex"), get_offset(span, "endindex")
+    return make_slot(text, start, end, get_text(keys, "slot", required=True))
 
 
 KINDS: dict[str, Callable[[JsonTree, str, Document], None]] = {
     "json": _read_records,
     "rasa-json": rasa.read_json,
     "snips": _read_snips,
-    "polyai": polyai.read,
+    "polyai": _read_polyai,
     "clinc": _read_clinc,
     "intents-json": _read_tutorial,
 }

@@ -22,16 +22,13 @@ def read(path: Path, encoding: str, into: Document) -> None:
 
 
 def rows(path: Path, encoding: str) -> Iterator[Row]:
-    is_first = True
-    for number, line in read_lines(path, encoding):
-        if not line.strip():
-            continue
-        if is_first and _DOCUMENT.match(line):
+    filled = ((number, line) for number, line in read_lines(path, encoding) if line.strip())
+    for index, (number, line) in enumerate(filled):
+        if index == 0 and _DOCUMENT.match(line):
             raise UserError(
                 f"{path}:{number}: this starts one JSON document, not JSON Lines. Give the file "
                 "the ending .json, or put each record on one line."
             )
-        is_first = False
         yield Row(number, _decode(line))
 
 

@@ -6,6 +6,7 @@ A title such as `label` can mean intents, tags or spans, so the values decide.
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import groupby
 from statistics import multimode
 from typing import Any
@@ -29,36 +30,6 @@ _SENTENCE_TITLE = re.compile(
 _NOTE = re.compile(r"[\w\s,;./-]*")
 """Such as a count of slots, or their names."""
 _EMPTY: tuple[Any, ...] = (None, [], {}, "[]", "{}")
-
-
-@dataclass(frozen=True)
-class RecordLayout:
-    keys: tuple[str, ...]
-    """All that the records have."""
-    text: str
-    has_word_lists: bool
-    """The texts are lists of words, spelt in cells."""
-    intents: tuple[str, ...] = ()
-    """A record's intent is under the first of these that it has."""
-    intent_values: Sequence[Any] = ()
-    split: str | None = None
-    tags: str | None = None
-    spans: tuple[str, ...] = ()
-    omits_empty_spans: bool = False
-    """The tool that wrote them leaves the key out where a text has no slots."""
-    tree: str | None = None
-    sentence: tuple[str, ...] = ()
-    """Where each record is one word, the keys that tell one utterance from the next."""
-    flags: tuple[str, ...] = ()
-    """The keys that hold only 0 and 1."""
-    omits_empty_intents: bool = False
-    """NLU++ leaves the key out where a text has no intent."""
-    lists_unreached: bool = False
-    """doccano gives empty lists to a text that nobody has labelled yet."""
-
-    @property
-    def is_marked(self) -> bool:
-        return bare(self.text) in MARKED_TITLES
 
 
 class Sample:
@@ -100,6 +71,64 @@ class Sample:
         return [key for title in titles for key in self.keys if bare(key) == title]
 
 
+@dataclass(frozen=True)
+class RecordLayout:
+    sample: Sample
+    text: str = "text"
+    has_word_lists: bool = False
+    """The texts are lists of words, spelt in cells."""
+    intents: Sequence[str] = ()
+    """A record's intent is under the first of these that it has."""
+    split: str | None = None
+    tags: str | None = None
+    spans: Sequence[str] = ()
+    tree: str | None = None
+    sentence: Sequence[str] = ()
+    """Where each record is one word, the keys that tell one utterance from the next."""
+
+    @property
+    def is_marked(self) -> bool:
+        return bare(self.text) in MARKED_TITLES
+
+    @property
+    def has_labels(self) -> bool:
+        return bool(self.intents or self.tags or self.spans or self.tree or self.is_marked)
+
+    @property
+    def intent_values(self) -> list[Any]:
+        return self.sample.values(self.intents[0]) if self.intents else []
+
+    @property
+    def flags(self) -> list[str]:
+        """The keys that hold only 0 and 1."""
+        filled = self.sample.filled.items()
+        return [key for key, held in filled if held and all(intents.is_flag(r[key]) for r in held)]
+
+    @property
+    def omits_empty_spans(self) -> bool:
+        """The tool that wrote them leaves the key out where a text has no slots."""
+        return any(
+            key not in ("slots", "entities")
+            or _most([spans.are_by_name(value) for value in self.sample.values(key)])
+            for key in self.spans
+        )
+
+    @cached_property
+    def omits_empty_intents(self) -> bool:
+        """NLU++ leaves the key out where a text has no intent."""
+        has_its_keys = self.intents == ["intents"] and "slots" in self.spans
+        return has_its_keys and any(map(spans.are_nlupp, self.sample.values("slots")))
+
+    @cached_property
+    def lists_unreached(self) -> bool:
+        """doccano gives empty lists to a text that nobody has labelled yet."""
+        key = self.intents[0] if self.intents else ""
+        is_doccano = {"label": "id", "labels": "comments"}.get(key) in self.sample.keys
+        # Data of sets can have such keys too, and there an empty list is the empty set.
+        has_sets = any(isinstance(value, list) and value[1:] for value in self.intent_values)
+        return is_doccano or key == "cats" or (key in ("label", "accept") and not has_sets)
+
+
 def find(sample: Sample, named: Mapping[str, str]) -> RecordLayout | None:
     """`named` has the keys that the user chose. There is no layout without a text."""
     named = {field: key for field, key in named.items() if key in sample.filled}
@@ -118,25 +147,17 @@ def find(sample: Sample, named: Mapping[str, str]) -> RecordLayout | None:
     if not (word or trees or bare(text) in MARKED_TITLES):
         tags, span_keys = _slot_keys(sample, text, has_lists, named.get("tags"), taken)
     taken |= {tags, *span_keys}
-    intent_keys = [named["intent"]] if "intent" in named else _intent_keys(sample, taken)
     splits = [key for key in sample.usual("split") if key == "split" or _has_splits(sample, key)]
     return RecordLayout(
-        sample.keys,
+        sample,
         text,
-        has_lists and (bool(tags) or "slots" not in span_keys),
-        tuple(intent_keys),
-        sample.values(intent_keys[0]) if intent_keys else (),
-        named.get("split") or next((key for key in splits if key not in named.values()), None),
-        tags,
-        tuple(span_keys),
-        any(_omits_empty(sample, key) for key in span_keys),
-        named["tags"] if named.get("tags") in trees else next(iter(trees), None),
-        sentence,
-        tuple(key for key in sample.keys if _has_flags(sample, key)),
-        intent_keys == ["intents"]
-        and "slots" in span_keys
-        and any(map(spans.are_nlupp, sample.values("slots"))),
-        bool(intent_keys) and _lists_unreached(sample, intent_keys[0]),
+        has_word_lists=has_lists and (bool(tags) or "slots" not in span_keys),
+        intents=[named["intent"]] if "intent" in named else _intent_keys(sample, taken),
+        split=named.get("split") or next((k for k in splits if k not in named.values()), None),
+        tags=tags,
+        spans=span_keys,
+        tree=named["tags"] if named.get("tags") in trees else next(iter(trees), None),
+        sentence=sentence,
     )
 
 
@@ -162,7 +183,8 @@ def _word_rows(
     """The keys of the word, its tag and its sentence, if each record is one word."""
 
     def is_single(key: str) -> bool:
-        return _most([_is_names(v) and _items(v) == [v] for v in map(_spelt, sample.values(key))])
+        spelt = (str(v) if isinstance(v, int | float) else v for v in sample.values(key))
+        return _most([_is_names(value) and _items(value) == [value] for value in spelt])
 
     words = [named["text"]] if "text" in named else sample.titled((*_WORD_TITLES, "text"))
     if not (word := next(filter(is_single, words), None)):
@@ -299,32 +321,12 @@ def _are_paired(pairs: set[tuple[str, str]]) -> bool:
     return 1 < len(pairs) == len(dict(pairs)) == len({name for _, name in pairs})
 
 
-def _omits_empty(sample: Sample, key: str) -> bool:
-    are_by_name = _most([spans.are_by_name(value) for value in sample.values(key)])
-    return are_by_name or key not in ("slots", "entities")
-
-
-def _lists_unreached(sample: Sample, key: str) -> bool:
-    """Data of sets can have such keys too, and there an empty list is the empty set."""
-    has_sets = any(isinstance(value, list) and value[1:] for value in sample.values(key))
-    is_doccano = {"label": "id", "labels": "comments"}.get(key) in sample.keys
-    return is_doccano or key == "cats" or (key in ("label", "accept") and not has_sets)
-
-
 def _has_splits(sample: Sample, key: str) -> bool:
     return any(str(record[key]).lower() in SPLIT_NAMES for record in sample.filled[key])
 
 
-def _has_flags(sample: Sample, key: str) -> bool:
-    return bool(sample.filled[key]) and all(intents.is_flag(r[key]) for r in sample.filled[key])
-
-
 def _items(value: Any) -> list[str]:
     return [str(item) for item in value] if isinstance(value, list) else split_tags(str(value))
-
-
-def _spelt(value: Any) -> Any:
-    return str(value) if isinstance(value, int | float) else value
 
 
 def _is_names(value: Any) -> bool:

@@ -22,7 +22,7 @@ _PADDING = regex.compile(
 
 
 def utterance(
-    marked: str, intent: str | None, record: Mapping[str, Any], place: str, into: Document
+    marked: str, intent: str | None, record: Mapping[str, Any], into: Document
 ) -> Utterance:
     text, slots = markup.parse_label_first(_PADDING.sub("", marked))
     given = get_text(record, "utt") or get_text(record, "sentence") or text
@@ -31,9 +31,9 @@ def utterance(
     if (moved := _moved(slots, text, given)) is not None:
         text, slots = given, moved
     else:
-        into.warn("the marked text differs from the plain one, and is used", place)
+        into.warn("the marked text differs from the plain one, and is used")
     if (official := _slurp_intent(record, into)) and intent not in (None, official):
-        into.warn('"intent" is not scenario_action, which is used', place)
+        into.warn('"intent" is not scenario_action, which is used')
     return Utterance(text, official or intent, slots)
 
 

@@ -3,7 +3,6 @@
 A run's gold and predictions are read back to be scored, so nothing in them may be guessed at.
 """
 
-from dataclasses import replace
 from typing import Any
 
 from icsl_jax.data.formats import extra, fields, intents, layout, spans
@@ -30,8 +29,9 @@ def utterance(row: Row, file: str, into: Document) -> Utterance | None:
         if record.keys() == _ALWAYS:
             return Utterance(text, intent, slots, file=file, line=row.line, split=row.split)
         words = get_typed(record, "words", list, "a list")
+        ranking = get_typed(record, "ranking", list, "a list")
         others = ((row.names.get(key, key), value) for key, value in record.items())
-        found = Utterance(
+        return Utterance(
             text,
             intent,
             slots,
@@ -41,11 +41,10 @@ def utterance(row: Row, file: str, into: Document) -> Utterance | None:
             row.line,
             fields.clean_split(get_text(record, "split")) or row.split,
             get_typed(record, "out_of_scope", bool, "true or false"),
-            in_scope_confidence=get_confidence(record, "in_scope_confidence"),
-            extra=extra.kept(others, f"{file}:{row.line}", into),
+            None if ranking is None else tuple(map(_ranked, ranking)),
+            get_confidence(record, "in_scope_confidence"),
+            extra.kept(others, into),
         )
-        ranking = get_typed(record, "ranking", list, "a list")
-        return found if ranking is None else replace(found, ranking=tuple(map(_ranked, ranking)))
     except ValueError:
         return None
 

@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from itertools import islice, takewhile
 
 from icsl_jax.data.bio import OUTSIDE
 from icsl_jax.data.formats.columns import ADVICE
-from icsl_jax.data.formats.document import Document
+from icsl_jax.data.formats.document import BadLinesError, Document
 from icsl_jax.data.formats.fields import is_tag, means_outside
 from icsl_jax.data.record import Utterance, slots_in
 from icsl_jax.data.words import is_inside_word
@@ -19,24 +20,37 @@ FEWEST_OUTVOTING = 10
 """So many bad lines show a misreading, if they outnumber the good ones."""
 
 
-def with_bare_tags_settled(utterances: list[Utterance], into: Document) -> list[Utterance]:
+@contextmanager
+def judging(source: object, into: Document) -> Iterator[None]:
+    """Judge as a whole what is read inside. `into` must have no utterances yet."""
+    before = len(into.problems)
+    into.slot_problems, into.tags, into.is_exact = 0, set(), False
+    yield
+    _settle_bare_tags(into)
+    bad = into.problems[before:]
+    if _is_misread(len(bad), into):
+        why = f"So much of {source} cannot be read that its lines are not skipped one by one."
+        raise BadLinesError(bad, why if into.skips_bad_lines else "")
+    if (not bad or into.skips_bad_lines) and not into.is_exact:
+        _check_plausible(into)
+
+
+def _settle_bare_tags(into: Document) -> None:
     """`OTHER` is O where there is none. Among B- and I- tags, an unknown bare one is a slip."""
     bare = {tag for tag in into.tags if not is_tag(tag)}
     if OUTSIDE not in into.tags and (outside := set(filter(means_outside, bare))):
         into.tags = {OUTSIDE, *into.tags} - outside
         bare -= outside
-        utterances = [
+        into.utterances = [
             replace(u, slots=u.slots and tuple(s for s in u.slots if s.label not in outside))
-            for u in utterances
+            for u in into.utterances
         ]
-    prefixed = {tag[2:] for tag in into.tags - bare - {OUTSIDE}}
-    stray = bare - prefixed
-    if not stray or 2 * sum(s.label in stray for s in slots_in(utterances)) > len(
-        list(slots_in(utterances))
-    ):
-        return utterances
+    stray = bare - {tag[2:] for tag in into.tags - bare - {OUTSIDE}}
+    are_stray = [slot.label in stray for slot in slots_in(into.utterances)] if stray else []
+    if not stray or 2 * sum(are_stray) > len(are_stray):
+        return
     kept = []
-    for u in utterances:
+    for u in into.utterances:
         if tag := next((slot.label for slot in u.slots or () if slot.label in stray), None):
             into.reject(
                 f"{u.place}: the tag {tag} has no B- or I-, where the others have one. Write it as "
@@ -44,10 +58,10 @@ def with_bare_tags_settled(utterances: list[Utterance], into: Document) -> list[
             )
         else:
             kept.append(u)
-    return kept
+    into.utterances = kept
 
 
-def is_misread(problems: int, into: Document) -> bool:
+def _is_misread(problems: int, into: Document) -> bool:
     """Whether a file's bad lines are the rule, so that those which could be read are no sample."""
     with_slots = sum(bool(u.slots) for u in into.utterances)
     return (
@@ -58,12 +72,13 @@ def is_misread(problems: int, into: Document) -> bool:
     )
 
 
-def check_plausible(utterances: Sequence[Utterance], into: Document) -> None:
+def _check_plausible(into: Document) -> None:
     """Refuse one file's utterances if they cannot be what the file meant."""
-    if utterances and (sign := next(_signs(utterances[:SAMPLE], into), None)):
-        raise UserError(f"{utterances[0].place}: {sign}.")
-    if into.wants_labels and all(u.slots is None for u in utterances):
-        values = [(u, v) for u in utterances[:SAMPLE] if (v := _slot_in_fields(u)) is not None]
+    sample = into.utterances[:SAMPLE]
+    if sample and (sign := next(_signs(sample, into), None)):
+        raise UserError(f"{sample[0].place}: {sign}.")
+    if into.wants_labels and all(u.slots is None for u in into.utterances):
+        values = [(u, v) for u in sample if (v := _slot_in_fields(u)) is not None]
         if 2 * len(found := [each for each in values if each[1]]) > len(values):
             raise UserError(
                 f"{found[0][0].place}: the slot {found[0][1][:60]!r} is spread over columns, which "

@@ -200,7 +200,7 @@ def _add_example(kind: str, title: str, example: str, file: str, line: int, into
     if kind == "lookup":
         into.add_lookup(title, example)
     elif kind == "synonym":
-        into.synonyms.append(Synonym(ANY_SLOT, example, title.strip(), f"{file}:{line}"))
+        into.synonyms.append(Synonym(ANY_SLOT, example, title.strip(), into.place))
     else:
         text, slots = markup.parse(example, into)
         into.utterances.append(Utterance(text, _intent(title, into), slots, file=file, line=line))
@@ -235,16 +235,13 @@ def read_json(tree: JsonTree, file: str, into: Document) -> None:
 
 
 def _json_example(item: Any, file: str, line: int, into: Document) -> Utterance:
-    keys, place = as_object(item, "an example"), f"{file}:{line}"
+    keys = as_object(item, "an example")
     into.ignore_keys(keys, ("text", "intent", "entities"))
     text = get_text(keys, "text", required=True)
-    slots = spans.rasa_entities(
-        text, get_typed(keys, "entities", list, "a list") or (), place, into
-    )
+    slots = spans.rasa_entities(text, get_typed(keys, "entities", list, "a list") or (), into)
     intent = _intent(get_text(keys, "intent"), into)
     others = ((key, value) for key, value in item.items() if key.strip().lower() != "entities")
-    fields = extra.kept(others, place, into)
-    return Utterance(text, intent, slots, file=file, line=line, extra=fields)
+    return Utterance(text, intent, slots, file=file, line=line, extra=extra.kept(others, into))
 
 
 def read_synonyms(
@@ -257,7 +254,7 @@ def read_synonyms(
             for synonym in get_typed(entry, "synonyms", list, "a list") or ():
                 spelt = as_text(synonym, "synonym")
                 canonical = get_text(entry, "value", required=True)
-                into.synonyms.append(Synonym(composed(slot), spelt, canonical, f"{file}:{line}"))
+                into.synonyms.append(Synonym(composed(slot), spelt, canonical, into.place))
 
 
 def _read_lookup(table: Any, into: Document) -> None:

@@ -105,9 +105,6 @@ BY_SUFFIX = {ending: name for name, each in READERS.items() for ending in each.e
 
 
 def recognise(path: Path, encoding: str, columns: Columns) -> str | None:
-    """The format of a file, or of a folder of three files."""
-    if path.is_dir():
-        return "three-file" if tagged_lines.has_three_files(path) else None
     suffix = path.suffix.lower()
     if suffix in NOT_READ:
         raise NotDataError(path, *NOT_READ[suffix])

@@ -4,7 +4,6 @@ Our own are left to `own_records`. For any other, `layout` first goes through th
 which key holds each field.
 """
 
-import math
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
@@ -48,14 +47,14 @@ def read(rows: RowSource, file: str, into: Document) -> None:
 def stream(rows: Iterator[Row], file: str, into: Document) -> Iterator[Utterance]:
     """The utterances as the rows come, laid out as the first ones are."""
     head = list(islice(rows, layout.SAMPLE))
-    return Reader(lambda: head, file, into).stream(chain(head, rows))
+    return Reader(lambda: head, file, into).utterances(chain(head, rows))
 
 
 def _as_records(rows: Iterable[Row], into: Document) -> Iterator[Row]:
     for row in rows:
         content = row.content
-        if isinstance(content, dict) and content and all(map(_is_nan, content.values())):
-            continue  # A blank row.
+        if isinstance(content, dict) and content and all(v != v for v in content.values()):
+            continue  # A blank row, all NaN.
         try:
             record: Record | ValueError = _as_record(content, into.columns)
         except ValueError as error:
@@ -85,10 +84,6 @@ def _as_record(content: Any, columns: Columns) -> Record:
     return record
 
 
-def _is_nan(value: Any) -> bool:
-    return isinstance(value, float) and math.isnan(value)
-
-
 class Reader:
     def __init__(
         self, rows: RowSource, file: str, into: Document, named: Mapping[str, str] | None = None
@@ -96,11 +91,10 @@ class Reader:
         """A sheet gives the keys that `--columns` has `named`, since its header settles them."""
         self._source, self._file, self._into = rows, file, into
         self._named_by_header, self._is_sheet = named, named is not None
-        self._half_marked: dict[int, ValueError] = {}
-        """What is wrong with a text if it is meant as markup, by its row's number."""
+        self._half_marked: ValueError | None = None
+        """What is wrong with the latest text, if it is meant as markup."""
         self._is_exact = True
         """All that was read so far were our own records, which need no layout."""
-        self._used = {"out_of_scope", "ranking"}
 
     def _rows(self) -> Iterator[Row]:
         return _as_records(self._source(), self._into)
@@ -127,7 +121,7 @@ class Reader:
             raise NotDataError(self._file, 'has records with no "text"', advice)
         if found and self._into.wants_labels:
             self._check_not_one_hot(found)
-        return found or RecordLayout((), "text", False)
+        return found or RecordLayout(sample)
 
     @cached_property
     def _are_ids(self) -> bool:
@@ -136,7 +130,7 @@ class Reader:
     @cached_property
     def _confidences(self) -> list[str]:
         """Another tool's "confidence" can be a word, or a percentage."""
-        keys = (key for key in _CONFIDENCES if key in self.layout.keys)
+        keys = (key for key in _CONFIDENCES if key in self.layout.sample.keys)
         return [key for key in keys if _has_probabilities(key, self._records())]
 
     @cached_property
@@ -146,10 +140,11 @@ class Reader:
         return spans.misfits_by_counting(pairs)
 
     @cached_property
-    def _laid_out(self) -> set[str | None]:
+    def _used(self) -> set[str | None]:
+        """The keys that are no other fields. It grows as records are read."""
         found = self.layout
-        lists = (found.spans, found.sentence, found.intents[:1], self._confidences)
-        return {found.text, found.split, found.tags, found.tree, *chain(*lists)}
+        used = {"out_of_scope", "ranking", found.text, found.split, found.tags, found.tree}
+        return used.union(found.spans, found.sentence, found.intents[:1], self._confidences)
 
     @cached_property
     def _share_a_line(self) -> bool:
@@ -168,15 +163,15 @@ class Reader:
         """A log has a "message" too, and a project's other JSON a "query"."""
         is_sure = self._is_sheet or found.text == "text" or "text" in self._into.columns.found
         may_be_stray = self._into.is_folder or found.text == "message"
-        return is_sure or _has_labels(found) or not may_be_stray
+        return is_sure or found.has_labels or not may_be_stray
 
     def read(self) -> list[str]:
         """Add the utterances to the document, and give the keys that are not used."""
         into, doubts = self._into, {}
         utterances: list[Utterance] = []
-        for number, utterance in self._numbered(self._rows()):
-            if error := self._half_marked.pop(number, None):
-                doubts[len(utterances)] = error
+        for utterance in self.utterances(self._source()):
+            if self._half_marked:
+                doubts[len(utterances)] = self._half_marked
             utterances.append(utterance)
         if utterances and self._is_exact:
             into.is_exact = True
@@ -197,7 +192,7 @@ class Reader:
             # A line that lacks its intent too is one that nobody has reached.
             if u.slots is None and (has_markup or u.intent is not None or not has_intents):
                 utterances[index] = replace(u, slots=())
-        if "comments" in found.keys and found.spans and not has_intents:
+        if "comments" in found.sample.keys and found.spans and not has_intents:
             for u in (u for u in utterances if u.slots == ()):
                 into.warn(_MAY_BE_UNREACHED, u.place)
         if into.wants_labels:
@@ -205,11 +200,10 @@ class Reader:
         if found.spans and "slots" not in found.spans:
             plausibility.check_offsets(utterances)
         into.utterances += utterances
-        used = self._used | self._laid_out
-        if len(found.flags) > 1 and not _has_labels(found):
+        if not found.has_labels and len(found.flags) > 1:
             into.ignore([f"the one-hot labels {list_names(found.flags, 5)}"])
-            used.update(found.flags)
-        return [key for key in found.keys if key not in used]
+            self._used.update(found.flags)
+        return [key for key in found.sample.keys if key not in self._used]
 
     def _check_not_one_hot(self, found: RecordLayout) -> None:
         if intents.are_one_hot(values := found.intent_values):
@@ -222,51 +216,44 @@ class Reader:
                 f"{quoted(values[0])}, and name no intents. Put the intents' names in their place."
             )
 
-    def stream(self, rows: Iterable[Row]) -> Iterator[Utterance]:
-        for _, utterance in self._numbered(_as_records(rows, self._into)):
-            self._half_marked.clear()
-            yield utterance
-
-    def _numbered(self, rows: Iterator[Row]) -> Iterator[tuple[int, Utterance]]:
+    def utterances(self, rows: Iterable[Row]) -> Iterator[Utterance]:
+        into = self._into
+        rows = _as_records(rows, into)
         if (first := next(rows, None)) is None:
             return
         rows = chain([first], rows)
-        if not self._own(first) and self.layout.sentence:
+        is_ours = own_records.utterance(first, self._file, Document(into.columns))
+        if not is_ours and self.layout.sentence:
             rows = word_rows.joined(rows, self.layout, self._is_sheet)
         for number, row in enumerate(rows, 1):
+            into.place, self._half_marked = f"{self._file}:{row.line}", None
             try:
                 if isinstance(row.content, ValueError):
                     raise row.content
-                if not (utterance := self._own(row)):
+                if not (utterance := own_records.utterance(row, self._file, into)):
                     if self._is_passed_over(row):
                         continue
-                    utterance, self._is_exact = self._utterance(row, number), False
+                    utterance, self._is_exact = self._utterance(row), False
             except ValueError as error:
                 part = f"record {number}: " if self._share_a_line else ""
-                self._into.reject_at(self._file, row.line, error, part)
+                into.reject_at(self._file, row.line, error, part)
             else:
-                yield number, utterance
-
-    def _own(self, row: Row) -> Utterance | None:
-        return own_records.utterance(row, self._file, self._into)
+                yield utterance
 
     def _is_passed_over(self, row: Row) -> bool:
         answer = row.content.get("answer") if self._into.wants_labels else None
-        if answer not in ("reject", "ignore") or _OF_PRODIGY.isdisjoint(self.layout.keys):
+        if answer not in ("reject", "ignore") or _OF_PRODIGY.isdisjoint(self.layout.sample.keys):
             return False
         if answer == "reject":
             raise ValueError('its annotator chose "reject" in Prodigy. Remove it')
-        self._into.warn(
-            "a line that was ignored in Prodigy is left out", f"{self._file}:{row.line}"
-        )
+        self._into.warn("a line that was ignored in Prodigy is left out")
         return True
 
-    def _utterance(self, row: Row, number: int) -> Utterance:
+    def _utterance(self, row: Row) -> Utterance:
         record, found = row.content, self.layout
         intent = self._intent(record)
         if found.is_marked:
-            place = f"{self._file}:{row.line}"
-            labelled = massive.utterance(self._text(record), intent, record, place, self._into)
+            labelled = massive.utterance(self._text(record), intent, record, self._into)
             self._used.update(massive.PLAIN_TEXTS)
         elif found.tree and record.get(found.tree):
             given = None if found.tree == found.text else self._text(record)
@@ -274,7 +261,7 @@ class Reader:
             text, root, slots = top.parse(tree, given, record.values(), self._into)
             labelled = Utterance(text, intent or fields.clean_intent(root), slots)
         else:
-            labelled = self._with_slots(record, intent, row.line, number)
+            labelled = self._with_slots(record, intent, row.line)
         if found.lists_unreached and record.get(found.intents[0]) in ([], {}, "[]", "{}"):
             labelled = replace(labelled, intent=None, slots=labelled.slots or None)
         confidences = {key: _number(record.get(key)) for key in self._confidences}
@@ -294,12 +281,12 @@ class Reader:
             split or row.split,
             _out_of_scope(record.get("out_of_scope")),
             in_scope_confidence=confidences.get("in_scope_confidence"),
-            extra=extra.kept(self._other_fields(row), f"{self._file}:{row.line}", self._into),
+            extra=extra.kept(self._other_fields(row), self._into),
         )
 
     def _other_fields(self, row: Row) -> Iterator[tuple[str, Any]]:
         for key, value in row.content.items():
-            if key in self._used or key in self._laid_out:
+            if key in self._used:
                 continue
             if not self._is_sheet:
                 yield row.names.get(key, key), value
@@ -328,7 +315,7 @@ class Reader:
             self._into.rasa_intents.add(intent)
         return intent
 
-    def _with_slots(self, record: Record, intent: str | None, line: int, number: int) -> Utterance:
+    def _with_slots(self, record: Record, intent: str | None, line: int) -> Utterance:
         found, into = self.layout, self._into
         listed = record.get(found.text)
         listed = literals.parse(listed) if found.has_word_lists else listed
@@ -339,7 +326,7 @@ class Reader:
             unmarked = Utterance(text, intent, None, self._words(record, text))
             is_as_typed = key or unmarked.words or ("slots" in found.spans and "slots" in record)
             if not is_as_typed:
-                return self._without_markup(unmarked, number)
+                return self._without_markup(unmarked)
         else:
             tags = _strings(tags, found.tags or "") if tags else None
             if text is not None:
@@ -355,19 +342,19 @@ class Reader:
             return unmarked
         if text is None and key != "slots":
             raise ValueError(f'"{key}" could count words or characters. Give the words tags')
-        given, place = literals.parse(record[key]), f"{self._file}:{line}"
-        slots = spans.read(given, key, unmarked.text, place, into, lambda: self._misfits)
+        given = literals.parse(record[key])
+        slots = spans.read(given, key, unmarked.text, into, lambda: self._misfits)
         return replace(unmarked, slots=slots)
 
-    def _without_markup(self, utterance: Utterance, number: int) -> Utterance:
+    def _without_markup(self, utterance: Utterance) -> Utterance:
         # A prediction's offsets must point into the request as it was sent.
-        is_request = not (self._into.wants_labels or self._is_sheet or _has_labels(self.layout))
+        is_request = not (self._into.wants_labels or self._is_sheet or self.layout.has_labels)
         if is_request or "]" not in utterance.text:
             return utterance
         try:
             text, slots = markup.parse_either(utterance.text, self._into)
         except ValueError as error:
-            self._half_marked[number] = error
+            self._half_marked = error
             return utterance
         return Utterance(text, utterance.intent, slots or None)
 
@@ -387,10 +374,6 @@ class Reader:
             return None
         self._used.add("words")
         return fields.checked_words(text, words)
-
-
-def _has_labels(found: RecordLayout) -> bool:
-    return bool(found.intents or found.tags or found.spans or found.tree or found.is_marked)
 
 
 def _strings(value: Any, key: str) -> list[str]:

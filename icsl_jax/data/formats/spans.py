@@ -77,7 +77,7 @@ def are_nlupp(value: Any) -> bool:
 
 
 def read(
-    value: Any, key: str, text: str, place: str, into: Document, in_file: Callable[[], list[int]]
+    value: Any, key: str, text: str, into: Document, in_file: Callable[[], list[int]]
 ) -> tuple[Slot, ...]:
     """`in_file` gives `misfits_by_counting` for all the records of its source."""
     try:
@@ -85,22 +85,22 @@ def read(
         if spans and all("start" not in s and s.keys() & {"value", "text"} for s in spans):
             return by_value(text, [(_label(span), _value(span)) for span in spans])
         if any("entity" in span and "label" not in span for span in spans):
-            return rasa_entities(text, spans, place, into)
+            return rasa_entities(text, spans, into)
         if key != "slots" and _COUNTED_OTHERWISE.search(text):
             ways = zip(in_file(), _countings(spans, text), strict=True)
             fits = [((_misfits(each, text), misfits), each) for misfits, each in ways]
             best, found = min(fits, key=lambda fit: fit[0])
             if any(fit == best and each != found for fit, each in fits):
-                into.warn(_EITHER_COUNTING, place)
+                into.warn(_EITHER_COUNTING)
             # A span that fits no count is refused with the offsets that were typed.
             spans = spans if any(-1 in (s["start"], s["end"]) for s in found) else found
         slots = list(dict.fromkeys(slot(text, span, into) for span in spans))
-        return without_overlap(text, slots, place, into) if are_nlupp(value) else in_order(slots)
+        return without_overlap(text, slots, into) if are_nlupp(value) else in_order(slots)
     except ValueError as error:
         raise SlotError(*error.args) from None
 
 
-def without_overlap(text: str, slots: list[Slot], place: str, into: Document) -> tuple[Slot, ...]:
+def without_overlap(text: str, slots: list[Slot], into: Document) -> tuple[Slot, ...]:
     """PolyAI marks each type apart, so the time `9:45 tonight` may hold the date `tonight`."""
     if len(slots) > MOST_VALUES:
         raise ValueError(f"it has over {MOST_VALUES} spans, which is the limit")
@@ -114,7 +114,7 @@ def without_overlap(text: str, slots: list[Slot], place: str, into: Document) ->
         if start < end:
             kept.append(replace(each, start=start, end=end, value=text[start:end]))
     if set(kept) != set(slots):
-        into.warn("spans overlap, so the longer keeps only what the shorter leaves", place)
+        into.warn("spans overlap, so the longer keeps only what the shorter leaves")
     return in_order(kept)
 
 
@@ -277,14 +277,14 @@ def by_value(text: str, values: Sequence[tuple[str, str]]) -> tuple[Slot, ...]:
     return in_order(slots)
 
 
-def rasa_entities(text: str, items: Sequence[Any], place: str, into: Document) -> tuple[Slot, ...]:
+def rasa_entities(text: str, items: Sequence[Any], into: Document) -> tuple[Slot, ...]:
     """Those of Rasa's training data, or of its replies, which name their "extractor"."""
     own: list[tuple[int, int, Span]] = []
     untrained: list[tuple[int, int, Span]] = []
     for entity in (as_object(item, "an entity") for item in items):
         start, end = get_offset(entity, "start"), get_offset(entity, "end")
         if not entity.get("extractor"):
-            start, end = _mended(text, start, end, entity, place, into)
+            start, end = _mended(text, start, end, entity, into)
         elif not isinstance(entity.get("value"), str):
             entity["value"] = None
         (untrained if entity.get("extractor") in _UNTRAINED else own).append((start, end, entity))
@@ -301,9 +301,7 @@ def rasa_entities(text: str, items: Sequence[Any], place: str, into: Document) -
     return markup.entity_slots(text, own, into)
 
 
-def _mended(
-    text: str, start: int, end: int, entity: Span, place: str, into: Document
-) -> tuple[int, int]:
+def _mended(text: str, start: int, end: int, entity: Span, into: Document) -> tuple[int, int]:
     """A value that differs from its span is what the span stands for, or shows wrong offsets."""
     value = (get_text(entity, "value") or "").strip()
     if not value or not 0 <= start < end <= len(text) or plain(value) == plain(text[start:end]):
@@ -315,7 +313,7 @@ def _mended(
     found = min(whole, key=lambda span: abs(span[0] - start), default=None)
     is_shifted = found and len(value) == end - start and abs(found[0] - start) < len(value)
     if found and (is_shifted or _cuts_word(text, start, end)):
-        into.warn("an entity's offsets miss its value, and are moved onto it", place)
+        into.warn("an entity's offsets miss its value, and are moved onto it")
         return found
     if is_inside_word(text, start):
         raise SlotError(

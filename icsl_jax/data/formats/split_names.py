@@ -27,12 +27,6 @@ _FILLERS = {
 """Words that say nothing of a topic. Nor do those of two letters, such as a language's code."""
 
 
-class _Guess(NamedTuple):
-    split: str | None
-    doubt: str = ""
-    """Why the user should check it."""
-
-
 class _Mention(NamedTuple):
     """A part of a path that has a split's name in it."""
 
@@ -48,8 +42,8 @@ class _Mention(NamedTuple):
         return "train" if "train" in self.splits else self.splits[-1]
 
 
-def guess_splits(intents: Mapping[PurePath, set[str]]) -> dict[PurePath, _Guess]:
-    """For each file, given by its path within the folder and with the intents that it holds."""
+def guess_splits(intents: Mapping[PurePath, set[str]]) -> dict[PurePath, tuple[str | None, str]]:
+    """Each file's split, and any reason to check it, from its path and its intents."""
     mentions = {
         path: _mentions(path, min(held) if len(held) == 1 else "") for path, held in intents.items()
     }
@@ -59,10 +53,10 @@ def guess_splits(intents: Mapping[PurePath, set[str]]) -> dict[PurePath, _Guess]
             siblings[mention.rest].add(mention.split)
     files_with = Counter(intent for held in intents.values() for intent in held)
 
-    guesses = {}
+    guesses: dict[PurePath, tuple[str | None, str]] = {}
     for path, found in mentions.items():
         if not found:
-            guesses[path] = _Guess(None)
+            guesses[path] = None, ""
             continue
         # `atis_test` is a split beside `atis_train`.
         sure = [
@@ -72,14 +66,14 @@ def guess_splits(intents: Mapping[PurePath, set[str]]) -> dict[PurePath, _Guess]
         are_its_own = 2 * sum(files_with[intent] == 1 for intent in in_scope) > len(in_scope)
         split = (sure or found)[-1].split
         if len({name for each in sure or found for name in each.splits}) > 1:
-            guesses[path] = _Guess(split, f"is read as {split}, though its path names two splits")
+            guesses[path] = split, f"is read as {split}, though its path names two splits"
         elif sure or split == "train" or len(intents) == 1:
-            guesses[path] = _Guess(split)
+            guesses[path] = split, ""
         elif are_its_own:
             doubt = f"is read as train, not {split}, since no other file has its intents"
-            guesses[path] = _Guess(None, doubt)
+            guesses[path] = None, doubt
         else:
-            guesses[path] = _Guess(split, f"is read as {split}, which its name may not mean")
+            guesses[path] = split, f"is read as {split}, which its name may not mean"
     return guesses
 
 

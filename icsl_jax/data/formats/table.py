@@ -12,11 +12,10 @@ from functools import cache
 from itertools import compress, count, islice, zip_longest
 from pathlib import Path
 
-from icsl_jax.data.formats import cells, extra, records, top
+from icsl_jax.data.formats import cells, records, top
 from icsl_jax.data.formats.columns import ADVICE, Columns, bare, usual
 from icsl_jax.data.formats.document import Document, NotDataError, Row
 from icsl_jax.data.formats.lines import first_line, read_head, read_lines
-from icsl_jax.data.record import Utterance
 from icsl_jax.errors import UserError
 
 FENCE = "```"
@@ -49,15 +48,15 @@ def read(path: Path, encoding: str, into: Document) -> None:
             f"Put the titles text and intent above the data, or name the columns with {ADVICE}.",
             first_line(path, encoding),
         )
-    into.columns.found |= into.columns.among(header.titles).keys()
     above = head[: max(header.line - 1, 0)]
     if any(re.search(r"\w", line) for line in above):
         into.ignore(["the rows above the header"])
     not_data = [[], _filled(header.titles)]
     if any(line.startswith(FENCE) for line in above):
         not_data.append([FENCE])
-    keys = _keys(header.titles)
+    keys = list(_names_by_key(header.titles))
     named = {field: keys[i] for field, i in into.columns.among(header.titles).items()}
+    into.columns.found |= named.keys()
     if not header.line:
         named["text"] = keys[header.columns["text"]]
 
@@ -73,7 +72,7 @@ def read(path: Path, encoding: str, into: Document) -> None:
 
     def reader(as_typed: int | None) -> records.Reader:
         return records.Reader(
-            lambda: _records(read_rows(as_typed), header, keys, all_cells), file, into, named
+            lambda: _records(read_rows(as_typed), header, all_cells), file, into, named
         )
 
     first_lines = cache(lambda: _first_lines(read_rows()))
@@ -82,7 +81,6 @@ def read(path: Path, encoding: str, into: Document) -> None:
     has_spans = any(keys.index(key) in first_lines() for key in sheet.layout.spans)
     if has_spans and f"{header.separator} " not in head[header.line - 1]:
         sheet = reader(keys.index(sheet.layout.text))
-    before = len(into.utterances)
     for key in sheet.read():
         index = keys.index(key)
         if title := header.titles[index]:
@@ -90,7 +88,7 @@ def read(path: Path, encoding: str, into: Document) -> None:
         elif line := first_lines().get(index):
             into.ignore([f"the column {index + 1}, which has no title ({path.name}:{line})"])
     if not header.line and "intent" in header.columns:
-        _check_first_row(into.utterances[before:], into)
+        _check_first_row(into)
 
 
 def _first_lines(rows: Iterable[cells.Numbered]) -> dict[int, int]:
@@ -102,33 +100,30 @@ def _first_lines(rows: Iterable[cells.Numbered]) -> dict[int, int]:
     return found
 
 
-def _keys(titles: Sequence[str]) -> list[str]:
-    """A column whose title is blank or taken goes by its position."""
-    keys: dict[str, None] = {}
-    for position, title in enumerate(map(str.lower, titles), 1):
-        key = title or f"column {position}"
-        keys[f"column {position}, {key}" if key in keys else key] = None
-    return list(keys)
+def _names_by_key(titles: Sequence[str]) -> dict[str, str]:
+    """A column whose title is blank or taken goes by its position, and has no name."""
+    names = {}
+    for position, title in enumerate(titles, 1):
+        key = title.lower() or f"column {position}"
+        if key in names:
+            names[f"column {position}, {key}"] = ""
+        else:  # `Domain` and `ID` are how people head a column. `userId` is a name.
+            names[key] = key if title.isupper() or title.istitle() else title
+    return names
 
 
 def _records(
-    rows: Iterable[cells.Numbered],
-    header: Header,
-    keys: Sequence[str],
-    all_cells: Callable[[], set[str]],
+    rows: Iterable[cells.Numbered], header: Header, all_cells: Callable[[], set[str]]
 ) -> Iterator[Row]:
     """An empty cell is NaN, as it is in a data frame."""
-    names = {  # A column whose title is blank or taken has none.
-        key: extra.name_of_column(title) if key == title.lower() else ""
-        for key, title in zip(keys, header.titles, strict=True)
-    }
+    names = _names_by_key(header.titles)
     for line, row in rows:
         if isinstance(row, ValueError):
             yield Row(line, row)
         elif fault := _fault(row, header, all_cells):
             yield Row(line, ValueError(fault))
         else:
-            padded = zip_longest(keys, row[: len(keys)])
+            padded = zip_longest(names, row[: len(names)])
             yield Row(line, {key: cell or math.nan for key, cell in padded}, names=names)
 
 
@@ -154,9 +149,9 @@ def _fault(row: Sequence[str], header: Header, all_cells: Callable[[], set[str]]
     return None
 
 
-def _check_first_row(found: Sequence[Utterance], into: Document) -> None:
+def _check_first_row(into: Document) -> None:
     """Where positions name the columns, titles can be told only by being no other row's intent."""
-    counts = Counter(u.intent for u in found)
+    found, counts = into.utterances, Counter(u.intent for u in into.utterances)
     if not found or counts[found[0].intent] > 1:
         return
     if 20 * sum(count == 1 for count in counts.values()) <= len(found):
@@ -224,12 +219,8 @@ def _has_titles(titles: tuple[str, ...], found: dict[str, int], columns: Columns
     if not isinstance(columns.named.get("text"), int):
         return True
     is_named = any(isinstance(columns.named[name], str) for name in columns.among(titles))
-    is_usual = {name: usual(name, (titles[index],)) for name, index in found.items()}
-    return (
-        is_named
-        or bool(is_usual["text"])
-        or all(usual(name, titles) for name in ("text", "intent"))
-    )
+    is_usual = bool(usual("text", (titles[found["text"]],)))
+    return is_named or is_usual or all(usual(name, titles) for name in ("text", "intent"))
 
 
 def _without_titles(head: Sequence[str], columns: Columns) -> Header | None:

@@ -6,7 +6,7 @@ the words that are in slots, and MTOP gives their offsets in another column.
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any
 
@@ -25,7 +25,9 @@ _OFFSETS = re.compile(r"(\d{1,9}):(\d{1,9}):SL:([\w.-]+)")
 @dataclass
 class _Branch:
     label: str
-    words: slice = field(default_factory=lambda: slice(0))
+    start: int
+    end: int = 0
+    """They count the tree's words."""
     is_nested: bool = False
 
 
@@ -53,16 +55,14 @@ def parse(
     if is_nested:
         into.ignore(["the intents and slots that are nested in a slot"])
     letters, offsets = spans.squeezed(text)
-    if letters == spans.squeezed("".join(words))[0] and all(words[b.words] for b in branches):
+    if letters == spans.squeezed("".join(words))[0] and all(b.start < b.end for b in branches):
         before = [0, *accumulate(map(len, words))]
         slots = (
-            make_slot(
-                text, offsets[before[b.words.start]], offsets[before[b.words.stop] - 1] + 1, b.label
-            )
+            make_slot(text, offsets[before[b.start]], offsets[before[b.end] - 1] + 1, b.label)
             for b in branches
         )
         return text, intent, in_order(slots)
-    values = [(branch.label, " ".join(words[branch.words])) for branch in branches]
+    values = [(b.label, " ".join(words[b.start : b.end])) for b in branches]
     if placed := _by_offsets(text, values, cells):
         return text, intent, placed
     if is_nested:
@@ -92,7 +92,7 @@ def _by_offsets(
 
 
 def _flattened(tree: str) -> tuple[str, list[str], list[_Branch]]:
-    intent, depth, first = "", 0, 0
+    intent, depth = "", 0
     words: list[str] = []
     branches: list[_Branch] = []
     for token in _TOKEN.finditer(tree):
@@ -103,16 +103,15 @@ def _flattened(tree: str) -> tuple[str, list[str], list[_Branch]]:
             if depth == 1:
                 intent = token[1]
             elif depth == 2:
-                branches.append(_Branch(token[1]))
-                first = len(words)
+                branches.append(_Branch(token[1], len(words)))
             else:
                 branches[-1].is_nested = True
         elif token[0] != "]":
             words.append(token[0])
         elif (depth := depth - 1) == 1:
-            if first == len(words) and not branches[-1].is_nested:
+            if branches[-1].start == len(words) and not branches[-1].is_nested:
                 raise SlotError(f"the slot {branches[-1].label} has no words. Mend the tree")
-            branches[-1].words = slice(first, len(words))
+            branches[-1].end = len(words)
     else:
         if intent and not depth:
             return intent, words, branches

@@ -10,10 +10,7 @@ from icsl_jax.data.formats.layout import Record, RecordLayout
 def joined(rows: Iterable[Row], layout: RecordLayout, is_sheet: bool) -> Iterator[Row]:
     """A row for each sentence, with lists of its words and tags."""
     for sentence in _sentences(rows, layout.sentence):
-        try:
-            yield sentence[0]._replace(content=_record(sentence, layout, is_sheet))
-        except ValueError as error:
-            yield sentence[0]._replace(content=error)
+        yield sentence[0]._replace(content=_record(sentence, layout, is_sheet))
 
 
 def _sentences(rows: Iterable[Row], keys: Sequence[str]) -> Iterator[list[Row]]:
@@ -32,18 +29,18 @@ def _sentences(rows: Iterable[Row], keys: Sequence[str]) -> Iterator[list[Row]]:
         yield sentence
 
 
-def _record(sentence: Sequence[Row], layout: RecordLayout, is_sheet: bool) -> Record:
+def _record(sentence: Sequence[Row], layout: RecordLayout, is_sheet: bool) -> Record | ValueError:
     words, tags, record = [], [], Record()
     for line, content, *_ in sentence:
         if isinstance(content, ValueError):
-            raise ValueError(f"on line {line}, in or beside this sentence, {content}")
+            return ValueError(f"on line {line}, in or beside this sentence, {content}")
         word, tag = content.get(layout.text), content.get(layout.tags)
         if word is None and tag is None:
             continue
         if tag is None and layout.tags:
-            raise ValueError(f"{word!r}, on line {line}, has no tag. Give it one")
+            return ValueError(f"{word!r}, on line {line}, has no tag. Give it one")
         if word is None and not is_sheet:  # In a sheet it was a space.
-            raise ValueError(
+            return ValueError(
                 f"row {line} has no word. pandas drops `None` and `NA`, unless it reads with "
                 "keep_default_na=False"
             )
@@ -51,7 +48,7 @@ def _record(sentence: Sequence[Row], layout: RecordLayout, is_sheet: bool) -> Re
         tags.append(tag)
         for key in filter(None, (*layout.intents[:1], layout.split)):
             if (value := content.get(key)) is not None and record.setdefault(key, value) != value:
-                raise ValueError(f'"{key}" changes within the sentence, on line {line}. Give one')
+                return ValueError(f'"{key}" changes within the sentence, on line {line}. Give one')
     if not layout.tags:
         return record | {layout.text: " ".join(map(str, words))}
     return record | {layout.text: words, layout.tags: tags}
