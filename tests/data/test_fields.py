@@ -78,6 +78,11 @@ def test_what_json_cannot_hold_stops_nothing(write, caplog):
     assert "is left out" in caplog.text
 
 
+def test_a_field_left_out_of_the_first_record_is_counted_once(write, caplog):
+    read(write("a.jsonl", lines([{"text": "hi", "intent": "a", "slots": [], "y": "\ud83d"}])))
+    assert "a.jsonl:1: a field is" in caplog.text
+
+
 def test_polyais_spans_may_lack_a_start_and_overlap(write, caplog):
     labels = [
         {"slot": "time", "valueSpan": {"endIndex": 12}},

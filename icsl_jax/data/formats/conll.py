@@ -12,7 +12,7 @@ from dataclasses import dataclass, field, replace
 from itertools import chain, groupby, islice, pairwise
 from pathlib import Path
 
-from icsl_jax.data.formats import extra
+from icsl_jax.data.formats import extra, literals
 from icsl_jax.data.formats.columns import Columns, usual
 from icsl_jax.data.formats.document import Document, NotDataError
 from icsl_jax.data.formats.fields import clean_split, from_words, is_tag
@@ -143,7 +143,7 @@ def _read_block(
             into,
             text,
         )
-        others = ((key, extra.from_cell(value.strip())) for key, value in comments.items())
+        others = ((key, literals.parse_or_keep(v.strip() or None)) for key, v in comments.items())
         fields = extra.kept(others, into)
         split = clean_split(comments.get("split"))
         into.utterances.append(replace(utterance, split=split, extra=fields))

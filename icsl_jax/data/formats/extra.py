@@ -6,7 +6,6 @@ from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import Any
 
-from icsl_jax.data.formats import literals
 from icsl_jax.data.formats.document import Document
 from icsl_jax.data.formats.trees import DEEPEST
 from icsl_jax.data.record import RECORD_KEYS
@@ -31,10 +30,6 @@ def spellings(record: Mapping[str, Any]) -> dict[str, str]:
     if (keys := "".join(record)).isidentifier() and keys.islower():
         return {}
     return {key.strip().lower(): key.strip() for key in record}
-
-
-def from_cell(cell: str | None) -> Any:
-    return literals.parse_or_keep(cell or None)
 
 
 def as_cell(value: Any) -> str:

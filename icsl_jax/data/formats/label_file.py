@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 from icsl_jax.data.descriptions import Described, Descriptions
-from icsl_jax.data.formats.lines import LARGEST_DOCUMENT, check_size
 from icsl_jax.data.formats.trees import Node, as_text, read_json, read_yaml
 from icsl_jax.data.record import composed, split_intents
 from icsl_jax.errors import UserError, list_names
@@ -24,8 +23,10 @@ _OF_A_LABEL = {
 def read(path: Path, encoding: str) -> Descriptions:
     if not path.is_file():
         raise UserError(f"{path} is not a file. Give --labels a YAML or JSON file. {_EXAMPLE}")
-    check_size(path, LARGEST_DOCUMENT)
-    roots = [_json(path, encoding)] if path.suffix.lower() == ".json" else _yaml(path, encoding)
+    if path.suffix.lower() == ".json":
+        roots = [_json(path, encoding)]
+    else:
+        roots = [root for root in read_yaml(path, encoding, keeps_case=True) if root.value != ""]
     if len(roots) != 1 or not isinstance(roots[0].value, dict):
         raise UserError(f"{path}:1: it does not list labels. {_EXAMPLE}")
     sections = _lower_keys(roots[0].value)
@@ -48,10 +49,6 @@ def read(path: Path, encoding: str) -> Descriptions:
         raise UserError(f"{path}:1: it lists no labels. {_EXAMPLE}")
     implied = _IN_EVERY_DOMAIN if is_rasa or "version" in sections else frozenset()
     return Descriptions(str(path), intents, slots, implied)
-
-
-def _yaml(path: Path, encoding: str) -> list[Node]:
-    return [root for root in read_yaml(path, encoding, keeps_case=True) if root.value != ""]
 
 
 def _json(path: Path, encoding: str) -> Node:

@@ -291,7 +291,7 @@ class Reader:
             if not self._is_sheet:
                 yield row.names.get(key, key), value
             elif row.names[key]:
-                yield row.names[key], extra.from_cell(value)
+                yield row.names[key], literals.parse_or_keep(value)
 
     def _text(self, record: Record) -> str:
         key = self.layout.text if self.layout.text in record else "text"

@@ -127,7 +127,10 @@ def _three_file_rows(folder: Path, encoding: str) -> list[dict[str, tuple[int, s
             f"{folder} has only {' and '.join(names)}. It needs {WORDS}, and {TAGS} or {INTENTS} "
             "or both."
         )
-    columns = [_without_blank_end(list(read_lines(folder / name, encoding))) for name in names]
+    columns = [list(read_lines(folder / name, encoding)) for name in names]
+    for column in columns:
+        while column and not column[-1][1].strip():
+            column.pop()
     if len({len(column) for column in columns}) > 1:
         # Lines no longer pair by number, so blank ones carry no meaning.
         columns = [[entry for entry in column if entry[1].strip()] for column in columns]
@@ -140,12 +143,6 @@ def _three_file_rows(folder: Path, encoding: str) -> list[dict[str, tuple[int, s
             "for each utterance."
         )
     return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
-
-
-def _without_blank_end(lines: list[tuple[int, str]]) -> list[tuple[int, str]]:
-    while lines and not lines[-1][1].strip():
-        lines.pop()
-    return lines
 
 
 def is_nemo(path: Path) -> bool:
