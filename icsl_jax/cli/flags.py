@@ -12,6 +12,17 @@ _MODELS = f"{_MODEL}. Several joined by commas are an ensemble"
 _DATA = "a file or folder (JSON Lines, CSV, Rasa, CoNLL and more), or a benchmark such as atis"
 _OVERRIDES = "Set any config key as in --config.train.epochs=3. The same command again resumes."
 _SPLITS = ["train", "dev", "test"]
+_SWITCHES = {
+    "--force": "replace OUT if it is there",
+    "--int8": "a quarter of the size, and faster",
+    "--dry-run": "list the cells, and run nothing",
+    "--json": "print JSON",
+    "--log-texts": "log each utterance and its answer",
+    "--reuse": "accept runs that icsl_jax trained before its source was edited, and mark them",
+    "--skip-bad-lines": "write the lines that can be read, and name the rest",
+    "--slurm": "submit the cells as a Slurm array",
+    "--trust-code": "run the method file that is stored in a model's or a run's folder",
+}
 
 
 def parse(arguments: Sequence[str]) -> argparse.Namespace:
@@ -79,15 +90,9 @@ def _predict(verb: Parser) -> None:
     verb.add_argument(
         "--top-k", type=int, default=0, metavar="K", help="also the K likeliest intents"
     )
-    verb.add_argument(
-        "--intent",
-        action="append",
-        dest="intents",
-        metavar="NAME",
-        help="allow only this intent; may be repeated",
-    )
+    _repeated(verb, "--intent", "NAME", "allow only this intent; may be repeated")
     _reading_flags(verb, formats=("text", *FORMATS))
-    _json_flag(verb)
+    _switches(verb, "--json")
 
 
 def _evaluate(verb: Parser) -> None:
@@ -97,9 +102,7 @@ def _evaluate(verb: Parser) -> None:
     verb.add_argument(
         "--split", choices=_SPLITS, default="test", help="of data that has several (default: test)"
     )
-    _by_flag(verb)
-    _reading_flags(verb)
-    _json_flag(verb)
+    _scoring_flags(verb)
 
 
 def _score(verb: Parser) -> None:
@@ -109,9 +112,7 @@ def _score(verb: Parser) -> None:
         "predicted", metavar="PREDICTED", help="the same utterances in the same order"
     )
     verb.add_argument("--split", choices=_SPLITS, help="of GOLD, if it has several (default: all)")
-    _by_flag(verb)
-    _reading_flags(verb)
-    _json_flag(verb)
+    _scoring_flags(verb)
 
 
 def _check(verb: Parser) -> None:
@@ -120,7 +121,7 @@ def _check(verb: Parser) -> None:
     for split in ("dev", "test"):
         verb.add_argument(f"--{split}", metavar="DATA", help=f"the {split} set, if it is elsewhere")
     _reading_flags(verb)
-    _json_flag(verb)
+    _switches(verb, "--json")
 
 
 def _convert(verb: Parser) -> None:
@@ -130,19 +131,14 @@ def _convert(verb: Parser) -> None:
         "out", metavar="OUT", help="a .jsonl, .csv, .tsv, .yml or .conll file, or a folder"
     )
     verb.add_argument("--split", choices=_SPLITS, help="of data that has several (default: all)")
-    verb.add_argument("--force", action="store_true", help="replace OUT if it is there")
-    verb.add_argument(
-        "--skip-bad-lines",
-        action="store_true",
-        help="write the lines that can be read, and name the rest",
-    )
+    _switches(verb, "--force", "--skip-bad-lines")
     _reading_flags(verb)
 
 
 def _runs(verb: Parser) -> None:
     """list the runs below a folder, with their scores and the keys in which they differ"""
     verb.add_argument("folder", nargs="?", default="runs", metavar="FOLDER", help="default: runs")
-    _json_flag(verb)
+    _switches(verb, "--json")
 
 
 def _study(verb: Parser) -> None:
@@ -151,8 +147,7 @@ def _study(verb: Parser) -> None:
     verb.add_argument(
         "--workdir", metavar="DIR", help="for the runs (default: runs/ and the file's name)"
     )
-    verb.add_argument("--dry-run", action="store_true", help="list the cells, and run nothing")
-    verb.add_argument("--slurm", action="store_true", help="submit the cells as a Slurm array")
+    _switches(verb, "--dry-run", "--slurm")
     verb.add_argument(
         "--cells-per-device",
         type=int,
@@ -160,16 +155,13 @@ def _study(verb: Parser) -> None:
         metavar="N",
         help="how many cells share each GPU, or the CPU (default: 1)",
     )
-    verb.add_argument(
+    _repeated(
+        verb,
         "--rerun",
-        action="append",
-        default=[],
-        metavar="VARIANT",
-        help="train this variant afresh, and then replace its runs; may be repeated",
+        "VARIANT",
+        "train this variant afresh, and then replace its runs; may be repeated",
     )
-    _reuse_flag(verb)
-    _trust_flag(verb)
-    _json_flag(verb)
+    _switches(verb, "--reuse", "--trust-code", "--json")
 
 
 def _compare(verb: Parser) -> None:
@@ -179,15 +171,14 @@ def _compare(verb: Parser) -> None:
     )
     verb.add_argument("b", metavar="B", help="the same; differences are B - A")
     verb.add_argument("--split", metavar="NAME", help="dev, a test set's name, or test (default)")
-    _reuse_flag(verb)
-    _json_flag(verb)
+    _switches(verb, "--reuse", "--json")
 
 
 def _export(verb: Parser) -> None:
     """write a model as ONNX, and check it against its source"""
     verb.add_argument("model", metavar="MODEL", help="a run folder, its model/ folder, or a Hub id")
     verb.add_argument("out", metavar="OUT", help="a new folder")
-    verb.add_argument("--int8", action="store_true", help="a quarter of the size, and faster")
+    _switches(verb, "--int8")
     verb.add_argument("--data", metavar="DATA", help="to check on (default: the run's test or dev)")
     _reading_flags(verb)
 
@@ -198,14 +189,13 @@ def _serve(verb: Parser) -> None:
     _model_flags(verb)
     verb.add_argument("--host", default="127.0.0.1", help="the address to bind (default: loopback)")
     verb.add_argument("--port", type=int, default=8000, help="default: 8000; 0 takes any free one")
-    verb.add_argument(
+    _repeated(
+        verb,
         "--allow-host",
-        action="append",
-        default=[],
-        metavar="NAME",
-        help="also answer under this name, such as a proxy's; may be repeated",
+        "NAME",
+        "also answer under this name, such as a proxy's; may be repeated",
     )
-    verb.add_argument("--log-texts", action="store_true", help="log each utterance and its answer")
+    _switches(verb, "--log-texts")
 
 
 def _training_flags(verb: Parser) -> None:
@@ -225,15 +215,13 @@ def _training_flags(verb: Parser) -> None:
     )
     verb.add_argument("--folds", type=int, metavar="K", help="cross-validate on K folds of train")
     verb.add_argument("--start-from", metavar="MODEL", help="go on from a model, adding new labels")
-    _reuse_flag(verb)
-    _trust_flag(verb)
+    _switches(verb, "--reuse", "--trust-code")
     verb.add_argument("--dev", metavar="DATA", help="the dev set, if it is elsewhere")
-    verb.add_argument(
+    _repeated(
+        verb,
         "--test",
-        action="append",
-        default=[],
-        metavar="[NAME=]DATA",
-        help="the test set, or a further one by name; may be repeated, even for a finished run",
+        "[NAME=]DATA",
+        "the test set, or a further one by name; may be repeated, even for a finished run",
     )
     _reading_flags(verb, encoding=None)
     hosts = verb.add_argument_group(
@@ -264,29 +252,15 @@ def _model_flags(verb: Parser) -> None:
         metavar="ROWS",
         help="packed rows for each device in one call (default: 8 on a CPU, else 128)",
     )
-    _trust_flag(verb)
+    _switches(verb, "--trust-code")
 
 
-def _by_flag(verb: Parser) -> None:
+def _scoring_flags(verb: Parser) -> None:
     verb.add_argument(
         "--by", metavar="FIELD", help="also score each value of a record's field, such as domain"
     )
-
-
-def _reuse_flag(verb: Parser) -> None:
-    verb.add_argument(
-        "--reuse",
-        action="store_true",
-        help="accept runs that icsl_jax trained before its source was edited, and mark them",
-    )
-
-
-def _trust_flag(verb: Parser) -> None:
-    verb.add_argument(
-        "--trust-code",
-        action="store_true",
-        help="run the method file that is stored in a model's or a run's folder",
-    )
+    _reading_flags(verb)
+    _switches(verb, "--json")
 
 
 def _reading_flags(
@@ -307,5 +281,10 @@ def _reading_flags(
     )
 
 
-def _json_flag(verb: Parser) -> None:
-    verb.add_argument("--json", action="store_true", help="print JSON")
+def _repeated(verb: Parser, flag: str, metavar: str, help: str) -> None:
+    verb.add_argument(flag, action="append", default=[], metavar=metavar, help=help)
+
+
+def _switches(verb: Parser, *flags: str) -> None:
+    for flag in flags:
+        verb.add_argument(flag, action="store_true", help=_SWITCHES[flag])

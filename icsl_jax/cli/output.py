@@ -14,7 +14,7 @@ from icsl_jax.cli.terminal import raw_stdout
 from icsl_jax.data.record import Utterance, stretches
 from icsl_jax.errors import printable
 from icsl_jax.metrics.breakdown import Breakdown, headline_titles
-from icsl_jax.metrics.scores import Scores, percent, titles_of
+from icsl_jax.metrics.scores import Scores, percent, score_rows
 
 _COLOURS = ("cyan", "green", "yellow", "magenta", "blue", "red")
 _console = cache(Console)
@@ -29,13 +29,7 @@ def print_breakdown(field: str, groups: Breakdown) -> None:
 
 def print_scores(columns: Mapping[str, Scores]) -> None:
     if columns:
-        counts = ["utterances", *(str(scores["n"]) for scores in columns.values())]
-        rows = [
-            [title, *(percent(scores.get(name)) for scores in columns.values())]
-            for name, title in titles_of(columns.values()).items()
-            if any(scores.get(name) is not None for scores in columns.values())
-        ]
-        print_table([["", *columns], counts, *rows])
+        print_table([["", *columns], *score_rows(columns.values())])
 
 
 def print_table(rows: Sequence[Sequence[str]]) -> None:

@@ -37,9 +37,9 @@ def run_predict(options: argparse.Namespace) -> None:
         ]
     else:
         groups = _as_they_arrive(options.encoding)
-    predictor = _load(options)
+    predictor, intents = _load(options), options.intent or None
     for group in groups:
-        for prediction in predictor.stream(group, top_k=options.top_k, intents=options.intents):
+        for prediction in predictor.stream(group, top_k=options.top_k, intents=intents):
             if options.json:
                 print(atomic.json_line(prediction.to_dict()))
             else:

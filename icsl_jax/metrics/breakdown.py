@@ -7,7 +7,7 @@ from typing import Any
 from icsl_jax.data.formats.extra import as_cell
 from icsl_jax.data.record import Utterance, composed
 from icsl_jax.errors import UserError, suggest
-from icsl_jax.metrics.scores import HEADLINE, Scores, compute_scores, is_custom, titles_of
+from icsl_jax.metrics.scores import HEADLINE, Scores, compute_scores, is_custom, titles_scored
 
 NONE = "(none)"
 MOST_VALUES, MOST_FIELDS = 60, 8
@@ -66,12 +66,8 @@ def _score_groups(
 
 def headline_titles(groups: Breakdown) -> dict[str, str]:
     """Of the scores that a table of groups shows: the usual three, and a method's own."""
-    return {
-        name: title
-        for name, title in titles_of(groups.values()).items()
-        if (name in HEADLINE or is_custom(name))
-        and any(scores.get(name) is not None for scores in groups.values())
-    }
+    titles = titles_scored(groups.values())
+    return {name: titles[name] for name in titles if name in HEADLINE or is_custom(name)}
 
 
 def _groups(gold: Sequence[Utterance]) -> dict[str, dict[str, list[int]]]:

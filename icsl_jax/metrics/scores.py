@@ -53,6 +53,23 @@ def titles_of(columns: Iterable[Mapping[str, object]]) -> dict[str, str]:
     return ALL_TITLES | {name: name for scores in columns for name in filter(is_custom, scores)}
 
 
+def titles_scored(columns: Collection[Scores]) -> dict[str, str]:
+    """Of `titles_of`, those that some column has a value for."""
+    return {
+        name: title
+        for name, title in titles_of(columns).items()
+        if any(scores.get(name) is not None for scores in columns)
+    }
+
+
+def score_rows(columns: Collection[Scores]) -> list[list[str]]:
+    """A table below its header: the count of utterances, and then each score in percent."""
+    rows = [["utterances", *(str(scores["n"]) for scores in columns)]]
+    for name, title in titles_scored(columns).items():
+        rows.append([title, *(percent(scores.get(name)) for scores in columns)])
+    return rows
+
+
 def title_of_score(name: str) -> str:
     return ALL_TITLES.get(name, name)
 

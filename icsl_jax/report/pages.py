@@ -26,7 +26,7 @@ from icsl_jax.metrics.mistakes import (
     Pair,
     intent_label,
 )
-from icsl_jax.metrics.scores import percent, titles_of
+from icsl_jax.metrics.scores import percent, score_rows, titles_of
 from icsl_jax.model.spec import ModelSpec
 from icsl_jax.report.curves import coverage_chart, learning_curves, reliability_diagram
 from icsl_jax.report.places import Places
@@ -174,11 +174,8 @@ def card_table(metrics: Mapping[str, Any]) -> str:
     """Empty if nothing was scored."""
     if not (columns := score_columns(metrics, ("dev", "test"))):
         return ""
-    rows = [["utterances", *(str(scores["n"]) for scores in columns.values())]]
-    for key, title in titles_of(columns.values()).items():
-        if any(scores.get(key) is not None for scores in columns.values()):
-            rows.append([title, *(percent(scores.get(key)) for scores in columns.values())])
-    header, *lines = (f"| {' | '.join(row)} |" for row in (["percent", *columns], *rows))
+    rows = [["percent", *columns], *score_rows(columns.values())]
+    header, *lines = (f"| {' | '.join(row)} |" for row in rows)
     return "\n".join([header, "|---|" + "---|" * len(columns), *lines])
 
 

@@ -44,13 +44,10 @@ def notebook_bar() -> OnProgress | None:
     if not ipython or not hasattr(ipython.get_ipython(), "kernel"):
         return None
     handle: Any = None
-    shown_at = -math.inf
 
     def show(progress: Progress) -> None:
-        nonlocal handle, shown_at
-        if progress.step < progress.steps and time.monotonic() - shown_at < SECONDS_BETWEEN_UPDATES:
-            return
-        shown_at, text = time.monotonic(), f"{progress.place}  {progress.pace}"
+        nonlocal handle
+        text = f"{progress.place}  {progress.pace}"
         bar = f'<progress value="{progress.step}" max="{progress.steps}"></progress> {text}'
         content = {"text/html": bar, "text/plain": text}
         if handle:
@@ -58,13 +55,13 @@ def notebook_bar() -> OnProgress | None:
         else:
             handle = ipython.display.display(content, raw=True, display_id=True)
 
-    return show
+    return _at_intervals(show, SECONDS_BETWEEN_UPDATES)
 
 
 @contextmanager
 def showing_progress() -> Iterator[OnProgress]:
     if not sys.stderr.isatty():
-        yield _Lines()
+        yield _at_intervals(_print_line, SECONDS_BETWEEN_LINES)
         return
     columns = (
         bars.TextColumn("{task.fields[place]}"),
@@ -96,14 +93,18 @@ def showing_progress() -> Iterator[OnProgress]:
             bar.stop()
 
 
-class _Lines:
-    def __init__(self) -> None:
-        self._printed_at = -math.inf
+def _print_line(progress: Progress) -> None:
+    print(f"{progress.place}  {progress.pace}", file=sys.stderr, flush=True)
 
-    def __call__(self, progress: Progress) -> None:
-        if (
-            progress.step == progress.steps
-            or time.monotonic() - self._printed_at >= SECONDS_BETWEEN_LINES
-        ):
-            self._printed_at = time.monotonic()
-            print(f"{progress.place}  {progress.pace}", file=sys.stderr, flush=True)
+
+def _at_intervals(show: OnProgress, seconds: float) -> OnProgress:
+    """The first step and the last are always shown."""
+    shown_at = -math.inf
+
+    def show_if_due(progress: Progress) -> None:
+        nonlocal shown_at
+        if progress.step >= progress.steps or time.monotonic() - shown_at >= seconds:
+            shown_at = time.monotonic()
+            show(progress)
+
+    return show_if_due
