@@ -60,15 +60,14 @@ def _describe(run: RunFolder) -> dict[str, Any] | None:
     for split in ("dev", "test"):
         scores[split] = metrics.get(split)
         scores[f"{split}_not_in_train"] = scores_not_in_train(metrics, split)
-    marks = {"stopped_early": bool(metrics) and was_interrupted(metrics), "other_source": is_other}
-    size = _size(run.path)
     return {
         "path": str(run.path),
         "state": state,
         **scores,
-        **marks,
+        "stopped_early": bool(metrics) and was_interrupted(metrics),
+        "other_source": is_other,
         "settings": settings,
-        "bytes": size,
+        "bytes": _size(run.path),
     }
 
 

@@ -2,7 +2,7 @@
 
 import argparse
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 from icsl_jax.cli.output import print_table
@@ -10,7 +10,7 @@ from icsl_jax.errors import raise_problems
 from icsl_jax.metrics.scores import percent, title_of_score
 from icsl_jax.storage.provenance import other_versions
 from icsl_jax.storage.run_metrics import was_interrupted
-from icsl_jax.study.comparison import ScoredRun, compare_sides, default_split, read_sides
+from icsl_jax.study.comparison import Side, compare_sides, read_sides
 from icsl_jax.study.results import Results
 from icsl_jax.study.run import execute_study
 from icsl_jax.study.summary import NOTES, OTHER_CODE, STOPPED, footnotes
@@ -28,9 +28,7 @@ def run_study(options: argparse.Namespace) -> None:
     if content and options.json:
         print(json.dumps(content, ensure_ascii=False))
     elif options.dry_run:
-        print_table(
-            [list(content["cells"][0]), *(list(cell.values()) for cell in content["cells"])]
-        )
+        print_table([["cell", "state", "folder"], *(list(c.values()) for c in content["cells"])])
     elif content:
         _print_tables(content)
         if "test" in content:
@@ -50,15 +48,14 @@ def _print_tables(results: Results) -> None:
 
 
 def run_compare(options: argparse.Namespace) -> None:
-    split = options.split or default_split(options.a, options.b)
-    a, b = read_sides(options.a, options.b, split, options.reuse)
-    found = compare_sides(a, b, split)
+    a, b = read_sides(options.a, options.b, options.split, options.reuse)
+    found = compare_sides(a, b)
     if options.json:
         print(json.dumps(found))
         return
     marks = [_marks(side) for side in (a, b)]
     sides = [" ".join([f"A ({len(a)})", *marks[0]]), " ".join([f"B ({len(b)})", *marks[1]])]
-    rows = [[split, *sides, "B - A (95% interval)", "p"]]
+    rows = [[a[0].split, *sides, "B - A (95% interval)", "p"]]
     for name, each in found.items():
         if each:
             rows.append(_row(title_of_score(name), each))
@@ -69,15 +66,11 @@ def run_compare(options: argparse.Namespace) -> None:
         print(mark, NOTES[mark].replace("This row", "This side"))
 
 
-def _marks(side: Sequence[ScoredRun]) -> str:
+def _marks(side: Side) -> str:
     other_code = OTHER_CODE if any(other_versions(run.config) for run in side) else ""
     return other_code + (STOPPED if any(was_interrupted(run.metrics) for run in side) else "")
 
 
 def _row(title: str, found: Mapping[str, Any]) -> list[str]:
-    change, p = found.get("difference"), found.get("p")
-    return [
-        *(title, percent(found.get("a")), percent(found.get("b"))),
-        "" if change is None else signed(change, found.get("low"), found.get("high")),
-        "" if p is None else p_value(p),
-    ]
+    a, b, change, low, high, p = map(found.get, ("a", "b", "difference", "low", "high", "p"))
+    return [title, percent(a), percent(b), signed(change, low, high), p_value(p)]

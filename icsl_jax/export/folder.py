@@ -35,9 +35,9 @@ _LARGEST_GRAPH = 2**31 - 2**24
 
 def export(source: Path, out: Path, int8: bool, checked_on: Sequence[Utterance]) -> Agreement:
     """Write the model in `source` to `out`, which appears only once it has been checked."""
-    spec = model_folder.read_spec(source)
+    spec, description = model_folder.read_spec(source), model_folder.read_description(source)
     if spec.custom:
-        paths = listed_paths(model_folder.read_description(source)["settings"]["method"]["path"])
+        paths = listed_paths(description["settings"]["method"]["path"])
         name = " or ".join(path.name for path in paths)
         raise UserError(
             f"{source} has its own {spec.custom}, from the method file {name}, which cannot be "
@@ -48,7 +48,6 @@ def export(source: Path, out: Path, int8: bool, checked_on: Sequence[Utterance])
             f"{source} is the recurrent baseline {spec.network.system}, which cannot be exported. "
             "Use it as it is, or `icsl distil` it into a transformer."
         )
-    description = model_folder.read_description(source)
     card = (source / CARD).read_text("utf-8") if (source / CARD).is_file() else ""
     card, settings = migrations.without_local_names(card, description["settings"])
     description["settings"] = asdict(without_paths(settings))

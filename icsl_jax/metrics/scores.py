@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import accumulate, pairwise
 
@@ -39,6 +39,7 @@ Scores = dict[str, float | None]
 """Fractions, and `n`. A score with nothing to count is `None`."""
 Tally = Float[np.ndarray, "utterances 2"]
 """What each utterance adds to a score's numerator and to its denominator."""
+Tallier = Callable[[Sequence[Utterance], Sequence[Utterance]], dict[str, Tally]]
 Entity = tuple[str, int, int]
 """A span as seqeval gives it: its type, and its first and last word."""
 

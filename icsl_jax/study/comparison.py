@@ -3,7 +3,7 @@
 import logging
 import os
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from statistics import fmean
@@ -11,11 +11,10 @@ from typing import Any
 
 from icsl_jax.config.method_inputs import IMPORTED
 from icsl_jax.config.settings import PATH_KEYS, SOURCE_KEYS
-from icsl_jax.data.record import Utterance
 from icsl_jax.data.sources import read
 from icsl_jax.errors import UserError, list_names
 from icsl_jax.metrics.paired import paired_difference
-from icsl_jax.metrics.scores import TITLES, Tally, is_custom, tallies
+from icsl_jax.metrics.scores import TITLES, Tallier, Tally, is_custom, tallies
 from icsl_jax.storage import identity, provenance
 from icsl_jax.storage.run_folder import RunFolder
 from icsl_jax.storage.run_metrics import (
@@ -36,10 +35,18 @@ _INPUTS = {"pool": "the data that train is drawn from", "method": "the method fi
 @dataclass(frozen=True)
 class ScoredRun:
     folder: RunFolder
+    split: str
     data_hash: str
     tallies: dict[str, Tally]
     config: dict[str, Any]
     metrics: dict[str, Any]
+
+    @property
+    def stored_scores(self) -> dict[str, Any]:
+        return scores_on(self.metrics, self.split) or {}
+
+
+Side = Sequence[ScoredRun]
 
 
 def compare(a: Group, b: Group, *, split: str | None = None, reuse: bool = False) -> Differences:
@@ -49,15 +56,7 @@ def compare(a: Group, b: Group, *, split: str | None = None, reuse: bool = False
     a test set, or test, which is the default unless a study on dev has left it unscored. `reuse`
     lets a side hold runs that different versions of this package trained.
     """
-    split = split or default_split(a, b)
-    return compare_sides(*read_sides(a, b, split, reuse), split)
-
-
-def default_split(a: Group, b: Group) -> str:
-    if any(_is_held_back(run) for group in (a, b) for run in find_runs(group)):
-        logger.warning("A study on dev has left test unscored, so this compares dev.")
-        return "dev"
-    return "test"
+    return compare_sides(*read_sides(a, b, split, reuse))
 
 
 def _is_held_back(run: RunFolder) -> bool:
@@ -65,13 +64,15 @@ def _is_held_back(run: RunFolder) -> bool:
     return not has_test and not run.read_config()["train"]["score_test"]
 
 
-def read_sides(
-    a: Group, b: Group, split: str, reuse: bool
-) -> tuple[list[ScoredRun], list[ScoredRun]]:
+def read_sides(a: Group, b: Group, split: str | None, reuse: bool) -> tuple[Side, Side]:
     for group in (a, b):
         if isinstance(group, str | os.PathLike) and (dropped := dropped_runs(Path(group))):
             logger.info("Not read from %s, as its study dropped it: %s.", group, ", ".join(dropped))
-    first, second = ([read_scored(run, split) for run in find_runs(group)] for group in (a, b))
+    folders = find_runs(a), find_runs(b)
+    if not split and any(_is_held_back(run) for side in folders for run in side):
+        logger.warning("A study on dev has left test unscored, so this compares dev.")
+        split = "dev"
+    first, second = ([read_scored(run, split or "test") for run in side] for side in folders)
     for side, runs in zip("AB", (first, second), strict=True):
         check_one_recipe(side, runs, reuse)
     if len(first) == len(second) == 1:
@@ -85,7 +86,7 @@ def read_sides(
     return first, second
 
 
-def check_one_recipe(side: str, runs: Sequence[ScoredRun], reuse: bool) -> None:
+def check_one_recipe(side: str, runs: Side, reuse: bool) -> None:
     """The runs of a side are averaged, so they must differ in their seeds and in nothing else."""
     # Runs that all start from one model are of one recipe, whichever seed trained that.
     by_stage = all(run.config["earlier_stage"] for run in runs)
@@ -149,10 +150,7 @@ def find_runs(group: Group) -> list[RunFolder]:
 
 
 def read_scored(
-    run: RunFolder,
-    split: str,
-    without: Collection[int] = (),
-    own: Callable[[list[Utterance], list[Utterance]], dict[str, Tally]] = lambda *_: {},
+    run: RunFolder, split: str, without: Collection[int] = (), own: Tallier = lambda *_: {}
 ) -> ScoredRun:
     """`without` are the numbers of lines to leave out, and `own` tallies a method's scores."""
     metrics = run.read_metrics()
@@ -173,12 +171,11 @@ def read_scored(
         [each for number, each in enumerate(read(path), 1) if number not in without]
         for path in run.records(split)
     )
-    return ScoredRun(
-        run, data_hash, tallies(gold, predicted) | own(gold, predicted), config, metrics
-    )
+    found = tallies(gold, predicted) | own(gold, predicted)
+    return ScoredRun(run, split, data_hash, found, config, metrics)
 
 
-def differences(a: Sequence[ScoredRun], b: Sequence[ScoredRun]) -> Differences:
+def differences(a: Side, b: Side) -> Differences:
     """B - A for each score."""
     for run in (*a, *b):
         if run.data_hash != a[0].data_hash:
@@ -198,25 +195,21 @@ def differences(a: Sequence[ScoredRun], b: Sequence[ScoredRun]) -> Differences:
     return {name: asdict(each) if each else None for name, each in found.items()}
 
 
-def compare_sides(a: Sequence[ScoredRun], b: Sequence[ScoredRun], split: str) -> Differences:
+def compare_sides(a: Side, b: Side) -> Differences:
     """With what a reader of each difference must know: lines that are in train, and stops."""
-    found, rest = differences(a, b), _not_in_train(a, b, split)
+    found, rest = differences(a, b), _not_in_train(a, b)
     stopped = [str(run.folder.path) for run in (*a, *b) if was_interrupted(run.metrics)]
-    found |= _own_means(a, b, split)
+    # A paired test of a method's scores would have to run its code, so they get only their means.
+    stored = [[run.stored_scores for run in side] for side in (a, b)]
+    for name in filter(is_custom, a[0].stored_scores):
+        if means := _means(stored, name):
+            found[name] = means
     for name, each in found.items():
         if each and name in rest:
             each["not_in_train"] = rest[name]
         if each and stopped:
             each["stopped_early"] = stopped
     return found
-
-
-def _own_means(a: Sequence[ScoredRun], b: Sequence[ScoredRun], split: str) -> Differences:
-    """Of a method's scores that both sides stored. A paired test would have to run its code."""
-    sides = [[scores_on(run.metrics, split) or {} for run in side] for side in (a, b)]
-    return {
-        name: means for name in sides[0][0] if is_custom(name) and (means := _means(sides, name))
-    }
 
 
 def _means(sides: Sequence[Sequence[Mapping[str, Any]]], name: str) -> dict[str, Any]:
@@ -226,34 +219,29 @@ def _means(sides: Sequence[Sequence[Mapping[str, Any]]], name: str) -> dict[str,
     return {"a": first, "b": second, "difference": second - first}
 
 
-def _not_in_train(a: Sequence[ScoredRun], b: Sequence[ScoredRun], split: str) -> Differences:
+def _not_in_train(a: Side, b: Side) -> Differences:
     """On the lines that no run of either side has trained on, if those are not all."""
-    seen, unlisted = set[int](), []
+    split, seen, is_unlisted = a[0].split, set[int](), False
     for run in (*a, *b):
         lines = run.folder.read_lines_in_train().get(split)
         seen.update(lines or ())
         if lines is None and scores_not_in_train(run.metrics, split):
-            unlisted.append(run)
+            is_unlisted = True
         elif lines is None and split not in ("dev", "test"):
             logger.warning(
                 "%s has not been checked for lines of %s that are in train. To check, run: "
                 "icsl train --workdir %s",
                 *(run.folder.path, split, run.folder.path),
             )
-    if unlisted:
-        return _stored_means(a, b, split)
+    if is_unlisted:  # Such a run still has its scores on the rest, but no paired test.
+        stored = [
+            [scores_not_in_train(run.metrics, split) or run.stored_scores for run in side]
+            for side in (a, b)
+        ]
+        count = {"n": min(each["n"] for side in stored for each in side)}
+        return {name: count | _means(stored, name) for name in TITLES}
     if not seen:
         return {}
     rest = [[read_scored(run.folder, split, seen) for run in side] for side in (a, b)]
     count = {"n": len(rest[0][0].tallies["intent_accuracy"])}
     return {name: count | (each or {}) for name, each in differences(*rest).items()}
-
-
-def _stored_means(a: Sequence[ScoredRun], b: Sequence[ScoredRun], split: str) -> Differences:
-    """A run that does not list those lines still has its scores on the rest, but no paired test."""
-    sides = [
-        [scores_not_in_train(r.metrics, split) or scores_on(r.metrics, split) or {} for r in side]
-        for side in (a, b)
-    ]
-    count = {"n": min(each["n"] for side in sides for each in side)}
-    return {name: count | _means(sides, name) for name in TITLES}

@@ -1,29 +1,17 @@
 """The scores that a study takes from its methods. Every row gets them, so a base can be beaten."""
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 
 from icsl_jax.data.record import Utterance
 from icsl_jax.errors import UserError, suggest
 from icsl_jax.metrics.custom_scores import CustomScores
-from icsl_jax.metrics.scores import TITLES, Tally
+from icsl_jax.metrics.scores import TITLES, Tallier, Tally
 from icsl_jax.study.cells import CellData
 from icsl_jax.study.design import Study
 
 
-@dataclass(frozen=True)
-class StudyScores:
-    by_name: Mapping[str, CustomScores]
-
-    def tallies(
-        self, gold: Sequence[Utterance], predicted: Sequence[Utterance]
-    ) -> dict[str, Tally]:
-        found = {own: own.tallies(gold, predicted) for own in set(self.by_name.values())}
-        return {name: found[own][name] for name, own in self.by_name.items() if name in found[own]}
-
-
-def find_custom_scores(study: Study, cell_data: CellData) -> StudyScores:
+def find_custom_scores(study: Study, cell_data: CellData) -> Tallier:
     """Before any cell trains. A score must mean the same in each method that gives it."""
     wanted, known = [name for name in study.scores if name not in TITLES], list(TITLES)
     by_name: dict[str, CustomScores] = {}
@@ -41,7 +29,12 @@ def find_custom_scores(study: Study, cell_data: CellData) -> StudyScores:
         if name not in by_name:
             hint = suggest(name, list(dict.fromkeys(known)))
             raise UserError(f"there is no score {name}, and no method gives it. {hint}")
-    return StudyScores(by_name)
+
+    def tallies(gold: Sequence[Utterance], predicted: Sequence[Utterance]) -> dict[str, Tally]:
+        found = {own: own.tallies(gold, predicted) for own in set(by_name.values())}
+        return {name: found[own][name] for name, own in by_name.items() if name in found[own]}
+
+    return tallies
 
 
 def _are_equal(first: float | None, second: float | None) -> bool:

@@ -1,10 +1,9 @@
 """Which of a study's differences are clear, in words."""
 
-from collections import defaultdict
 from typing import NamedTuple
 
 from icsl_jax.study.results import Results
-from icsl_jax.study.summary import Summary, base_of, score_titles, shown
+from icsl_jax.study.summary import Summary, base_of, by_table
 
 
 class Finding(NamedTuple):
@@ -15,12 +14,11 @@ class Finding(NamedTuple):
 
 def findings(results: Results) -> list[Finding]:
     """One for each of the study's tables in which something is compared."""
-    summaries = shown(results)
-    compared: dict[str, list[Summary]] = defaultdict(list)
-    for title, each in zip(score_titles(results, summaries), summaries, strict=True):
-        if each.p_holm is not None:
-            compared[title].append(each)
-    return [Finding(title, _in_words(results, rows)) for title, rows in compared.items()]
+    return [
+        Finding(title, _in_words(results, compared))
+        for title, rows in by_table(results).items()
+        if (compared := [each for each in rows if each.p_holm is not None])
+    ]
 
 
 def _in_words(results: Results, rows: list[Summary]) -> str:

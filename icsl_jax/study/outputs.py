@@ -52,11 +52,8 @@ def replace_outputs(folder: Path, report: Path, results: Results, study: Study) 
     """Leave no table that these results, which are empty if every cell failed, have outdated."""
     path, on_dev = folder / "results.json", folder / "dev"
     _remove(folder / "test")
-    if (
-        study.split == "test"
-        and path.is_file()
-        and (stored := read_results(path))["split"] == "dev"
-    ):
+    stored = read_results(path) if study.split == "test" and path.is_file() else None
+    if stored and stored["split"] == "dev":
         for variant in stored["variants"].values():
             variant["config"] = shared_config(variant["config"])
         write_outputs(on_dev, None, stored)
@@ -103,11 +100,8 @@ def write_outputs(
 ) -> None:
     from icsl_jax.study import plots  # It needs an extra, which a dry run does without.
 
-    wide, plot, curve = (
-        tables.paper_table(results),
-        plots.intervals(results),
-        plots.curves(results),
-    )
+    wide = tables.paper_table(results)
+    plot, curve = plots.intervals(results), plots.curves(results)
     check_outputs(folder, report, has_curve=bool(curve))
     texts = {
         "results.json": atomic.json_text(results),

@@ -153,8 +153,7 @@ def _replace_old_runs(study: Study, afresh: Collection[str], failed: Collection[
 
 
 def _list_cells(study: Study, cell_data: CellData, afresh: Collection[str]) -> dict[str, Any]:
-    states = ["afresh" if cell.variant in afresh else cell_data.state(cell) for cell in study.cells]
-    pairs = list(zip(study.cells, states, strict=True))
-    check_encoders(cell for cell, state in pairs if state in ("new", "cut off"))
-    listed = [{"cell": c.name, "state": state, "folder": str(c.run.path)} for c, state in pairs]
+    states = [(c, "afresh" if c.variant in afresh else cell_data.state(c)) for c in study.cells]
+    check_encoders(cell for cell, state in states if state in ("new", "cut off"))
+    listed = [{"cell": c.name, "state": state, "folder": str(c.run.path)} for c, state in states]
     return {"cells": listed}

@@ -1,5 +1,6 @@
 """A study's results as means over seeds, for each set of utterances that was scored."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import compress
@@ -118,13 +119,14 @@ def place_titles(summaries: list[Summary]) -> dict[tuple[str, str, str], str]:
     return titles
 
 
-def score_titles(results: Results, summaries: list[Summary]) -> list[str]:
-    """For each, the title of the table that it is a row of."""
-    places, titles = place_titles(summaries), []
+def by_table(results: Results) -> dict[str, list[Summary]]:
+    """Those that are shown, under the titles of their tables."""
+    summaries, tables = shown(results), defaultdict(list)
+    places = place_titles(summaries)
     for each in summaries:
         place = "" if places[each.place] in ("", "test") else f", {places[each.place]}"
-        titles.append(f"{title_of_score(each.score)} on {results['split']}{place}")
-    return titles
+        tables[f"{title_of_score(each.score)} on {results['split']}{place}"].append(each)
+    return tables
 
 
 def base_of(results: Results, summary: Summary) -> str:

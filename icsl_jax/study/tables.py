@@ -9,6 +9,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import astuple, fields
+from itertools import chain
 from typing import NamedTuple
 
 from icsl_jax.data.formats.cells import guarded
@@ -22,9 +23,9 @@ from icsl_jax.study.summary import (
     STOPPED,
     Summary,
     base_of,
+    by_table,
     footnotes,
     place_titles,
-    score_titles,
     seed_scores,
     shown,
     summarise,
@@ -61,52 +62,48 @@ class PaperTable(NamedTuple):
 
 def headline_tables(results: Results) -> dict[str, list[list[str]]]:
     """A table for each score on each data set, by its title. A table's first row is its header."""
-    tables: dict[str, list[list[str]]] = {}
-    summaries = shown(results)
+    tables, summaries = {}, by_table(results)
     overlapping = defaultdict(list)
-    for each in summaries:
+    for each in chain(*summaries.values()):
         if each.not_in_train_n is not None:
             overlapping[each.place].append(each)
-    for title, each in zip(score_titles(results, summaries), summaries, strict=True):
-        row = _headline_row(each)
-        if peers := overlapping[each.place]:
-            row |= _not_in_train_row(each, peers)
-        row["training"] = f"{each.train_seconds:,.0f} s"
-        tables.setdefault(title, [list(row)]).append(list(row.values()))
+    for title, members in summaries.items():
+        rows = [_headline_row(each, overlapping[each.place]) for each in members]
+        tables[title] = [list(rows[0]), *(list(row.values()) for row in rows)]
     return tables
 
 
-def _headline_row(each: Summary) -> dict[str, str]:
-    change, low, high = each.difference, each.difference_low, each.difference_high
-    return {
+def _headline_row(each: Summary, peers: list[Summary]) -> dict[str, str]:
+    """`peers` are those of its place that have scores without the lines in train."""
+    row = {
         "variant": each.row_name,
         "seeds": str(each.seeds),
         "mean ± deviation": _mean(each.mean, each.deviation),
         "95% interval": "" if each.low is None else f"{percent(each.low)} to {percent(each.high)}",
-        "against base": "" if change is None else signed(change, low, high),
-        "p (Holm)": "" if each.p_holm is None else p_value(each.p_holm),
+        "against base": signed(each.difference, each.difference_low, each.difference_high),
+        "p (Holm)": p_value(each.p_holm),
     }
-
-
-def _not_in_train_row(each: Summary, peers: list[Summary]) -> dict[str, str]:
-    count, change = min(peer.not_in_train_n or 0 for peer in peers), each.not_in_train_difference
-    row = {f"{count:,} not in train": _mean(each.not_in_train_mean, each.not_in_train_deviation)}
+    if peers:
+        count = min(peer.not_in_train_n or 0 for peer in peers)
+        row[f"{count:,} not in train"] = _mean(each.not_in_train_mean, each.not_in_train_deviation)
     if any(peer.not_in_train_difference is not None for peer in peers):
         ends = each.not_in_train_difference_low, each.not_in_train_difference_high
-        row["against base on those"] = "" if change is None else signed(change, *ends)
-    return row
+        row["against base on those"] = signed(each.not_in_train_difference, *ends)
+    return row | {"training": f"{each.train_seconds:,.0f} s"}
 
 
 def _mean(mean: float | None, deviation: float | None) -> str:
     return percent(mean) + ("" if deviation is None else f" ± {percent(deviation)}")
 
 
-def signed(difference: float, low: float | None, high: float | None) -> str:
+def signed(difference: float | None, low: float | None, high: float | None) -> str:
     interval = "" if low is None else f" ({percent(low)} to {percent(high)})"
-    return f"{100 * difference:+.2f}{interval}"
+    return "" if difference is None else f"{100 * difference:+.2f}{interval}"
 
 
-def p_value(p: float) -> str:
+def p_value(p: float | None) -> str:
+    if p is None:
+        return ""
     return "<0.001" if p < 0.001 else f"{p:.3f}"
 
 
