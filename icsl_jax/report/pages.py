@@ -155,7 +155,7 @@ def model_card(
         start=_model_name(start),
         teacher=teacher and ", ".join(map(_model_name, teacher.split(","))),
         data="local data" if data == LOCAL else _code(Path(data).name),
-        method=", ".join(_code(path.name) for path in listed_paths(public.method.path)),
+        methods=[_code(path.name) for path in listed_paths(public.method.path)],
         custom_heads=spec.custom_heads,
         custom=spec.custom,
         settings=public,

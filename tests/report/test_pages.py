@@ -2,11 +2,16 @@ import json
 import re
 from dataclasses import replace
 
+import pytest
+
 from icsl_jax.config.keys import DataSettings
+from icsl_jax.config.settings import make_settings
 from icsl_jax.data.loading import read_splits
+from icsl_jax.model.spec import CustomCode
 from icsl_jax.report import pages
 from icsl_jax.report.curves import WIDTH, learning_curves
 from icsl_jax.report.places import with_typed_paths
+from icsl_jax.storage.model_folder import read_spec
 from tests.tiny import marked
 
 
@@ -64,3 +69,17 @@ def test_a_benchmarks_file_is_named_without_the_folder_that_holds_it():
     data = DataSettings(name="demo")
     splits = with_typed_paths(read_splits(data), data, data)
     assert (splits.dev[0].file, splits.dev[0].line) == ("demo/dev.jsonl", 1)
+
+
+@pytest.mark.parametrize(
+    ("path", "named", "stored"),
+    [
+        ("a.py", "method file `a.py`.", "is here as `method.py`"),
+        ("a.py,b.py", "method files `a.py`, `b.py`.", "are here in `method_files/1/`"),
+    ],
+)
+def test_a_card_says_where_the_code_that_loading_runs_is(trained, path, named, stored):
+    spec = replace(read_spec(trained / "model"), custom=CustomCode("0", ("make_heads",), {}))
+    metrics = json.loads((trained / "metrics.json").read_text())
+    card = pages.model_card(make_settings({"method.path": path}), spec, 90, metrics)
+    assert named in card and stored in card

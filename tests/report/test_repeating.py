@@ -81,7 +81,7 @@ def test_a_distilled_fold_with_a_method_and_awkward_values_repeats(pasted, confi
     again = pasted(page)
     assert (again.settings, again.hashes, again.trust_code) == (run.settings, run.hashes, True)
     assert again.folder.path.name.startswith("my 'run'-again-")
-    assert "--folds 3" in page
+    assert "--folds 3" in page and "method_files/1/" in page
     assert "caution" not in page and str(Path.cwd()) not in page
 
 
