@@ -13,16 +13,11 @@ _DATA = "a file or folder (JSON Lines, CSV, Rasa, CoNLL and more), or a benchmar
 _OVERRIDES = "Set any config key as in --config.train.epochs=3. The same command again resumes."
 _SPLITS = ["train", "dev", "test"]
 _SWITCHES = {
-    "--force": "replace OUT if it is there",
-    "--int8": "a quarter of the size, and faster",
-    "--dry-run": "list the cells, and run nothing",
     "--json": "print JSON",
-    "--log-texts": "log each utterance and its answer",
     "--reuse": "accept runs that icsl_jax trained before its source was edited, and mark them",
-    "--skip-bad-lines": "write the lines that can be read, and name the rest",
-    "--slurm": "submit the cells as a Slurm array",
     "--trust-code": "run the method file that is stored in a model's or a run's folder",
 }
+"""Those that several verbs have."""
 
 
 def parse(arguments: Sequence[str]) -> argparse.Namespace:
@@ -131,7 +126,12 @@ def _convert(verb: Parser) -> None:
         "out", metavar="OUT", help="a .jsonl, .csv, .tsv, .yml or .conll file, or a folder"
     )
     verb.add_argument("--split", choices=_SPLITS, help="of data that has several (default: all)")
-    _switches(verb, "--force", "--skip-bad-lines")
+    verb.add_argument("--force", action="store_true", help="replace OUT if it is there")
+    verb.add_argument(
+        "--skip-bad-lines",
+        action="store_true",
+        help="write the lines that can be read, and name the rest",
+    )
     _reading_flags(verb)
 
 
@@ -147,7 +147,8 @@ def _study(verb: Parser) -> None:
     verb.add_argument(
         "--workdir", metavar="DIR", help="for the runs (default: runs/ and the file's name)"
     )
-    _switches(verb, "--dry-run", "--slurm")
+    verb.add_argument("--dry-run", action="store_true", help="list the cells, and run nothing")
+    verb.add_argument("--slurm", action="store_true", help="submit the cells as a Slurm array")
     verb.add_argument(
         "--cells-per-device",
         type=int,
@@ -178,7 +179,7 @@ def _export(verb: Parser) -> None:
     """write a model as ONNX, and check it against its source"""
     verb.add_argument("model", metavar="MODEL", help="a run folder, its model/ folder, or a Hub id")
     verb.add_argument("out", metavar="OUT", help="a new folder")
-    _switches(verb, "--int8")
+    verb.add_argument("--int8", action="store_true", help="a quarter of the size, and faster")
     verb.add_argument("--data", metavar="DATA", help="to check on (default: the run's test or dev)")
     _reading_flags(verb)
 
@@ -195,7 +196,7 @@ def _serve(verb: Parser) -> None:
         "NAME",
         "also answer under this name, such as a proxy's; may be repeated",
     )
-    _switches(verb, "--log-texts")
+    verb.add_argument("--log-texts", action="store_true", help="log each utterance and its answer")
 
 
 def _training_flags(verb: Parser) -> None:
