@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import accumulate, pairwise
 
@@ -39,6 +39,7 @@ Scores = dict[str, float | None]
 """Fractions, and `n`. A score with nothing to count is `None`."""
 Tally = Float[np.ndarray, "utterances 2"]
 """What each utterance adds to a score's numerator and to its denominator."""
+Tallier = Callable[[Sequence[Utterance], Sequence[Utterance]], dict[str, Tally]]
 Entity = tuple[str, int, int]
 """A span as seqeval gives it: its type, and its first and last word."""
 
@@ -51,6 +52,23 @@ def is_custom(name: str) -> bool:
 def titles_of(columns: Iterable[Mapping[str, object]]) -> dict[str, str]:
     """The built-in scores' titles, and then those that these columns have from a method."""
     return ALL_TITLES | {name: name for scores in columns for name in filter(is_custom, scores)}
+
+
+def titles_scored(columns: Collection[Scores]) -> dict[str, str]:
+    """Of `titles_of`, those that some column has a value for."""
+    return {
+        name: title
+        for name, title in titles_of(columns).items()
+        if any(scores.get(name) is not None for scores in columns)
+    }
+
+
+def score_rows(columns: Collection[Scores]) -> list[list[str]]:
+    """A table below its header: the count of utterances, and then each score in percent."""
+    rows = [["utterances", *(str(scores["n"]) for scores in columns)]]
+    for name, title in titles_scored(columns).items():
+        rows.append([title, *(percent(scores.get(name)) for scores in columns)])
+    return rows
 
 
 def title_of_score(name: str) -> str:
