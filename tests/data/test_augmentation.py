@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from icsl_jax import Utterance
-from icsl_jax.data.augmentation import _fault, edit
+from icsl_jax.data.augmentation import edit, find_fault
 from icsl_jax.data.bio import slots_from_tags, tags_from_slots
 from icsl_jax.data.plan import make_plan
 from tests import tiny
@@ -41,7 +41,7 @@ def test_any_edits_leave_a_sound_utterance(utterance, data):
         (*edges[i : i + 2], data.draw(st.text("x ", max_size=3))) for i in range(0, count, 2)
     ]
     after = edit(utterance, changes)
-    assert _fault(after) is None or not after.text.strip()
+    assert find_fault(after) is None or not after.text.strip()
     assert len(after.text) == len(utterance.text) + sum(len(t) - (b - a) for a, b, t in changes)
 
 

@@ -6,14 +6,15 @@ import pytest
 import yaml
 from hypothesis import given
 from hypothesis import strategies as st
-from icsl_jax.data.label_words import LabelWords
 
 import icsl_jax
 from icsl_jax import UserError, Utterance
-from icsl_jax.config.keys import DataSettings
+from icsl_jax.config.keys import DataSettings, Settings
 from icsl_jax.data.descriptions import Described, Descriptions
 from icsl_jax.data.formats import label_file
 from icsl_jax.data.loading import read_splits
+from icsl_jax.parts import zero_shot
+from tests.starts import start_of
 
 OURS = "intents:\n  PlayMusic: put a song on\n  no:\nslots:\n  artist: who plays it\n"
 DOMAIN = """\
@@ -164,7 +165,8 @@ def test_an_ontology_keeps_the_domains_that_train_is_from():
 
 def words_of(names, described=()):
     listed = Descriptions("f", {n: Described("about" * (n in described), 1) for n in names})
-    return LabelWords.of(names, listed, set(range(len(names))), for_all=True)
+    train = zero_shot.prepare(start_of([], descriptions=listed), Settings()).train
+    return sorted((each.intent, each.text) for each in train)
 
 
 @pytest.mark.parametrize(
@@ -177,7 +179,7 @@ def words_of(names, described=()):
     ],
 )
 def test_a_name_is_read_as_words(names, expected):
-    assert list(words_of(names).names.values()) == expected
+    assert words_of(names) == sorted(zip(names, expected, strict=True))
 
 
 @pytest.mark.parametrize(
@@ -187,7 +189,7 @@ def test_a_code_with_no_example_needs_a_description(codes):
     with pytest.raises(UserError, match=f"their names are codes: {', '.join(codes)}. Describe"):
         words_of([*codes, "weather"])
     words = words_of([*codes, "weather"], described=codes)
-    assert (list(words.names.values()), len(words.descriptions)) == (["weather"], len(codes))
+    assert words == [*((code, "about") for code in codes), ("weather", "weather")]
 
 
 def test_no_intent_is_not_an_unknown_one_in_any_format_that_can_say_it(write, icsl):

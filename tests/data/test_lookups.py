@@ -4,13 +4,14 @@ import json
 from collections import Counter
 
 import pytest
-from icsl_jax.data.swapping import match_lookups, with_swapped_copies
 
 import icsl_jax
 from icsl_jax import UserError
 from icsl_jax.config.keys import DataSettings
 from icsl_jax.data.loading import read_splits
+from icsl_jax.data.lookups import match_lookups
 from tests import tiny
+from tests.starts import augmented
 
 YAML = "nlu:\n- intent: go\n  examples: |\n    - to [Oslo](city)\n"
 MARKDOWN = "## intent:go\n- to [Oslo](city)\n"
@@ -71,7 +72,7 @@ def test_a_table_that_cannot_be_used_is_named_and_stops_nothing(
 def test_a_large_table_gives_half_of_the_swaps_of_its_own_type():
     train = [tiny.marked("from [Oslo](fromloc.city) at [noon](time)"), tiny.marked("[Lima](city)")]
     lookups, _ = match_lookups({"city": [f"Town {n}" for n in range(5000)]}, train)
-    slots = [(u, s) for u in with_swapped_copies(train, 500, lookups) for s in u.slots]
+    slots = [(u, s) for u in augmented(train * 10, 50, lookups=lookups) for s in u.slots]
     assert all(u.text[s.start : s.end] == s.value for u, s in slots)
     listed = Counter(s.label for _, s in slots if s.value.startswith("Town"))
     assert listed == pytest.approx({"fromloc.city": 175, "city": 175}, abs=35)

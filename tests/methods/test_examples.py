@@ -18,6 +18,12 @@ from tests.alike import as_evaluated
 
 METHODS = commands.ROOT / "experiments/methods"
 NAMES = sorted(path.stem for path in METHODS.glob("*.py"))
+SHORTEST = (
+    *("adapters", "balanced_batches", "data_map", "energy", "last_turn", "logit_adjustment"),
+    "mean_teacher",
+)
+# Without dropout R-Drop's two passes agree, and the tiny data has no last turns.
+WITH_THE_USUAL_UPDATES = ("rdrop", "last_turn", "data_map", "energy")
 
 
 @pytest.fixture(scope="module")
@@ -28,7 +34,7 @@ def base(config, one_layer):
 @pytest.mark.parametrize("name", NAMES)
 def test_an_example_is_short_and_uses_only_public_names(name):
     source = (METHODS / f"{name}.py").read_text()
-    assert len(source.splitlines()) < 80
+    assert len(source.splitlines()) < (60 if name in SHORTEST else 80)
     ours = [n for n in ast.walk(ast.parse(source)) if getattr(n, "module", "").startswith("icsl")]
     assert {node.module for node in ours} <= {"icsl_jax.method"} and "import icsl" not in source
     assert {alias.name for node in ours for alias in node.names} <= set(icsl_jax.method.__all__)
@@ -53,8 +59,8 @@ def on_one_device(shallow_config, tmp_path_factory):
 def test_an_example_trains_and_changes_the_updates(on_one_device, shallow_run, name):
     losses = commands.losses(on_one_device(name)[1])
     assert losses[-1] < losses[0]
-    # Without dropout R-Drop's two passes agree, and it is the built-in recipe.
-    assert np.allclose(losses, commands.losses(shallow_run), rtol=1e-4) == (name == "rdrop")
+    is_usual = np.allclose(losses, commands.losses(shallow_run), rtol=1e-4)
+    assert is_usual == (name in WITH_THE_USUAL_UPDATES)
 
 
 @pytest.mark.parametrize(

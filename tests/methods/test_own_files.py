@@ -5,6 +5,7 @@ import shutil
 import sys
 from pathlib import Path
 
+import jax
 import pytest
 
 import icsl_jax
@@ -12,6 +13,7 @@ from icsl_jax import UserError
 from icsl_jax.config.method_file import read_method, resolve_method
 from icsl_jax.config.settings import make_settings
 from icsl_jax.training.resolve import resolve_config
+from icsl_jax.training.saving import save_model
 from icsl_jax.training.train import prepare
 from tests import commands, tiny
 from tests.alike import as_evaluated
@@ -200,6 +202,22 @@ def test_a_file_that_the_method_makes_for_itself_is_no_change(config):
     write({"m.py": "def get_config(): return {'cache': 'prior.npy'}" + HOOK.format(schedule)})
     config = config | {"method.path": "m.py", "train.max_steps": 1}
     assert icsl_jax.train(config, "run") == icsl_jax.train(config, "run")
+
+
+def test_heads_can_read_their_file_when_test_needs_a_new_program(shallow_config, monkeypatch):
+    """By then the model's copy of that file has moved from where it was first loaded."""
+
+    def save_and_forget(*arguments):
+        saved = save_model(*arguments)
+        jax.clear_caches()
+        return saved
+
+    monkeypatch.setattr("icsl_jax.training.run.save_model", save_and_forget)
+    write({"m.py": METHOD.partition("def make_schedule")[0], "helper.py": HELPER})
+    write({"scale.txt": "2", "bias.txt": "1"})
+    keys = {"method.path": "m.py", "method.scale": "scale.txt", "train.max_steps": 2}
+    test = as_evaluated(icsl_jax.train(shallow_config | keys, "run"))
+    assert icsl_jax.evaluate("run", shallow_config["data.path"], trust_code=True) == test
 
 
 def test_a_run_keeps_copies_and_a_model_only_what_its_heads_need(shallow_config, tmp_path):

@@ -4,10 +4,10 @@ import pytest
 
 import icsl_jax
 from icsl_jax import UserError
-from icsl_jax.confidence import scope
 from icsl_jax.config.method_file import Method
 from icsl_jax.config.method_patches import Snapshot
 from icsl_jax.method import check
+from icsl_jax.rejection import scope
 
 IMPORTS = "import jax, jax.numpy as jnp; from icsl_jax.method import *\n"
 PERTURBED = """

@@ -78,6 +78,29 @@ def test_the_first_and_second_derivatives(by_score, by_transition):
         np.testing.assert_allclose(*pair, atol=2e-4, equal_nan=False)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_each_sequence_has_its_own_weight_in_the_value_and_the_gradient(seed):
+    rng = np.random.default_rng(seed)
+    scores, transitions = 3 * rng.normal(size=(2, 7, TAGS)), rng.normal(size=(TAGS + 1, TAGS + 1))
+    segments = np.array([[1, 1, 1, 1, 2, 3, 3], [1, 1, 2, 2, 2, 0, 0]])
+    tags = np.where(segments > 0, rng.integers(0, TAGS, segments.shape), -1)
+    tags[0, 1] = tags[1, 2] = -1
+    by_sequence = {(0, 1): 2.5, (0, 2): 0.3, (0, 3): 0.0, (1, 1): 1.0, (1, 2): 4.0}
+    weights = np.array([[[by_sequence.get((r, s), 0)] for s in segments[r]] for r in range(2)])
+
+    def expected(scores, transitions):
+        total = 0
+        for (row, segment), weight in by_sequence.items():
+            at = np.flatnonzero((segments[row] == segment) & (tags[row] >= 0))
+            total += weight * by_brute_force(scores[row, at], transitions, tags[row, at])
+        return total
+
+    ours = likelihood(scores, transitions, tags, segments, weights)
+    theirs = jax.jit(jax.value_and_grad(expected, (0, 1)))(scores, transitions)
+    for pair in zip(jax.tree.leaves(ours), jax.tree.leaves(theirs), strict=True):
+        np.testing.assert_allclose(*pair, atol=2e-4, equal_nan=False)
+
+
 @given(st.integers(1, 5), st.integers(0, 10_000))
 def test_the_best_valid_path_and_the_marginals(words, seed):
     rng = np.random.default_rng(seed)

@@ -13,7 +13,7 @@ import icsl_jax
 from icsl_jax import UserError, Utterance
 from icsl_jax.data.splits import Splits
 from icsl_jax.export.folder import export
-from icsl_jax.inference.embedding import embed
+from icsl_jax.inference.embedding import Embedder
 from icsl_jax.inference.jax_runner import load_jax
 from icsl_jax.model.spec import POOLING_MODES
 from icsl_jax.storage.model_folder import read_spec
@@ -35,6 +35,12 @@ def write_modules(folder, *modules):
     return str(folder)
 
 
+def embedded(texts, model):
+    predictor = load_jax(model, read_spec(model))
+    embedder = Embedder(predictor.spec, lambda: predictor._runner)
+    return embedder.features(list(map(Utterance, texts))), embedder.pooled(texts)
+
+
 def test_the_sentence_vector_is_the_makers_in_a_model_and_its_export(config, tmp_path):
     torch.manual_seed(0)
     linear, norm = torch.nn.Linear(6 * 32, 16), torch.nn.LayerNorm(16)
@@ -51,7 +57,7 @@ def test_the_sentence_vector_is_the_makers_in_a_model_and_its_export(config, tmp
     keys = {k: v for k, v in (config | still).items() if v is not None} | {"model.encoder": encoder}
     icsl_jax.train(keys, tmp_path / "run")
     spec, texts = read_spec(model := tmp_path / "run/model"), ["fly to oslo now", "hello"]
-    ours = embed([Utterance(text) for text in texts], spec, load_jax(model, spec)._runner)
+    ours = embedded(texts, model)
 
     for text, features, pooled in zip(texts, *ours, strict=True):
         with torch.no_grad():
@@ -103,11 +109,11 @@ def test_a_default_prompt_and_lower_casing_come_before_the_text(config, tmp_path
     (folder / "sentence_bert_config.json").write_text('{"do_lower_case": true}')
     still = {"train.learning_rate": 0, "train.max_steps": 1, "model.pooling": "sentence"}
     icsl_jax.train(keys := config | still | {"model.encoder": encoder}, tmp_path / "run")
-    spec, texts = read_spec(model := tmp_path / "run/model"), ["Fly to OSLO now", "hello"]
-    ours = embed([Utterance(text) for text in texts], spec, load_jax(model, spec)._runner)
+    model, texts = tmp_path / "run/model", ["Fly to OSLO now", "hello"]
+    ours = embedded(texts, model)
 
     plain, skipped = Tokenizer.from_file(f"{encoder}/tokenizer.json"), 0 if include_prompt else 4
-    for text, pooled in zip(texts, ours.pooled, strict=True):
+    for text, pooled in zip(texts, ours[1], strict=True):
         with torch.no_grad():
             ids = torch.tensor([plain.encode(f"wake me: {text.lower()}").ids])
             x = BertModel.from_pretrained(encoder).eval()(ids).last_hidden_state[0, skipped:]

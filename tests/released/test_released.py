@@ -15,7 +15,6 @@ from icsl_jax import UserError
 from icsl_jax.config.method_file import read_method
 from icsl_jax.config.settings import KEYS, flatten, make_settings
 from icsl_jax.data.record import Utterance
-from icsl_jax.inference.viterbi import transition_scores
 from icsl_jax.model.spec import WORD_EMBEDDINGS
 from icsl_jax.storage import identity, migrations, model_folder
 from icsl_jax.storage.run_folder import FORMAT_VERSION, RunFolder
@@ -23,6 +22,7 @@ from icsl_jax.study.design import read_study
 from icsl_jax.training.feed import make_feed
 from icsl_jax.training.param_layout import Vocabulary
 from icsl_jax.training.resolve import resolve_config
+from icsl_jax.training.start import first_start
 from tests import commands
 from tests.alike import assert_alike
 
@@ -137,9 +137,18 @@ def test_training_gives_the_released_curve_with_dropout_on(changes, log):
 
 @pytest.mark.parametrize("commit", [FORMAT_3])
 def test_a_new_run_with_the_upgrade_step_gives_the_released_log_and_answers(monkeypatch):
-    # That release gave the counted transitions a lower weight.
-    counted = "icsl_jax.training.train.transition_scores"
-    monkeypatch.setattr(counted, lambda *given: 0.75 * transition_scores(*given))
+    # That release counted a name as two examples, and smoothed the transitions otherwise.
+    def with_heavy_names(*given):
+        start = first_start(*given)
+
+        def embed(texts):
+            return start.embed(texts) * [[1 + isinstance(each, str)] for each in texts]
+
+        return start._replace(embed=embed)
+
+    transitions = load_file("few/model.safetensors")["transitions"]
+    monkeypatch.setattr("icsl_jax.training.train.first_start", with_heavy_names)
+    monkeypatch.setattr("icsl_jax.parts.slot_priors.transition_scores", lambda *_: transitions)
     stored = flatten(json.loads(Path("few/icsl.json").read_text())["settings"])
     lengths = {key: stored[key] for key in ("train.epochs", "train.swapped_copies")}
     icsl_jax.train(AS_RELEASED | lengths | FEW["config"], "new")
@@ -323,10 +332,14 @@ def test_a_fold_that_listed_an_earlier_formats_rules_keeps_them():
     assert run.stored_splitting and run.splits.groups and not run.splits.lookups
 
 
+def feed_of(change, recipe, spec, start, so_far):
+    return make_feed(recipe, spec, start._replace(train=change(start.train)), so_far)
+
+
 @pytest.mark.parametrize("change", [lambda lines: lines[::2], lambda lines: lines + MORE])
 def test_a_half_finished_run_goes_on_where_the_examples_are_others(monkeypatch, change):
     make = "icsl_jax.training.train.make_feed"
-    monkeypatch.setattr(make, lambda *a: make_feed(*a[:2], change(a[2]), *a[3:]))
+    monkeypatch.setattr(make, lambda *a: feed_of(change, *a))
     with pytest.raises(KeyboardInterrupt):  # The best weights may then be the released ones.
         icsl_jax.train({"train.checkpoint_every": 31}, "half", on_progress=commands.stop_after(33))
     icsl_jax.train(workdir="half")
@@ -367,7 +380,7 @@ def test_a_finished_runs_model_is_rebuilt_exported_and_compared(icsl, commit, lo
     for path in Path("finished/model").glob(lost):
         path.unlink()
     make = "icsl_jax.training.train.make_feed"
-    monkeypatch.setattr(make, lambda *a: make_feed(*a[:2], a[2][:3] + MORE, *a[3:]))
+    monkeypatch.setattr(make, lambda *a: feed_of(lambda lines: lines[:3] + MORE, *a))
     icsl_jax.train(workdir="finished")
     ours, theirs = (
         load_file(run / "model/model.safetensors") for run in (Path("finished"), stored)

@@ -1,6 +1,7 @@
 """Variants that start from another's runs, and the scores that a method adds to a study."""
 
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -129,3 +130,30 @@ def test_the_jackknifes_interval_is_near_the_exact_one(tmp_path):
     found = paired_difference(*([own.tallies(gold, side)["right"]] for side in sides))
     assert found.difference == pytest.approx(exact.difference)
     assert found.high - found.low == pytest.approx(exact.high - exact.low, rel=0.25)
+
+
+def test_each_of_three_methods_is_ablated_and_a_data_map_is_rerun(icsl, write, in_this_process):
+    names = ("data_map", "mean_teacher", "logit_adjustment")
+    for name in names:
+        shutil.copy(commands.ROOT / f"experiments/methods/{name}.py", ".")
+    kept = {f"no_{n}": [other for other in names if other != n] for n in names} | {"base": names}
+    paths = {row: ",".join(f"{name}.py" for name in own) for row, own in kept.items()}
+    body = f'[settings]\nmethod.path = "{paths.pop("base")}"\nmethod.tau = 2\ntrain.epochs = 2\n'
+    body += "".join(f'[variants.{row}]\nmethod.path = "{path}"\n' for row, path in paths.items())
+    icsl("study", write(body))
+    runs = {row: Path(f"runs/s/{row}/seed-0") for row in kept}
+    for row, run in runs.items():
+        keys = json.loads((run / "config.json").read_text())["method"]
+        assert keys.get("tau") == (2 if "logit_adjustment" in kept[row] else None)
+        assert ("ema_decay" in keys) == ("mean_teacher" in kept[row])
+        assert (run / "epochs/data_map.jsonl").exists() == ("data_map" in kept[row])
+        is_as_base = commands.losses(run) == commands.losses(runs["base"])
+        assert is_as_base == (row in ("base", "no_data_map"))
+
+    in_this_process.clear()
+    icsl("study", write(f"{body}train.max_steps = 3\n"), "--rerun", "no_logit_adjustment")
+    assert in_this_process == ["no_logit_adjustment, seed 0"]
+    for row, epochs in (("no_logit_adjustment", [1]), ("base", [1, 2])):
+        records = commands.read_json_lines(runs[row] / "epochs/data_map.jsonl")
+        assert [each["epoch"] for each in records] == [n for n in epochs for _ in range(90)]
+    assert not list(Path("runs/s").glob(".rerun*"))

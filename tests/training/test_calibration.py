@@ -5,11 +5,11 @@ import pytest
 from scipy.special import softmax
 
 from icsl_jax import Utterance
-from icsl_jax.confidence.calibrate import fit_temperature, fit_threshold
-from icsl_jax.confidence.calibration import INTENT_BONUS, SIZE_WEIGHT, choose
+from icsl_jax.confidence.calibrate import fit_temperature
 from icsl_jax.data.labels import Labels
 from icsl_jax.metrics.reliability import Judged, accuracy_by_coverage, calibration_error
 from icsl_jax.metrics.scores import compute_scores
+from icsl_jax.rejection.threshold import fit_threshold
 
 
 def chances_of_sets(scores, most):
@@ -30,18 +30,27 @@ def sized(most):
 @pytest.mark.parametrize("fewest", [0, 1])
 @pytest.mark.parametrize("allowed", [None, [1], [0, 2, 3]])
 def test_a_weighed_set_is_the_likeliest_by_brute_force(fewest, allowed):
-    labels = Labels(tuple("abcd"), (), "multi", 3, fewest, weighs_intents=True)
+    labels = Labels(
+        tuple("abcd"),
+        (),
+        "multi",
+        3,
+        fewest,
+        weighs_intents=True,
+        intent_bonus=1.5,
+        size_weight=0.4,
+    )
     sizes_seen = set()
     for row in np.random.default_rng(0).normal(-1, 3, (60, len(labels.intent_outputs))):
         odds = {
             frozenset(each): np.exp(
-                ((row[list(each)] + INTENT_BONUS).sum() + SIZE_WEIGHT * row[4 + size - fewest]) / 2
+                ((row[list(each)] + 1.5).sum() + 0.4 * row[4 + size - fewest]) / 2
             )
             for size in labels.set_sizes
             for each in combinations(range(4), size)
         }
         kept = {each: odds[each] for each in odds if each <= set(allowed or range(4))}
-        choice = choose(row, 2.0, labels, allowed)
+        choice = labels.kind.choose(row, 2.0, allowed)
         assert frozenset(choice.chosen) == max(kept, key=kept.get)
         assert choice.confidence == pytest.approx(max(kept.values()) / sum(kept.values()))
         assert choice.top == pytest.approx(sum(kept.values()) / sum(odds.values()))
@@ -54,7 +63,7 @@ def test_the_temperature_undoes_a_known_overconfidence(most):
     rng = np.random.default_rng(0)
     true, is_right = rng.normal(0, 3, (800, 4 + most)), []
     for row in true:
-        choice = choose(row, 1, sized(most))
+        choice = sized(most).kind.choose(row, 1)
         expected = chances_of_sets(row, most)[frozenset(choice.chosen)]
         assert choice.confidence == pytest.approx(expected)
         is_right.append(rng.random() < expected)
@@ -63,14 +72,14 @@ def test_the_temperature_undoes_a_known_overconfidence(most):
 
 
 def test_a_set_has_as_many_intents_as_the_model_counts():
-    assert choose(np.array([3.0, 4, -5, 6, -6]), 1, sized(2)).chosen == [1]
-    assert choose(np.array([-1.0, 4, -5, -6, 6]), 1, sized(2)).chosen == [1, 0]
+    assert sized(2).kind.choose(np.array([3.0, 4, -5, 6, -6]), 1).chosen == [1]
+    assert sized(2).kind.choose(np.array([-1.0, 4, -5, -6, 6]), 1).chosen == [1, 0]
 
 
 def test_a_small_dev_set_with_no_errors_does_not_make_the_model_certain():
     scores = [np.array([9.0, 0.0])] * 20
     temperature = fit_temperature(scores, np.ones(20, bool), sized(0))
-    assert 0.9 < choose(scores[0], temperature, sized(0)).confidence < 0.995
+    assert 0.9 < sized(0).kind.choose(scores[0], temperature).confidence < 0.995
 
 
 def test_the_threshold_is_the_best_by_brute_force():

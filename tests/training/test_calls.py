@@ -92,6 +92,34 @@ def test_a_methods_optimiser_is_the_same_in_stacks(
     assert len(stacked.optimizer) < len(plain.params)
 
 
+HARDEST = """
+def batches(train, model, epoch, rng, config):
+    return (-model.losses(train)).argsort()[:40].reshape(5, 8)
+"""
+
+
+@pytest.mark.parametrize("name", ["mean_teacher", "hardest"])
+def test_a_parts_state_and_chosen_batches_resume_in_stacks(
+    exact_config, tmp_path, as_on_a_gpu, monkeypatch, name
+):
+    path = commands.ROOT / f"experiments/methods/{name}.py"
+    if name == "hardest":
+        (path := tmp_path / "hardest.py").write_text(HARDEST)
+    config = exact_config | {"method.path": path, "train.checkpoint_every": 4}
+    # From the middle of an epoch, from its end, and from the middle of the next.
+    for last in (9, 13, 18):
+        with pytest.raises(KeyboardInterrupt):
+            icsl_jax.train(config, tmp_path / "resumed", on_progress=stop_after(last))
+    for run in ("resumed", "whole"):
+        icsl_jax.train(config, tmp_path / run)
+    assert commands.results(tmp_path / "resumed") == commands.results(tmp_path / "whole")
+
+    monkeypatch.setattr(parallel, "on_accelerator", lambda: False)
+    icsl_jax.train(config, tmp_path / "plain")
+    commands.assert_same_training(tmp_path / "resumed", tmp_path / "plain")
+    assert len(as_on_a_gpu[0].params) < len(as_on_a_gpu[-1].params)
+
+
 @pytest.mark.parametrize(
     ("epoch", "long", "steps"), [(140, 0, 35), (409, 0, 41), (13, 0, 13), (400, 8, 2)]
 )

@@ -9,6 +9,7 @@ import pytest
 
 import icsl_jax
 from tests import commands, tiny
+from tests.alike import assert_alike
 
 
 def devices_of(run):
@@ -92,6 +93,30 @@ def test_two_hosts_start_the_cosine_head_and_fit_the_scope_as_one_does(
         for name in ("one", "two")
     )
     assert two == pytest.approx(one, abs=0.01)
+
+
+@pytest.mark.slow
+def test_two_hosts_run_several_methods_as_one_device_does(shallow_config, tmp_path, start_hosts):
+    names = "balanced_batches", "data_map", "mean_teacher", "last_turn"
+    paths = ",".join(str(commands.ROOT / f"experiments/methods/{name}.py") for name in names)
+    (data := tmp_path / "data").mkdir()
+    for seed, (split, count) in enumerate({"train": 90, "dev": 20, "test": 20}.items()):
+        lines = tiny.utterances(count, seed)
+        # Some have no last turn, so that the hosts' shares differ in kind.
+        turns = ({"last_turn": u.text} if n > count // 2 else {} for n, u in enumerate(lines[::-1]))
+        records = (json.dumps(u.to_dict() | turn) for u, turn in zip(lines, turns, strict=True))
+        (data / f"{split}.jsonl").write_text("\n".join(records))
+    config = shallow_config | {"method.path": paths, "data.path": str(data)}
+    runs = tmp_path / "two", tmp_path / "one"
+    for host in start_hosts(*[commands.train_arguments(config, runs[0])] * 2):
+        commands.finish(host)
+    icsl_jax.train(config, runs[1])
+    assert devices_of(runs[0]) == 2
+    commands.assert_same_training(*runs)
+    for name, count in (("epochs/data_map.jsonl", 180), ("predictions/test.jsonl", 20)):
+        two, one = (commands.read_json_lines(run / name) for run in runs)
+        assert len(one) == count
+        assert_alike(two, one, abs=2e-3)
 
 
 STOPPING_HOST = """

@@ -1,20 +1,22 @@
 import json
+from functools import partial
 
 import numpy as np
 import pytest
 
 import icsl_jax
-from icsl_jax.config.settings import make_settings
-from icsl_jax.data.swapping import with_swapped_copies
-from icsl_jax.training.distil import Teacher
+from icsl_jax.config.keys import Settings
+from icsl_jax.data.examples import labelled_examples
+from icsl_jax.parts import distillation
 from tests import commands, tiny
+from tests.starts import augmented
 from tests.tiny import marked
 
 
 def test_swapped_copies_keep_the_frame_and_take_values_of_the_type():
     data = [marked("[Oslo](from.city) to [San Jose](to.city) at [noon](time)!", "a")]
     texts = set()
-    for copy in with_swapped_copies(data, 30):
+    for copy in augmented(data, 30):
         assert [s.value for s in copy.slots] == [copy.text[s.start : s.end] for s in copy.slots]
         assert [s.label for s in copy.slots] == ["from.city", "to.city", "time"]
         texts.add(copy.text.removesuffix(" at noon!"))
@@ -32,12 +34,15 @@ def test_swapped_copies_change_what_is_learnt_but_not_an_epochs_length(config, t
 
 @pytest.mark.parametrize("run", ["trained", "trained_on_sets"])
 def test_soft_targets_sit_on_first_pieces_and_lean_to_the_label(request, run):
-    teacher = Teacher(make_settings({"distil.teacher": request.getfixturevalue(run)}))
+    teacher = icsl_jax.load(request.getfixturevalue(run))
+    annotate = partial(distillation.annotate, rng=None, config=Settings(), prepared=teacher)
     utterances = [
         marked("wake me at [noon](time)", "alarm"),
         icsl_jax.Utterance("fly from Oslo to Lima"),
     ]
-    examples = teacher.examples(utterances, teacher.spec)
+    examples = labelled_examples(
+        utterances, teacher.spec.aligner, teacher.spec.labels, annotate=annotate
+    )
     is_word = examples.tags >= 0
     np.testing.assert_allclose(examples.soft_tags.sum(1), is_word, atol=0.01)
     assert examples.soft_tags[is_word].argmax(1).tolist() == examples.tags[is_word].tolist()

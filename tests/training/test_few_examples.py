@@ -10,10 +10,12 @@ from sklearn.metrics.pairwise import cosine_similarity
 
 import icsl_jax
 from icsl_jax import UserError, Utterance
-from icsl_jax.confidence import calibrate
+from icsl_jax.config.settings import make_settings
 from icsl_jax.data.labels import phrases
-from icsl_jax.training.intent_vectors import describes_its_examples
+from icsl_jax.parts import prototypes
+from icsl_jax.training.start import unit
 from tests import commands, tiny
+from tests.starts import start_of
 
 
 @pytest.fixture(scope="module")
@@ -89,7 +91,7 @@ def test_names_that_are_codes_change_nothing(few, tmp_path, caplog):
     for names in (True, False):
         config = few[0] | {"train.max_steps": 3, "train.intent_names": names}
         icsl_jax.train(config, tmp_path / str(names), data=lines)
-    assert "0 of the 3 intents' names" in caplog.text
+    assert "0 of the intents' names" in caplog.text
     assert commands.results(tmp_path / "True") == commands.results(tmp_path / "False")
 
 
@@ -120,19 +122,33 @@ def test_names_become_phrases(names, expected):
     assert list(phrases(names).values()) == expected
 
 
-def test_a_name_is_trusted_if_it_is_near_its_lines_and_most_others_are_too():
-    means, owners = np.eye(5), np.arange(5)
-    assert describes_its_examples(means[[0, 1, 2, 4, 3]], owners, means).tolist() == [1, 1, 1, 0, 0]
-    assert not describes_its_examples(means[[0, 1, 3, 4, 2]], owners, means).any()
+NAMES = ["alarm", "book", "call", "dance", "eat"]
+
+
+@pytest.mark.parametrize("policy", ["joined", "multi"])
+@pytest.mark.parametrize(("fitting", "are_used"), [(3, True), (2, False)])
+def test_all_names_are_used_if_most_are_near_their_lines_or_else_none(policy, fitting, are_used):
+    lines, own = [Utterance(f"{name} now", name) for name in NAMES], np.eye(5)
+    names = np.vstack([own[:fitting], 1 - own[fitting:]])
+    vectors = dict(zip([*(u.text for u in lines), *NAMES], [*own, *names], strict=True))
+    config = make_settings({"train.intent_names": True})
+    start = prototypes.prepare(start_of(lines, vectors, policy), config)
+    assert start.train[5:] == [Utterance(name, name) for name in NAMES] * are_used
+    np.testing.assert_allclose(start.prototypes, unit(own + are_used * unit(names)))
+
+
+def temperature_of(places):
+    """Of lines that take the intents in turn, and lie along these axes."""
+    lines = [Utterance(str(n), NAMES[n % 4]) for n in range(len(places))]
+    vectors = {u.text: row for u, row in zip(lines, np.eye(4)[places], strict=True)}
+    return prototypes.prepare(start_of(lines, vectors), make_settings({})).temperature
 
 
 def test_the_less_the_lines_foretell_each_other_the_less_sure_the_model():
-    intents = np.arange(200) % 4
-    right, wrong = intents, (intents + 1) % 4
-    half = np.concatenate([right[:100], wrong[100:]])
-    sure, unsure = (calibrate.left_out_temperature(each, intents) for each in (right, half))
-    assert (sure, unsure) == pytest.approx((0.71, 1.42), rel=0.02)
-    assert calibrate.left_out_temperature(wrong[:4], intents[:4]) == pytest.approx(1)
+    right = np.arange(200) % 4
+    half = np.concatenate([right[:100], (right[100:] + 1 + np.arange(100) // 4 % 3) % 4])
+    assert (temperature_of(right), temperature_of(half)) == pytest.approx((0.71, 1.42), rel=0.02)
+    assert temperature_of(right[:4]) == 1
 
 
 def test_the_cosine_head_refuses_sets(config):

@@ -7,11 +7,14 @@ import pytest
 
 import icsl_jax
 from icsl_jax import Utterance
-from icsl_jax.data.label_words import LabelWords
+from icsl_jax.config.keys import Settings
+from icsl_jax.data.descriptions import Described, Descriptions
 from icsl_jax.export.folder import export
-from icsl_jax.training.intent_vectors import for_sets, unit
-from icsl_jax.training.traffic import share_out
+from icsl_jax.parts import zero_shot
+from icsl_jax.parts.self_training import share_out
+from icsl_jax.training.start import unit
 from tests import commands, tiny
+from tests.starts import start_of
 
 LABELS = """\
 intents:
@@ -141,29 +144,24 @@ def made_up(counts, junk=0):
     intents = np.repeat(np.arange(len(counts)), counts)
     inside = unit(centres[intents] + 0.06 * rng.normal(size=(len(intents), 200)))
     outside, unrelated = (unit(rng.normal(size=(size, 200))) for size in (junk, 231))
-    shared = share_out(names, np.vstack([inside, outside]), unrelated)
-    return shared, intents, (shared.vectors * centres).sum(1) - (names * centres).sum(1)
+    return share_out(names, np.vstack([inside, outside]), unrelated, Settings()), names, centres
 
 
 def test_even_traffic_moves_the_vectors_to_their_intents_and_junk_is_not_learnt():
-    shared, intents, gains = made_up([15] * 20, junk=300)
-    assert gains.min() > 0.1
-    assert (shared.intents[: len(intents)] == intents).all()
-    assert (shared.intents[len(intents) :] < 0).mean() > 0.8
+    (moved, intents), names, centres = made_up([15] * 20, junk=300)
+    assert ((moved - names) * centres).sum(1).min() > 0.1
+    assert (intents[:300] == np.repeat(np.arange(20), 15)).all()
+    assert (intents[300:] < 0).mean() > 0.8
 
 
 @pytest.mark.parametrize(("counts", "junk"), [([200] + [3] * 9 + [0] * 10, 0), ([0] * 20, 300)])
-def test_skewed_or_unrelated_traffic_changes_nothing(counts, junk):
-    shared, _, gains = made_up(counts, junk)
-    np.testing.assert_allclose(gains, 0, atol=1e-9)
-    assert (shared.intents < 0).all()
+def test_skewed_or_unrelated_traffic_is_not_used(counts, junk):
+    assert made_up(counts, junk)[0] is None
 
 
-def test_in_sets_names_count_only_if_they_describe_their_examples():
-    examples, owners = np.eye(12), [[index] for index in range(12)]
-    words, nothing = LabelWords(dict.fromkeys(range(12), "x"), {}), np.zeros((0, 12))
-    alone = for_sets(12, examples, owners, LabelWords({}, {}), [nothing] * 2, ())[0]
-    codes = unit(np.random.default_rng(0).normal(size=(12, 12)))
-    sums, kept = for_sets(12, examples, owners, words, [codes, nothing], ())
-    assert (sums == alone).all() and not kept.names
-    assert for_sets(12, examples, owners, words, [examples, nothing], ())[1] == words
+def test_in_sets_names_with_no_example_lose_what_they_have_in_common():
+    names = ["alarm", "flight", "weather"]
+    listed = Descriptions("f", dict.fromkeys(names, Described("", 1)))
+    vectors = dict(zip(names, 5 + np.eye(3), strict=True))
+    start = zero_shot.prepare(start_of([], vectors, "multi", descriptions=listed), Settings())
+    np.testing.assert_allclose(start.prototypes, unit(np.eye(3) - 1 / 3))

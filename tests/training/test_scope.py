@@ -12,15 +12,19 @@ from sklearn.covariance import shrunk_covariance
 
 import icsl_jax
 from icsl_jax import UserError, Utterance
-from icsl_jax.confidence import calibrate
-from icsl_jax.confidence.calibrate import fit_scope_confidence
 from icsl_jax.confidence.calibration import Calibration
 from icsl_jax.data.labels import Labels
-from icsl_jax.inference.embedding import representatives
 from icsl_jax.model.spec import Architecture
+from icsl_jax.rejection.fitting import representatives
 from icsl_jax.rejection.limits import Limits, train_radius, variety
 from icsl_jax.rejection.nonsense import fit_nonsense
 from icsl_jax.rejection.scope import CONTRAST, SHRINKAGE, Scope, with_length
+from icsl_jax.rejection.threshold import (
+    IntentAnswers,
+    fit_on_dev,
+    fit_scope_confidence,
+    left_out_distances,
+)
 from tests import commands, tiny
 
 NONSENSE = ["jjjjjj", "qq zz xx vv", "7 8 9 + 4 = 2", "bkg dfh"]
@@ -73,10 +77,8 @@ def test_lines_that_are_left_out_lie_as_far_as_new_ones():
     features, groups = gaussians(30, 0)
     scope = Scope.fit(features, groups)
     new, own = (np.median(scope.distances(each)) for each in (gaussians(900, 1)[0], features))
-    assert abs(calibrate.left_out_distances(features, groups, np.arange(30))[0] - new) < abs(
-        own - new
-    )
-    assert calibrate.left_out_distances(features[:3], groups[:3], np.arange(3)) is None
+    assert abs(left_out_distances(features, groups, np.arange(30))[0] - new) < abs(own - new)
+    assert left_out_distances(features[:3], groups[:3], np.arange(3)) is None
 
 
 def test_with_examples_the_confidence_is_the_chance_by_bayes():
@@ -170,9 +172,9 @@ def boundary(inside, outside=(), **limits):
     distances = np.r_[inside, outside]
     is_outside = np.arange(len(distances)) >= len(inside)
     scores = list(np.eye(2)[np.zeros(len(distances), int)])
-    dev = calibrate.IntentAnswers(scores, distances, ~is_outside, is_outside)
+    dev = IntentAnswers(scores, distances, ~is_outside, is_outside)
     labels, limits = Labels(("a", "b"), ()), Limits(unrelated=UNRELATED, **limits)
-    return calibrate.fit_intents(Calibration(threshold=0.5), dev, labels, 0.1, limits).boundary
+    return fit_on_dev(Calibration(threshold=0.5), dev, labels, 0.1, limits).boundary
 
 
 def test_the_floor_holds_only_where_dev_is_too_near_to_be_believed():
@@ -200,8 +202,8 @@ def test_copies_have_no_variety_and_are_left_out_together():
     )
     assert variety(Scope.fit(features, groups), features, groups) > 0.9
     assert variety(Scope.fit(copied, groups[copies]), copied, groups[copies]) == 0
-    expected = calibrate.left_out_distances(features, groups, np.arange(30))[0]
-    found = calibrate.left_out_distances(copied, groups[copies], copies)[0]
+    expected = left_out_distances(features, groups, np.arange(30))[0]
+    found = left_out_distances(copied, groups[copies], copies)[0]
     assert found == pytest.approx(expected, abs=0.02)
 
 

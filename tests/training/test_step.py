@@ -7,7 +7,6 @@ import numpy as np
 import optax
 import pytest
 
-from icsl_jax.config.method_file import Method
 from icsl_jax.config.settings import make_settings
 from icsl_jax.data.batch import assemble
 from icsl_jax.data.bucketing import bucket
@@ -17,7 +16,8 @@ from icsl_jax.data.padding import pad
 from icsl_jax.model.joint import apply, new_param, param_shapes
 from icsl_jax.model.spec import Architecture
 from icsl_jax.part import Part
-from icsl_jax.training.loss import Term, default_loss, joint_loss
+from icsl_jax.recipe import Recipe
+from icsl_jax.training.loss import Term, joint_loss
 from icsl_jax.training.param_layout import Vocabulary
 from icsl_jax.training.step import Constants, State, StepInputs, TrainFns, train_step
 from tests import tiny
@@ -42,7 +42,9 @@ RATES = np.full(4, 0.1, np.float32)
 
 def recipe_of(model=MODEL, hooks=None, **keys):
     config = make_settings({"train": {"adam_epsilon": 1, "head_rate_factor": 1} | keys})
-    return TrainFns(model, config, hooks and Method((Part(Path("mine.py"), hooks),)))
+    return TrainFns(
+        model, config, Recipe.of([Part(Path("mine.py"), hooks)] if hooks else [], config)
+    )
 
 
 @cache
@@ -90,7 +92,7 @@ def test_a_term_is_a_mean_over_the_whole_update_even_if_the_model_decides_its_co
         surest = forward(params, batch).tags.max(-1)
         is_sure = (surest > -0.5) & (batch.segments > 0)
         own = Term(-(is_sure * surest).sum(), is_sure.sum(), weight=0.0)
-        return default_loss(forward, params, batch, key, config) | {"own": own}
+        return joint_loss(forward(params, batch, key), batch, config) | {"own": own}
 
     state, losses = step_over(recipe_of(hooks={"loss": loss}), 2, 2)
     surest = np.asarray(jax.jit(partial(apply, MODEL))(WHOLE, BATCH).tags.max(-1))
@@ -106,7 +108,8 @@ def test_a_loss_may_bring_in_pieces_that_train_never_uses():
 
     @jax.jit
     def run(params):
-        forward, given = recipe_of(hooks={"loss": None}).forward(params, VOCABULARY)
+        forward = recipe_of(hooks={"loss": None}).forward(params, VOCABULARY)
+        given = forward.params_from({})
         copied = jax.tree.map(lambda array: array + 0, given)
         return given, forward(given, batch).tags, forward(copied, batch).tags
 

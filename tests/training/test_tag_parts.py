@@ -5,7 +5,7 @@ import optax
 from icsl_jax.config.settings import make_settings
 from icsl_jax.data.labels import Labels
 from icsl_jax.model.spec import Architecture, NetworkSpec
-from icsl_jax.training.optimizer import RATE_FACTOR, default_optimizer, number_parts
+from icsl_jax.training.optimizer import default_optimizer, number_parts
 
 LABELS = Labels((), ("from.city", "to.city", "to.state", "meal"))
 TAGS = LABELS.tags
@@ -38,12 +38,15 @@ def test_the_updates_are_those_of_a_head_with_weights_for_each_part():
             params = optax.apply_updates(params, updates)
         return to_kernel(params["slot_head.kernel"])
 
-    keys = {"share_tag_parts": True, "head_rate_factor": 1, "weight_decay": 0}
+    keys = {
+        "share_tag_parts": True,
+        "head_rate_factor": 1,
+        "weight_decay": 0,
+        "tag_parts_rate": 0.3,
+    }
     spec = NetworkSpec(Architecture(), LABELS)
     optimizer = default_optimizer(lambda _: 0.1, spec, make_settings({"train": keys}))
     ours = trained(optimizer, len(TAGS), lambda kernel: kernel)
-    theirs = trained(
-        optax.adam(0.1), PARTS.size, lambda by_part: RATE_FACTOR * by_part @ has_part.T
-    )
+    theirs = trained(optax.adam(0.1), PARTS.size, lambda by_part: 0.3 * by_part @ has_part.T)
     np.testing.assert_allclose(ours, theirs, atol=1e-4)
     assert loss(ours) < loss(np.zeros_like(ours))

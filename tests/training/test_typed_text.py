@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import pytest
-from icsl_jax.data.synonym_examples import synonym_examples
 
 import icsl_jax
 from icsl_jax import Utterance
@@ -11,9 +10,8 @@ from icsl_jax.config.keys import ModelSettings
 from icsl_jax.data import background
 from icsl_jax.data.splits import Splits
 from icsl_jax.data.synonyms import Synonym, Synonyms
-from icsl_jax.data.word_rules import choose_splitting
-from icsl_jax.data.words import Splitting
 from icsl_jax.training import auto_settings
+from tests.starts import augmented
 from tests.tiny import marked
 
 
@@ -70,7 +68,7 @@ def test_an_emoji_that_only_adorns_a_request_keeps_it_nearer_than_its_name_does(
 )
 def test_listed_synonyms_are_put_into_trains_sentences(caplog, listed, lookups, texts):
     train = [marked("add [soda](item) in [Oslo](city)", "add")]
-    made = synonym_examples(train, Synonyms(listed), lookups, Splitting("characters"))
+    made = augmented(train, synonyms=Synonyms(listed), lookups=lookups)
     assert {u.text for u in made} == texts
     assert all(u.text[s.start : s.end] == s.value for u in made for s in u.slots)
     assert ("not taught" in caplog.text) == (not texts)
@@ -80,6 +78,6 @@ def test_a_synonym_is_taught_as_it_was_spelt_and_split_as_train_is():
     line = marked("打 开 [w e c h a t](app) 到 [南 京](city)", "open")
     train = [replace(line, words=tuple(line.text.split()))]
     listed = Synonyms() | Synonyms.of([Synonym("", "WeiXin", "wechat", "")])
-    (made,) = synonym_examples(train, listed, {}, choose_splitting(train))
+    (made,) = augmented(train, synonyms=listed)
     assert "".join(made.words) == "打开WeiXin到南京"
     assert made.slots[0].value == "W e i X i n"
