@@ -22,10 +22,14 @@ SOURCE_KEYS = (
 )
 """The keys that say where the data is, and how to read it."""
 PATH_KEYS = (
-    *("data.path", "data.dev_path", "data.test_path", TESTS, "model.encoder", "model.start_from"),
+    *("data.path", "data.dev_path", "data.test_path", "model.encoder", "model.start_from"),
     *("distil.teacher", "distil.unlabelled_path", "data.labels"),
 )
-"""The keys, or their beginnings, that may name a local file or folder."""
+
+
+def is_path_key(key: str) -> bool:
+    """Whether it may name a local file or folder."""
+    return key in PATH_KEYS or key.startswith(TESTS)
 
 
 def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from icsl_jax.config.method_file import copied_inputs, list_code
-from icsl_jax.config.settings import PATH_KEYS, flatten, make_settings
+from icsl_jax.config.settings import flatten, is_path_key, make_settings
 from icsl_jax.errors import UserError
 from icsl_jax.storage import identity
 from icsl_jax.storage.run_folder import RunFolder
@@ -56,7 +56,7 @@ class Command:
         directory = (path / stored["directory"]).resolve() if stored["directory"] else Path.cwd()
         # A run that has been moved may still find its inputs here, or beside its runs/.
         places = [directory, Path.cwd(), (path / "../..").resolve()]
-        paths = [key for key in keys.keys() - self.keys.keys() if key.startswith(PATH_KEYS)]
+        paths = [key for key in keys.keys() - self.keys.keys() if is_path_key(key)]
         located = {key: _locate(keys[key], places) for key in paths if keys[key]}
         located |= copied_inputs(copy) if copy else {}
         return Command(keys | self.keys, stored["given"] or sorted(keys), directory, located, copy)

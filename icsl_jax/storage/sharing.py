@@ -13,7 +13,7 @@ from typing import Any
 from icsl_jax.config.keys import Settings
 from icsl_jax.config.method_file import listed_paths
 from icsl_jax.config.method_inputs import IMPORTED, find_paths
-from icsl_jax.config.settings import PATH_KEYS, flatten, is_method_key, make_settings
+from icsl_jax.config.settings import flatten, is_method_key, is_path_key, make_settings
 from icsl_jax.data import sources
 from icsl_jax.system import hub
 
@@ -47,7 +47,7 @@ def shared(key: str, value: Any, beside: Sequence[Path] = (Path(),)) -> Any:
         is_found = any(find_paths(key, value.strip(), folder) for folder in beside)
         is_local = is_found or bool(_PATH.fullmatch(value.strip()))
     else:
-        is_local = key.startswith((*PATH_KEYS, "method.path")) and not sources.is_name(value)
+        is_local = (is_path_key(key) or key == "method.path") and not sources.is_name(value)
     if not is_local:
         return value
     path = PurePath(value.strip())
