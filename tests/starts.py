@@ -9,6 +9,7 @@ from icsl_jax.data.word_rules import choose_splitting
 from icsl_jax.data.words import split_words
 from icsl_jax.model.spec import INTENT_VECTORS, Architecture, NetworkSpec
 from icsl_jax.parts import slot_augmentation
+from icsl_jax.training.feed import make_feed
 from icsl_jax.training.start import Start, unit
 
 
@@ -36,3 +37,12 @@ def augmented(train, copies=0, **data):
     """What slot augmentation adds to train."""
     config = make_settings({"train.swapped_copies": copies})
     return slot_augmentation.prepare(start_of(train, **data), config).train[len(train) :]
+
+
+def change_examples(monkeypatch, change):
+    """Runs then train on `change(examples)`, as those of other code might."""
+
+    def changed(recipe, spec, start, so_far):
+        return make_feed(recipe, spec, start._replace(train=change(start.train)), so_far)
+
+    monkeypatch.setattr("icsl_jax.training.train.make_feed", changed)

@@ -112,7 +112,7 @@ MISTAKES = {
     AUGMENT.format("replace(u, text='um ' + u.text)"): "now lies on.*with edit",
     AUGMENT.format("replace(u, intent='new')"): "labels that train lacks: new",
     AUGMENT.format("edit(u, [(0, 0, f'{np.random.rand()} ')])"): "Draw only from its `rng`",
-    FEATURES.format("utterance.extra['domain']"): "failed on a plain text.*KeyError.*a default",
+    FEATURES.format("utterance.extra['domain']"): "KeyError.*failed on a plain text.*a default",
     FEATURES.format("PerWord([1, 2])"): r"shape \(2,\) for 1 words",
     "def make_texts(spec, config): return ['']": "blank or longer",
     PARAMS.format("mine"): "nothing reads what make_params gives",

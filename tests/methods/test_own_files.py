@@ -103,7 +103,7 @@ def test_an_edit_to_an_imported_file_is_run_and_hashed(method, files):
     assert len(first.hashes()) == 1 + len(files)
     write({list(files)[-1]: "X = 2"})
     second = read_method(Path("a/m.py"))
-    assert [each.hooks["make_schedule"](None, 0) for each in (first, second)] == [1, 2]
+    assert [each.parts[0].hooks["make_schedule"](None, 0) for each in (first, second)] == [1, 2]
     assert first.hashes() != second.hashes()
 
 
@@ -114,7 +114,7 @@ def test_helpers_stay_apart_from_each_other_and_from_the_libraries():
     write({"a/m.py": method, "a/helper.py": "X = 1", "b/m.py": method, "b/helper.py": "X = 2"})
     write({"a/random.py": "1 / 0", "a/filelock/notes.txt": ""})
     methods = [read_method(Path(folder, "m.py")) for folder in "ab"]
-    assert [each.hooks["make_schedule"](None, 0)[0] for each in methods] == [1, 2]
+    assert [each.parts[0].hooks["make_schedule"](None, 0)[0] for each in methods] == [1, 2]
     assert list(methods[0].hashes()) == ["method", "method imports helper.py"]
     assert "helper" not in sys.modules
 
@@ -136,7 +136,7 @@ def test_what_a_run_could_not_watch_is_refused():
     late = "import sys\ndef make_schedule(config, steps):\n sys.path.append('lib'); import far"
     write({"a/m.py": late, "lib/far.py": "", "a/w.txt": "1", "w.txt": "2"})
     with pytest.raises(ImportError, match="Import far at the top"):
-        read_method(Path("a/m.py")).hooks["make_schedule"](None, 0)
+        read_method(Path("a/m.py")).parts[0].hooks["make_schedule"](None, 0)
     write({"a/m.py": "def get_config(): return {'table': 'w.txt'}"})
     with pytest.raises(UserError, match=r"could mean .*/w\.txt or .*/a/w\.txt"):
         resolve_method(make_settings({"method.path": "a/m.py"}))
@@ -181,7 +181,7 @@ TABLE = prepare("a", None)
 """
     write({"m.py": method, "helper.py": "def after_epoch(a, b, c): pass"})
     found = read_method(Path("m.py"))
-    assert list(found.hooks) == ["adapt", "loss"]
+    assert list(found.parts[0].hooks) == ["adapt", "loss"]
     with pytest.raises(UserError, match="its context may be a hook or a helper"):
         found.check_has_no_doubt()
     write({"m.py": method.replace("context(utterance, config)", "context(batch, config)")})

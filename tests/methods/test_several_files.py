@@ -22,7 +22,7 @@ FILES = {
     "acme/a/heads.py": """
 from pathlib import Path
 from helper import Heads
-PART = "mine"
+PART = "distillation"
 def get_config(): return {"scale": "scale.txt", "weight": 1.0}
 def make_heads(spec, config): return Heads(spec, float(Path(config.method.scale).read_text()))
 """,
@@ -64,7 +64,7 @@ def test_a_key_that_two_files_declare_is_named_after_each():
     weights = {"heads_weight": 3.0, "my_rate_weight": 2.0}
     assert own_keys(settings) == {"rate": "rate.txt", "scale": "scale.txt"} | weights
     assert [(part.name, list(part.hooks), part.renamed) for part in method.parts] == [
-        ("mine", ["get_config", "make_heads"], {"weight": "heads_weight"}),
+        ("distillation", ["get_config", "make_heads"], {"weight": "heads_weight"}),
         ("", ["get_config", "make_schedule"], {"weight": "my_rate_weight"}),
     ]
     with pytest.raises(UserError, match=r"set method\.heads_weight or method\.my_rate_weight"):

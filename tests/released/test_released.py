@@ -19,12 +19,12 @@ from icsl_jax.model.spec import WORD_EMBEDDINGS
 from icsl_jax.storage import identity, migrations, model_folder
 from icsl_jax.storage.run_folder import FORMAT_VERSION, RunFolder
 from icsl_jax.study.design import read_study
-from icsl_jax.training.feed import make_feed
 from icsl_jax.training.param_layout import Vocabulary
 from icsl_jax.training.resolve import resolve_config
 from icsl_jax.training.start import first_start
 from tests import commands
 from tests.alike import assert_alike
+from tests.starts import change_examples
 
 FORMAT_1, FORMAT_2, FORMAT_3, FORMAT_4 = "dc86e1d", "403934c", "edd06e3", "6871454"
 STORED = Path(__file__).with_name(FORMAT_1)
@@ -137,7 +137,8 @@ def test_training_gives_the_released_curve_with_dropout_on(changes, log):
 
 @pytest.mark.parametrize("commit", [FORMAT_3])
 def test_a_new_run_with_the_upgrade_step_gives_the_released_log_and_answers(monkeypatch):
-    # That release counted a name as two examples, and smoothed the transitions otherwise.
+    """That release judged each name alone, counted it twice, and smoothed transitions otherwise."""
+
     def with_heavy_names(*given):
         start = first_start(*given)
 
@@ -146,6 +147,7 @@ def test_a_new_run_with_the_upgrade_step_gives_the_released_log_and_answers(monk
 
         return start._replace(embed=embed)
 
+    monkeypatch.setattr("icsl_jax.parts.prototypes.phrases", lambda _: {1: "weather", 2: "wake me"})
     transitions = load_file("few/model.safetensors")["transitions"]
     monkeypatch.setattr("icsl_jax.training.train.first_start", with_heavy_names)
     monkeypatch.setattr("icsl_jax.parts.slot_priors.transition_scores", lambda *_: transitions)
@@ -332,14 +334,9 @@ def test_a_fold_that_listed_an_earlier_formats_rules_keeps_them():
     assert run.stored_splitting and run.splits.groups and not run.splits.lookups
 
 
-def feed_of(change, recipe, spec, start, so_far):
-    return make_feed(recipe, spec, start._replace(train=change(start.train)), so_far)
-
-
 @pytest.mark.parametrize("change", [lambda lines: lines[::2], lambda lines: lines + MORE])
 def test_a_half_finished_run_goes_on_where_the_examples_are_others(monkeypatch, change):
-    make = "icsl_jax.training.train.make_feed"
-    monkeypatch.setattr(make, lambda *a: feed_of(change, *a))
+    change_examples(monkeypatch, change)
     with pytest.raises(KeyboardInterrupt):  # The best weights may then be the released ones.
         icsl_jax.train({"train.checkpoint_every": 31}, "half", on_progress=commands.stop_after(33))
     icsl_jax.train(workdir="half")
@@ -379,8 +376,7 @@ def test_a_finished_runs_model_is_rebuilt_exported_and_compared(icsl, commit, lo
     stored = STORED.with_name(commit) / "finished"
     for path in Path("finished/model").glob(lost):
         path.unlink()
-    make = "icsl_jax.training.train.make_feed"
-    monkeypatch.setattr(make, lambda *a: feed_of(lambda lines: lines[:3] + MORE, *a))
+    change_examples(monkeypatch, lambda lines: lines[:3] + MORE)
     icsl_jax.train(workdir="finished")
     ours, theirs = (
         load_file(run / "model/model.safetensors") for run in (Path("finished"), stored)

@@ -17,7 +17,7 @@ from tests.routes.conftest import METHODS, lines
 def test_values_are_masked_with_or_without_swapped_copies(quick, tmp_path, copies):
     keys = quick | {"train.swapped_copies": copies, "train.masked_values": 0.3, "train.epochs": 3}
     setup, _ = prepare(resolve_config(keys, tmp_path))
-    examples = setup.examples
+    examples = setup.feed.examples
     is_masked = (examples.ids == setup.spec.network.special_ids.mask)[examples.tags > 0]
     assert is_masked.mean() == pytest.approx(0.3, abs=0.06)
     first, second, _ = is_masked[: len(is_masked) // 3 * 3].reshape(3, -1)

@@ -19,8 +19,8 @@ from icsl_jax.storage.checkpoints import (
     Embeddings,
     latest_step,
 )
-from icsl_jax.training.feed import make_feed
 from tests import commands
+from tests.starts import change_examples
 
 TABLE = np.random.default_rng(0).normal(size=(9, 4)).astype(np.float32)
 THEN, NOW = (Embeddings(np.array(ids), TABLE) for ids in ([2, 5], [0, 2, 3, 5]))
@@ -58,8 +58,7 @@ def test_a_run_keeps_its_epochs_and_its_trained_tokens(
     with pytest.raises(KeyboardInterrupt):
         icsl_jax.train(config, tmp_path, on_progress=commands.stop_after(step + 2))
     stored = Checkpoints(tmp_path / "checkpoints", NOW).read(step)
-    make = "icsl_jax.training.train.make_feed"
-    monkeypatch.setattr(make, lambda *a: make_feed(*a[:2], change(a[2]), *a[3:]))
+    change_examples(monkeypatch, change)
     monkeypatch.setattr(migrations, "stored_ids", pytest.fail)
     icsl_jax.train(config, tmp_path)
 

@@ -123,7 +123,10 @@ mine = { method.path = "mine.py", train.learning_rate = 3e-3 }
 
 def test_the_jackknifes_interval_is_near_the_exact_one(tmp_path):
     (tmp_path / "mine.py").write_text(RIGHT)
-    own, rng = CustomScores(read_method(tmp_path / "mine.py"), Settings()), np.random.default_rng(0)
+    own, rng = (
+        CustomScores.of(read_method(tmp_path / "mine.py"), Settings()),
+        np.random.default_rng(0),
+    )
     gold = [Utterance("x", "a")] * 1000
     sides = [[Utterance("x", "ab"[int(rng.random() < p)]) for _ in gold] for p in (0.3, 0.2)]
     exact = paired_difference(*([tallies(gold, side)["intent_accuracy"]] for side in sides))
