@@ -5,6 +5,7 @@ import shutil
 import sys
 from pathlib import Path
 
+import jax
 import pytest
 
 import icsl_jax
@@ -12,6 +13,7 @@ from icsl_jax import UserError
 from icsl_jax.config.method_file import read_method, resolve_method
 from icsl_jax.config.settings import make_settings
 from icsl_jax.training.resolve import resolve_config
+from icsl_jax.training.saving import save_model
 from icsl_jax.training.train import prepare
 from tests import commands, tiny
 from tests.alike import as_evaluated
@@ -101,7 +103,7 @@ def test_an_edit_to_an_imported_file_is_run_and_hashed(method, files):
     assert len(first.hashes()) == 1 + len(files)
     write({list(files)[-1]: "X = 2"})
     second = read_method(Path("a/m.py"))
-    assert [each.hooks["make_schedule"](None, 0) for each in (first, second)] == [1, 2]
+    assert [each.parts[0].hooks["make_schedule"](None, 0) for each in (first, second)] == [1, 2]
     assert first.hashes() != second.hashes()
 
 
@@ -112,7 +114,7 @@ def test_helpers_stay_apart_from_each_other_and_from_the_libraries():
     write({"a/m.py": method, "a/helper.py": "X = 1", "b/m.py": method, "b/helper.py": "X = 2"})
     write({"a/random.py": "1 / 0", "a/filelock/notes.txt": ""})
     methods = [read_method(Path(folder, "m.py")) for folder in "ab"]
-    assert [each.hooks["make_schedule"](None, 0)[0] for each in methods] == [1, 2]
+    assert [each.parts[0].hooks["make_schedule"](None, 0)[0] for each in methods] == [1, 2]
     assert list(methods[0].hashes()) == ["method", "method imports helper.py"]
     assert "helper" not in sys.modules
 
@@ -134,7 +136,7 @@ def test_what_a_run_could_not_watch_is_refused():
     late = "import sys\ndef make_schedule(config, steps):\n sys.path.append('lib'); import far"
     write({"a/m.py": late, "lib/far.py": "", "a/w.txt": "1", "w.txt": "2"})
     with pytest.raises(ImportError, match="Import far at the top"):
-        read_method(Path("a/m.py")).hooks["make_schedule"](None, 0)
+        read_method(Path("a/m.py")).parts[0].hooks["make_schedule"](None, 0)
     write({"a/m.py": "def get_config(): return {'table': 'w.txt'}"})
     with pytest.raises(UserError, match=r"could mean .*/w\.txt or .*/a/w\.txt"):
         resolve_method(make_settings({"method.path": "a/m.py"}))
@@ -179,7 +181,7 @@ TABLE = prepare("a", None)
 """
     write({"m.py": method, "helper.py": "def after_epoch(a, b, c): pass"})
     found = read_method(Path("m.py"))
-    assert list(found.hooks) == ["adapt", "loss"]
+    assert list(found.parts[0].hooks) == ["adapt", "loss"]
     with pytest.raises(UserError, match="its context may be a hook or a helper"):
         found.check_has_no_doubt()
     write({"m.py": method.replace("context(utterance, config)", "context(batch, config)")})
@@ -200,6 +202,22 @@ def test_a_file_that_the_method_makes_for_itself_is_no_change(config):
     write({"m.py": "def get_config(): return {'cache': 'prior.npy'}" + HOOK.format(schedule)})
     config = config | {"method.path": "m.py", "train.max_steps": 1}
     assert icsl_jax.train(config, "run") == icsl_jax.train(config, "run")
+
+
+def test_heads_can_read_their_file_when_test_needs_a_new_program(shallow_config, monkeypatch):
+    """By then the model's copy of that file has moved from where it was first loaded."""
+
+    def save_and_forget(*arguments):
+        saved = save_model(*arguments)
+        jax.clear_caches()
+        return saved
+
+    monkeypatch.setattr("icsl_jax.training.run.save_model", save_and_forget)
+    write({"m.py": METHOD.partition("def make_schedule")[0], "helper.py": HELPER})
+    write({"scale.txt": "2", "bias.txt": "1"})
+    keys = {"method.path": "m.py", "method.scale": "scale.txt", "train.max_steps": 2}
+    test = as_evaluated(icsl_jax.train(shallow_config | keys, "run"))
+    assert icsl_jax.evaluate("run", shallow_config["data.path"], trust_code=True) == test
 
 
 def test_a_run_keeps_copies_and_a_model_only_what_its_heads_need(shallow_config, tmp_path):
