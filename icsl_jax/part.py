@@ -34,6 +34,7 @@ HOOKS = {
     "metrics": ("gold", "predicted", "config"),
 }
 """The arguments of each. A hook may also ask, by name, for `prepared`, and a loss for `state`."""
+BEFORE_THE_STEPS = {"get_config", "labels_from", "prepare", "augment", "annotate"}
 BUILT_IN = (
     *("prototypes", "zero_shot", "self_training"),
     *("slot_augmentation", "slot_priors", "distillation"),

@@ -137,8 +137,7 @@ def _read_back(path: Path, format: str, utterances: Sequence[Utterance]) -> list
     """What a reader makes of the written file."""
     written = Document()
     READERS[format].read(path, "utf-8", written)
-    raise_problems(written.problems)
-    if len(written.utterances) != len(utterances):
+    if written.problems or len(written.utterances) != len(utterances):
         raise UserError(
             f"This format cannot tell some of the utterances from its own syntax. {_ADVICE}"
         )

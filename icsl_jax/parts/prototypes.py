@@ -82,8 +82,9 @@ def _left_out_accuracy(examples: Vectors, intents: Intents, sums: Vectors) -> fl
     """Of prototypes that leave out the example which they judge. It is 0 if none can be judged."""
     if not (has_peer := np.bincount(intents)[intents] > 1).any():
         return 0.0
-    own = (examples * unit(sums[intents] - examples)).sum(1)
-    cosines = examples.astype(np.float32) @ unit(sums).T.astype(np.float32)
-    cosines[np.arange(len(intents)), intents] = -1
-    is_right = (own >= cosines.max(1))[has_peer]
+    means, own, rivals = unit(sums), (examples * unit(sums[intents] - examples)).sum(1), []
+    for block in np.array_split(np.arange(len(intents)), 1 + len(intents) // 256):  # For memory.
+        is_other = intents[block, None] != np.arange(len(means))
+        rivals += np.where(is_other, examples[block] @ means.T, -1).max(1).tolist()
+    is_right = (own >= rivals)[has_peer]
     return float((is_right.sum() + 1) / (len(is_right) + 2))  # Laplace's rule.

@@ -17,6 +17,7 @@ from icsl_jax.inference.loading import load
 from icsl_jax.model import compiling
 from icsl_jax.model.dense import uses_bfloat16
 from icsl_jax.model.joint import JointModel
+from icsl_jax.part import BEFORE_THE_STEPS, HOOKS
 from icsl_jax.parts import make_recipe
 from icsl_jax.rejection.fitting import before_training
 from icsl_jax.report.progress import OnProgress, notebook_bar
@@ -143,6 +144,7 @@ def prepare(config: ResolvedConfig) -> tuple[TrainSetup, State]:
     if parallel.on_accelerator():  # A CPU would copy each layer's weights out of a stack.
         fns = fns.with_stacks(state)
     per_call = steps_per_call(params, feed.plan, feed.timeline.steps_per_epoch)
+    recipe = recipe.only(HOOKS.keys() - BEFORE_THE_STEPS)  # The others may hold a whole model.
     setup = TrainSetup(
         *(config, hashes, recipe, spec, model, fns, feed, vocabulary, rates, per_call),
         *(evidence, shipped, start.users_lines(), initial.folder, checked),

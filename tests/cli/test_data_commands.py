@@ -219,3 +219,10 @@ def test_an_intent_is_scored_by_its_whole_name_in_either_spelling(
         for name, intent in (("gold.jsonl", true), ("predicted.jsonl", given))
     )
     assert json.loads(icsl("score", gold, predicted, "--json")[0])["intent_accuracy"] == right
+
+
+def test_a_sheet_that_would_not_read_back_is_refused_with_advice(icsl, tmp_path):
+    record = {"text": "fly to Oslo", "intent": "1 0 0", "slots": []}
+    (tmp_path / "in.jsonl").write_text(json.dumps(record))
+    err = icsl("convert", tmp_path / "in.jsonl", tmp_path / "out.csv", status=2)[1]
+    assert ".jsonl" in err and "partial" not in err and not (tmp_path / "out.csv").exists()
