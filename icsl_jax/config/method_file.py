@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 
 from icsl_jax.config.keys import Settings
 from icsl_jax.config.method_hooks import declared_keys, find_part, form_of
-from icsl_jax.config.method_imports import PACKAGE, Code, Source
+from icsl_jax.config.method_imports import PACKAGE, Code, SourceFile
 from icsl_jax.config.method_inputs import IMPORTED, Input, copies_in, find_inputs
 from icsl_jax.config.method_patches import Patch, Snapshot
 from icsl_jax.config.settings import convert, flatten, is_method_key, make_settings
@@ -258,7 +258,7 @@ def _run(files: Sequence[tuple[Path, Path]], inputs: tuple[Input, ...]) -> Metho
         if any(path.samefile(part.path) for part in parts):
             raise UserError(f"method.path names {path} twice. Give each file once.")
         try:
-            codes.append(Code(Source(path.absolute(), path.read_bytes()), folder, snapshot))
+            codes.append(Code(SourceFile(path.absolute(), path.read_bytes()), folder, snapshot))
         except Exception as error:
             raise UserError(f"{path}: {describe_failure(error, path.absolute())}") from error
         part, doubtful = find_part(path, codes[-1])

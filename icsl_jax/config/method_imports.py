@@ -35,22 +35,22 @@ _SHARED = sys.stdlib_module_names | {
 """A method must get the same instance of these as the package has, even from a checkout."""
 
 
-class Source(NamedTuple):
+class SourceFile(NamedTuple):
     path: Path
     content: bytes
 
 
 class _Location(NamedTuple):
-    source: Source | None
+    source: SourceFile | None
     folders: list[Path]
     """Where a package's modules are."""
 
 
 class Code(Loader):
-    def __init__(self, file: Source, folder: Path, snapshot: Snapshot) -> None:
+    def __init__(self, file: SourceFile, folder: Path, snapshot: Snapshot) -> None:
         """Run it. Imports look in `folder`, where Python would, and in the current folder."""
         self.file, self._folder, self._snapshot = file, folder.absolute(), snapshot
-        self.modules: dict[str, Source] = {}
+        self.modules: dict[str, SourceFile] = {}
         """By the path that each would have beside the file."""
         self._package, self._is_complete = f"{PACKAGE}{next(_numbers)}", False
         self._found = {"__method__": _Location(file, [])}
@@ -66,7 +66,7 @@ class Code(Loader):
     def files_beside(self) -> Iterator[tuple[str, Path]]:
         """Those that the file or a module names in its code, if it looks beside itself."""
         name = self.file.path.name
-        sources = {name: Source(self._folder / name, self.file.content), **self.modules}
+        sources = {name: SourceFile(self._folder / name, self.file.content), **self.modules}
         for relative, (path, code) in sources.items():
             for text in _texts(_nodes(code)) if b"__file__" in code else ():
                 name = posixpath.normpath(posixpath.join(posixpath.dirname(relative), text))
@@ -130,7 +130,7 @@ class Code(Loader):
                 f"a run cannot tell beforehand that it needs {file}, and would miss an edit to "
                 f"it. Import {name} at the top of the file."
             )
-        source = Source(file, file.read_bytes()) if file else None
+        source = SourceFile(file, file.read_bytes()) if file else None
         if source:
             self.modules[name.replace(".", "/") + ("/__init__.py" if folders else ".py")] = source
         if source or folders:
@@ -167,7 +167,7 @@ class Code(Loader):
             path, name = Path(home.get("__file__") or "").absolute(), home.get("__name__", "")
             is_new = path.suffix == ".py" and path not in known and path.is_file()
             if is_new and name.partition(".")[0] not in _SHARED and not _is_installed(path):
-                self.modules.setdefault(path.name, Source(path, path.read_bytes()))
+                self.modules.setdefault(path.name, SourceFile(path, path.read_bytes()))
 
 
 sys.meta_path.append(Code)

@@ -136,7 +136,10 @@ def _obstacles(utterance: Utterance, format: str, has_slots: bool) -> Iterator[s
 def _read_back(path: Path, format: str, utterances: Sequence[Utterance]) -> list[Utterance]:
     """What a reader makes of the written file."""
     written = Document()
-    READERS[format].read(path, "utf-8", written)
+    try:
+        READERS[format].read(path, "utf-8", written)
+    except UserError:  # It would name a temporary file, and advise on one that we wrote.
+        written = Document()
     if written.problems or len(written.utterances) != len(utterances):
         raise UserError(
             f"This format cannot tell some of the utterances from its own syntax. {_ADVICE}"

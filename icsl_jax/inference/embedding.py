@@ -10,7 +10,7 @@ from icsl_jax.inference.batching import Outputs, chunks
 from icsl_jax.inference.jax_runner import JaxRunner
 from icsl_jax.model.spec import ModelSpec
 from icsl_jax.rejection.fitting import Reader
-from icsl_jax.rejection.scope import Features
+from icsl_jax.rejection.scope import MeanStates
 
 
 class Embedder:
@@ -25,7 +25,7 @@ class Embedder:
         spec, size = self._spec, self._spec.network.architecture
         return Reader(self.features, spec.labels, spec.aligner, size.is_multilingual, size.is_wide)
 
-    def features(self, utterances: Sequence[Utterance]) -> Features:
+    def features(self, utterances: Sequence[Utterance]) -> MeanStates:
         return np.array([each[0] for each in self._read(utterances)], np.float64)
 
     def pooled(self, texts: Iterable[str | Utterance]) -> Float[np.ndarray, "texts pooled"]:

@@ -26,7 +26,7 @@ from icsl_jax.rejection.limits import (
     variety,
 )
 from icsl_jax.rejection.nonsense import fit_nonsense
-from icsl_jax.rejection.scope import CustomScope, Features, Scope, Shifts
+from icsl_jax.rejection.scope import CustomScope, MeanStates, Scope, Shifts
 
 ENOUGH_EXAMPLES, FEWEST_SHOTS = 3_000, 10
 """For each intent's mean and for a covariance. More would only take longer."""
@@ -41,13 +41,13 @@ _ENDINGS, _RETYPED = ("!", "?", ".", "...", f" {RARE_EMOJI}"), 60
 class Reader(NamedTuple):
     """A model, as far as rejection needs it."""
 
-    features: Callable[[Sequence[Utterance]], Features]
+    features: Callable[[Sequence[Utterance]], MeanStates]
     labels: Labels
     aligner: Aligner
     is_multilingual: bool
     is_slow: bool
 
-    def of_texts(self, texts: Iterable[str]) -> Features:
+    def of_texts(self, texts: Iterable[str]) -> MeanStates:
         return self.features(list(map(Utterance, texts)))
 
 
@@ -158,7 +158,7 @@ def _reads_alike(train: Sequence[Utterance], reader: Reader) -> bool:
     )
 
 
-def _translated_features(reader: Reader) -> list[Features]:
+def _translated_features(reader: Reader) -> list[MeanStates]:
     """For a multilingual encoder: those of each built-in request, in each of its languages."""
     if not reader.is_multilingual:
         return []
@@ -167,7 +167,7 @@ def _translated_features(reader: Reader) -> list[Features]:
 
 
 def _harmless_shifts(
-    examples: Sequence[Utterance], translated: Sequence[Features], reader: Reader
+    examples: Sequence[Utterance], translated: Sequence[MeanStates], reader: Reader
 ) -> list[Shifts]:
     """How features move when a request stays the same: retyped, or in another language."""
     # The shortest move most, and cost least.

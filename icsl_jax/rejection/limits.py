@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float, Int
 
-from icsl_jax.rejection.scope import Features, Scope
+from icsl_jax.rejection.scope import MeanStates, Scope
 
 KEPT_OF_TRAIN = 0.95
 """A small dev set may lack a whole kind of example, which must not put that kind out of scope."""
@@ -57,7 +57,7 @@ def train_radius(distances: Distances) -> float:
     return float(np.quantile(distances, KEPT_OF_TRAIN)) + _SLACK
 
 
-def variety(scope: Scope, features: Features, groups: Int[np.ndarray, " n"]) -> float:
+def variety(scope: Scope, features: MeanStates, groups: Int[np.ndarray, " n"]) -> float:
     sizes = np.bincount(groups)[groups]
     if not len(some := np.flatnonzero(sizes > 1)) or not scope.whitening.size:
         return 1.0

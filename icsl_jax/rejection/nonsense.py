@@ -6,7 +6,7 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit
 
-from icsl_jax.rejection.scope import SURE_ODDS, Features, Scope
+from icsl_jax.rejection.scope import SURE_ODDS, MeanStates, Scope
 
 _UNTOUCHED_OF_TRAIN = 0.98
 _INTERCEPT = 10
@@ -14,7 +14,7 @@ _INTERCEPT = 10
 
 
 def fit_nonsense(
-    scope: Scope, nonsense: Features, train: Features, meaningful: Features, far: float
+    scope: Scope, nonsense: MeanStates, train: MeanStates, meaningful: MeanStates, far: float
 ) -> Scope:
     """`scope` with a logistic regression, which gives nonsense the distance `far`."""
     states = np.vstack([nonsense, train, meaningful])[:, :-1]

@@ -11,7 +11,7 @@ from icsl_jax.confidence.calibration import Calibration, rounded
 from icsl_jax.data.intents import Choice
 from icsl_jax.data.labels import Labels
 
-Features = Float[np.ndarray, "utterances hidden+1"]
+MeanStates = Float[np.ndarray, "utterances hidden+1"]
 """For each utterance, what `with_length` gives."""
 Shifts = Float[np.ndarray, "shifts hidden"]
 """Differences between the vectors of texts that mean the same."""
@@ -51,7 +51,7 @@ class Scope:
     @classmethod
     def fit(
         cls,
-        features: Features,
+        features: MeanStates,
         groups: Int[np.ndarray, " utterances"],
         shifts: Sequence[Shifts] = (),
     ) -> "Scope":
@@ -77,7 +77,7 @@ class Scope:
         return replace(level, by_length=by_length)
 
     @classmethod
-    def by_angle(cls, features: Features, groups: Int[np.ndarray, " utterances"]) -> "Scope":
+    def by_angle(cls, features: MeanStates, groups: Int[np.ndarray, " utterances"]) -> "Scope":
         """For intents that are known by their words, which do not show how requests vary."""
         means = _means(features[:, :-1], groups)
         return cls((means / np.linalg.norm(means, axis=1, keepdims=True)).astype(np.float32))
@@ -86,7 +86,7 @@ class Scope:
         found = {each.name: getattr(self, each.name) for each in fields(self)}
         return {name: array for name, array in found.items() if array is not None and array.size}
 
-    def distances(self, features: Features) -> Float[np.ndarray, " utterances"]:
+    def distances(self, features: MeanStates) -> Float[np.ndarray, " utterances"]:
         step = max(1, _MOST_PAIRS // len(self.centres))
         parts = np.split(features, range(step, len(features), step))
         measure = self._from_centres if self.whitening.size else self._from_directions
@@ -99,12 +99,12 @@ class Scope:
             far - distances, 0
         )
 
-    def _from_directions(self, features: Features) -> Float[np.ndarray, " utterances"]:
+    def _from_directions(self, features: MeanStates) -> Float[np.ndarray, " utterances"]:
         states = features[:, :-1]
         nearest = np.vecdot(states[:, None], self.centres).max(1)
         return (1 - nearest / np.linalg.norm(states, axis=1).clip(_TINY)).astype(np.float64)
 
-    def _from_centres(self, features: Features) -> Float[np.ndarray, " utterances"]:
+    def _from_centres(self, features: MeanStates) -> Float[np.ndarray, " utterances"]:
         """The log of the nearest centre's squared distance, less a part of the others' mean log."""
         # A matrix product would wake BLAS's threads, which then spin on the encoder's cores.
         whitened = np.vecdot(features[:, None, :-1], self._directions).astype(np.float64)
@@ -142,7 +142,7 @@ class CustomScope:
     def arrays(self) -> dict[str, np.ndarray]:
         return {"unit": self.unit}
 
-    def distances(self, features: Features) -> Float[np.ndarray, " utterances"]:
+    def distances(self, features: MeanStates) -> Float[np.ndarray, " utterances"]:
         assert self.score
         return -np.array([self.score(each[:-1]) for each in features]) / float(self.unit[0])
 

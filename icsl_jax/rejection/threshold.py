@@ -12,7 +12,7 @@ from icsl_jax.confidence.calibrate import Flags, Values
 from icsl_jax.confidence.calibration import Calibration
 from icsl_jax.data.labels import Labels
 from icsl_jax.rejection.limits import MOST_UNRELATED_KEPT, Limits
-from icsl_jax.rejection.scope import Features, Scope, Shifts, in_scope_confidence
+from icsl_jax.rejection.scope import MeanStates, Scope, Shifts, in_scope_confidence
 
 FEWEST_EXAMPLES = 20
 """In scope or out of it. With fewer in dev, a threshold fitted to them would be mostly noise."""
@@ -151,7 +151,7 @@ def _curve(prior: Calibration, boundary: float, deviation: float) -> Calibration
 
 
 def left_out_distances(
-    features: Features, groups: Groups, copies: Groups, shifts: Sequence[Shifts] = ()
+    features: MeanStates, groups: Groups, copies: Groups, shifts: Sequence[Shifts] = ()
 ) -> tuple[float, float] | None:
     """The median and deviation to expect of new texts in scope, if any intent has two examples.
 

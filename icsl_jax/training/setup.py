@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
@@ -108,8 +108,15 @@ class TrainSetup:
         return parallel.on_accelerator() or self.steps_per_call > 1
 
 
+def labels_given(recipe: Recipe, load: Callable[[str], Predictor]) -> ModelSpec | None:
+    """The model that a part takes its labels from, and so its words too."""
+    if not ((hook := recipe.hook("labels_from")) and (path := hook())):
+        return None
+    with hook.running():
+        return load(path).spec
+
+
 def find_splitting(config: ResolvedConfig, given: ModelSpec | None) -> Splitting:
-    """`given` is the model that a part takes its labels from, and so its words too."""
     if given:
         return given.aligner.splitting
     return config.stored_splitting or choose_splitting(config.splits.texts())

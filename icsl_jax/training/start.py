@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float
 
+from icsl_jax.confidence.calibration import Calibration
 from icsl_jax.data.augmentation import find_fault
 from icsl_jax.data.bio import Span
 from icsl_jax.data.examples import word_targets
@@ -25,6 +26,7 @@ from icsl_jax.model.joint import JointModel
 from icsl_jax.model.spec import INTENT_OFFSETS, INTENT_VECTORS, ModelSpec, NetworkSpec, Params
 from icsl_jax.part import Part
 from icsl_jax.recipe import Hook, Recipe
+from icsl_jax.rejection.fitting import Evidence, before_training
 from icsl_jax.training import hosts
 from icsl_jax.training.resolve import ResolvedConfig
 
@@ -79,7 +81,41 @@ def unit(vectors: Vectors) -> Vectors:
     return scaled
 
 
-def untrained_embedder(spec: ModelSpec, params: Params) -> Embedder:
+def run_prepare(
+    config: ResolvedConfig,
+    recipe: Recipe,
+    spec: ModelSpec,
+    params: Params,
+    load: Callable[[str], Predictor],
+    earlier: ModelSpec | None,
+) -> tuple[Recipe, ModelSpec, Start, Evidence]:
+    """Each with what the parts have made. `earlier` is the model that `model.start_from` names."""
+    splits, embedder = config.splits, _untrained_embedder(spec, params)
+    unlabelled = [*splits.unlabelled, *read_unlabelled(config.settings)]
+    learnt = earlier.labels.intents if earlier and earlier.network.intent_head != "linear" else ()
+    if spec.custom_heads:  # They are made later, since they may ask for what is prepared.
+        params = {n: a for n, a in params.items() if not n.startswith(("intent_", "slot_"))}
+    start = Start(
+        spec.network,
+        replace(splits, dev=[], test=[], tests={}, unlabelled=unlabelled),
+        # One host's rounding, so that all draw the same conclusions.
+        lambda texts: hosts.from_lead(unit(embedder.pooled(texts))),
+        lambda utterance: split_words(utterance, spec.aligner.splitting),
+        load,
+        ~np.isin(spec.labels.intents, learnt),
+        list(splits.train),
+        dict(params),
+        np.zeros(spec.network.num_intents),
+    )
+    recipe, start = _through_parts(recipe, start)
+    further, has_score = [*start.stand_ins, *start.train], bool(recipe.hook("in_scope_score"))
+    evidence = before_training(embedder.reader, splits, further, has_score)
+    calibration = Calibration(float(start.temperature))
+    decoding = replace(spec, calibration=calibration, slot_priors=start.slot_priors)
+    return recipe, decoding, start, evidence
+
+
+def _untrained_embedder(spec: ModelSpec, params: Params) -> Embedder:
     @cache  # Many runs never ask for it.
     def runner() -> JaxRunner:
         network = spec.network
@@ -93,35 +129,7 @@ def untrained_embedder(spec: ModelSpec, params: Params) -> Embedder:
     return Embedder(spec, runner)
 
 
-def first_start(
-    config: ResolvedConfig,
-    spec: ModelSpec,
-    params: Params,
-    embedder: Embedder,
-    load: Callable[[str], Predictor],
-    earlier: ModelSpec | None,
-) -> Start:
-    """Before any part has changed it. `earlier` is the model that `model.start_from` names."""
-    splits = config.splits
-    unlabelled = [*splits.unlabelled, *read_unlabelled(config.settings)]
-    learnt = earlier.labels.intents if earlier and earlier.network.intent_head != "linear" else ()
-    if spec.custom_heads:  # They are made later, since they may ask for what is prepared.
-        params = {n: a for n, a in params.items() if not n.startswith(("intent_", "slot_"))}
-    return Start(
-        spec.network,
-        replace(splits, dev=[], test=[], tests={}, unlabelled=unlabelled),
-        # One host's rounding, so that all draw the same conclusions.
-        lambda texts: hosts.from_lead(unit(embedder.pooled(texts))),
-        lambda utterance: split_words(utterance, spec.aligner.splitting),
-        load,
-        ~np.isin(spec.labels.intents, learnt),
-        list(splits.train),
-        dict(params),
-        np.zeros(spec.network.num_intents),
-    )
-
-
-def run_prepare(recipe: Recipe, start: Start) -> tuple[Recipe, Start]:
+def _through_parts(recipe: Recipe, start: Start) -> tuple[Recipe, Start]:
     """The last part's result, and the recipe with what each part has kept for its other hooks."""
     prepared: dict[Part, Any] = {}
     for hook in recipe.hooks("prepare"):

@@ -1,7 +1,7 @@
 """One update, as a pure function that runs alike on one device or many."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -15,6 +15,7 @@ from jaxtyping import Array, Float, Int
 from icsl_jax.config.keys import Settings, TrainSettings
 from icsl_jax.data.batch import Batch
 from icsl_jax.model import compiling
+from icsl_jax.model.dense import uses_bfloat16
 from icsl_jax.model.joint import JointModel
 from icsl_jax.model.spec import TRANSITIONS, Params
 from icsl_jax.recipe import Hook, Recipe, merged
@@ -54,6 +55,19 @@ class TrainFns:
     state_stacks: StateStacks | None = None
     unsaved: frozenset[str] = frozenset()
     """The names from `make_params` that are trained, and are no part of the saved model."""
+
+    @classmethod
+    def of(cls, model: JointModel, recipe: Recipe, offsets: Iterable[float]) -> "TrainFns":
+        """From the model as it predicts."""
+        config, offsets = recipe.config, tuple(map(float, offsets))
+        in_training = replace(
+            model,
+            dropout=config.model.dropout,
+            bfloat16=uses_bfloat16(config.train.precision),
+            remat=config.train.remat,
+            logit_offsets=offsets if any(offsets) else (),
+        )
+        return cls(in_training, config, recipe.only(STEP_HOOKS))
 
     def replaces(self, hook: str) -> bool:
         return bool(self.recipe.hooks(hook))

@@ -9,17 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from icsl_jax.confidence.calibration import Calibration
 from icsl_jax.config.method_patches import Snapshot
 from icsl_jax.data.loading import Data
 from icsl_jax.inference.custom_code import make_model
 from icsl_jax.inference.loading import load
 from icsl_jax.model import compiling
-from icsl_jax.model.dense import uses_bfloat16
 from icsl_jax.model.joint import JointModel
 from icsl_jax.part import BEFORE_THE_STEPS, HOOKS
 from icsl_jax.parts import make_recipe
-from icsl_jax.rejection.fitting import before_training
 from icsl_jax.report.progress import OnProgress, notebook_bar
 from icsl_jax.training import checks, hosts, parallel
 from icsl_jax.training.blocks import steps_per_call
@@ -33,10 +30,10 @@ from icsl_jax.training.param_layout import Vocabulary
 from icsl_jax.training.resolve import ResolvedConfig, resolve_config
 from icsl_jax.training.resuming import read_so_far
 from icsl_jax.training.run import FinishedMeanwhileError, Run
-from icsl_jax.training.setup import TrainSetup, find_splitting, make_spec
+from icsl_jax.training.setup import TrainSetup, find_splitting, labels_given, make_spec
 from icsl_jax.training.shipping import needed_inputs
-from icsl_jax.training.start import first_start, run_prepare, starting_params, untrained_embedder
-from icsl_jax.training.step import STEP_HOOKS, State, TrainFns
+from icsl_jax.training.start import run_prepare, starting_params
+from icsl_jax.training.step import State, TrainFns
 
 
 def train(
@@ -90,7 +87,7 @@ def prepare(config: ResolvedConfig) -> tuple[TrainSetup, State]:
 
     # A pretrained encoder gets new heads, for the data's labels or for another model's.
     load_model = cache(partial(load, precision=train.precision, trust_code=config.trust_code))
-    given = load_model(path).spec if (h := recipe.hook("labels_from")) and (path := h()) else None
+    given = labels_given(recipe, load_model)
     splitting = find_splitting(config, given)
     initial = find_initial(settings, splitting, splits.texts(), config.origin)
     hashes = config.hashes | {"encoder": initial.sha256}
@@ -100,23 +97,13 @@ def prepare(config: ResolvedConfig) -> tuple[TrainSetup, State]:
 
     # Each part may add examples and set weights, by what the encoder makes of the data.
     with config.clock.phase("preparing"):
-        embedder = untrained_embedder(spec, plain)
-        start = first_start(config, spec, plain, embedder, load_model, initial.warm_start)
-        recipe, start = run_prepare(recipe, start)
-        further, has_score = [*start.stand_ins, *start.train], bool(recipe.hook("in_scope_score"))
-        evidence = before_training(embedder.reader, splits, further, has_score)
-    calibration = Calibration(float(start.temperature))
-    spec = replace(spec, calibration=calibration, slot_priors=start.slot_priors)
+        recipe, spec, start, evidence = run_prepare(
+            config, recipe, spec, plain, load_model, initial.warm_start
+        )
 
+    # The parts may replace the heads, add parameters and change the step.
     spec, model = make_model(spec, recipe)
-    in_training = replace(
-        model,
-        dropout=settings.model.dropout,
-        bfloat16=uses_bfloat16(train.precision),
-        remat=train.remat,
-        logit_offsets=tuple(map(float, start.logit_offsets)) if any(start.logit_offsets) else (),
-    )
-    fns = TrainFns(in_training, settings, recipe.only(STEP_HOOKS))
+    fns = TrainFns.of(model, recipe, start.logit_offsets)
     spec = checks.before_data(fns, recipe, model, spec, splits)
     params = initial.params(model, spec) if model.custom.heads else plain
     params = starting_params(recipe, params, plain, start)
