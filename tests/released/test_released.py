@@ -147,7 +147,7 @@ def test_a_new_run_with_the_upgrade_step_gives_the_released_log_and_answers(monk
 
         return start._replace(embed=embed)
 
-    monkeypatch.setattr("icsl_jax.parts.prototypes.phrases", lambda _: {1: "weather", 2: "wake me"})
+    monkeypatch.setattr("icsl_jax.parts.prototypes.phrases", lambda _: {1: "wake me", 2: "weather"})
     transitions = load_file("few/model.safetensors")["transitions"]
     monkeypatch.setattr("icsl_jax.training.train.first_start", with_heavy_names)
     monkeypatch.setattr("icsl_jax.parts.slot_priors.transition_scores", lambda *_: transitions)
@@ -274,7 +274,9 @@ def test_a_run_with_no_settings_goes_on_with_those_that_it_chose(way):
 
 
 @later
-def test_a_run_with_its_own_heads_resumes_from_its_stored_method(icsl):
+def test_a_run_with_its_own_heads_resumes_from_its_stored_method(icsl, monkeypatch):
+    # These releases took none of the names as examples, and new ones would raise the last losses.
+    monkeypatch.setattr("icsl_jax.parts.prototypes.phrases", lambda _: {})
     out, err = icsl("train", "--workdir", "own_heads_half", "--trust-code")
     assert "step 130 of 144" in err and "† These scores come from training by icsl_jax 0." in out
     assert_goes_on(Path("own_heads_half"), "own_heads.log.jsonl", 130)
