@@ -16,6 +16,7 @@ from icsl_jax.config.method_file import read_method
 from icsl_jax.config.settings import KEYS, flatten, make_settings
 from icsl_jax.data.record import Utterance
 from icsl_jax.model.spec import WORD_EMBEDDINGS
+from icsl_jax.parts import prototypes
 from icsl_jax.storage import identity, migrations, model_folder
 from icsl_jax.storage.run_folder import FORMAT_VERSION, RunFolder
 from icsl_jax.study.design import read_study
@@ -136,7 +137,7 @@ def test_training_gives_the_released_curve_with_dropout_on(changes, log):
 
 
 @pytest.mark.parametrize("commit", [FORMAT_3])
-def test_a_new_run_with_the_upgrade_step_gives_the_released_log_and_answers(monkeypatch):
+def test_a_new_run_with_that_releases_rules_gives_the_released_log_and_answers(monkeypatch):
     """That release judged each name alone, counted it twice, and smoothed transitions otherwise."""
 
     def with_heavy_names(*given):
@@ -147,7 +148,13 @@ def test_a_new_run_with_the_upgrade_step_gives_the_released_log_and_answers(monk
 
         return start._replace(embed=embed)
 
-    monkeypatch.setattr("icsl_jax.parts.prototypes.phrases", lambda _: {1: "wake me", 2: "weather"})
+    monkeypatch.setattr(prototypes, "phrases", lambda _: {1: "wake me", 2: "weather"})
+    def accuracy(*given):
+        """Of 15 lines, with five imagined ones in place of Laplace's two."""
+        return (17 * left_out_accuracy(*given) - 1 + 5 * 0.71) / 20
+
+    left_out_accuracy = prototypes._left_out_accuracy
+    monkeypatch.setattr(prototypes, "_left_out_accuracy", accuracy)
     transitions = load_file("few/model.safetensors")["transitions"]
     monkeypatch.setattr("icsl_jax.training.train.first_start", with_heavy_names)
     monkeypatch.setattr("icsl_jax.parts.slot_priors.transition_scores", lambda *_: transitions)
@@ -276,7 +283,7 @@ def test_a_run_with_no_settings_goes_on_with_those_that_it_chose(way):
 @later
 def test_a_run_with_its_own_heads_resumes_from_its_stored_method(icsl, monkeypatch):
     # These releases took none of the names as examples, and new ones would raise the last losses.
-    monkeypatch.setattr("icsl_jax.parts.prototypes.phrases", lambda _: {})
+    monkeypatch.setattr(prototypes, "phrases", lambda _: {})
     out, err = icsl("train", "--workdir", "own_heads_half", "--trust-code")
     assert "step 130 of 144" in err and "† These scores come from training by icsl_jax 0." in out
     assert_goes_on(Path("own_heads_half"), "own_heads.log.jsonl", 130)
