@@ -68,7 +68,7 @@ def test_the_other_hosts_hear_from_the_lead_that_it_has_finished(
 ):
     heard = iter([False, True, False])  # Unfinished, then finished, and with its model whole.
     monkeypatch.setattr(hosts, "is_lead", lambda: False)
-    monkeypatch.setattr(hosts, "from_lead", lambda _: next(heard))
+    monkeypatch.setattr(hosts, "from_lead", lambda own: next(heard) if own is False else own)
     assert icsl_jax.train(exact_config, tmp_path, on_progress=pytest.fail) == {}
     assert not list(heard) and not files(tmp_path)
 
