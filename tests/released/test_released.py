@@ -11,7 +11,7 @@ import pytest
 from safetensors.numpy import load_file
 
 import icsl_jax
-from icsl_jax import UserError
+from icsl_jax import UserError, parts
 from icsl_jax.config.method_file import read_method
 from icsl_jax.config.settings import KEYS, flatten, make_settings
 from icsl_jax.data.record import Utterance
@@ -22,7 +22,6 @@ from icsl_jax.storage.run_folder import FORMAT_VERSION, RunFolder
 from icsl_jax.study.design import read_study
 from icsl_jax.training.param_layout import Vocabulary
 from icsl_jax.training.resolve import resolve_config
-from icsl_jax.training.start import first_start
 from tests import commands
 from tests.alike import assert_alike
 from tests.starts import change_examples
@@ -140,15 +139,14 @@ def test_training_gives_the_released_curve_with_dropout_on(changes, log):
 def test_a_new_run_with_that_releases_rules_gives_the_released_log_and_answers(monkeypatch):
     """That release judged each name alone, counted it twice, and smoothed transitions otherwise."""
 
-    def with_heavy_names(*given):
-        start = first_start(*given)
-
+    def with_heavy_names(start, config):
         def embed(texts):
             return start.embed(texts) * [[1 + isinstance(each, str)] for each in texts]
 
-        return start._replace(embed=embed)
+        return prototypes.prepare(start._replace(embed=embed), config)
 
     monkeypatch.setattr(prototypes, "phrases", lambda _: {1: "wake me", 2: "weather"})
+
     def accuracy(*given):
         """Of 15 lines, with five imagined ones in place of Laplace's two."""
         return (17 * left_out_accuracy(*given) - 1 + 5 * 0.71) / 20
@@ -156,7 +154,7 @@ def test_a_new_run_with_that_releases_rules_gives_the_released_log_and_answers(m
     left_out_accuracy = prototypes._left_out_accuracy
     monkeypatch.setattr(prototypes, "_left_out_accuracy", accuracy)
     transitions = load_file("few/model.safetensors")["transitions"]
-    monkeypatch.setattr("icsl_jax.training.train.first_start", with_heavy_names)
+    monkeypatch.setitem(parts._read("prototypes").hooks, "prepare", with_heavy_names)
     monkeypatch.setattr("icsl_jax.parts.slot_priors.transition_scores", lambda *_: transitions)
     stored = flatten(json.loads(Path("few/icsl.json").read_text())["settings"])
     lengths = {key: stored[key] for key in ("train.epochs", "train.swapped_copies")}
