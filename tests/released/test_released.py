@@ -11,17 +11,17 @@ import pytest
 from safetensors.numpy import load_file
 
 import icsl_jax
-from icsl_jax import UserError
+from icsl_jax import UserError, parts
 from icsl_jax.config.method_file import read_method
 from icsl_jax.config.settings import KEYS, flatten, make_settings
 from icsl_jax.data.record import Utterance
 from icsl_jax.model.spec import WORD_EMBEDDINGS
+from icsl_jax.parts import prototypes
 from icsl_jax.storage import identity, migrations, model_folder
 from icsl_jax.storage.run_folder import FORMAT_VERSION, RunFolder
 from icsl_jax.study.design import read_study
 from icsl_jax.training.param_layout import Vocabulary
 from icsl_jax.training.resolve import resolve_config
-from icsl_jax.training.start import first_start
 from tests import commands
 from tests.alike import assert_alike
 from tests.starts import change_examples
@@ -136,20 +136,25 @@ def test_training_gives_the_released_curve_with_dropout_on(changes, log):
 
 
 @pytest.mark.parametrize("commit", [FORMAT_3])
-def test_a_new_run_with_the_upgrade_step_gives_the_released_log_and_answers(monkeypatch):
+def test_a_new_run_with_that_releases_rules_gives_the_released_log_and_answers(monkeypatch):
     """That release judged each name alone, counted it twice, and smoothed transitions otherwise."""
 
-    def with_heavy_names(*given):
-        start = first_start(*given)
-
+    def with_heavy_names(start, config):
         def embed(texts):
             return start.embed(texts) * [[1 + isinstance(each, str)] for each in texts]
 
-        return start._replace(embed=embed)
+        return prototypes.prepare(start._replace(embed=embed), config)
 
-    monkeypatch.setattr("icsl_jax.parts.prototypes.phrases", lambda _: {1: "weather", 2: "wake me"})
+    monkeypatch.setattr(prototypes, "phrases", lambda _: {1: "wake me", 2: "weather"})
+
+    def accuracy(*given):
+        """Of 15 lines, with five imagined ones in place of Laplace's two."""
+        return (17 * left_out_accuracy(*given) - 1 + 5 * 0.71) / 20
+
+    left_out_accuracy = prototypes._left_out_accuracy
+    monkeypatch.setattr(prototypes, "_left_out_accuracy", accuracy)
     transitions = load_file("few/model.safetensors")["transitions"]
-    monkeypatch.setattr("icsl_jax.training.train.first_start", with_heavy_names)
+    monkeypatch.setitem(parts._read("prototypes").hooks, "prepare", with_heavy_names)
     monkeypatch.setattr("icsl_jax.parts.slot_priors.transition_scores", lambda *_: transitions)
     stored = flatten(json.loads(Path("few/icsl.json").read_text())["settings"])
     lengths = {key: stored[key] for key in ("train.epochs", "train.swapped_copies")}
@@ -274,7 +279,9 @@ def test_a_run_with_no_settings_goes_on_with_those_that_it_chose(way):
 
 
 @later
-def test_a_run_with_its_own_heads_resumes_from_its_stored_method(icsl):
+def test_a_run_with_its_own_heads_resumes_from_its_stored_method(icsl, monkeypatch):
+    # These releases took none of the names as examples, and new ones would raise the last losses.
+    monkeypatch.setattr(prototypes, "phrases", lambda _: {})
     out, err = icsl("train", "--workdir", "own_heads_half", "--trust-code")
     assert "step 130 of 144" in err and "† These scores come from training by icsl_jax 0." in out
     assert_goes_on(Path("own_heads_half"), "own_heads.log.jsonl", 130)
