@@ -186,7 +186,7 @@ class PrototypeSettings:
     length: float = _number(5.0, least=1e-6)
     """a prototype's length at the start; longer ones turn more slowly"""
     name_rank: float = _number(0.25, least=0)
-    """names are ignored if most are nearer to over this share of the intents than to their own"""
+    """names are ignored if over this share of other intents are nearer to most of them"""
     temperature: float = _number(0.71, least=1e-6)
     """with no dev set, the confidence's temperature is this over the leave-one-out accuracy"""
     multi_label_temperature: float = _number(1.15, least=1e-6)

@@ -35,7 +35,7 @@ def prepare(start: Start, config: Settings) -> Start:
             continue
         indices, found = np.array(list(texts)), start.embed(texts.values())
         # Code names, such as "amber falcon", are as near to any intent as to their own.
-        if np.median(_ranks(found, indices, means)) <= keys.name_rank * len(means):
+        if np.median(_ranks(found, indices, means)) <= keys.name_rank * (len(means) - 1):
             sums[indices] += found
             new = [Utterance(text, labels.intents[index]) for index, text in texts.items()]
             start = start._replace(train=[*start.train, *new])
