@@ -112,7 +112,7 @@ def merged_loss(
     return {name: Term(*term) for name, term in together.items() if term}
 
 
-@dataclass
+@dataclass(eq=False)  # JAX hashes a function that it transforms.
 class _Shared:
     """A `Forward` that gives the output which it has, when it is asked for just that."""
 

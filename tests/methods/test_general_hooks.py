@@ -49,6 +49,14 @@ def test_a_weight_scales_its_examples_loss_and_gradient(train, slot_head):
     commands.assert_same_training(train(source, "weighted", config), scaled)
 
 
+def test_a_loss_may_transform_forward(train, shallow_run):
+    source = """
+def loss(forward, params, batch, key, config):
+    return joint_loss(jax.checkpoint(jax.jit(forward))(params, batch, key), batch, config)
+"""
+    commands.assert_same_training(train(source), shallow_run)
+
+
 def test_an_example_of_no_weight_teaches_nothing(train):
     source = """
 def annotate(examples, rng, config):
