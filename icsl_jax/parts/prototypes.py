@@ -5,6 +5,7 @@ The model is then useful before its first step, which matters most when examples
 
 import logging
 from collections import Counter
+from collections.abc import Iterable
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -24,7 +25,7 @@ def prepare(start: Start, config: Settings) -> Start:
     examples, owners = _some_of_each(start, keys.shots)
     if not examples:
         return start
-    vectors = start.embed(examples)
+    vectors = _embed(start, examples)
     sums = np.zeros((len(labels.intents), vectors.shape[1]))
     for vector, own in zip(vectors, owners, strict=True):
         sums[own] += vector
@@ -33,7 +34,7 @@ def prepare(start: Start, config: Settings) -> Start:
     for texts in _names_and_descriptions(start) if config.train.intent_names else ():
         if not (texts := {index: text for index, text in texts.items() if sums[index].any()}):
             continue
-        indices, found = np.array(list(texts)), start.embed(texts.values())
+        indices, found = np.array(list(texts)), _embed(start, texts.values())
         # Code names, such as "amber falcon", are as near to any intent as to their own.
         if np.median(_ranks(found, indices, means)) <= keys.name_rank * (len(means) - 1):
             sums[indices] += found
@@ -50,6 +51,13 @@ def prepare(start: Start, config: Settings) -> Start:
         accuracy = _left_out_accuracy(vectors, np.ravel(owners), sums)
         start = start._replace(temperature=keys.temperature / accuracy if accuracy else 1.0)
     return start.with_prototypes(sums * start.is_new[:, None], keys.length)
+
+
+def _embed(start: Start, texts: Iterable[str | Utterance]) -> Vectors:
+    """A multi-label example has other intents too, so what all have in common is taken off."""
+    vectors = start.embed(texts)
+    is_centred = start.spec.labels.is_multi and len(vectors) > 1
+    return unit(vectors - vectors.mean(0)) if is_centred else vectors
 
 
 def _some_of_each(start: Start, shots: int) -> tuple[list[Utterance], list[list[int]]]:

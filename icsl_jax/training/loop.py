@@ -149,11 +149,8 @@ def _plans(loop: Loop, params: Callable[[], Params]) -> Iterator[tuple[Plan, ran
     def choose(epoch: int) -> list[list[int]]:
         if epoch not in loop.batches:
             trained = setup.fns.stacks.unstack(parallel.to_host(params(), copy=True))
-            chosen = setup.feed.choose(hook, setup.predictor(trained), epoch)
-            # A checkpoint of the last epoch may still be waiting to be written.
-            loop.batches = {e: b for e, b in loop.batches.items() if e == epoch - 1} | {
-                epoch: chosen
-            }
+            loop.batches[epoch] = setup.feed.choose(hook, setup.predictor(trained), epoch)
+            loop.batches.pop(epoch - 2, None)  # A checkpoint may yet need the last epoch's.
         return loop.batches[epoch]
 
     for epoch, (first, *others) in groupby(steps, setup.timeline.epoch_of):

@@ -42,7 +42,9 @@ def test_the_step_and_the_loop_name_no_built_in_part():
     assert sorted(BUILT_IN) == sorted(path.stem for path in PARTS.glob("[!_]*.py"))
     for name in ("train", "step", "loop", "callbacks", "feed"):
         source = (PARTS.parent / f"training/{name}.py").read_text("utf-8")
-        assert not re.search("prototype|zero.shot|self.training|distil|teacher|swapp|bigram", source)
+        assert not re.search(
+            "prototype|zero.shot|self.training|distil|teacher|swapp|bigram", source
+        )
 
 
 @pytest.fixture(scope="module")
