@@ -134,7 +134,8 @@ def test_all_names_are_used_if_most_are_near_their_lines_or_else_none(policy, fi
     config = make_settings({"train.intent_names": True})
     start = prototypes.prepare(start_of(lines, vectors, policy), config)
     assert start.train[5:] == [Utterance(name, name) for name in NAMES] * are_used
-    np.testing.assert_allclose(start.prototypes, unit(own + are_used * unit(names)))
+    own, names = (unit(unit(x) - (policy == "multi") * unit(x).mean(0)) for x in (own, names))
+    np.testing.assert_allclose(start.prototypes, unit(own + are_used * names), atol=1e-9)
 
 
 def temperature_of(places):
