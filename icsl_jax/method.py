@@ -29,7 +29,7 @@ from icsl_jax.model.spec import is_head
 from icsl_jax.training.loss import Term, joint_loss
 from icsl_jax.training.optimizer import default_optimizer, default_schedule
 from icsl_jax.training.resolve import resolve_config
-from icsl_jax.training.start import Start, unit
+from icsl_jax.training.start import Start, Vectors, centred, unit
 
 __all__ = [
     "NO_LABEL",
@@ -43,7 +43,9 @@ __all__ = [
     "Term",
     "UserError",
     "Utterance",
+    "Vectors",
     "attention_mask",
+    "centred",
     "check",
     "default_decode",
     "default_optimizer",

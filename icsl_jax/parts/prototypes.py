@@ -8,13 +8,21 @@ from collections import Counter
 from collections.abc import Iterable
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Int
 
-from icsl_jax.method import Settings, Start, Utterance, means_out_of_scope, phrases, unit
+from icsl_jax.method import (
+    Settings,
+    Start,
+    Utterance,
+    Vectors,
+    centred,
+    means_out_of_scope,
+    phrases,
+    unit,
+)
 
 PART = "prototypes"
 logger = logging.getLogger("icsl_jax.parts")
-Vectors = Float[np.ndarray, "n pooled"]
 Intents = Int[np.ndarray, " n"]
 
 
@@ -56,8 +64,7 @@ def prepare(start: Start, config: Settings) -> Start:
 def _embed(start: Start, texts: Iterable[str | Utterance]) -> Vectors:
     """A multi-label example has other intents too, so what all have in common is taken off."""
     vectors = start.embed(texts)
-    is_centred = start.spec.labels.is_multi and len(vectors) > 1
-    return unit(vectors - vectors.mean(0)) if is_centred else vectors
+    return centred(vectors) if start.spec.labels.is_multi else vectors
 
 
 def _some_of_each(start: Start, shots: int) -> tuple[list[Utterance], list[list[int]]]:

@@ -11,11 +11,10 @@ import numpy as np
 from jaxtyping import Float, Int
 from scipy.special import expit, softmax
 
-from icsl_jax.method import Settings, Start, match_form, sample, unit, unrelated_requests
+from icsl_jax.method import Settings, Start, Vectors, match_form, sample, unit, unrelated_requests
 
 PART = "self_training"
 logger = logging.getLogger("icsl_jax.parts")
-Vectors = Float[np.ndarray, "n pooled"]
 Shares = Float[np.ndarray, "texts intents"]
 
 

@@ -12,6 +12,7 @@ from icsl_jax.method import (
     Start,
     UserError,
     Utterance,
+    centred,
     list_names,
     means_out_of_scope,
     spelt_out,
@@ -56,7 +57,7 @@ def prepare(start: Start, config: Settings) -> Start:
     sums = np.zeros(start.prototypes.shape)
     of_names, of_descriptions = np.split(start.embed(examples), [len(names)])
     if labels.is_multi:  # What all have in common would make every intent likely.
-        of_names, of_descriptions = map(_centred, (of_names, of_descriptions))
+        of_names, of_descriptions = map(centred, (of_names, of_descriptions))
     elif names:
         means = start.embed(requests).reshape(len(names), len(REQUESTS), -1).mean(1)
         of_names = unit(of_names + keys.request_weight * means)
@@ -65,10 +66,6 @@ def prepare(start: Start, config: Settings) -> Start:
     if not (start.data.train or labels.is_multi):
         start = start._replace(temperature=keys.temperature)
     return start.with_prototypes(sums * start.is_new[:, None], config.prototypes.length)
-
-
-def _centred(vectors: np.ndarray) -> np.ndarray:
-    return unit(vectors - vectors.mean(0)) if len(vectors) > 1 else vectors
 
 
 def _as_words(intents: Sequence[str]) -> dict[int, str]:

@@ -81,6 +81,11 @@ def unit(vectors: Vectors) -> Vectors:
     return scaled
 
 
+def centred(vectors: Vectors) -> Vectors:
+    """Without what all the rows have in common, and at a length of 1 again."""
+    return unit(vectors - vectors.mean(0)) if len(vectors) > 1 else vectors
+
+
 def run_prepare(
     config: ResolvedConfig,
     recipe: Recipe,
