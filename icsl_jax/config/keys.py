@@ -186,7 +186,7 @@ class PrototypeSettings:
     length: float = _number(5.0, least=1e-6)
     """a prototype's length at the start; longer ones turn more slowly"""
     name_rank: float = _number(0.25, least=0)
-    """names are ignored if over this share of other intents are nearer to most of them"""
+    """names are used only if the median name has its own intent in this top share of intents"""
     temperature: float = _number(0.71, least=1e-6)
     """with no dev set, the confidence's temperature is this over the leave-one-out accuracy"""
     multi_label_temperature: float = _number(1.15, least=1e-6)
@@ -224,7 +224,7 @@ class SelfTrainingSettings:
     least_share: float = _number(0.5, least=0, below=1)
     """a text is pseudo-labelled only if one intent gets over this share of it"""
     least_nearness: float = _number(0.1, least=0, below=1)
-    """and only if it is near that intent with over this probability"""
+    """a pseudo-labelled text must also be near its intent with over this probability"""
     pseudo_labels: int = _number(20, least=0)
     """the most texts of each intent that are trained on"""
     temperature: float = _number(1.4, least=1e-6)
