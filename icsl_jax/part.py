@@ -15,6 +15,7 @@ HOOKS = {
     "augment": ("utterances", "epoch", "rng", "config"),
     "annotate": ("examples", "rng", "config"),
     "batches": ("train", "model", "epoch", "rng", "config"),
+    "sample_weights": ("errors", "config"),
     "context": ("utterance", "config"),
     "features": ("utterance", "spec", "config"),
     "make_texts": ("spec", "config"),
@@ -37,7 +38,7 @@ HOOKS = {
 BEFORE_THE_STEPS = {"get_config", "labels_from", "prepare", "augment", "annotate"}
 BUILT_IN = (
     *("prototypes", "zero_shot", "self_training"),
-    *("slot_augmentation", "slot_priors", "distillation"),
+    *("slot_augmentation", "slot_priors", "distillation", "hard_examples"),
 )
 """The modules of parts/, in the order in which they act."""
 

@@ -14,7 +14,7 @@ from icsl_jax.part import BUILT_IN, HOOKS, Part
 
 _REPLACING = (
     *("labels_from", "batches", "make_texts", "make_heads", "make_schedule", "make_optimizer"),
-    *("scored_params", "decode", "in_scope_score"),
+    *("sample_weights", "scored_params", "decode", "in_scope_score"),
 )
 """Only one part may have each. The others are chained, or what they give is merged."""
 _UNPREPARED = ("labels_from", "prepare", "metrics")

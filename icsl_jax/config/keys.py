@@ -74,6 +74,8 @@ class ModelSettings:
 
     encoder: str = "sentence-transformers/all-MiniLM-L6-v2"
     """a Hub id or a folder"""
+    layers: int = _number(0, least=0)
+    """keep only the encoder's first so many layers; 0 keeps all"""
     start_from: str = ""
     """a trained model to go on from, as `--start-from`"""
     system: Literal["bert", "intent_gating", "frozen_blstm"] = "bert"
@@ -127,6 +129,10 @@ class TrainSettings:
     """add this many copies of train with other slot values; epochs keep their length"""
     masked_values: float = _number(0.0, least=0, below=1)
     """the share of the words in slots that are masked"""
+    hard_examples: float = _number(0.0, least=0, most=2)
+    """after the first epoch, draw each example by its latest error to this power; 0 takes all"""
+    sampling_rounds: int = _number(5, least=1)
+    """how often in an epoch examples are drawn anew"""
     intent_names: bool = False
     """train on the intents' names and descriptions too"""
     learning_rate: float = _number(2e-4, least=0)

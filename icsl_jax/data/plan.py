@@ -15,7 +15,7 @@ from itertools import accumulate, cycle, islice, pairwise
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Int
+from jaxtyping import Float, Int
 
 from icsl_jax.data.batch import Layout
 from icsl_jax.data.bucketing import bucket, sorted_in_windows
@@ -28,6 +28,7 @@ Lengths = tuple[int, ...]
 _ATTENTION_BREAK_EVEN = 400
 """About the row width at which attention costs as much time as the dense layers."""
 _USUAL_LENGTH = 64
+_LEAST_WEIGHT = 1e-100
 _LEAST_SAVING = 0.1
 """The share of the work that a second shape must save, since it must be compiled too."""
 
@@ -53,12 +54,16 @@ class Plan:
     def dealt(self) -> list[Indices]:
         return [batch for pool in self.pools for batch in pool]
 
+    def pool(self, epoch: int) -> Indices:
+        """The sequences that an epoch takes its batches from."""
+        dealt = np.concatenate(self.pools[min(epoch, len(self.pools)) - 1])
+        return dealt.min() + np.arange(len(dealt))
+
     def epoch(self, seed: int, epoch: int) -> list[Indices]:
         """The sequences of each step of a pass over a pool. Every one comes once."""
-        dealt = self.pools[min(epoch, len(self.pools)) - 1]
-        first, count = min(batch.min() for batch in dealt), sum(map(len, dealt))
-        lengths, random = self.lengths[first : first + count], np.random.default_rng([seed, epoch])
-        shuffled = random.permutation(count)
+        dealt, pool = self.pools[min(epoch, len(self.pools)) - 1], self.pool(epoch)
+        first, lengths, random = pool[0], self.lengths[pool], np.random.default_rng([seed, epoch])
+        shuffled = random.permutation(len(pool))
         if self.batching == "bucket":
             batches = sorted_in_windows(shuffled, lengths, [len(batch) for batch in dealt])
         else:
@@ -81,6 +86,32 @@ class Plan:
                 (step, each) for step, each in enumerate(drawn, before + 1) if step in steps
             )
 
+    def drawn(
+        self,
+        seed: int,
+        steps: range,
+        pool: Indices,
+        weights: Float[np.ndarray, " n"],
+        random: np.random.Generator,
+    ) -> "Plan":
+        """These steps, with each place given to a sequence of its length that is drawn by weight.
+
+        So the shapes stay. None is drawn twice, unless its length has more places than sequences.
+        """
+        batches = [batch for _, batch in self.batches(seed, steps)]
+        wanted, lengths = self.lengths[np.concatenate(batches)], self.lengths[pool]
+        # The least of these are a weighted draw without replacement (Efraimidis and Spirakis 2006).
+        keys = random.exponential(size=len(pool)) / np.maximum(weights, _LEAST_WEIGHT)
+        chosen = np.empty_like(wanted, np.intp)
+        for length in np.unique(wanted):
+            own, places = np.flatnonzero(lengths == length), np.flatnonzero(wanted == length)
+            first = np.resize(own[np.argsort(keys[own])], len(places))
+            chosen[places] = pool[random.permutation(first)]
+        drawn = np.split(chosen, np.cumsum([len(batch) for batch in batches[:-1]]))
+        return ChosenPlan(
+            self.batching, self.lengths, [drawn], self.packings, self.shape, first_step=steps.start
+        )
+
     def layout(self, batch: Indices) -> tuple[Layout, Shape]:
         lengths = tuple(self.lengths[batch].tolist())
         if self.batching == "pack":
@@ -89,14 +120,17 @@ class Plan:
         return layout, self.shape._replace(width=layout.width)
 
 
+@dataclass(frozen=True)
 class ChosenPlan(Plan):
-    """One epoch whose batches a method has chosen, in their order."""
+    """Some steps whose batches a part has chosen, in their order."""
 
-    def epoch(self, seed: int, epoch: int) -> list[Indices]:
-        return self.pools[0]
+    first_step: int = 1
+
+    def batches(self, seed: int, steps: range) -> Iterator[tuple[int, Indices]]:
+        return ((step, self.pools[0][step - self.first_step]) for step in steps)
 
     @classmethod
-    def of(cls, batches: list[Indices], usual: Plan, shards: int) -> "ChosenPlan":
+    def of(cls, batches: list[Indices], first_step: int, usual: Plan, shards: int) -> "ChosenPlan":
         """Only the count of rows follows these batches closely, so few epochs need a new shape."""
         keys = {tuple(usual.lengths[batch].tolist()) for batch in batches}
         width, per_row = int(usual.lengths.max()), 1
@@ -108,7 +142,7 @@ class ChosenPlan(Plan):
         rows = math.ceil(max(len(each.rows) for each in layouts.values()) / shards) * shards
         shape = Shape(rows, width, per_row)
         packings = {lengths: (layout, shape) for lengths, layout in layouts.items()}
-        return cls(usual.batching, usual.lengths, [batches], packings, shape)
+        return cls(usual.batching, usual.lengths, [batches], packings, shape, first_step=first_step)
 
 
 def make_plan(

@@ -40,7 +40,7 @@ _DEFAULTS: dict[str, Json] = {
         "pooling": "first", "intent_head": "linear", "slot_head": "softmax", "task": "joint",
         "dropout": 0.1, "slot_prior_penalty": 0.0, "cosine_scale": 15.0, "token_scale": 20.0,
         "token_sharpness": 30.0, "token_threshold": 0.4, "size_damping": 0.1, "size_weight": 0.5,
-        "intent_bonus": 1.0,
+        "intent_bonus": 1.0, "layers": 0,
     },
     "train": {
         "epochs": 10, "max_steps": 0, "batch_size": 32, "swapped_copies": 0, "intent_names": False,
@@ -50,7 +50,7 @@ _DEFAULTS: dict[str, Json] = {
         "adam_bias_correction": True, "keep": "best", "batching": "pack", "precision": "auto",
         "accumulation": 1, "remat": False, "deterministic": False, "checkpoint_every": 0,
         "profile": False, "tensorboard": False, "score_test": True, "masked_values": 0.0,
-        "tag_parts_rate": 0.5,
+        "tag_parts_rate": 0.5, "hard_examples": 0.0, "sampling_rounds": 5,
     },
     "prototypes": {
         "shots": 50, "length": 5.0, "name_rank": 0.25, "temperature": 0.71,

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import jax
 import numpy as np
+from jax.typing import ArrayLike
 from jaxtyping import Int
 
 from icsl_jax.data.batch import Batch, Layout, assemble
@@ -21,10 +22,11 @@ _MOST_IDLE = 0.02
 """The share of turns that may go to waste for a rarer shape."""
 
 
-def steps_per_call(params: Params, plan: Plan, steps_per_epoch: int) -> int:
+def steps_per_call(params: Params, plan: Plan, stretch: int) -> int:
     """Enough that the host's time for a call hardly counts. It is the same on every host.
 
-    A block that ends early takes as long as a full one, so few must.
+    A block that ends early takes as long as a full one, so few must. One always ends after a
+    `stretch` of steps, such as an epoch.
     """
     if plan.batching == "bucket":
         return 1  # Its shape changes with nearly every step.
@@ -34,8 +36,8 @@ def steps_per_call(params: Params, plan: Plan, steps_per_epoch: int) -> int:
     # A batch of the rarer shape cuts a block short, by half on average.
     rare = sum(plan.layout(batch)[1] != plan.shape for batch in plan.dealt)
     affordable = 2 * _MOST_IDLE * len(plan.dealt) / rare if rare else MOST_STEPS
-    most = max(1, int(min(MOST_STEPS, fitting, affordable, steps_per_epoch)))
-    return min(range(most, most // 2, -1), key=lambda steps: -steps_per_epoch % steps)
+    most = max(1, int(min(MOST_STEPS, fitting, affordable, stretch)))
+    return min(range(most, most // 2, -1), key=lambda steps: -stretch % steps)
 
 
 @dataclass(frozen=True)
@@ -74,6 +76,19 @@ class StepBlock:
             "slot": examples.tag_counts[sequences],
         }
         return {name: _padded(self._sums(each), self.capacity) for name, each in labels.items()}
+
+    def by_sequence(self, by_place: ArrayLike) -> tuple[Indices, np.ndarray]:
+        """Its sequences, and their values in an array that is laid out as all hosts' batches."""
+        hosts, places = jax.process_count(), []
+        by_row = np.reshape(np.asarray(by_place), (self.capacity, hosts, -1, self.shape.per_row))
+        for step, (chosen, layout) in enumerate(zip(self.chosen, self.layouts, strict=True)):
+            places += [
+                (chosen[member], step, number % hosts, number // hosts, place)
+                for number, row in enumerate(layout.rows)
+                for place, member in enumerate(row)
+            ]
+        sequences, *where = np.array(places).T
+        return sequences, by_row[tuple(where)]
 
     def tokens(self, examples: Examples) -> list[int]:
         return self._sums(examples.lengths[np.concatenate(self.chosen)]).tolist()

@@ -281,7 +281,8 @@ class Checkpointing(Callback):
             with self._clock.phase("saving"):
                 on_host = parallel.to_host(state, copy=setup.is_async)
             self._saved_at = time.monotonic()
-            loop.executor.add(partial(self._start, step, setup.fns.unstack(on_host)))
+            errors = {"errors": loop.sampler.errors.copy()} if loop.sampler else {}
+            loop.executor.add(partial(self._start, step, setup.fns.unstack(on_host), **errors))
         if not setup.is_async:
             loop.executor.wait()
         if not setup.is_async and not loop.is_done:
@@ -294,13 +295,14 @@ class Checkpointing(Callback):
         if is_stopped or unsaved > CHEAPLY_REPEATED_SECONDS or self._loop.is_preempted:
             self._start(step, None)
 
-    def _start(self, step: int, state: State | None) -> None:
+    def _start(self, step: int, state: State | None, **arrays: np.ndarray) -> None:
         loop, self._saved_seconds = self._loop, self._clock.step_seconds()
         notes = {
             "pieces": loop.tokens,
             "seconds": self._clock.seconds(),
             "log": np.frombuffer(self._log.content(), np.uint8),
             "best_epoch": self._kept.epoch,
+            **arrays,
         }
         if loop.batches or loop.records:
             epoch = loop.timeline.epoch_of(step)

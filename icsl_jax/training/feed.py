@@ -24,7 +24,7 @@ from icsl_jax.training.resuming import SoFar
 from icsl_jax.training.start import Start, check_utterances
 
 logger = logging.getLogger(__name__)
-_STREAMS = {"augment": 1, "annotate": 2, "batches": 3}
+_STREAMS = {"augment": 1, "annotate": 2, "batches": 3, "sample_weights": 4}
 """They keep each hook's draws apart from the others', and from those that shuffle an epoch."""
 
 
@@ -54,7 +54,7 @@ class Feed:
         """An epoch's batches of sequences, from the part's batches of utterances."""
         before, steps = min(epoch, len(self.pools)) - 1, self.timeline.steps_per_epoch
         pool, counts = self.pools[before], self.examples.window_counts
-        given = hook(list(pool), model, epoch, _rng(hook.config, epoch, "batches"))
+        given = hook(list(pool), model, epoch, stream(hook.config, epoch, "batches"))
         with hook.running():
             batches = [np.asarray(list(each)) for each in islice(given, steps)]
         is_numbers = (each.ndim == 1 and each.dtype.kind in "iu" for each in batches)
@@ -71,8 +71,9 @@ class Feed:
             for batch in islice(cycle(batches), steps)
         ]
 
-    def plan_of(self, batches: list[list[int]], settings: Settings) -> Plan:
-        return ChosenPlan.of(list(map(np.array, batches)), self.plan, _shards(settings))
+    def plan_of(self, batches: list[list[int]], epoch: int, settings: Settings) -> Plan:
+        first_step = (epoch - 1) * self.timeline.steps_per_epoch + 1
+        return ChosenPlan.of(list(map(np.array, batches)), first_step, self.plan, _shards(settings))
 
 
 def make_feed(recipe: Recipe, spec: ModelSpec, start: Start, so_far: SoFar) -> Feed:
@@ -88,7 +89,7 @@ def make_feed(recipe: Recipe, spec: ModelSpec, start: Start, so_far: SoFar) -> F
         return hosts.gather_examples(labelled_examples(own, spec.aligner, spec.labels, warns))
 
     def augmented(epoch: int) -> list[Utterance]:
-        utterances, rng = start.train, _rng(settings, epoch, "augment")
+        utterances, rng = start.train, stream(settings, epoch, "augment")
         for hook in augments:
             utterances = check_utterances(hook, hook(list(utterances), epoch, rng), spec.labels)
         return utterances
@@ -124,8 +125,8 @@ def not_repeatable(hook: str, what: str) -> str:
     )
 
 
-def _rng(settings: Settings, epoch: int, hook: str) -> np.random.Generator:
-    return np.random.default_rng([settings.seed, epoch, _STREAMS[hook]])
+def stream(settings: Settings, epoch_or_step: int, hook: str) -> np.random.Generator:
+    return np.random.default_rng([settings.seed, epoch_or_step, _STREAMS[hook]])
 
 
 def _shards(settings: Settings) -> int:
@@ -135,7 +136,7 @@ def _shards(settings: Settings) -> int:
 def _annotated(
     recipe: Recipe, spec: NetworkSpec, epoch: int, examples: list[Example]
 ) -> list[Example]:
-    rng = _rng(recipe.config, epoch, "annotate")
+    rng = stream(recipe.config, epoch, "annotate")
     for hook in recipe.hooks("annotate"):
         with hook.running():
             given = list(hook(list(examples), rng))

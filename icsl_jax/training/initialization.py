@@ -88,7 +88,15 @@ def find_initial(
         return with_new_params(model, last_encoder.read(encoder, shapes) | pooler, settings.seed)
 
     sha256 = encoder.sha256([*sentence.files, *before.files])
-    return Initial(encoder.architecture, tokenizer, sha256, params, sentence=modules)
+    size = _first_layers(encoder.architecture, settings)
+    return Initial(size, tokenizer, sha256, params, sentence=modules)
+
+
+def _first_layers(size: Architecture, settings: Settings) -> Architecture:
+    layers, has = settings.model.layers, size.num_hidden_layers
+    if layers > has:
+        raise UserError(f"model.layers is {layers}, but {settings.model.starting_point} has {has}.")
+    return replace(size, num_hidden_layers=layers or has)
 
 
 def _from_nothing(seed: int, splitting: Splitting, train: Sequence[Utterance]) -> Initial:
@@ -113,7 +121,7 @@ def _from_our_model(settings: Settings) -> Initial:
     if source.network.pooling == "sentence" != settings.model.pooling:
         raise UserError(f"{folder} needs model.pooling=sentence, which its intent head reads.")
     return Initial(
-        source.network.architecture,
+        _first_layers(source.network.architecture, settings),
         source.aligner.tokenizer,
         model_sha256(folder),
         partial(_warm_start, folder=folder, source=source, seed=settings.seed),

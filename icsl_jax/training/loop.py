@@ -23,8 +23,9 @@ from icsl_jax.training import hosts, parallel
 from icsl_jax.training.blocks import StepBlock, make_blocks
 from icsl_jax.training.feed import Timeline
 from icsl_jax.training.preemption import Preemption
+from icsl_jax.training.sampling import Sampler
 from icsl_jax.training.setup import TrainSetup
-from icsl_jax.training.step import Constants, Losses, State, StepInputs
+from icsl_jax.training.step import ERRORS, Constants, Losses, State, StepInputs
 
 logger = logging.getLogger(__name__)
 
@@ -56,6 +57,7 @@ class Loop:
     executor: OrderedExecutor
     timeline: Timeline
     """The setup's, until a stop cuts it short."""
+    sampler: Sampler | None
     callbacks: list[Callback] = field(default_factory=list)
     step: int = 0
     """The last that has been logged."""
@@ -103,7 +105,7 @@ def _take_steps(loop: Loop, state: State, preemption: Preemption) -> None:
     ends = partial(_ends_block, setup, profiled_steps(setup.settings, loop.step))
     blocks = (
         block
-        for plan, steps in _plans(loop, lambda: state.params)
+        for plan, steps in _plans(loop, lambda: state.params, read_losses)
         for block in make_blocks(plan, setup.settings.seed, steps, setup.steps_per_call, ends)
     )
     for number, block in enumerate(blocks, 1):
@@ -139,9 +141,16 @@ def _take_steps(loop: Loop, state: State, preemption: Preemption) -> None:
     loop.executor.wait()
 
 
-def _plans(loop: Loop, params: Callable[[], Params]) -> Iterator[tuple[Plan, range]]:
-    """One for all the steps that are left, or else each epoch's as that begins."""
+def _plans(
+    loop: Loop, params: Callable[[], Params], catch_up: Callable[[], None]
+) -> Iterator[tuple[Plan, range]]:
+    """One for all the steps that are left, or else each round's or epoch's as that begins."""
     setup, steps = loop.setup, range(loop.step + 1, loop.timeline.steps + 1)
+    if loop.sampler:
+        for each in loop.sampler.rounds(steps):
+            yield each
+            catch_up()
+        return
     if not (hook := setup.recipe.hook("batches")):
         yield setup.feed.plan, steps
         return
@@ -155,7 +164,10 @@ def _plans(loop: Loop, params: Callable[[], Params]) -> Iterator[tuple[Plan, ran
 
     for epoch, (first, *others) in groupby(steps, setup.timeline.epoch_of):
         batches = hosts.json_from_lead(partial(choose, epoch))
-        yield setup.feed.plan_of(batches, setup.settings), range(first, first + 1 + len(others))
+        yield (
+            setup.feed.plan_of(batches, epoch, setup.settings),
+            range(first, first + 1 + len(others)),
+        )
 
 
 def _hand_over(loop: Loop, step: int, state: State) -> None:
@@ -198,7 +210,10 @@ def _report(loop: Loop, block: StepBlock, losses: Losses) -> None:
     """Pass on a block's steps, up to any whose loss is not finite. That one stops every host."""
     setup, records = loop.setup, list[Record]()
     with setup.config.clock.phase("steps"):
-        by_term = {name: each.tolist() for name, each in parallel.to_host(losses).items()}
+        on_host = parallel.to_host(losses)
+    if loop.sampler:
+        loop.sampler.record(*block.by_sequence(on_host.pop(ERRORS)))
+    by_term = {name: each.tolist() for name, each in on_host.items()}
     for index, tokens in enumerate(block.tokens(setup.feed.examples)):
         step, terms = block.steps[index], {f"{n}_loss": by_term[n][index] for n in by_term}
         if not math.isfinite(loss := sum(terms.values())):

@@ -18,7 +18,7 @@ from icsl_jax.data.batch import Batch
 from icsl_jax.data.labels import NO_LABEL
 from icsl_jax.model import crf
 from icsl_jax.model.joint import Output
-from icsl_jax.model.pooling import to_pieces
+from icsl_jax.model.pooling import members, to_pieces
 from icsl_jax.model.spec import Params
 from icsl_jax.recipe import Hook, merged
 from icsl_jax.training.forward import Forward
@@ -70,6 +70,21 @@ def joint_loss(output: Output, batch: Batch, config: Settings) -> dict[str, Term
     return dict(terms)
 
 
+def sequence_errors(output: Output, batch: Batch, config: Settings) -> Float[Array, "rows per_row"]:
+    """The length of the joint loss's gradient at each sequence's logits, whatever its heads."""
+
+    def total(intents: Array, tags: Array) -> ArrayLike:
+        intents = intents if output.multi_intent else jax.nn.log_softmax(intents)
+        again = output.replace(intents=intents, tags=jax.nn.log_softmax(tags))
+        return sum(jnp.asarray(term.total) for term in joint_loss(again, batch, config).values())
+
+    output = jax.lax.stop_gradient(output)
+    intents, tags = (
+        jnp.square(g).sum(-1) for g in jax.grad(total, (0, 1))(output.intents, output.tags)
+    )
+    return jnp.sqrt(intents + jnp.where(members(batch), tags[:, None], 0).sum(-1))
+
+
 def _cross_entropy(
     log_probabilities: Float[Array, "rows n classes"],
     targets: Int[np.ndarray, "rows n"],
@@ -87,10 +102,11 @@ def merged_loss(
     forward: Forward,
     inputs: tuple[Params, Batch, Array],
     config: Settings,
-) -> dict[str, Term]:
-    """Every part's terms. One part may change or leave out each of the usual two.
+) -> tuple[dict[str, Term], Output]:
+    """Every part's terms, and the output that the usual two come from.
 
-    Each hook comes with its part's state. Those that run the model alike share one pass.
+    One part may change or leave out each of those. Each hook comes with its part's state. Those
+    that run the model alike share one pass.
     """
     params, batch, key = inputs
     output = forward(*inputs)
@@ -109,7 +125,7 @@ def merged_loss(
             if not changes[hook][name] and not changes[other][name]:
                 del changes[other][name]
     together = {**usual, **merged(changes.items(), "terms")}
-    return {name: Term(*term) for name, term in together.items() if term}
+    return {name: Term(*term) for name, term in together.items() if term}, output
 
 
 @dataclass(eq=False)  # JAX hashes a function that it transforms.

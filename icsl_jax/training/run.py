@@ -12,6 +12,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 import jax
+import numpy as np
 
 from icsl_jax.config.settings import flatten, is_method_key
 from icsl_jax.errors import UserError
@@ -31,6 +32,7 @@ from icsl_jax.training import callbacks, hosts
 from icsl_jax.training.loop import Loop
 from icsl_jax.training.resolve import ResolvedConfig
 from icsl_jax.training.results import Metrics, card_of, write_results
+from icsl_jax.training.sampling import Sampler
 from icsl_jax.training.saving import KeptEpoch, save_model
 from icsl_jax.training.setup import TrainSetup, announce
 from icsl_jax.training.step import State
@@ -121,7 +123,7 @@ class Run:
                 announce(setup)
                 self._write_config(setup)
             executor = stack.enter_context(closing(OrderedExecutor(self._clock)))
-            yield Loop(setup, executor, setup.timeline)
+            yield Loop(setup, executor, setup.timeline, Sampler.of(setup.recipe, setup.feed))
         hosts.wait_for_all()
 
     def restore(self, loop: Loop, state: State) -> State:
@@ -131,6 +133,8 @@ class Run:
         shared = hosts.from_lead((loop.step, loop.timeline.steps, loop.can_stop))
         loop.step, steps, loop.can_stop = int(shared[0]), int(shared[1]), bool(shared[2])
         loop.timeline = replace(loop.timeline, steps=steps)
+        if loop.step and loop.sampler:
+            loop.sampler.errors[:] = hosts.from_lead(loop.sampler.errors)
         return hosts.from_lead(state) if loop.step else state
 
     def _restore_on_lead(self, loop: Loop, state: State) -> State:
@@ -145,6 +149,9 @@ class Run:
             if "of_parts" in notes:
                 batches, loop.records = json.loads(notes["of_parts"].tobytes())
                 loop.batches = {loop.timeline.epoch_of(step): batches} if batches else {}
+            # Other code may have made other examples, whose errors are then not known.
+            if loop.sampler and np.shape(notes.get("errors", ())) == loop.sampler.errors.shape:
+                loop.sampler.errors[:] = notes["errors"]
             self._clock.add({phase: float(notes[f"seconds.{phase}"]) for phase in PHASES})
         if best_epoch or not step:
             best_weights.settle(best_epoch)

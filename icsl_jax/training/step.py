@@ -16,11 +16,11 @@ from icsl_jax.config.keys import Settings, TrainSettings
 from icsl_jax.data.batch import Batch
 from icsl_jax.model import compiling
 from icsl_jax.model.dense import uses_bfloat16
-from icsl_jax.model.joint import JointModel
+from icsl_jax.model.joint import JointModel, Output
 from icsl_jax.model.spec import TRANSITIONS, Params
 from icsl_jax.recipe import Hook, Recipe, merged
 from icsl_jax.training.forward import Forward
-from icsl_jax.training.loss import Term, merged_loss
+from icsl_jax.training.loss import Term, merged_loss, sequence_errors
 from icsl_jax.training.optimizer import default_optimizer, default_schedule, from_table
 from icsl_jax.training.param_layout import SMALL, Stacks, StateStacks, Vocabulary, unallocated_zeros
 
@@ -55,6 +55,8 @@ class TrainFns:
     state_stacks: StateStacks | None = None
     unsaved: frozenset[str] = frozenset()
     """The names from `make_params` that are trained, and are no part of the saved model."""
+    finds_errors: bool = False
+    """Whether the step gives each sequence's error too."""
 
     @classmethod
     def of(cls, model: JointModel, recipe: Recipe, offsets: Iterable[float]) -> "TrainFns":
@@ -84,7 +86,7 @@ class TrainFns:
 
     def loss(
         self, forward: Forward, params: Params, batch: Batch, key: jax.Array
-    ) -> dict[str, Term]:
+    ) -> tuple[dict[str, Term], Output]:
         """`params` are as the step holds them."""
         hooks = {hook: self.state_of(hook, params) for hook in self.recipe.hooks("loss")}
         return merged_loss(hooks, forward, (forward.params_from({}), batch, key), self.config)
@@ -213,6 +215,8 @@ class TrainFns:
 
 Losses = dict[str, Float[Array, ""]]
 """Each term's mean over the update, without its weight."""
+ERRORS = "errors of sequences"
+"""Beside the terms, if they are asked for: by shard, row and place in the row."""
 
 
 class Constants(NamedTuple):
@@ -243,13 +247,22 @@ def train_step(
     if axis is not None:
         key = jax.random.fold_in(key, jax.lax.axis_index(axis))
 
-    def terms(trainable: Params, index: Array | int) -> dict[str, Term]:
+    def terms(trainable: Params, index: Array | int) -> tuple[dict[str, Term], Losses]:
         batch = jax.tree.map(lambda array: array[index], microbatches)
         if fns.recipe.parts:
             batch = batch._replace(row_progress=jnp.full(len(batch.ids), (inputs.step - 1) / steps))
         params = fns.stacks.unstack(state.params | trainable)
         forward = fns.forward(params, vocabulary, axis)
-        return fns.loss(forward, params, batch, jax.random.fold_in(key, index))
+        found, output = fns.loss(forward, params, batch, jax.random.fold_in(key, index))
+        if not fns.finds_errors:
+            return found, {}
+        return found, {ERRORS: in_own_shard(sequence_errors(output, batch, fns.config), index)}
+
+    def in_own_shard(array: Array, index: Array | int) -> Array:
+        """With zeros for all other microbatches, so that their sum has every one's."""
+        each = len(microbatches.ids)
+        device, devices = (jax.lax.axis_index(axis), jax.lax.axis_size(axis)) if axis else (0, 1)
+        return jax.nn.one_hot(device * each + index, devices * each)[:, None, None] * array[None]
 
     def over_update(of_microbatch: Callable[[Array | int], Any]) -> Any:
         total = _accumulate(of_microbatch, len(microbatches.ids))
@@ -257,17 +270,19 @@ def train_step(
 
     # Only the counts are used here, so XLA drops the forward pass unless they depend on it.
     counts = inputs.counts or over_update(
-        lambda index: {name: jnp.float32(t.count) for name, t in terms(trainable, index).items()}
+        lambda index: {name: jnp.float32(t.count) for name, t in terms(trainable, index)[0].items()}
     )
 
     def objective(trainable: Params, index: Array | int) -> tuple[Array, Losses]:
         """This microbatch's part of the update's loss, so that the parts need only be added."""
-        found = terms(trainable, index)
+        found, errors = terms(trainable, index)
         losses = {
             name: jnp.asarray(term.total) / jnp.where(counts[name] > 0, counts[name], 1)
             for name, term in found.items()
         }
-        return jnp.asarray(sum(losses[name] * found[name].weight for name in found)), losses
+        return jnp.asarray(
+            sum(losses[name] * found[name].weight for name in found)
+        ), losses | errors
 
     gradients, losses = over_update(lambda i: jax.grad(objective, has_aux=True)(trainable, i))
     if clip_norm := fns.config.train.clip_norm:
@@ -306,7 +321,7 @@ def train_steps(
     if len(batches.ids) > 1:
         return jax.lax.scan(advance_if_counted, state, turns)
     state, losses = advance(state, jax.tree.map(lambda array: array[0], turns))
-    return state, jax.tree.map(jnp.atleast_1d, losses)
+    return state, jax.tree.map(lambda array: array[None], losses)
 
 
 def _accumulate(of_microbatch: Callable[[Array | int], Any], count: int) -> Any:

@@ -69,7 +69,7 @@ class Trial:
         def objective(trainable: Params, gates: Array) -> tuple[Array, dict[str, Term]]:
             forward = self.fns.forward(params | trainable, vocabulary)
             watched = _Watched(**vars(forward), gates=gates, changes=self._changes)
-            terms = self.fns.loss(watched, params, batch, jax.random.key(seed))
+            terms, _ = self.fns.loss(watched, params, batch, jax.random.key(seed))
             return jnp.asarray(sum(t.weight * t.total for t in terms.values()), float), terms
 
         both = jax.grad(objective, (0, 1), has_aux=True)
@@ -84,7 +84,7 @@ class Trial:
     ) -> dict[str, Term]:
         forward = self.fns.forward(params, vocabulary, _PARTS)
         key = jax.random.fold_in(jax.random.key(seed), jax.lax.axis_index(_PARTS))
-        return self.fns.loss(_WithoutDropout(**vars(forward)), params, batch, key)
+        return self.fns.loss(_WithoutDropout(**vars(forward)), params, batch, key)[0]
 
 
 class _WithoutDropout(Forward):
