@@ -7,7 +7,7 @@ from pathlib import Path
 
 import jax
 
-from benchmarks import exports, overhead, sections, serving
+from benchmarks import exports, overhead, prediction, sections, serving, verbs, whole
 from benchmarks.bench import Bench
 from icsl_jax import UserError
 
@@ -18,6 +18,10 @@ SECTIONS = {
     "batching": sections.batching,
     "long-line": sections.long_line,
     "to-score": sections.time_to_score,
+    "whole": whole.against_tuned,
+    "few-shot": overhead.few_shot,
+    "setfit": whole.against_setfit,
+    "verbs": verbs.at_two_sizes,
     "start": sections.start_and_memory,
     "host": sections.host_work,
     "cells": overhead.cells,
@@ -25,6 +29,8 @@ SECTIONS = {
     "profile": sections.step_profile,
     "predict": sections.predicting,
     "scale": sections.scale,
+    "stock": prediction.against_stock,
+    "decoder": prediction.decoder,
     "export": exports.exports,
     "scope": exports.scope_cost,
     "process": exports.whole_process,

@@ -1,17 +1,15 @@
 """Exports beside their models and beside PyTorch. Each function gives a table."""
 
-import json
 import shutil
-import subprocess
 import sys
-import time
 from collections.abc import Sequence
-from contextlib import ExitStack
+from itertools import chain
 from pathlib import Path
 from statistics import median
 
 import icsl_jax
 from benchmarks.bench import HERE, Bench, Table
+from benchmarks.prediction import answering, in_turns
 from benchmarks.turns import race_to_the_end
 from icsl_jax.export.agreement import answer
 from icsl_jax.metrics.evaluation import score_model
@@ -21,8 +19,6 @@ from icsl_jax.storage.run_folder import training_settings
 from icsl_jax.system import atomic
 
 TEXTS_IN_A_TURN = 50
-SECONDS_BETWEEN_TURNS = 0.2
-"""Idle worker threads spin for a while, which would slow the next contender."""
 
 
 def exports(bench: Bench) -> Table:
@@ -52,9 +48,7 @@ def exports(bench: Bench) -> Table:
                     percent(scores["slot_f1"]),
                 ]
             )
-            commands.append(
-                None if folder is model else [sys.executable, HERE / "one_by_one.py", folder]
-            )
+            commands.append(None if folder is model else answering(folder))
 
     timed = iter(_latencies([each for each in commands if each], [u.text for u in gold]))
     peers: list[float] = []
@@ -77,7 +71,7 @@ def scope_cost(bench: Bench) -> Table:
         atomic.write_json(plain / model_folder.DESCRIPTION, description)
         for name in ("float", "int8"):
             folders = [bench.export(each, int8=name == "int8") for each in (plain, model)]
-            commands = [[sys.executable, HERE / "one_by_one.py", each] for each in folders]
+            commands = [answering(each) for each in folders]
             without, within = _latencies(commands, texts)
             times = (f"{1000 * without:.2f}", f"{1000 * within:.2f}", f"{within / without:.3f}")
             table.append([f"{model.parent.name}: {name}", *times])
@@ -86,21 +80,9 @@ def scope_cost(bench: Bench) -> Table:
 
 def _latencies(commands: Sequence[Sequence[object]], texts: Sequence[str]) -> list[float]:
     """Each command's median over the texts. They take turns, and the first turn warms up."""
-    with ExitStack() as stack:
-        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-        processes = [
-            stack.enter_context(subprocess.Popen([*map(str, command)], **pipes))
-            for command in commands
-        ]
-        seconds: list[list[float]] = [[] for _ in commands]
-        for turn, start in enumerate([0, *range(0, len(texts), TEXTS_IN_A_TURN)]):
-            for process, times in zip(processes, seconds, strict=True):
-                some = texts[start : start + TEXTS_IN_A_TURN]
-                print(json.dumps(some), file=process.stdin, flush=True)
-                taken = json.loads(process.stdout.readline())
-                times += taken if turn else []
-                time.sleep(SECONDS_BETWEEN_TURNS)
-    return [median(times) for times in seconds]
+    starts = [0, *range(0, len(texts), TEXTS_IN_A_TURN)]
+    turns = [[[text] for text in texts[start : start + TEXTS_IN_A_TURN]] for start in starts]
+    return [median(chain.from_iterable(each[1:])) for each in in_turns(commands, turns)]
 
 
 def whole_process(bench: Bench) -> Table:

@@ -58,6 +58,20 @@ def ending(bench: Bench) -> Table:
     return _side_by_side(bench, measure)
 
 
+def few_shot(bench: Bench) -> Table:
+    """Seconds of `icsl train banking77_5shot`, which also scores its test set"""
+    run = bench.scratch / "few-shot"
+
+    def measure(checkout: Path) -> Figures:
+        seconds = _icsl(bench, checkout, "train", "banking77_5shot", "--workdir", run)
+        metrics = json.loads((run / "metrics.json").read_text())
+        shutil.rmtree(run)
+        accuracy = 100 * metrics["test"]["intent_accuracy"]
+        return {"whole": seconds, **metrics["train"]["seconds_by_phase"], "accuracy": accuracy}
+
+    return _side_by_side(bench, measure)
+
+
 def _icsl(bench: Bench, checkout: Path, *arguments: object) -> float:
     command = bench.other(sys.executable, "-m", "icsl_jax", *arguments)
     # Its workers too must take the package from there, and not from the current folder.
@@ -82,6 +96,7 @@ def _side_by_side(bench: Bench, measure: Callable[[Path], Figures]) -> Table:
     for name in rounds[0][0]:
         values = [[each[name] for each in side] for side in zip(*rounds[1:], strict=True)]
         cells = [f"{median(side):.1f} ({min(side):.1f} to {max(side):.1f})" for side in values]
-        ratio = f"{median(values[0]) / median(values[1]):.2f}" if values[1:] else ""
+        has_ratio = values[1:] and median(values[1])
+        ratio = f"{median(values[0]) / median(values[1]):.2f}" if has_ratio else ""
         table.append([name, *cells, ratio])
     return table

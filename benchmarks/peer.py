@@ -1,27 +1,30 @@
 """The peer: joint BERT on `transformers` and PyTorch. It uses nothing of icsl_jax.
 
 Tuned, it sorts by length in windows of 20 batches, and uses SDPA, fused AdamW and autocast.
-`--usual` is the common recipe instead: shuffled batches padded to 50, in float32.
+`--usual` is the common recipe instead: shuffled batches padded to 50, in float32. It trains without
+end, unless `--epochs` asks for a whole run with the pooling, rates and loss of configs/atis.py.
 """
 
 import argparse
 import itertools
 import json
+import math
 import random
 from pathlib import Path
 
 import torch
-from one_by_one import time_each
+from predictors import time_each
 from torch.nn.functional import cross_entropy
-from transformers import AutoModel, AutoTokenizer
+from transformers import AutoModel, AutoTokenizer, get_linear_schedule_with_warmup
 
 WINDOW = 20
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
 
 class JointBert(torch.nn.Module):
-    def __init__(self, encoder: str, intents: int, tags: int) -> None:
+    def __init__(self, encoder: str, intents: int, tags: int, pools_mean: bool = False) -> None:
         super().__init__()
+        self.pools_mean = pools_mean
         self.bert = AutoModel.from_pretrained(encoder, attn_implementation="sdpa")
         self.dropout = torch.nn.Dropout(0.1)
         self.intent_head = torch.nn.Linear(self.bert.config.hidden_size, intents)
@@ -31,9 +34,10 @@ class JointBert(torch.nn.Module):
         self, ids: torch.Tensor, mask: torch.Tensor | None
     ) -> tuple[torch.Tensor, torch.Tensor]:
         output = self.bert(ids, attention_mask=mask)
-        return self.intent_head(self.dropout(output.pooler_output)), self.slot_head(
-            self.dropout(output.last_hidden_state)
-        )
+        states, pooled = output.last_hidden_state, output.pooler_output
+        if self.pools_mean:
+            pooled = (states * mask[..., None]).sum(1) / mask.sum(1, keepdim=True)
+        return self.intent_head(self.dropout(pooled)), self.slot_head(self.dropout(states))
 
 
 def padded(rows: list[list[int]], width: int, filler: int) -> torch.Tensor:
@@ -79,21 +83,26 @@ def train(options: argparse.Namespace) -> None:
     examples = examples_of(words, tags, intents)
     dev = examples_of(*read_split(options.data / "dev")) if options.score_dev else []
 
-    model = JointBert(options.encoder, len(intent_ids), len(tag_ids)).to(DEVICE).train()
-    optimizer = torch.optim.AdamW(model.parameters(), options.rate, fused=not options.usual)
+    is_whole = bool(options.epochs)
+    model = JointBert(options.encoder, len(intent_ids), len(tag_ids), is_whole).to(DEVICE).train()
+    heads = [*model.intent_head.parameters(), *model.slot_head.parameters()]
+    groups = [
+        {"params": model.bert.parameters()},
+        {"params": heads, "lr": options.rate * options.head_rate_factor},
+    ]
+    optimizer = torch.optim.AdamW(groups, options.rate, fused=not options.usual)
+    steps = options.epochs * math.ceil(len(examples) / options.batch_size)
+    schedule = is_whole and get_linear_schedule_with_warmup(optimizer, steps // 10, steps)
     forward = torch.compile(model, dynamic=True) if options.compile else model
     rng, size, waiting = random.Random(0), options.batch_size, None
     with options.log.open("w", buffering=1) as log:
-        while True:
-            if options.usual:
-                rng.shuffle(examples)
-                batches = [examples[at : at + size] for at in range(0, len(examples), size)]
-            else:
-                batches = [rng.sample(examples, size) for _ in range(WINDOW)]
-                ordered = sorted(itertools.chain(*batches), key=lambda example: len(example[0]))
-                batches = rng.sample(
-                    [ordered[i * size : (i + 1) * size] for i in range(WINDOW)], WINDOW
-                )
+        for _ in range(options.epochs) if is_whole else itertools.count():
+            rng.shuffle(examples)
+            for at in () if options.usual else range(0, len(examples), WINDOW * size):
+                window = slice(at, at + WINDOW * size)
+                examples[window] = sorted(examples[window], key=lambda example: len(example[0]))
+            batches = [examples[at : at + size] for at in range(0, len(examples), size)]
+            rng.shuffle(batches)
             for batch in batches:
                 ids, targets, intent = (list(column) for column in zip(*batch, strict=True))
                 width = 50 if options.usual else max(map(len, ids))
@@ -103,15 +112,17 @@ def train(options: argparse.Namespace) -> None:
                     loss = cross_entropy(
                         intent_logits, torch.tensor(intent).to(DEVICE, non_blocking=True)
                     )
-                    loss = loss + cross_entropy(
+                    loss = loss + (3 if is_whole else 1) * cross_entropy(
                         slot_logits.flatten(0, 1), padded(targets, width, -100).flatten()
                     )
                 loss.backward()
                 optimizer.step()
                 optimizer.zero_grad()
+                if schedule:
+                    schedule.step()
                 record = {
                     "pieces": sum(min(len(row), width) for row in ids),
-                    "padded": size * width,
+                    "padded": len(batch) * width,
                 }
                 # A GPU's loss is read one step late, so that reading it does not stall the queue.
                 finished, waiting = (
@@ -124,6 +135,8 @@ def train(options: argparse.Namespace) -> None:
                 accuracy = sentence_accuracy(model.eval(), dev)
                 print(json.dumps({"dev": {"sentence_accuracy": accuracy}}), file=log)
                 model.train()
+    sentence_accuracy(model.eval(), examples_of(*read_split(options.data / "test")))
+    torch.save(model.state_dict(), options.log.with_suffix(".pt"))
 
 
 @torch.inference_mode()
@@ -181,7 +194,7 @@ def one_by_one(options: argparse.Namespace) -> None:
         found = [tag_names[slots[piece]] for piece in first_pieces(encoded.word_ids())]
         return {"text": text, "intent": intent_names[intent], "tags": found}
 
-    time_each(answer)
+    time_each(lambda texts: [answer(text) for text in texts])
 
 
 if __name__ == "__main__":
@@ -192,6 +205,8 @@ if __name__ == "__main__":
     parser.add_argument("--input", type=Path, help="predict for each line of this file")
     parser.add_argument("--batch-size", type=int, default=32)
     parser.add_argument("--rate", type=float, default=5e-5)
+    parser.add_argument("--head-rate-factor", type=float, default=1.0)
+    parser.add_argument("--epochs", type=int, default=0)
     for switch in (
         "--needs-gpu",
         "--score-dev",

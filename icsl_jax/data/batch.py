@@ -58,46 +58,48 @@ def assemble(
     examples: Examples, chosen: ArrayLike, layout: Layout, rows: int, per_row: int
 ) -> Batch:
     """The arrays for `layout`, whose indices point into `chosen`, filled up with empty rows."""
-    # For each sequence: its row, its number in that row, and its first column.
+    # For each sequence: its row, its number in that row, and its first column. Arrays' own methods
+    # are used throughout, since NumPy's functions would double the time for a single text.
     indices = np.asarray(chosen, np.intp)[np.fromiter(chain.from_iterable(layout.rows), np.intp)]
-    row = np.repeat(np.arange(len(layout.rows)), [len(members) for members in layout.rows])
-    first_in_row, lengths = np.searchsorted(row, row), examples.lengths[indices]
-    before = np.cumsum(lengths) - lengths
+    row = np.arange(len(layout.rows)).repeat(list(map(len, layout.rows)))
+    first_in_row, lengths = row.searchsorted(row), examples.lengths[indices]
+    before = lengths.cumsum() - lengths
     segment, column = np.arange(len(row)) - first_in_row, before - before[first_in_row]
 
-    def per_token(firsts: np.ndarray) -> np.ndarray:
-        return np.repeat(firsts - before, lengths) + np.arange(lengths.sum())
+    # For each token: where it goes, and where it comes from.
+    owner = np.arange(len(row)).repeat(lengths)
+    within = np.arange(len(owner)) - before[owner]
+    tokens = (row[owner], column[owner] + within), layout.width
+    sources = examples.offsets[indices][owner] + within
+    sequences = (row, segment), per_row
 
-    # Where each place takes its content from. An empty place holds -1.
-    tokens, sequences = np.full((rows, layout.width), -1), np.full((rows, per_row), -1)
-    segments, starts = np.zeros(tokens.shape, np.int32), np.zeros(sequences.shape, np.int32)
-    filled = per_token(row * layout.width + column)
-    tokens.ravel()[filled] = per_token(examples.offsets[indices])
-    segments.ravel()[filled] = np.repeat(segment + 1, lengths)
-    sequences[row, segment], starts[row, segment] = indices, column
+    def placed(values: Any, where: tuple[Any, int], filler: int = 0) -> Any:
+        array = np.empty((rows, where[1], *values.shape[1:]), values.dtype)
+        array.fill(filler)
+        array[where[0]] = values
+        return array
 
-    def gather(source: Any, places: np.ndarray, filler: int = 0) -> Any:
-        if source is None:
-            return None
-        found = source[places]
-        found[places < 0] = filler
-        return found
+    def by_token(source: Any, filler: int = 0) -> Any:
+        return None if source is None else placed(source[sources], tokens, filler)
+
+    def by_sequence(source: Any, filler: int = 0) -> Any:
+        return None if source is None else placed(source[indices], sequences, filler)
 
     extra = None
     if features := examples.features:
-        extra = {name: gather(each, sequences) for name, each in features.of_utterance.items()}
-        extra |= {name: gather(each, tokens) for name, each in features.of_words.items()}
+        extra = {name: by_sequence(each) for name, each in features.of_utterance.items()}
+        extra |= {name: by_token(each) for name, each in features.of_words.items()}
     return Batch(
-        ids=gather(examples.ids, tokens),
-        segments=segments,
-        tags=gather(examples.tags, tokens, NO_LABEL),
-        starts=starts,
-        intents=gather(examples.intents, sequences, NO_LABEL),
-        soft_tags=gather(examples.soft_tags, tokens),
-        soft_intents=gather(examples.soft_intents, sequences),
-        spellings=gather(examples.spellings, tokens),
-        is_word=gather(examples.is_word, tokens),
+        ids=by_token(examples.ids),
+        segments=placed(segment.astype(np.int32)[owner] + 1, tokens),
+        tags=by_token(examples.tags, NO_LABEL),
+        starts=placed(column.astype(np.int32), sequences),
+        intents=by_sequence(examples.intents, NO_LABEL),
+        soft_tags=by_token(examples.soft_tags),
+        soft_intents=by_sequence(examples.soft_intents),
+        spellings=by_token(examples.spellings),
+        is_word=by_token(examples.is_word),
         extra=extra,
-        weights=gather(examples.weights, sequences),
-        is_context=gather(examples.is_context, tokens),
+        weights=by_sequence(examples.weights),
+        is_context=by_token(examples.is_context),
     )

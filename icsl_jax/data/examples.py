@@ -58,7 +58,7 @@ class Examples:
 
     @cached_property
     def offsets(self) -> Int[np.ndarray, " sequences+1"]:
-        return np.concatenate([[0], np.cumsum(self.lengths)])
+        return np.concatenate([[0], self.lengths.cumsum()])
 
     @cached_property
     def tag_counts(self) -> Int[np.ndarray, " sequences"]:

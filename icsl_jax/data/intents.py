@@ -55,7 +55,7 @@ class SingleLabel:
 
     def probability_in_scope(self, choice: Choice, outside: Sequence[int]) -> float:
         """That the text has an allowed intent which is none of those that mean out of scope."""
-        real = np.delete(choice.probabilities, outside)
+        real = np.delete(choice.probabilities, outside) if outside else choice.probabilities
         return float(real.sum()) * choice.top / choice.confidence
 
 

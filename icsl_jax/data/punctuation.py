@@ -34,6 +34,8 @@ def is_punctuation(value: str) -> bool:
 
 def trim_punctuation(text: str, start: int, end: int) -> Span:
     """A span less its sentence's punctuation. `D.C.`, `-18` and `Help (Live)` keep their own."""
+    if text[start].isalnum() and text[end - 1].isalnum():  # Most need no pattern.
+        return start, end
     if not _OPENS_A_VALUE.match(text, start, end):
         while start < end and _OF_SENTENCES.match(text[start]):
             start += 1

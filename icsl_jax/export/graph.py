@@ -1,16 +1,15 @@
-"""The transformer and the built-in heads in standard ONNX operators, on packed rows."""
+"""The transformer and the built-in heads as an ONNX graph, on packed rows."""
 
-import itertools
 import math
 from collections.abc import Mapping
-from typing import Any
+from functools import partial
 
 import numpy as np
-from jaxtyping import Float, Int8
-from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
+from onnx import ModelProto, TensorProto, helper
 
-from icsl_jax import __version__
 from icsl_jax.errors import UserError
+from icsl_jax.export.builder import Builder
+from icsl_jax.export.quantization import Int8Builder, Observer, Ranges
 from icsl_jax.model.encoders import mpnet
 from icsl_jax.model.spec import (
     FAMILIES,
@@ -23,9 +22,10 @@ from icsl_jax.model.spec import (
     NetworkSpec,
 )
 
-OPSET, IR_VERSION = 17, 8
-_KERNEL_LEVELS = 64
-"""Not 127: without VNNI, x86 adds pairs of 8-bit products in 16 bits, which would overflow."""
+INPUTS = [
+    helper.make_tensor_value_info(name, TensorProto.INT32, ["rows", across])
+    for name, across in (("ids", "width"), ("segments", "width"), ("starts", "per_row"))
+]
 
 
 def make_graph(
@@ -36,7 +36,7 @@ def make_graph(
         raise _unsupported(f"the system {spec.system} with the slot head {spec.slot_head}")
     if spec.architecture.family not in ("bert", "mpnet"):
         raise _unsupported(f"the layers of {FAMILIES[spec.architecture.family]}")
-    build = _Builder(params, int8)
+    build = Int8Builder(params, _input_ranges(spec, params)) if int8 else Builder(params)
     layers = _encoder(build, spec.architecture)
     states = layers[-1]
     intents = _intent_head(build, states, spec)
@@ -46,97 +46,27 @@ def make_graph(
     if unused := sorted(build.unused - ({TRANSITIONS} if spec.has_transitions else set())):
         raise _unsupported(f"the tensors {', '.join(unused[:10])}")
 
-    whole, real = TensorProto.INT32, TensorProto.FLOAT
-    inputs = [("ids", "width"), ("segments", "width"), ("starts", "per_row")]
-    outputs = [("intents", "per_row", spec.num_intents), ("tags", "width", spec.num_tags)]
+    outputs = {"intents": ("per_row", spec.num_intents), "tags": ("width", spec.num_tags)}
     if features:
         top = build.op("Sum", *layers[-spec.scope_layers :])
         total = _by_mode(build, top, spec.sentence.modes[0], spec.sentence.skipped)
         build.op("Div", total, float(spec.scope_layers), output="features")
-        outputs.append(("features", "per_row", spec.architecture.hidden_size))
-    graph = helper.make_graph(
-        build.nodes,
-        "icsl_jax",
-        [helper.make_tensor_value_info(name, whole, ["rows", *rest]) for name, *rest in inputs],
-        [helper.make_tensor_value_info(name, real, ["rows", *rest]) for name, *rest in outputs],  # type: ignore[arg-type,list-item]
-        build.constants,
-    )
-    return helper.make_model(
-        graph,
-        opset_imports=[helper.make_opsetid("", OPSET)],
-        ir_version=IR_VERSION,
-        producer_name="icsl-jax",
-        producer_version=__version__,
+        outputs["features"] = "per_row", spec.architecture.hidden_size
+    real = partial(helper.make_tensor_value_info, elem_type=TensorProto.FLOAT)
+    return build.model(
+        INPUTS, (real(name, shape=["rows", *rest]) for name, rest in outputs.items())
     )
 
 
-class _Builder:
-    """A graph under construction, with the layers whose weights may be 8-bit.
-
-    A value is its name in the graph. Arrays and numbers given to `op` become constants.
-    """
-
-    def __init__(self, params: Mapping[str, np.ndarray], int8: bool) -> None:
-        self._params, self._int8 = params, int8
-        self.unused = set(params)
-        self.nodes: list[NodeProto] = []
-        self.constants: list[TensorProto] = []
-        self._names = (f"v{number}" for number in itertools.count())
-
-    def op(self, kind: str, *inputs: Any, output: str | None = None, **attributes: Any) -> str:
-        names = [each if isinstance(each, str) else self._constant(each) for each in inputs]
-        output = output or next(self._names)
-        self.nodes.append(helper.make_node(kind, names, [output], **attributes))
-        return output
-
-    def param(self, name: str) -> np.ndarray:
-        self.unused.discard(name)
-        return self._params[name]
-
-    def floats(self, x: str) -> str:
-        return self.op("Cast", x, to=TensorProto.FLOAT)
-
-    def norm(self, x: str, name: str, epsilon: float) -> str:
-        weights = self.param(f"{name}.scale"), self.param(f"{name}.bias")
-        return self.op("LayerNormalization", x, *weights, epsilon=epsilon)
-
-    def embed(self, ids: str, name: str) -> str:
-        table = self.param(f"{name}.embedding")
-        if not self._int8:
-            return self.op("Gather", table, ids)
-        levels, steps = _quantized(table, axis=1, levels=127)
-        rounded = self.floats(self.op("Gather", levels, ids))
-        return self.op("Mul", rounded, self.op("Gather", steps, ids))
-
-    def dense(self, x: str, name: str) -> str:
-        kernel, bias = self.param(f"{name}.kernel"), self.param(f"{name}.bias")
-        if not (self._int8 and name.startswith("encoder.")):
-            return self.op("Add", self.op("MatMul", x, kernel), bias)
-        # Each token has its own scale. ONNX's dynamic quantizer has one for the whole batch, which
-        # would make an answer depend on the other texts in it.
-        scale = self.op("Add", self.op("ReduceMax", self.op("Abs", x), axes=[-1]), 1e-12)
-        zero = np.uint8(128)
-        rounded = self.op("QuantizeLinear", self.op("Div", x, scale), 1 / 127, zero)
-        levels, steps = _quantized(kernel, axis=0, levels=_KERNEL_LEVELS)
-        product = self.floats(self.op("MatMulInteger", rounded, levels, zero))
-        return self.op("Add", self.op("Mul", self.op("Mul", product, steps[0] / 127), scale), bias)
-
-    def _constant(self, value: Any) -> str:
-        array = np.asarray(value, np.float32 if isinstance(value, float) else None)
-        self.constants.append(numpy_helper.from_array(array, next(self._names)))
-        return self.constants[-1].name
+def _input_ranges(spec: NetworkSpec, params: Mapping[str, np.ndarray]) -> Ranges:
+    observer = Observer(params)
+    _encoder(observer, spec.architecture)
+    return observer.ranges(INPUTS[:2], spec)
 
 
-def _quantized(
-    weights: Float[np.ndarray, "a b"], axis: int, levels: int
-) -> tuple[Int8[np.ndarray, "a b"], Float[np.ndarray, "_ _"]]:
-    steps = np.abs(weights).max(axis, keepdims=True).clip(1e-12) / np.float32(levels)
-    return np.rint(weights / steps).astype(np.int8), steps
-
-
-def _encoder(build: _Builder, size: Architecture) -> list[str]:
+def _encoder(build: Builder, size: Architecture) -> list[str]:
     """Each layer's output."""
-    op, epsilon = build.op, size.layer_norm_eps
+    op, epsilon, heads = build.op, size.layer_norm_eps, size.num_attention_heads
     attention_mask = op("Equal", op("Unsqueeze", "segments", [2]), op("Unsqueeze", "segments", [1]))
     is_before = op("Trilu", build.floats(attention_mask), -1, upper=0)
     before = op("ReduceSum", is_before, [2], keepdims=0)
@@ -153,17 +83,19 @@ def _encoder(build: _Builder, size: Architecture) -> list[str]:
         x = build.dense(x, "encoder.project")
     layers = []
     for name in (f"encoder.layer_{i}" for i in range(size.num_hidden_layers)):
-        attended = _attend(build, build.dense(x, f"{name}.qkv"), mask, size)
-        x = op("Add", build.dense(attended, f"{name}.attention_out"), x)
+        qkv = build.dense_in_parts(x, f"{name}.qkv", 3)
+        attended = build.attend(qkv, mask, heads, size.hidden_size // heads)
+        # ONNX Runtime would fuse an Add with the norm, into a kernel that is several times slower.
+        x = op("Sum", build.dense(attended, f"{name}.attention_out"), x)
         x = build.norm(x, f"{name}.attention_norm", epsilon)
         wide = _activate(build, build.dense(x, f"{name}.expand"), size.hidden_act)
-        x = op("Add", build.dense(wide, f"{name}.contract"), x)
+        x = op("Sum", build.dense(wide, f"{name}.contract"), x)
         x = build.norm(x, f"{name}.output_norm", epsilon)
         layers.append(x)
     return layers
 
 
-def _distance_bias(build: _Builder, positions: str) -> str:
+def _distance_bias(build: Builder, positions: str) -> str:
     op, limit = build.op, mpnet.FARTHEST
     table = build.param("encoder.relative.embedding")[mpnet.buckets(np.arange(-limit, limit + 1))]
     distances = op("Sub", op("Unsqueeze", positions, [1]), op("Unsqueeze", positions, [2]))
@@ -172,18 +104,7 @@ def _distance_bias(build: _Builder, positions: str) -> str:
     return op("Transpose", bias, perm=[0, 3, 1, 2])
 
 
-def _attend(build: _Builder, qkv: str, mask: str, size: Architecture) -> str:
-    op, heads = build.op, size.num_attention_heads
-    depth = size.hidden_size // heads
-    # A 0 in a shape keeps that axis as it is.
-    by_head = op("Transpose", op("Reshape", qkv, [0, 0, 3, heads, depth]), perm=[2, 0, 3, 1, 4])
-    query, key, value = (op("Gather", by_head, part) for part in range(3))
-    scores = op("Mul", op("MatMul", query, op("Transpose", key, perm=[0, 1, 3, 2])), depth**-0.5)
-    attended = op("MatMul", op("Softmax", op("Add", scores, mask)), value)
-    return op("Reshape", op("Transpose", attended, perm=[0, 2, 1, 3]), [0, 0, size.hidden_size])
-
-
-def _activate(build: _Builder, x: str, name: str) -> str:
+def _activate(build: Builder, x: str, name: str) -> str:
     op = build.op
     if name == "relu":
         return op("Relu", x)
@@ -201,7 +122,7 @@ def _activate(build: _Builder, x: str, name: str) -> str:
     return op("Mul", op("Mul", x, op("Add", curve, 1.0)), 0.5)
 
 
-def _pooled(build: _Builder, states: str, spec: NetworkSpec) -> str:
+def _pooled(build: Builder, states: str, spec: NetworkSpec) -> str:
     op = build.op
     if spec.pooling == "first":
         return op("Tanh", build.dense(_by_mode(build, states, "cls"), "pooler"))
@@ -221,7 +142,7 @@ def _pooled(build: _Builder, states: str, spec: NetworkSpec) -> str:
     return x
 
 
-def _is_member(build: _Builder) -> str:
+def _is_member(build: Builder) -> str:
     """For each utterance of a row, whether each token is its own."""
     op = build.op
     starts = op("Cast", "starts", to=TensorProto.INT64)
@@ -229,7 +150,7 @@ def _is_member(build: _Builder) -> str:
     return op("Equal", own, op("Unsqueeze", "segments", [1]))
 
 
-def _by_mode(build: _Builder, states: str, mode: str, skipped: int = 0) -> str:
+def _by_mode(build: Builder, states: str, mode: str, skipped: int = 0) -> str:
     op = build.op
     if mode == "cls":
         starts = op("Cast", "starts", to=TensorProto.INT64)
@@ -252,7 +173,7 @@ def _by_mode(build: _Builder, states: str, mode: str, skipped: int = 0) -> str:
     return op("Div", op("MatMul", weights, states), divisor)
 
 
-def _intent_head(build: _Builder, states: str, spec: NetworkSpec) -> str:
+def _intent_head(build: Builder, states: str, spec: NetworkSpec) -> str:
     op, kind, pooled = build.op, spec.intent_head, _pooled(build, states, spec)
     if kind == "linear":
         return build.dense(pooled, "intent_head")

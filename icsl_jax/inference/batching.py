@@ -1,7 +1,8 @@
 """From utterances to batches in a few fixed shapes, and from the network's outputs back again."""
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import repeat
+from itertools import pairwise, repeat
 from typing import Any, Protocol
 
 import numpy as np
@@ -17,8 +18,8 @@ from icsl_jax.rejection.scope import with_length
 
 ROW_WIDTH = 64
 """Nearly all utterances fit a row of this many tokens. Longer ones get rows of `max_length`."""
-CHUNK_CHARACTERS = 100_000
-"""How much text is packed together, which bounds the memory that prediction takes."""
+_NARROWEST = 16
+"""Of the rows that a runner which compiles is given for a text or two."""
 Outputs = tuple[Any, ...]
 """The log-probabilities of intents and of tags, and then any vectors for each utterance.
 
@@ -35,6 +36,9 @@ class Runner(Protocol):
     """Each new shape takes it seconds, so batches are padded to a few."""
     fewest_rows: int
     most_rows: int
+    chunk_characters: int
+    """How much text is packed together, which bounds the memory that prediction takes."""
+    calls_at_once: int
     transitions: np.ndarray | None
     shapes: Shapes | None
 
@@ -129,29 +133,46 @@ def chunks(utterances: Iterable[Utterance], spec: ModelSpec, runner: Runner) -> 
     for utterance in utterances:
         waiting.append(utterance)
         size += len(utterance.text) + 1
-        if size >= CHUNK_CHARACTERS:
+        if size >= runner.chunk_characters:
             yield Chunk(waiting, spec, runner)
             waiting, size = [], 0
     if waiting:
         yield Chunk(waiting, spec, runner)
 
 
+def shapes(spec: ModelSpec, runner: Runner) -> set[tuple[int, int]]:
+    """The rows and widths of all the calls that a runner which compiles may get."""
+    widths = _widths(spec)
+    few = {_rounded_up(used, widths[0]) for used in range(1, widths[0])} | {*widths}
+    return {(runner.fewest_rows, each) for each in few} | {(runner.most_rows, w) for w in widths}
+
+
+def _widths(spec: ModelSpec) -> tuple[int, int]:
+    return min(ROW_WIDTH, spec.aligner.max_length), spec.aligner.max_length
+
+
+def _rounded_up(used: int, width: int) -> int:
+    return min(width, max(_NARROWEST, 1 << (used - 1).bit_length()))
+
+
 def _calls(
     lengths: Sequence[int], spec: ModelSpec, runner: Runner
 ) -> Iterator[tuple[Layout, int, int]]:
-    """Layouts, with their rows and places in a row. A runner that compiles gets four shapes."""
-    widest = spec.aligner.max_length
-    for above, width in ((0, min(ROW_WIDTH, widest)), (ROW_WIDTH, widest)):
-        members = [index for index, length in enumerate(lengths) if above < length <= width]
+    """Layouts, with their rows and places in a row."""
+    for above, width in pairwise((0, *_widths(spec))):
+        if not (members := [i for i, length in enumerate(lengths) if above < length <= width]):
+            continue
         rows = [
             [members[i] for i in row] for row in pack([lengths[i] for i in members], width).rows
         ]
-        is_few = runner.compiles and len(rows) <= 2 * runner.fewest_rows
-        count = runner.fewest_rows if is_few else runner.most_rows
+        count = min(runner.most_rows, math.ceil(len(rows) / runner.calls_at_once))
+        if runner.compiles:
+            count = runner.fewest_rows if len(rows) <= 2 * runner.fewest_rows else runner.most_rows
         for start in range(0, len(rows), count):
             some = rows[start : start + count]
+            used = max(sum(lengths[member] for member in row) for row in some)
             if runner.compiles:
-                yield Layout(some, width), count, max(1, width // spec.aligner.shortest_window)
+                used = _rounded_up(used, width) if len(rows) == 1 and not above else width
+                yield Layout(some, used), count, max(1, used // spec.aligner.shortest_window)
             else:
-                used = max(sum(lengths[member] for member in row) for row in some)
                 yield Layout(some, used), len(some), max(map(len, some))

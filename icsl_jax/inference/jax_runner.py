@@ -52,7 +52,7 @@ _forward, _encode_texts = compiling.jit(forward), compiling.jit(encode_texts)
 
 
 class JaxRunner:
-    compiles = True
+    compiles, chunk_characters, calls_at_once = True, 100_000, 1
 
     def __init__(self, model: JointModel, params: Params, batch_size: int | None = None) -> None:
         devices = jax.local_devices()
@@ -76,7 +76,8 @@ class JaxRunner:
         """With the `pooled` vectors last. The next batch runs while the caller reads this one."""
         running = None
         for batch in batches:
-            started = self._forward(jax.device_put(batch, self._by_row))
+            is_spread = self.fewest_rows > 1  # `jit` itself places a batch sooner on one device.
+            started = self._forward(jax.device_put(batch, self._by_row) if is_spread else batch)
             finished, running = running, started if pooled else started[:-1]
             if finished is not None:
                 yield jax.device_get(finished)

@@ -1,6 +1,9 @@
 """Running an export with ONNX Runtime. Nothing here imports JAX."""
 
+import os
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -14,10 +17,11 @@ from icsl_jax.storage import model_folder
 from icsl_jax.system import hardware
 from icsl_jax.system.checksums import file_crc32
 
+_SMALL_BYTES = 50e6
+
 
 class OnnxRunner:
-    compiles = False
-    fewest_rows = 1
+    compiles, fewest_rows, chunk_characters = False, 1, 10_000
     shapes: Shapes | None = None
 
     def __init__(self, folder: Path, spec: ModelSpec, batch_size: int | None) -> None:
@@ -31,18 +35,14 @@ class OnnxRunner:
             if np.shape(stored) != (len(spec.labels.tags) + 1,) * 2:
                 raise model_folder.damaged(folder, f"{model_folder.DESCRIPTION} lacks the CRF")
             self.transitions = np.array(stored, np.float32)
-        options = onnxruntime.SessionOptions()
         # Left alone it counts the machine's cores, even in a container that has two of them.
-        options.intra_op_num_threads = min(hardware.usable_cores(), 8)
-        options.log_severity_level = 3
-        try:
-            self._session = onnxruntime.InferenceSession(
-                graph, options, providers=["CPUExecutionProvider"]
-            )
-        except Exception as error:  # Its errors share no narrower base.
-            raise model_folder.damaged(
-                folder, f"{model_folder.GRAPH} cannot be read ({error})"
-            ) from None
+        cores = min(hardware.usable_cores(), 8)
+        self._on_all_cores = self._for_several = _session(folder, cores)
+        self.calls_at_once = 1
+        # Whole batches side by side are faster than sharing out each operator, but take a second
+        # copy of the weights.
+        if cores > 1 and graph.stat().st_size < _SMALL_BYTES:
+            self._for_several, self.calls_at_once = _session(folder, 1), cores
         hardware.release_freed_memory()
 
     def look_inside(self, batch: Batch) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -51,6 +51,32 @@ class OnnxRunner:
         )
 
     def __call__(self, batches: Iterable[Batch]) -> Iterator[Outputs]:
-        for batch in batches:
-            inputs = {"ids": batch.ids, "segments": batch.segments, "starts": batch.starts}
-            yield tuple(self._session.run(None, inputs))
+        """Several start at once, in the background. A lone one would only wait for its thread."""
+        if len(given := list(batches)) < 2:
+            return map(partial(_run, self._on_all_cores), given)
+        threads = _threads(self.calls_at_once, os.getpid())
+        return threads.map(partial(_run, self._for_several), given)
+
+
+def _session(folder: Path, threads: int) -> onnxruntime.InferenceSession:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = threads, 3
+    try:
+        return onnxruntime.InferenceSession(
+            folder / model_folder.GRAPH, options, providers=["CPUExecutionProvider"]
+        )
+    except Exception as error:  # Its errors share no narrower base.
+        raise model_folder.damaged(
+            folder, f"{model_folder.GRAPH} cannot be read ({error})"
+        ) from None
+
+
+def _run(session: onnxruntime.InferenceSession, batch: Batch) -> Outputs:
+    inputs = {"ids": batch.ids, "segments": batch.segments, "starts": batch.starts}
+    return tuple(session.run(None, inputs))
+
+
+@cache
+def _threads(count: int, process: int) -> ThreadPoolExecutor:
+    """A forked process has none of its parent's threads, so it needs its own."""
+    return ThreadPoolExecutor(count)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from statistics import fmean
 from typing import Any, TypedDict, Unpack, overload
@@ -17,7 +18,6 @@ from icsl_jax.data.labels import NO_LABEL
 from icsl_jax.data.record import RECORD_KEYS, Utterance
 from icsl_jax.errors import UserError
 from icsl_jax.inference.batching import (
-    ROW_WIDTH,
     Chunk,
     ForwardResult,
     NetworkResult,
@@ -25,6 +25,7 @@ from icsl_jax.inference.batching import (
     Packed,
     Runner,
     chunks,
+    shapes,
 )
 from icsl_jax.inference.decoding import NO_OPTIONS, LogProbs, Options, decode
 from icsl_jax.inference.inspection import Inspection, inspect
@@ -143,21 +144,26 @@ class Predictor:
 
     def warm_up(self) -> None:
         """Run every shape once, so that no later call waits for the compiler."""
-        widest, runner = self.spec.aligner.max_length, self._runner
+        runner = self._runner
         (window,) = self.spec.aligner.align(Utterance("a")).windows
-        for width in {min(ROW_WIDTH, widest), widest}:
+        for rows, width in shapes(self.spec, runner):
             context = None if window.context is None else 0
             spellings = window.spellings and window.spellings[:1] * width
             full = Window(window.ids[:1] * width, [0], spellings, window.features, 0, context)
-            for rows in (1, 2 * runner.fewest_rows + 1):
-                list(runner(Packed([full] * rows, self.spec, runner).batches()))
+            count = 1 if rows == runner.fewest_rows else 2 * runner.fewest_rows + 1
+            list(runner(Packed([full] * count, self.spec, runner).batches()))
 
     def forward(self, utterances: Iterable[Utterance]) -> Iterator[ForwardResult]:
         return map(self._tagged, self.run(utterances))
 
     def run(self, utterances: Iterable[Utterance]) -> Iterator[NetworkResult]:
+        """A chunk is started before the last one is decoded, so that the two can overlap."""
+        before: Iterable[NetworkResult] = ()
         for chunk in chunks(utterances, self.spec, self._runner):
-            yield from chunk.results(self._runner(chunk.packed.batches()), self.spec)
+            started = chunk.results(self._runner(chunk.packed.batches()), self.spec)
+            yield from before
+            before = started
+        yield from before
 
     def _tagged(self, result: NetworkResult) -> ForwardResult:
         utterance, output = result
@@ -191,10 +197,11 @@ class Predictor:
     def run_in_steps(self, texts: Sequence[Text]) -> Iterator[list[NetworkResult] | None]:
         chunk = Chunk([_as_utterance(text) for text in texts], self.spec, self._runner)
         outputs: list[Outputs] = []
-        for batch in chunk.packed.batches():
+        batches = chunk.packed.batches()
+        while some := list(islice(batches, self._runner.calls_at_once)):
             if outputs:
                 yield None
-            outputs += self._runner([batch])
+            outputs += self._runner(some)
         yield list(chunk.results(outputs, self.spec))
 
 

@@ -46,6 +46,7 @@ class Viterbi:
         # Large marginals wait on memory. Float32 halves it, where no weight is near underflow.
         kind = np.float32 if len(exact) > _MANY_TAGS and np.ptp(exact) < 30 else np.float64
         self._weights = np.exp(exact - exact.max()).astype(kind)
+        self._reversed = np.ascontiguousarray(self._weights.T)
         inside = np.arange(2, len(exact) - 1, 2)
         allowed = exact.copy()
         allowed[:, inside] = -np.inf
@@ -89,7 +90,9 @@ class Viterbi:
         paths, onward = np.zeros((1, 0), np.intp), self._first[None]
         for word in scores:
             grown = (totals[:, None] + onward + word - costs).ravel()
-            best = np.argsort(-grown, kind="stable")[:_BEAM]
+            kept = min(_BEAM, len(grown))
+            leaders = np.flatnonzero(grown >= np.partition(grown, -kept)[-kept])
+            best = leaders[np.argsort(-grown[leaders], kind="stable")[:kept]]
             parents, tags = np.divmod(best, len(word))
             totals, costs, onward = grown[best], costs[parents], self._between[tags]
             costs[np.arange(len(best)), tags] = penalties[tags]
@@ -116,16 +119,17 @@ class Viterbi:
         negligible = np.finfo(self._weights.dtype).tiny ** 0.6
 
         def sweep(emitted: TagScores, weights: np.ndarray) -> TagScores:
-            """For each word, how much of what lies before it leads to each tag."""
-            arriving = [weights[-1, :-1]]
+            """For each word, how much of what lies before it leads to each tag (a row)."""
+            arriving = [weights[:-1, -1]]
             for word in emitted[:-1]:
                 leaving = arriving[-1] * word
                 shares = (leaving / leaving.sum()).astype(weights.dtype)
                 shares[shares < negligible] = 0  # Subnormals are slow.
-                arriving.append(shares @ weights[:-1, :-1])
+                # A matrix product would wait for BLAS's threads, for long on a busy machine.
+                arriving.append(np.vecdot(weights[:-1, :-1], shares))
             return np.array(arriving, np.float64)
 
-        around = sweep(emitted, self._weights) * sweep(emitted[::-1], self._weights.T)[::-1]
+        around = sweep(emitted, self._reversed) * sweep(emitted[::-1], self._weights)[::-1]
         return scores + np.log(around / (around * emitted).sum(axis=1, keepdims=True))
 
 

@@ -1,5 +1,6 @@
 """How far a text lies from the training data, and how likely it is then to be in scope."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
@@ -33,7 +34,7 @@ _MOST_PAIRS = 2**19
 def with_length(
     states: Float[np.ndarray, " hidden"], tokens: int
 ) -> Float[np.ndarray, " hidden+1"]:
-    return np.append(states, np.float32(np.log(tokens)))
+    return np.concatenate((states, np.array([math.log(tokens)], np.float32)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,16 +89,15 @@ class Scope:
 
     def distances(self, features: MeanStates) -> Float[np.ndarray, " utterances"]:
         step = max(1, _MOST_PAIRS // len(self.centres))
-        parts = np.split(features, range(step, len(features), step))
+        parts = [features[start : start + step] for start in range(0, len(features) or 1, step)]
         measure = self._from_centres if self.whitening.size else self._from_directions
         distances = np.concatenate([measure(part) for part in parts])
         if self.nonsense is None:
             return distances
         bias, far = self.nonsense[-2:]
         odds = np.vecdot(features[:, :-1], self.nonsense[:-2]) + bias
-        return distances + np.clip(0.5 + odds / (2 * SURE_ODDS), 0, 1) * np.maximum(
-            far - distances, 0
-        )
+        share = np.minimum(np.maximum(0.5 + odds / (2 * SURE_ODDS), 0), 1)  # `clip` is slow.
+        return distances + share * np.maximum(far - distances, 0)
 
     def _from_directions(self, features: MeanStates) -> Float[np.ndarray, " utterances"]:
         states = features[:, :-1]
