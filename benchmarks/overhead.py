@@ -11,6 +11,7 @@ from benchmarks import inputs
 from benchmarks.bench import HERE, Bench, Table
 from benchmarks.bundled import python_path
 from benchmarks.turns import run_alone
+from benchmarks.whole import few_shot_data
 
 Figures = dict[str, float]
 _SIX_CELLS = """
@@ -59,11 +60,11 @@ def ending(bench: Bench) -> Table:
 
 
 def few_shot(bench: Bench) -> Table:
-    """Seconds of `icsl train banking77_5shot`, which also scores its test set"""
-    run = bench.scratch / "few-shot"
+    """Seconds of `icsl train` on 5-shot Banking77 with its test set"""
+    data, run = few_shot_data(bench), bench.scratch / "few-shot"
 
     def measure(checkout: Path) -> Figures:
-        seconds = _icsl(bench, checkout, "train", "banking77_5shot", "--workdir", run)
+        seconds = _icsl(bench, checkout, "train", data, "--workdir", run)
         metrics = json.loads((run / "metrics.json").read_text())
         shutil.rmtree(run)
         accuracy = 100 * metrics["test"]["intent_accuracy"]

@@ -38,7 +38,7 @@ HOOKS = {
 BEFORE_THE_STEPS = {"get_config", "labels_from", "prepare", "augment", "annotate"}
 BUILT_IN = (
     *("prototypes", "zero_shot", "self_training"),
-    *("slot_augmentation", "slot_priors", "distillation", "hard_examples"),
+    *("slot_augmentation", "slot_priors", "distillation"),
 )
 """The modules of parts/, in the order in which they act."""
 

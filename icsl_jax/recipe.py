@@ -73,6 +73,8 @@ class Recipe:
         for name in _REPLACING:
             if len(hooks := recipe.hooks(name)) > 1:
                 raise clash(hooks[0].part, hooks[1].part, f"define {name}")
+        if len(hooks := recipe.hooks("batches", "sample_weights")) > 1:
+            raise clash(hooks[0].part, hooks[1].part, "choose the examples of each update")
         for hook in recipe.hooks(*_UNPREPARED):
             if hook.asks_for("prepared"):
                 raise hook.mistake(f"{hook.name} cannot be given `prepared`.")

@@ -1,6 +1,8 @@
 """The `icsl` command: how its process starts and ends. A verb is imported only when it is run."""
 
 import argparse
+import atexit
+import gc
 import hashlib
 import io
 import logging
@@ -135,6 +137,9 @@ def configure_libraries(is_training: bool) -> None:
 
     A command may do so, but not the library. What the user has set in the environment stands.
     """
+    # JAX's modules are a million objects, which each full collection would go through.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     # Machines can share a home folder, and code compiled for one CPU may not run on another.
     cpu = hashlib.sha256(" ".join(hardware.cpu_features()).encode()).hexdigest()[:8]
     defaults = {

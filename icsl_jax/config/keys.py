@@ -129,10 +129,8 @@ class TrainSettings:
     """add this many copies of train with other slot values; epochs keep their length"""
     masked_values: float = _number(0.0, least=0, below=1)
     """the share of the words in slots that are masked"""
-    hard_examples: float = _number(0.0, least=0, most=2)
-    """after the first epoch, draw each example by its latest error to this power; 0 takes all"""
     sampling_rounds: int = _number(5, least=1)
-    """how often in an epoch examples are drawn anew"""
+    """how often in an epoch a method's `sample_weights` is asked"""
     intent_names: bool = False
     """train on the intents' names and descriptions too"""
     learning_rate: float = _number(2e-4, least=0)

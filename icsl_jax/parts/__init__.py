@@ -21,7 +21,6 @@ def make_recipe(config: Settings, data: Splits, method: Method | None) -> Recipe
         "slot_augmentation": train.swapped_copies or train.masked_values or data.synonyms.by_slot,
         "slot_priors": model.slot_head == "bigram" or model.slot_prior_penalty,
         "distillation": config.distil.teacher,
-        "hard_examples": train.hard_examples,
     }
     built_in = [_read(name) for name in is_on if is_on[name]]
     return Recipe.of([*built_in, *(method.parts if method else ())], config)

@@ -50,7 +50,7 @@ _DEFAULTS: dict[str, Json] = {
         "adam_bias_correction": True, "keep": "best", "batching": "pack", "precision": "auto",
         "accumulation": 1, "remat": False, "deterministic": False, "checkpoint_every": 0,
         "profile": False, "tensorboard": False, "score_test": True, "masked_values": 0.0,
-        "tag_parts_rate": 0.5, "hard_examples": 0.0, "sampling_rounds": 5,
+        "tag_parts_rate": 0.5, "sampling_rounds": 5,
     },
     "prototypes": {
         "shots": 50, "length": 5.0, "name_rank": 0.25, "temperature": 0.71,

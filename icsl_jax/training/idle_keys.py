@@ -1,6 +1,6 @@
 """Refusing a key that another would switch off, since an ablation of it would measure nothing."""
 
-from icsl_jax.config.keys import Settings
+from icsl_jax.config.keys import Settings, TrainSettings
 from icsl_jax.config.method_file import Method
 from icsl_jax.data import benchmarks
 from icsl_jax.errors import UserError
@@ -24,6 +24,11 @@ def check_keys_act(settings: Settings, method: Method | None) -> None:
         raise method.mistake(
             "its decode replaces the decoder that model.slot_prior_penalty acts in. Set that to 0."
         )
+    rounds, is_drawn = settings.train.sampling_rounds, method and "sample_weights" in method.hooks
+    if rounds != TrainSettings.sampling_rounds and not is_drawn:
+        raise UserError("train.sampling_rounds is for a method with sample_weights. Leave it out.")
+    if model.layers and model.system == "intent_gating":
+        raise UserError("model.layers is for an encoder, which intent_gating lacks. Leave it out.")
     if model.start_from:
         earlier = model_folder.read_description(find_model(model.start_from))["settings"]["data"]
         for key in ("lowercase", "special_tokens"):

@@ -27,7 +27,7 @@ class Sampler:
 
     @classmethod
     def of(cls, recipe: Recipe, feed: Feed) -> "Sampler | None":
-        if not (hook := sampling_hook(recipe)):
+        if not (hook := recipe.hook("sample_weights")):
             return None
         twins = _twins(feed.examples)
         return cls(hook, feed, twins, np.full((2, len(twins)), np.nan, np.float32))
@@ -71,11 +71,6 @@ class Sampler:
             )
         rng = stream(config, steps.start, "sample_weights")
         return plan.drawn(config.seed, steps, pool, weights, rng)
-
-
-def sampling_hook(recipe: Recipe) -> Hook | None:
-    """A part that makes the batches itself leaves nothing to draw."""
-    return None if recipe.hook("batches") else recipe.hook("sample_weights")
 
 
 def round_steps(hook: Hook, timeline: Timeline) -> int:

@@ -30,7 +30,7 @@ from icsl_jax.training.param_layout import Vocabulary
 from icsl_jax.training.resolve import ResolvedConfig, resolve_config
 from icsl_jax.training.resuming import read_so_far
 from icsl_jax.training.run import FinishedMeanwhileError, Run
-from icsl_jax.training.sampling import round_steps, sampling_hook
+from icsl_jax.training.sampling import round_steps
 from icsl_jax.training.setup import TrainSetup, find_splitting, labels_given, make_spec
 from icsl_jax.training.shipping import needed_inputs
 from icsl_jax.training.start import run_prepare, starting_params
@@ -132,7 +132,7 @@ def prepare(config: ResolvedConfig) -> tuple[TrainSetup, State]:
     if parallel.on_accelerator():  # A CPU would copy each layer's weights out of a stack.
         fns = fns.with_stacks(state)
     stretch = feed.timeline.steps_per_epoch
-    if hook := sampling_hook(recipe):
+    if hook := recipe.hook("sample_weights"):
         fns, stretch = replace(fns, finds_errors=True), round_steps(hook, feed.timeline)
     per_call = steps_per_call(params, feed.plan, stretch)
     recipe = recipe.only(HOOKS.keys() - BEFORE_THE_STEPS)  # The others may hold a whole model.

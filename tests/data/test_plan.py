@@ -83,3 +83,19 @@ def test_the_batches_of_a_very_long_line_get_a_shape_of_their_own():
     assert min(widths[-4:]) >= 128
     assert set(widths[:-4]) == {plan.shape.width}
     assert plan.shape.rows * plan.shape.width <= 1.05 * alone.shape.rows * alone.shape.width
+
+
+@given(LENGTHS, st.integers(1, 9), st.integers(1, 20), st.integers(1, 6))
+def test_a_draw_keeps_each_places_length_and_prefers_weight(lengths, batch_size, first, count):
+    lengths, steps = np.array(lengths), range(first, first + count)
+    plan = make_plan(lengths, batch_size, "pack", 1)
+    weights = np.arange(len(lengths)) % 2.0
+    drawn = plan.drawn(0, steps, plan.pool(1), weights, np.random.default_rng(0))
+    usual, chosen = ([batch for _, batch in each.batches(0, steps)] for each in (plan, drawn))
+    assert [lengths[each].tolist() for each in chosen] == [lengths[each].tolist() for each in usual]
+    times = np.bincount(np.concatenate(chosen), minlength=len(lengths))
+    for own in (lengths == length for length in set(lengths)):
+        assert np.ptp(times[own]) <= 1
+        assert times[own & (weights > 0)].min(initial=999) >= times[own & (weights == 0)].max(
+            initial=0
+        )
