@@ -1,6 +1,8 @@
 import json
 import re
 import shutil
+import subprocess
+import sys
 from dataclasses import replace
 from importlib.metadata import packages_distributions, requires
 
@@ -18,11 +20,13 @@ from icsl_jax.data.labels import Labels
 from icsl_jax.export import agreement
 from icsl_jax.export import folder as export_folder
 from icsl_jax.export.graph import make_graph
+from icsl_jax.export.quantization import Int8Builder
 from icsl_jax.metrics.scores import HEADLINE
 from icsl_jax.model.encoders.layer import ACTIVATIONS
 from icsl_jax.model.joint import JointModel, apply, param_shapes
 from icsl_jax.model.spec import Architecture, NetworkSpec
 from icsl_jax.storage.manifest import MANIFEST
+from icsl_jax.system import hardware
 from tests import commands, tiny
 from tests.kills import copies_at_each_step
 
@@ -236,3 +240,32 @@ def test_the_card_has_the_scores_and_no_path(trained, data):
     assert card.data.library_name == "icsl-jax"
     assert re.search(rf"\| slot F1 \| \S+ \| {100 * f1:.2f} \|", card.text)
     assert str(data.parent) not in card.content
+
+
+def test_batches_side_by_side_come_back_in_order_even_after_a_fork(exported, monkeypatch):
+    monkeypatch.setattr(hardware, "usable_cores", lambda: 3)
+    model, texts = icsl_jax.load(exported, batch_size=1), TEXTS * 30
+    alone = [agreement.answer(model.predict(text)) for text in TEXTS]
+    assert list(map(agreement.answer, model.predict(texts))) == alone * 30
+    program = (
+        "import os, sys, icsl_jax\n"
+        "model, texts = icsl_jax.load(sys.argv[1]), ['fly to Oslo'] * 500\n"
+        "model.predict(texts)\n"
+        "os._exit(os.wait()[1] if os.fork() else len(model.predict(texts)) - 500)"
+    )
+    subprocess.run([sys.executable, "-c", program, exported], check=True, timeout=60)
+
+
+def test_int8_keeps_its_precision_beside_an_input_that_dwarfs_the_rest():
+    rng = np.random.default_rng(0)
+    x, kernel = rng.normal(size=(1, 200, 64)), rng.normal(size=(64, 8))
+    x[..., 0], kernel[0] = 100 * x[..., 0], kernel[0] / 100
+    params = {"layer.kernel": np.float32(kernel), "layer.bias": np.zeros(8, np.float32)}
+    build = Int8Builder(params, {"layer": np.float32([x[0].min(0), x[0].max(0)])})
+    ends = "x", build.dense("x", "layer")
+    graph = build.model(*([onnx.helper.make_tensor_value_info(end, 1, None)] for end in ends))
+    (found,) = onnxruntime.InferenceSession(graph.SerializeToString()).run(
+        None, {"x": np.float32(x)}
+    )
+    # One scale for all the inputs would be off by half.
+    assert np.std(found - x @ kernel) < 0.1 * np.std(x @ kernel)

@@ -82,13 +82,14 @@ def test_a_long_utterance_is_tagged_and_scored_to_its_end(model):
     assert 0 < prediction.confidence <= 1
 
 
-def test_two_hundred_lengths_compile_four_shapes(trained, compilations):
-    model = icsl_jax.load(trained)
+def test_warming_up_compiles_the_six_shapes_that_serve_all_lengths(trained, compilations):
+    (model := icsl_jax.load(trained)).warm_up()
+    assert len(compilations) == 6
     texts = ["to " * length for length in range(1, 201)]
     assert [p.intent for p in model.predict(texts)] == [
         model.predict(text).intent for text in texts
     ]
-    assert len(compilations) == 4
+    assert len(compilations) == 6
 
 
 def test_a_stream_answers_before_its_input_ends(model):

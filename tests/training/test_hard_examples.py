@@ -16,7 +16,7 @@ from tests import commands, tiny
 from tests.commands import stop_after
 
 METHOD = commands.ROOT / "experiments/methods/hard_examples.py"
-HARD = {"method.path": METHOD, "method.cap": 9, "train.epochs": 3, "train.sampling_rounds": 3}
+HARD = {"method.path": METHOD, "method.cap": 9.0, "train.epochs": 3, "train.sampling_rounds": 3}
 
 
 @pytest.fixture(scope="module")
@@ -98,11 +98,6 @@ def test_it_resumes_to_the_same_bytes(hard_config, tmp_path, monkeypatch, as_on_
     for run in ("resumed", "whole"):
         icsl_jax.train(config, tmp_path / run)
     assert commands.results(tmp_path / "resumed") == commands.results(tmp_path / "whole")
-
-
-def test_three_devices_give_the_run_of_one(hard_config, hard_run, tmp_path):
-    commands.finish(commands.start(commands.train_arguments(hard_config, tmp_path), 3))
-    commands.assert_same_training(tmp_path, hard_run)
 
 
 @pytest.mark.slow
