@@ -13,6 +13,7 @@ from icsl_jax.data.record import Utterance
 from icsl_jax.errors import UserError
 from icsl_jax.export.agreement import Agreement, compare
 from icsl_jax.export.graph import make_graph
+from icsl_jax.export.quantization import calibration_texts
 from icsl_jax.inference.loading import load
 from icsl_jax.metrics.scores import TITLES, percent
 from icsl_jax.model.joint import JointModel, param_shapes
@@ -66,7 +67,9 @@ def export(source: Path, out: Path, int8: bool, checked_on: Sequence[Utterance])
             shutil.copyfile(source / SCOPE, partial / SCOPE)
         if (source / TRAINED_LINES).is_file():
             shutil.copyfile(source / TRAINED_LINES, partial / TRAINED_LINES)
-        graph = make_graph(spec.network, params, int8, features=bool(spec.scope))
+        graph = make_graph(
+            spec.network, params, calibration_texts(spec) if int8 else (), features=bool(spec.scope)
+        )
         (partial / GRAPH).write_bytes(graph.SerializeToString())
         del params, graph
         exported["graph_crc32"] = file_crc32(partial / GRAPH)

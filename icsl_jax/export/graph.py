@@ -1,7 +1,7 @@
 """The transformer and the built-in heads as an ONNX graph, on packed rows."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 
 import numpy as np
@@ -9,7 +9,7 @@ from onnx import ModelProto, TensorProto, helper
 
 from icsl_jax.errors import UserError
 from icsl_jax.export.builder import Builder
-from icsl_jax.export.quantization import Int8Builder, Observer, Ranges
+from icsl_jax.export.quantization import Int8Builder, Observer, TokenIds
 from icsl_jax.model.encoders import mpnet
 from icsl_jax.model.spec import (
     FAMILIES,
@@ -29,14 +29,20 @@ INPUTS = [
 
 
 def make_graph(
-    spec: NetworkSpec, params: Mapping[str, np.ndarray], int8: bool, features: bool = False
+    spec: NetworkSpec,
+    params: Mapping[str, np.ndarray],
+    calibration: Sequence[TokenIds] = (),
+    features: bool = False,
 ) -> ModelProto:
-    """With `features`, it also gives what a `Scope` reads."""
+    """It is 8-bit if it has texts for `calibration`. `features` adds what a `Scope` reads."""
     if spec.system != "bert" or spec.slot_head not in ("softmax", "crf", "bigram"):
         raise _unsupported(f"the system {spec.system} with the slot head {spec.slot_head}")
     if spec.architecture.family not in ("bert", "mpnet"):
         raise _unsupported(f"the layers of {FAMILIES[spec.architecture.family]}")
-    build = Int8Builder(params, _input_ranges(spec, params)) if int8 else Builder(params)
+    build = Builder(params)
+    if calibration:
+        _encoder(observer := Observer(params), spec.architecture)
+        build = Int8Builder(params, observer.ranges(INPUTS[:2], calibration))
     layers = _encoder(build, spec.architecture)
     states = layers[-1]
     intents = _intent_head(build, states, spec)
@@ -56,12 +62,6 @@ def make_graph(
     return build.model(
         INPUTS, (real(name, shape=["rows", *rest]) for name, rest in outputs.items())
     )
-
-
-def _input_ranges(spec: NetworkSpec, params: Mapping[str, np.ndarray]) -> Ranges:
-    observer = Observer(params)
-    _encoder(observer, spec.architecture)
-    return observer.ranges(INPUTS[:2], spec)
 
 
 def _encoder(build: Builder, size: Architecture) -> list[str]:

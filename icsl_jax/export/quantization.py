@@ -4,7 +4,8 @@ ONNX's dynamic quantizer has one scale for a whole batch, so an answer would dep
 texts in it. A scale for each token cannot be fused with the product, and is half as fast.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from itertools import cycle, groupby
 from typing import Any
 
 import numpy as np
@@ -12,16 +13,17 @@ import onnxruntime
 from jaxtyping import Float, Int, Int8
 from onnx import TensorProto, ValueInfoProto, helper
 
+from icsl_jax.data import background
+from icsl_jax.data.record import Utterance
 from icsl_jax.export.builder import Builder
-from icsl_jax.model.spec import NetworkSpec
+from icsl_jax.model.spec import ModelSpec
 
+TokenIds = Int[np.ndarray, "texts tokens"]
 Ranges = Mapping[str, Float[np.ndarray, "2 inputs"]]
 """For each dense layer, the least and the greatest value of each of its inputs."""
 _RUNTIME = "com.microsoft"
 _KERNEL_LEVELS = 64
 """Not 127: without VNNI, x86 adds pairs of 8-bit products in 16 bits, which would overflow."""
-_LENGTHS, _TOKENS = (3, 6, 12, 24, 48), 960
-"""Of the made-up texts, and how many tokens there are for each length."""
 
 
 class Int8Builder(Builder):
@@ -79,7 +81,7 @@ class Observer(Builder):
         self._given[name := next(self._names)] = np.ascontiguousarray(value)
         return name
 
-    def ranges(self, inputs: Sequence[ValueInfoProto], spec: NetworkSpec) -> Ranges:
+    def ranges(self, inputs: Sequence[ValueInfoProto], texts: Sequence[TokenIds]) -> Ranges:
         def declared(name: str) -> ValueInfoProto:
             return helper.make_tensor_value_info(name, TensorProto.FLOAT, None)
 
@@ -89,7 +91,7 @@ class Observer(Builder):
         )
         found = [
             session.run(None, self._given | {"ids": ids, "segments": np.ones_like(ids)})
-            for ids in _made_up_texts(spec)
+            for ids in texts
         ]
         by_layer = (np.concatenate(each, axis=1)[0] for each in zip(*found, strict=True))
         return {
@@ -98,15 +100,20 @@ class Observer(Builder):
         }
 
 
-def _made_up_texts(spec: NetworkSpec) -> Iterator[Int[np.ndarray, "rows width"]]:
-    """Random tokens give as good ranges as train does, and leave all data for the checks."""
-    rng, size, special = np.random.default_rng(0), spec.architecture, spec.special_ids
-    for length in _LENGTHS:
-        ids = rng.integers(size.vocab_size, size=(_TOKENS // length, length), dtype=np.int32)
-        ids = ids[:, : size.max_position_embeddings]
-        for place, token in (0, special.start), (-1, special.end):
-            ids[:, place] = ids[:, place] if token is None else token
-        yield ids
+def calibration_texts(spec: ModelSpec) -> list[TokenIds]:
+    """The tokens that the scales are set on. None is of the data, which is left for the checks.
+
+    The built-in requests come alone and run together, with punctuation, which has large values.
+    Random tokens stand for what they lack, such as other languages.
+    """
+    typed = [text + end for text, end in zip(background.unrelated(), cycle([*".?,!", ""]))]
+    texts = [*typed, *(" ".join(typed[count : 2 * count]) for count in (2, 4, 8, 16, 32))]
+    rows = [each.ids for text in texts for each in spec.aligner.align(Utterance(text)).windows]
+    rng, vocabulary = np.random.default_rng(0), spec.network.architecture.vocab_size
+    rows += [
+        [row[0], *rng.integers(vocabulary, size=len(row))[2:], row[-1]] for row in rows if row[1:]
+    ]
+    return [np.array(list(alike), np.int32) for _, alike in groupby(sorted(rows, key=len), len)]
 
 
 def _quantized(

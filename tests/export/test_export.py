@@ -48,8 +48,9 @@ def test_the_graph_agrees_with_the_network_in_each_variation(index, activation):
     segments = np.array([[1, 1, 2, 2, 2, 0], [1, 2, 2, 2, 2, 2]], np.int32)
     ids, starts = rng.integers(0, 50, (2, 6), np.int32), np.array([[0, 2], [0, 1]], np.int32)
     expected = apply(model, params, Batch(ids, segments, ids, starts, starts))
-    for int8, tolerance in ((False, 1e-4), (True, 0.15)):
-        graph = make_graph(spec, params, int8)
+    texts = [rng.integers(0, 50, (50, length), np.int32) for length in (1, 3, 5)]
+    for calibration, tolerance in (((), 1e-4), (texts, 0.15)):
+        graph = make_graph(spec, params, calibration)
         onnx.checker.check_model(graph, full_check=True)
         session = onnxruntime.InferenceSession(graph.SerializeToString())
         intents, tags = session.run(None, {"ids": ids, "segments": segments, "starts": starts})
@@ -92,8 +93,8 @@ def test_an_int8_answer_does_not_depend_on_its_neighbours(exported):
 def test_an_export_that_disagrees_is_not_written(
     trained, tmp_path, monkeypatch, int8, name, factor
 ):
-    def spoilt(spec, params, int8, features):
-        return make_graph(spec, params | {name: params[name][::-1] * factor}, int8, features)
+    def spoilt(spec, params, texts, features):
+        return make_graph(spec, params | {name: params[name][::-1] * factor}, texts, features)
 
     monkeypatch.setattr(export_folder, "make_graph", spoilt)
     with pytest.raises(UserError, match="nothing was written"):
@@ -135,7 +136,7 @@ def test_the_writer_refuses_what_it_does_not_consume(change, extra, named):
     spec = NetworkSpec(Architecture(**tiny.SIZES), Labels(("a",), ()))
     params = {n: np.ones(shape, np.float32) for n, shape in param_shapes(JointModel(spec)).items()}
     with pytest.raises(UserError, match=named):
-        make_graph(replace(spec, **change), params | extra, False)
+        make_graph(replace(spec, **change), params | extra)
 
 
 def test_an_export_with_zeroed_weights_is_damaged(exported, tmp_path):
