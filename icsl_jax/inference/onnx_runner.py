@@ -1,6 +1,7 @@
 """Running an export with ONNX Runtime. Nothing here imports JAX."""
 
 import os
+import threading
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
@@ -52,7 +53,8 @@ class OnnxRunner:
 
     def __call__(self, batches: Iterable[Batch]) -> Iterator[Outputs]:
         """Several start at once, in the background. A lone one would only wait for its thread."""
-        if len(given := list(batches)) < 2:
+        # Python's pools take no more work once the main thread has ended.
+        if len(given := list(batches)) < 2 or not threading.main_thread().is_alive():
             return map(partial(_run, self._on_all_cores), given)
         threads = _threads(self.calls_at_once, os.getpid())
         return threads.map(partial(_run, self._for_several), given)

@@ -45,22 +45,16 @@ class Sampler:
 
     def _round_of(self, step: int) -> range:
         timeline = self.feed.timeline
-        length, end = (
-            round_steps(self.hook, timeline),
-            timeline.epoch_of(step) * timeline.steps_per_epoch,
-        )
+        end = timeline.epoch_of(step) * timeline.steps_per_epoch
         if step <= timeline.steps_per_epoch:
             return range(1, end + 1)
+        length = round_steps(self.hook, timeline)
         start = step - (step - 1) % timeline.steps_per_epoch % length
         return range(start, min(start + length, end + 1))
 
     def _drawn(self, steps: range) -> Plan:
-        plan, epoch, config = (
-            self.feed.plan,
-            self.feed.timeline.epoch_of(steps.start),
-            self.hook.config,
-        )
-        pool = plan.pool(epoch)
+        plan, config = self.feed.plan, self.hook.config
+        pool = plan.pool(self.feed.timeline.epoch_of(steps.start))
         given = self.hook(self.errors[0, self.twins[pool]].astype(np.float64))
         with self.hook.running():
             weights = np.asarray(given, np.float64)

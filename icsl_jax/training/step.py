@@ -280,9 +280,8 @@ def train_step(
             name: jnp.asarray(term.total) / jnp.where(counts[name] > 0, counts[name], 1)
             for name, term in found.items()
         }
-        return jnp.asarray(
-            sum(losses[name] * found[name].weight for name in found)
-        ), losses | errors
+        total = sum(losses[name] * found[name].weight for name in found)
+        return jnp.asarray(total), losses | errors
 
     gradients, losses = over_update(lambda i: jax.grad(objective, has_aux=True)(trainable, i))
     if clip_norm := fns.config.train.clip_norm:

@@ -243,18 +243,30 @@ def test_the_card_has_the_scores_and_no_path(trained, data):
     assert str(data.parent) not in card.content
 
 
-def test_batches_side_by_side_come_back_in_order_even_after_a_fork(exported, monkeypatch):
+def test_batches_side_by_side_come_back_in_order(exported, monkeypatch):
     monkeypatch.setattr(hardware, "usable_cores", lambda: 3)
-    model, texts = icsl_jax.load(exported, batch_size=1), TEXTS * 30
+    model = icsl_jax.load(exported, batch_size=1)
     alone = [agreement.answer(model.predict(text)) for text in TEXTS]
-    assert list(map(agreement.answer, model.predict(texts))) == alone * 30
-    program = (
-        "import os, sys, icsl_jax\n"
-        "model, texts = icsl_jax.load(sys.argv[1]), ['fly to Oslo'] * 500\n"
-        "model.predict(texts)\n"
-        "os._exit(os.wait()[1] if os.fork() else len(model.predict(texts)) - 500)"
-    )
-    subprocess.run([sys.executable, "-c", program, exported], check=True, timeout=60)
+    assert list(map(agreement.answer, model.predict(TEXTS * 30))) == alone * 30
+
+
+OUTLIVING = """
+import os, sys, threading, icsl_jax
+model = icsl_jax.load(sys.argv[1])
+def answer():
+    print(len(model.predict(["fly to Oslo"] * 500)), flush=True)
+answer()
+if not os.fork():
+    answer()
+    os._exit(0)
+os.wait()
+threading.Thread(target=lambda: (threading.main_thread().join(), answer())).start()
+"""
+
+
+def test_an_export_answers_after_a_fork_and_after_the_main_thread_ends(exported):
+    command = [sys.executable, "-c", OUTLIVING, exported]
+    assert subprocess.check_output(command, timeout=60).split() == [b"500"] * 3
 
 
 def test_int8_keeps_its_precision_beside_an_input_that_dwarfs_the_rest():
