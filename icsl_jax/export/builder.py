@@ -1,7 +1,7 @@
 """An ONNX graph under construction, and the layers that hold its weights."""
 
 import itertools
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -51,17 +51,6 @@ class Builder:
         """A product for each part of its outputs, which is faster than splitting them."""
         layers = self._parts(name, parts)
         return [self.op("Add", self.op("MatMul", x, kernel), bias) for kernel, bias in layers]
-
-    def attend(self, qkv: Sequence[str], mask: str, heads: int, depth: int) -> str:
-        op, orders = self.op, ([0, 2, 1, 3], [0, 2, 3, 1], [0, 2, 1, 3])
-        # A 0 in a shape keeps that axis as it is.
-        query, key, value = (
-            op("Transpose", op("Reshape", x, [0, 0, heads, depth]), perm=order)
-            for x, order in zip(qkv, orders, strict=True)
-        )
-        weights = op("Softmax", op("Add", op("Mul", op("MatMul", query, key), depth**-0.5), mask))
-        attended = op("Transpose", op("MatMul", weights, value), perm=[0, 2, 1, 3])
-        return op("Reshape", attended, [0, 0, heads * depth])
 
     def model(
         self, inputs: Iterable[ValueInfoProto], outputs: Iterable[ValueInfoProto]

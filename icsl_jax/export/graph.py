@@ -66,7 +66,7 @@ def make_graph(
 
 def _encoder(build: Builder, size: Architecture) -> list[str]:
     """Each layer's output."""
-    op, epsilon, heads = build.op, size.layer_norm_eps, size.num_attention_heads
+    op, epsilon = build.op, size.layer_norm_eps
     attention_mask = op("Equal", op("Unsqueeze", "segments", [2]), op("Unsqueeze", "segments", [1]))
     is_before = op("Trilu", build.floats(attention_mask), -1, upper=0)
     before = op("ReduceSum", is_before, [2], keepdims=0)
@@ -83,8 +83,7 @@ def _encoder(build: Builder, size: Architecture) -> list[str]:
         x = build.dense(x, "encoder.project")
     layers = []
     for name in (f"encoder.layer_{i}" for i in range(size.num_hidden_layers)):
-        qkv = build.dense_in_parts(x, f"{name}.qkv", 3)
-        attended = build.attend(qkv, mask, heads, size.hidden_size // heads)
+        attended = _attend(build, build.dense_in_parts(x, f"{name}.qkv", 3), mask, size)
         # ONNX Runtime would fuse an Add with the norm, into a kernel that is several times slower.
         x = op("Sum", build.dense(attended, f"{name}.attention_out"), x)
         x = build.norm(x, f"{name}.attention_norm", epsilon)
@@ -102,6 +101,19 @@ def _distance_bias(build: Builder, positions: str) -> str:
     rows = op("Clip", op("Add", distances, float(limit)), 0.0, 2.0 * limit)
     bias = op("Gather", table, op("Cast", rows, to=TensorProto.INT32))
     return op("Transpose", bias, perm=[0, 3, 1, 2])
+
+
+def _attend(build: Builder, qkv: Sequence[str], mask: str, size: Architecture) -> str:
+    op, heads = build.op, size.num_attention_heads
+    depth, orders = size.hidden_size // heads, ([0, 2, 1, 3], [0, 2, 3, 1], [0, 2, 1, 3])
+    # A 0 in a shape keeps that axis as it is.
+    query, key, value = (
+        op("Transpose", op("Reshape", x, [0, 0, heads, depth]), perm=order)
+        for x, order in zip(qkv, orders, strict=True)
+    )
+    scores = op("Mul", op("MatMul", query, key), depth**-0.5)
+    attended = op("MatMul", op("Softmax", op("Add", scores, mask)), value)
+    return op("Reshape", op("Transpose", attended, perm=[0, 2, 1, 3]), [0, 0, size.hidden_size])
 
 
 def _activate(build: Builder, x: str, name: str) -> str:

@@ -21,13 +21,12 @@ from icsl_jax.model.spec import ModelSpec
 TokenIds = Int[np.ndarray, "texts tokens"]
 Ranges = Mapping[str, Float[np.ndarray, "2 inputs"]]
 """For each dense layer, the least and the greatest value of each of its inputs."""
-_RUNTIME = "com.microsoft"
 _KERNEL_LEVELS = 64
 """Not 127: without VNNI, x86 adds pairs of 8-bit products in 16 bits, which would overflow."""
 
 
 class Int8Builder(Builder):
-    """It uses two of ONNX Runtime's own operators, which are faster than the standard ones."""
+    """Its product is ONNX Runtime's own operator, which scales and adds the bias as it goes."""
 
     def __init__(self, params: Mapping[str, np.ndarray], ranges: Ranges) -> None:
         super().__init__(params)
@@ -53,12 +52,9 @@ class Int8Builder(Builder):
         def product(kernel: np.ndarray, bias: np.ndarray) -> str:
             levels, steps = _quantized(kernel / factors[:, None], axis=0, levels=_KERNEL_LEVELS)
             inputs = rounded, levels, step, steps[0], zero, "", bias
-            return self.op("MatMulIntegerToFloat", *inputs, domain=_RUNTIME)
+            return self.op("MatMulIntegerToFloat", *inputs, domain="com.microsoft")
 
         return [product(*part) for part in self._parts(name, parts)]
-
-    def attend(self, qkv: Sequence[str], mask: str, heads: int, depth: int) -> str:
-        return self.op("MultiHeadAttention", *qkv, "", "", mask, num_heads=heads, domain=_RUNTIME)
 
 
 class Observer(Builder):
