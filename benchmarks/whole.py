@@ -42,7 +42,7 @@ def against_tuned(bench: Bench) -> Table:
 
 def against_setfit(bench: Bench) -> Table:
     """5-shot Banking77 with its test set, and the same MiniLM. --peer-python needs setfit"""
-    data, encoder = few_shot_data(bench), bench.encoder(ModelSettings.encoder)
+    data, encoder = few_shot_data(bench), ModelSettings.encoder
     command = sys.executable, "-m", "icsl_jax", "train", data, "--workdir", "FOLDER"
     run_alone(bench.other(*command))
     ours = bench.other(*command)
