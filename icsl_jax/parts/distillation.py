@@ -40,7 +40,7 @@ def annotate(
         if config.model.task != "slots" and labels.intents:
             intents = example.intents or labels.intent_ids(teacher.decode(utterance, scores))
             soft = labels.kind.probabilities(scores.intents / keys.temperature)
-            hard = np.isin(np.arange(len(soft)), intents)
+            hard = np.bincount(intents, minlength=len(soft)) > 0
             example = example._replace(intents=intents, soft_intents=mixed(soft, hard))
         if config.model.task != "intent":
             tags = np.where(np.equal(example.tags, NO_LABEL), scores.path, example.tags)
