@@ -3,6 +3,7 @@
 import asyncio
 import threading
 import time
+from itertools import islice
 
 import icsl_jax
 
@@ -18,13 +19,15 @@ class HeldRunner:
         return getattr(self._runner, name)
 
     def __call__(self, batches):
-        for batch in batches:
-            self.calls.append(int(batch.segments.max(axis=1).sum()))
+        """Batches that run side by side are one call."""
+        batches = iter(batches)
+        while together := list(islice(batches, self.calls_at_once)):
+            self.calls.append(sum(int(batch.segments.max(axis=1).sum()) for batch in together))
             assert self._permits.acquire(timeout=60)
             if failure := self.failure:
                 self.failure = None
                 raise failure
-            yield from self._runner([batch])
+            yield from self._runner(together)
 
     def allow(self, calls=10_000):
         self._permits.release(calls)
