@@ -47,6 +47,10 @@ class Builder:
     def dense(self, x: str, name: str) -> str:
         return self.dense_in_parts(x, name, 1)[0]
 
+    def dense_of_means(self, means: str, values: str, name: str) -> str:
+        """For weighted means of `values`, which cannot leave their range."""
+        return self.dense(means, name)
+
     def dense_in_parts(self, x: str, name: str, parts: int) -> list[str]:
         """A product for each part of its outputs, which is faster than splitting them."""
         layers = self._parts(name, parts)

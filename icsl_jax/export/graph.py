@@ -83,9 +83,10 @@ def _encoder(build: Builder, size: Architecture) -> list[str]:
         x = build.dense(x, "encoder.project")
     layers = []
     for name in (f"encoder.layer_{i}" for i in range(size.num_hidden_layers)):
-        attended = _attend(build, build.dense_in_parts(x, f"{name}.qkv", 3), mask, size)
+        qkv = build.dense_in_parts(x, f"{name}.qkv", 3)
+        attended = _attend(build, qkv, mask, size)
         # ONNX Runtime would fuse an Add with the norm, into a kernel that is several times slower.
-        x = op("Sum", build.dense(attended, f"{name}.attention_out"), x)
+        x = op("Sum", build.dense_of_means(attended, qkv[2], f"{name}.attention_out"), x)
         x = build.norm(x, f"{name}.attention_norm", epsilon)
         wide = _activate(build, build.dense(x, f"{name}.expand"), size.hidden_act)
         x = op("Sum", build.dense(wide, f"{name}.contract"), x)

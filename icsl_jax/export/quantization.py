@@ -66,9 +66,17 @@ class Observer(Builder):
         self._layers: list[str] = []
 
     def dense_in_parts(self, x: str, name: str, parts: int) -> list[str]:
+        self._observe(x, name)
+        return super().dense_in_parts(x, name, parts)
+
+    def dense_of_means(self, means: str, values: str, name: str) -> str:
+        """Unrelated tokens cancel in a mean, so a real request's would be clipped."""
+        self._observe(values, name)
+        return super().dense_in_parts(means, name, 1)[0]
+
+    def _observe(self, x: str, name: str) -> None:
         ends = (self.op(end, x, axes=[0, 1]) for end in ("ReduceMin", "ReduceMax"))
         self._layers.append(self.op("Concat", *ends, axis=1, output=name))
-        return super().dense_in_parts(x, name, parts)
 
     def _constant(self, value: Any) -> str:
         """Weights become inputs. In the graph they would be copied, and might be over its 2 GiB."""

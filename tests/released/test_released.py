@@ -397,7 +397,8 @@ def test_a_finished_runs_model_is_rebuilt_exported_and_compared(icsl, commit, lo
     if lost == "model.safetensors":  # Or else its scope has been fitted anew.
         assert_predicts(icsl, "finished", "data/test.jsonl", "finished.predictions.jsonl")
         icsl("export", "finished", "new", "--int8")
-        assert_predicts(icsl, "new", "data/test.jsonl", "int8.predictions.jsonl", 0.01)
+        # Scales that clip the attention's output on these texts would be off by 0.07.
+        assert_predicts(icsl, "new", "data/test.jsonl", "finished.predictions.jsonl", 0.02)
     assert (
         json.loads(icsl("compare", "finished", stored, "--json")[0])["slot_f1"]["difference"] == 0
     )
