@@ -64,7 +64,7 @@ def main() -> None:
         help="how long to time, in windows of 20 steps (1,280 on a GPU) or in whole runs",
     )
     parser.add_argument(
-        "--baseline", type=Path, help="another checkout, to set beside this in cells and ending"
+        "--baseline", type=Path, help="another checkout, to time in cells, ending and few-shot"
     )
     parser.add_argument("--lines", type=int, default=10_000, help="how many lines to predict")
     parser.add_argument(
