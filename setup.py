@@ -27,6 +27,7 @@ setup(
     package_dir={"icsl_jax": "icsl_jax", "icsl_jax.configs": "configs"},
     package_data={
         "icsl_jax": ["py.typed"],
+        "icsl_jax.model.adapter": ["*.safetensors"],
         "icsl_jax.report": ["templates/*"],
         "icsl_jax.serve": ["page.html", "static/*", "static/state/*"],
         "icsl_jax.data": ["benchmarks.toml"],

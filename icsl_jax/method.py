@@ -10,11 +10,15 @@ from jaxtyping import Array, Bool
 from icsl_jax.config.files import load_config
 from icsl_jax.config.keys import Settings
 from icsl_jax.config.settings import flatten
+from icsl_jax.data import episodes
 from icsl_jax.data.augmentation import edit
 from icsl_jax.data.background import unrelated as unrelated_requests
+from icsl_jax.data.background import with_values as requests_with_values
 from icsl_jax.data.batch import Batch
+from icsl_jax.data.bio import tags_from_slots
 from icsl_jax.data.examples import Example
 from icsl_jax.data.features import PerWord
+from icsl_jax.data.label_sets import LabelSet
 from icsl_jax.data.labels import NO_LABEL, phrases, spelt_out
 from icsl_jax.data.record import Slot, Utterance, means_out_of_scope
 from icsl_jax.data.slot_priors import SlotPriors
@@ -24,8 +28,10 @@ from icsl_jax.errors import UserError, list_names
 from icsl_jax.inference.custom_decoder import default_decode
 from icsl_jax.inference.predictor import Predictor
 from icsl_jax.model import pooling
+from icsl_jax.model.adapter import weights as adapter
+from icsl_jax.model.joint import encode
 from icsl_jax.model.pooling import mean_by_utterance, sum_by_utterance, to_pieces
-from icsl_jax.model.spec import is_head
+from icsl_jax.model.spec import NetworkSpec, Params, is_head
 from icsl_jax.training.loss import Term, joint_loss
 from icsl_jax.training.optimizer import default_optimizer, default_schedule
 from icsl_jax.training.resolve import resolve_config
@@ -33,7 +39,11 @@ from icsl_jax.training.start import Start, Vectors, centred, unit
 
 __all__ = [
     "NO_LABEL",
+    "Batch",
     "Example",
+    "LabelSet",
+    "NetworkSpec",
+    "Params",
     "PerWord",
     "Predictor",
     "Settings",
@@ -44,6 +54,7 @@ __all__ = [
     "UserError",
     "Utterance",
     "Vectors",
+    "adapter",
     "attention_mask",
     "centred",
     "check",
@@ -51,6 +62,8 @@ __all__ = [
     "default_optimizer",
     "default_schedule",
     "edit",
+    "encode",
+    "episodes",
     "is_head",
     "joint_loss",
     "list_names",
@@ -58,9 +71,11 @@ __all__ = [
     "mean_by_utterance",
     "means_out_of_scope",
     "phrases",
+    "requests_with_values",
     "sample",
     "spelt_out",
     "sum_by_utterance",
+    "tags_from_slots",
     "to_pieces",
     "unit",
     "unrelated_requests",

@@ -37,8 +37,8 @@ HOOKS = {
 """The arguments of each. A hook may also ask, by name, for `prepared`, and a loss for `state`."""
 BEFORE_THE_STEPS = {"get_config", "labels_from", "prepare", "augment", "annotate"}
 BUILT_IN = (
-    *("prototypes", "zero_shot", "self_training"),
-    *("slot_augmentation", "slot_priors", "distillation"),
+    *("prototypes", "zero_shot", "self_training", "slot_prototypes", "rehearsal"),
+    *("slot_augmentation", "slot_priors", "distillation", "pretraining"),
 )
 """The modules of parts/, in the order in which they act."""
 

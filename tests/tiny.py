@@ -73,6 +73,32 @@ nlu:
     - San Jose
     - Salem
 """
+TEMPLATES = """\
+list hour | 6; 7
+list clock | {hour} am; {hour} pm
+list opening | hello
+
+# trips
+slot to, destination | where to fly to | Oslo; Lima; San Jose
+slot at, time | at what time | {clock}; noon
+intent flight, fly | fly to it
+fly to {to}
+fly to {to} at {at}
+intent weather | is it cold
+is it cold in {to}
+weather at {at}
+replies
+at {at}
+
+# clocks
+slot time | at what time | {clock}; noon
+slot city | in it | Oslo; Salem
+intent wake_me | wake me
+wake me at {time}
+wake me in {city} at {time}
+intent hello | hello
+hello from {city}
+"""
 _WORDS = (
     "fly to from at now weather is it cold in wake me hello oslo lima san jose noon am pm salem"
 )

@@ -7,6 +7,7 @@ FORMATS = (
     *("jsonl", "json", "csv", "rasa-yaml", "rasa-md", "rasa-json", "snips", "massive", "slurp"),
     *("clinc", "intents-json", "conll", "word-tag", "bos-eos", "three-file", "nemo", "polyai"),
 )
+BUILT_IN_ADAPTER = "assistants"
 
 
 def _number(default: Any, **limits: float) -> Any:
@@ -29,6 +30,8 @@ class DataSettings:
     """further test sets by name, as in `data.tests.de`"""
     labels: str = ""
     """a file that lists the intents and slots, as `--labels`"""
+    label_sets: str = ""
+    """data sets to pretrain an adapter on, with commas between them"""
     format: Literal[("auto", *FORMATS)] = "auto"  # type: ignore[valid-type]
     """as `--format`"""
     encoding: str = "utf-8"
@@ -74,6 +77,8 @@ class ModelSettings:
 
     encoder: str = "sentence-transformers/all-MiniLM-L6-v2"
     """a Hub id or a folder"""
+    adapter: str = ""
+    """what pretraining adds to that encoder: `assistants`, which is ours, or a run or its file"""
     layers: int = _number(0, least=0)
     """keep only the encoder's first so many layers; 0 keeps all"""
     start_from: str = ""
@@ -236,6 +241,22 @@ class SelfTrainingSettings:
 
 
 @dataclass(frozen=True)
+class SlotPrototypeSettings:
+    """Slot prototypes"""
+
+    inside_bonus: float = _number(1.0, least=-50)
+    """added to the first logit of every `I-` tag"""
+
+
+@dataclass(frozen=True)
+class RehearsalSettings:
+    """Rehearsal"""
+
+    lines: int = _number(0, least=0)
+    """how many built-in requests are trained on for each tag that train lacks"""
+
+
+@dataclass(frozen=True)
 class SlotAugmentationSettings:
     """Slot augmentation"""
 
@@ -272,6 +293,30 @@ class DistilSettings:
 
 
 @dataclass(frozen=True)
+class PretrainingSettings:
+    """Pretraining"""
+
+    rank: int = _number(80, least=1)
+    """of the adapter's update to each kernel"""
+    sets_per_step: int = _number(2, least=1)
+    """the label sets that an update draws its examples from"""
+    most_labels: int = _number(20, least=1)
+    """the most intents, and the most slots, of a set that an update reads"""
+    described: float = _number(0.45, least=0, most=1)
+    """how often a set's labels are read with their descriptions"""
+    with_values: float = _number(0.35, least=0, most=1)
+    """how often its slots are read with some of their values"""
+    plain_words: float = _number(0.5, least=0, most=1)
+    """how often some plain words are then made a slot, which is known only by those values"""
+    omitted: float = _number(0.1, least=0, below=1)
+    """the share of the slots, descriptions and values that are left out of an update"""
+    intent_weight: float = _number(0.15, least=0)
+    """the weight of the intents' loss"""
+    anchor_weight: float = _number(1.5, least=0)
+    """the weight of the loss that keeps sentence vectors near the encoder's own"""
+
+
+@dataclass(frozen=True)
 class MethodSettings:
     """Methods"""
 
@@ -290,7 +335,10 @@ class Settings:
     prototypes: PrototypeSettings = PrototypeSettings()
     zero_shot: ZeroShotSettings = ZeroShotSettings()
     self_training: SelfTrainingSettings = SelfTrainingSettings()
+    slot_prototypes: SlotPrototypeSettings = SlotPrototypeSettings()
+    rehearsal: RehearsalSettings = RehearsalSettings()
     slot_augmentation: SlotAugmentationSettings = SlotAugmentationSettings()
     slot_priors: SlotPriorSettings = SlotPriorSettings()
     distil: DistilSettings = DistilSettings()
+    pretraining: PretrainingSettings = PretrainingSettings()
     method: MethodSettings = MethodSettings()

@@ -23,7 +23,13 @@ SOURCE_KEYS = (
 """The keys that say where the data is, and how to read it."""
 PATH_KEYS = (
     *("data.path", "data.dev_path", "data.test_path", "model.encoder", "model.start_from"),
-    *("distil.teacher", "distil.unlabelled_path", "data.labels"),
+    *(
+        "distil.teacher",
+        "distil.unlabelled_path",
+        "data.labels",
+        "data.label_sets",
+        "model.adapter",
+    ),
 )
 
 

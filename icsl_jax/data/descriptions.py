@@ -20,6 +20,8 @@ class Described(NamedTuple):
     text: str
     line: int
     domains: frozenset[str] = frozenset()
+    examples: tuple[str, ...] = ()
+    """Some of a slot's values, or of an intent's texts."""
 
 
 @dataclass(frozen=True)
@@ -33,9 +35,21 @@ class Descriptions:
     def __bool__(self) -> bool:
         return bool(self.file)
 
-    def content(self) -> list[list[tuple[str, str]]]:
+    def content(self) -> list[list[tuple[str, ...]]]:
         """What a run depends on, whatever the order of the file."""
-        return [sorted((n, part[n].text) for n in part) for part in (self.intents, self.slots)]
+        parts = self.intents, self.slots
+        return [sorted((n, part[n].text, *part[n].examples) for n in part) for part in parts]
+
+    def intent_examples(self) -> list[Utterance]:
+        """Nothing is known of their slots."""
+        return [
+            Utterance(text, name, file=self.file, line=each.line)
+            for name, each in self.intents.items()
+            for text in each.examples
+        ]
+
+    def slot_examples(self) -> dict[str, tuple[str, ...]]:
+        return {name: each.examples for name, each in self.slots.items() if each.examples}
 
     def unlisted_in(self, utterances: Iterable[Utterance]) -> list[str]:
         """A message for each label that the file lacks, unless it lists none of that kind."""

@@ -12,14 +12,15 @@ from typing import Any
 
 from icsl_jax.config.keys import DataSettings, Settings
 from icsl_jax.config.settings import TESTS, check_test_name
-from icsl_jax.data import benchmarks, sources
+from icsl_jax.data import benchmarks, sources, templates
 from icsl_jax.data.descriptions import Descriptions
 from icsl_jax.data.formats import label_file, rasa
 from icsl_jax.data.formats.document import Document
 from icsl_jax.data.formats.fields import SPLIT_NAMES
 from icsl_jax.data.formats.recognition import BY_SUFFIX
+from icsl_jax.data.label_sets import LabelSet
 from icsl_jax.data.lookups import match_lookups
-from icsl_jax.data.record import Utterance
+from icsl_jax.data.record import Utterance, plain
 from icsl_jax.data.sources import Source
 from icsl_jax.data.splits import (
     SPLITS,
@@ -99,8 +100,31 @@ def read_splits(settings: DataSettings, data: Data | None = None) -> Splits:
             list_names(unmatched, 10),
         )
     splits = Splits(train, dev, test, document.listed_synonyms, tests, lookups)
+    splits = replace(splits, label_sets=read_label_sets(settings.label_sets, settings.encoding))
     splits = under_policy(replace(splits, rasa_intents=frozenset(rasa_intents)), settings)
     return _with_descriptions(splits, descriptions) if descriptions else splits
+
+
+def read_label_sets(listed: str, encoding: str = "utf-8") -> list[LabelSet]:
+    """`listed` is `data.label_sets`. Of a data set, only train is taken."""
+    found, files = list[LabelSet](), list[Path]()
+    for name in filter(None, map(str.strip, listed.split(","))):
+        if own := templates.find_files(Path(name)):
+            files += own
+            continue
+        splits = read_splits(DataSettings(path=name, encoding=encoding))
+        found.append(LabelSet.of(name, splits.train, splits.descriptions))
+    found += templates.read_templates(list(dict.fromkeys(files)), encoding)
+    raise_problems(
+        [
+            f"data.label_sets: {each.name} has no line with an intent or a slot. Leave it out."
+            for each in found
+            if not any(line.intent or line.slots for line in each.lines)
+        ]
+    )
+    if listed and not found:
+        raise UserError(f"data.label_sets: {listed} holds no label set.")
+    return found
 
 
 def _read_main(
@@ -144,7 +168,12 @@ def _with_descriptions(splits: Splits, descriptions: Descriptions) -> Splits:
     own = descriptions.in_domain_of(train)
     if others := len(descriptions.intents) - len(own.intents):
         logger.info("%d listed intents are left out, since no example is of their domain.", others)
-    return replace(splits, train=train, unlabelled=unlabelled, descriptions=own)
+    known = {(plain(u.text), u.intent) for u in (*train, *splits.dev)}
+    train += [u for u in own.intent_examples() if (plain(u.text), u.intent) not in known]
+    lookups = dict(splits.lookups)
+    for label, values in match_lookups(own.slot_examples(), train)[0].items():
+        lookups[label] = list(dict.fromkeys([*lookups.get(label, ()), *values]))
+    return replace(splits, train=train, unlabelled=unlabelled, descriptions=own, lookups=lookups)
 
 
 def keys_for(data: Data | None) -> dict[str, str]:

@@ -15,6 +15,7 @@ from typing import Any
 
 from icsl_jax.config.keys import DataSettings
 from icsl_jax.data.descriptions import Descriptions
+from icsl_jax.data.label_sets import LabelSet
 from icsl_jax.data.labels import spelt_out
 from icsl_jax.data.lookups import Lookups
 from icsl_jax.data.near_copies import near_copy_groups
@@ -53,6 +54,8 @@ class Splits:
     """The lines that came with train and have no label, if there are `descriptions`."""
     rasa_intents: frozenset[str] = frozenset()
     """Those in which `a+b` may mean a set."""
+    label_sets: Sequence[LabelSet] = ()
+    """Further data sets, each with labels of its own, to pretrain on."""
 
     @property
     def parts(self) -> dict[str, list[Utterance]]:
@@ -75,15 +78,20 @@ class Splits:
         if self.descriptions:
             hashes["labels"] = _sha256(self.descriptions.content())
             hashes["traffic"] = content_hash(self.unlabelled)
+        if self.label_sets:
+            hashes["label sets"] = _sha256([each.content() for each in self.label_sets])
         return hashes
 
     def lacking_intents(self) -> list[str]:
         """Those that are listed, and have no example in train."""
         return self.descriptions.intents_lacking_in(self.train)
 
+    def lacking_slots(self) -> list[str]:
+        return self.descriptions.slots_lacking_in(self.train)
+
     def texts(self) -> list[Utterance]:
         """What shows the data's language and spelling: train, or else whatever there is."""
-        listed = self.descriptions.intents
+        listed = self.descriptions.intents or self.descriptions.slots
         described = (Utterance(each.text or spelt_out(name)) for name, each in listed.items())
         return self.train or self.unlabelled or list(described)
 

@@ -10,10 +10,8 @@ import jax
 import numpy as np
 from jaxtyping import Array, Float
 
-from icsl_jax.data.batch import Batch, assemble
-from icsl_jax.data.examples import unlabelled_examples
+from icsl_jax.data.batch import Batch, in_own_rows
 from icsl_jax.data.features import context_reader, feature_reader
-from icsl_jax.data.padding import pad
 from icsl_jax.data.record import Utterance
 from icsl_jax.inference.custom_decoder import CustomDecoder
 from icsl_jax.model.joint import CustomLayers, JointModel, head_shapes
@@ -114,6 +112,4 @@ def _texts(spec: ModelSpec, hook: Hook) -> Batch:
                 f"make_texts gave {text[:60]!r}, which is blank or longer than data.max_length."
             )
         windows += found
-    examples = unlabelled_examples(windows)
-    layout = pad(examples.lengths.tolist(), int(examples.lengths.max()))
-    return assemble(examples, range(len(texts)), layout, len(texts), 1)
+    return in_own_rows(windows)

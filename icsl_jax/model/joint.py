@@ -100,6 +100,14 @@ def apply(
     return head_outputs(model, params, encoded._replace(texts=texts), batch, dropout_key)
 
 
+def encode(spec: NetworkSpec, params: Params, batch: Batch) -> Encoded:
+    """All below the heads, in float32 and without dropout."""
+    batch = jax.tree.map(jnp.asarray, batch)
+    words = jnp.take(params[WORD_EMBEDDINGS], batch.ids, axis=0)
+    encoded: Encoded = _call(Backbone(JointModel(spec)), params, None, words, batch, params)
+    return encoded
+
+
 def encode_texts(
     model: JointModel,
     params: Params,

@@ -25,6 +25,8 @@ TRANSITIONS = "transitions"
 INTENT_VECTORS = "intent_head.directions"
 """The name of the cosine heads' parameter."""
 INTENT_OFFSETS, SIZE_LAYER = "intent_head.offsets", "intent_head.sizes"
+SLOT_KERNEL, SLOT_BIAS = "slot_head.kernel", "slot_head.bias"
+ADAPTER_FILE = "adapter.safetensors"
 BACKBONE_MODULES = ("encoder", "pooler", "recurrent")
 ACTIVATION_NAMES = ("gelu", "gelu_new", "gelu_pytorch_tanh", "relu", "silu", "swish")
 FAMILIES = {"bert": "BERT", "mpnet": "MPNet", "deberta": "DeBERTa-v3", "modernbert": "ModernBERT"}

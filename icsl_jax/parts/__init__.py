@@ -18,9 +18,12 @@ def make_recipe(config: Settings, data: Splits, method: Method | None) -> Recipe
         "prototypes": model.intent_head != "linear" or train.intent_names,
         "zero_shot": data.lacking_intents(),
         "self_training": data.unlabelled and not config.distil.teacher,
+        "slot_prototypes": model.adapter,
+        "rehearsal": config.rehearsal.lines,
         "slot_augmentation": train.swapped_copies or train.masked_values or data.synonyms.by_slot,
         "slot_priors": model.slot_head == "bigram" or model.slot_prior_penalty,
         "distillation": config.distil.teacher,
+        "pretraining": data.label_sets,
     }
     built_in = [_read(name) for name in is_on if is_on[name]]
     return Recipe.of([*built_in, *(method.parts if method else ())], config)

@@ -16,6 +16,7 @@ from icsl_jax.config.settings import KEYS, TESTS, flatten
 from icsl_jax.data.loading import read_unlabelled
 from icsl_jax.data.splits import Splits, content_hash, fields_hash
 from icsl_jax.errors import UserError
+from icsl_jax.model.adapter.files import find_adapter
 from icsl_jax.model.encoders.pretrained import find_encoder
 from icsl_jax.model.encoders.sentence import Preprocessing, preprocessing, sentence_encoder
 from icsl_jax.storage import migrations, model_folder, provenance
@@ -127,7 +128,8 @@ def encoder_hash_if_here(model: ModelSettings, format_version: int) -> dict[str,
         files = sentence_encoder(model, encoder, download=False).files
         stored = migrations.stored_preprocessing(format_version)
         before = Preprocessing(**stored) if stored else preprocessing(model.encoder, encoder, False)
-        return {"encoder": encoder.sha256([*files, *before.files])}
+        adapter = [find_adapter(model.adapter)] if model.adapter else []
+        return {"encoder": encoder.sha256([*files, *before.files, *adapter])}
     except UserError:
         logger.warning("%s is not here, so it was not checked for changes.", model.starting_point)
         return {}
@@ -155,6 +157,7 @@ def differences(folder: RunFolder, settings: Settings, hashes: Mapping[str, str]
         "labels": f"the labels in {settings.data.labels or settings.data.title}",
         "traffic": "the unlabelled text",
         "lookups": "the lookup tables",
+        "label sets": "the label sets",
         "pool": "the data that train is drawn from",
         "encoder": f"the {'model' if settings.model.start_from else 'encoder'} "
         + settings.model.starting_point,
@@ -183,4 +186,4 @@ def check_belongs_to(
     if found := differences(folder, settings, hashes):
         listed = "".join(f"  {difference}\n" for difference in found)
         raise UserError(f"{folder.path} holds a different run:\n{listed}{advice}")
-    folder.check_can_write(settings.train, with_method="method" in hashes)
+    folder.check_can_write(settings.train, "method" in hashes, bool(settings.data.label_sets))

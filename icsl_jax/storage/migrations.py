@@ -34,13 +34,14 @@ _DEFAULTS: dict[str, Json] = {
         "encoding": "utf-8", "columns": "", "folds": 0, "fold": 1, "shots": 0, "fraction": 1.0,
         "dev_share": 0.1, "intent_policy": "joined", "out_of_scope_share": 0.1, "max_length": 128,
         "lowercase": False, "special_tokens": True, "labels": "", "most_intents": 5,
+        "label_sets": "",
     },
     "model": {
         "encoder": "sentence-transformers/all-MiniLM-L6-v2", "start_from": "", "system": "bert",
         "pooling": "first", "intent_head": "linear", "slot_head": "softmax", "task": "joint",
         "dropout": 0.1, "slot_prior_penalty": 0.0, "cosine_scale": 15.0, "token_scale": 20.0,
         "token_sharpness": 30.0, "token_threshold": 0.4, "size_damping": 0.1, "size_weight": 0.5,
-        "intent_bonus": 1.0, "layers": 0,
+        "intent_bonus": 1.0, "layers": 0, "adapter": "",
     },
     "train": {
         "epochs": 10, "max_steps": 0, "batch_size": 32, "swapped_copies": 0, "intent_names": False,
@@ -61,6 +62,12 @@ _DEFAULTS: dict[str, Json] = {
         "most_texts": 20_000, "near_from": 3.3, "softness": 0.6, "most_imbalance": 0.65,
         "rounds": 5, "prototype_weight": 0.5, "least_share": 0.5, "least_nearness": 0.1,
         "pseudo_labels": 20, "temperature": 1.4,
+    },
+    "slot_prototypes": {"inside_bonus": 1.0},
+    "rehearsal": {"lines": 0},
+    "pretraining": {
+        "rank": 80, "sets_per_step": 2, "most_labels": 20, "described": 0.45, "with_values": 0.35,
+        "plain_words": 0.5, "omitted": 0.1, "intent_weight": 0.15, "anchor_weight": 1.5,
     },
     "slot_augmentation": {"swapped_share": 0.7, "lookup_share": 0.5, "synonym_sentences": 4},
     "slot_priors": {"smoothing": 2.0, "longest_request": 40},

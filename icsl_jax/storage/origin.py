@@ -99,7 +99,8 @@ def _check_keeps_labels(known: Labels, settings: Settings, splits: Splits) -> No
     intents = [
         known.intents[i] for s, i in known.intent_sets.items() if s not in present.intent_sets
     ]
-    if absent := [*intents, *(slot for slot in known.slots if slot not in present.slots)]:
+    slots = {*present.slots, *splits.lacking_slots()}
+    if absent := [*intents, *(slot for slot in known.slots if slot not in slots)]:
         is_joint = settings.model.task == "joint"
         raise UserError(
             f"Train has no example of {len(absent)} of the labels that {settings.model.start_from} "

@@ -13,6 +13,7 @@ from filelock import FileLock, Timeout
 from icsl_jax.config.keys import TrainSettings
 from icsl_jax.config.method_file import METHOD, METHOD_FILES
 from icsl_jax.errors import UserError
+from icsl_jax.model.spec import ADAPTER_FILE
 from icsl_jax.storage import migrations, model_folder
 from icsl_jax.storage.log import own_events
 from icsl_jax.storage.manifest import Manifest, refuse_foreign
@@ -40,6 +41,7 @@ class RunFolder:
         self.report = path / "report.html"
         self.tensorboard = path / "tensorboard"
         self.model = path / "model"
+        self.adapter = path / ADAPTER_FILE
         self.checkpoints = path / "checkpoints"
         self.profile = path / "profile"
         self.manifest = Manifest(path, migrations.run_files)
@@ -94,10 +96,14 @@ class RunFolder:
         name = f"{split}.jsonl" if split in ("dev", "test") else f"test.{split}.jsonl"
         return self.gold / name, self.predictions / name
 
-    def check_can_write(self, train: TrainSettings, with_method: bool) -> None:
+    def check_can_write(
+        self, train: TrainSettings, with_method: bool, with_adapter: bool = False
+    ) -> None:
         """Refuse the folder if starting or resuming a run would harm a user's file or edit."""
         if self.path.is_file():
             raise UserError(f"{self.path} is a file. Choose another --workdir.")
+        if with_adapter:
+            self.manifest.check([self.adapter], ANOTHER_WORKDIR)
         if not self.exists():
             refuse_foreign(filter(Path.exists, self._files(with_method)), ANOTHER_WORKDIR)
         elif self.read_metrics():
@@ -159,6 +165,7 @@ class RunFolder:
         """In an order of deletion that leaves an unfinished run wherever it is cut off."""
         results = [self.metrics, self.checkpoints, self.model, self.predictions, self.gold]
         method = [self.epochs, self.path / METHOD_FILES, self.method] if with_method else []
+        results += [self.adapter] if self.manifest.lists(self.adapter) else []
         return [*results, self.report, self.log, *method, self.config]
 
     @contextmanager

@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path, PurePath
 from typing import Any
 
-from icsl_jax.config.keys import Settings
+from icsl_jax.config.keys import BUILT_IN_ADAPTER, Settings
 from icsl_jax.config.method_file import listed_paths
 from icsl_jax.config.method_inputs import IMPORTED, find_paths
 from icsl_jax.config.settings import flatten, is_method_key, is_path_key, make_settings
@@ -21,6 +21,7 @@ LOCAL = "<local>"
 STAGE = "@"
 """In a study, it comes before the name of the variant that another starts from."""
 _MODEL_KEYS = ("model.encoder", "model.start_from", "distil.teacher")
+_OUR_ADAPTER = ("model.adapter", BUILT_IN_ADAPTER)
 _PATH = re.compile(r"~?(/[\w .-]+){2,}/?|([\w .-]+/)+[\w -]+(\.[a-z]+)+")
 """A method's value that is a path by its looks, though the file may be gone."""
 
@@ -33,7 +34,7 @@ def without_paths(settings: Mapping[str, Any]) -> Settings:
 
 def shared(key: str, value: Any, beside: Sequence[Path] = (Path(),)) -> Any:
     """The value itself, unless it is a local path. `beside` has the folders of the method."""
-    if not isinstance(value, str) or not value:
+    if not isinstance(value, str) or not value or (key, value) == _OUR_ADAPTER:
         return value
     is_there = os.path.exists(value)  # noqa: PTH110, since `Path.exists` raises on a long text
     if key in _MODEL_KEYS:
@@ -41,7 +42,7 @@ def shared(key: str, value: Any, beside: Sequence[Path] = (Path(),)) -> Any:
             return ",".join(shared(key, each.strip()) for each in value.split(","))
         is_on_hub = hub.is_hub_id(value) and not is_there and not value.startswith("runs/")
         return value if is_on_hub or (value.startswith(STAGE) and not is_there) else LOCAL
-    if key.startswith("method.") and "," in value and not is_there:
+    if key.startswith(("method.", "data.label_sets")) and "," in value and not is_there:
         return ",".join(shared(key, each, beside) for each in value.split(","))
     if is_method_key(key):
         is_found = any(find_paths(key, value.strip(), folder) for folder in beside)

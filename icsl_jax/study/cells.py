@@ -150,7 +150,10 @@ def check_cells(study: Study, cell_data: CellData, rerun: Collection[str], reuse
         elif identity.differences(cell.run, cell.settings, cell_data.all_hashes(cell)):
             different.append(cell)
         else:
-            cell.run.check_can_write(cell.settings.train, with_method=bool(cell.method))
+            settings = cell.settings
+            cell.run.check_can_write(
+                settings.train, bool(cell.method), bool(settings.data.label_sets)
+            )
             if not reuse and _has_results_from_before_an_edit(cell):
                 edited.append(cell)
     if different:

@@ -1,7 +1,8 @@
 """Settings that suit the data, for the keys that a config leaves out. See docs/config.md.
 
 A choice follows from the data and from what is trained on it, and never from another of the keys
-that are chosen here. So setting one of those changes it alone, as an ablation needs.
+that are chosen here. So setting one of those changes it alone, as an ablation needs. The encoder
+and its adapter are what is trained, so some choices do follow from them.
 """
 
 import logging
@@ -11,7 +12,7 @@ from dataclasses import replace
 from statistics import median
 from typing import Any
 
-from icsl_jax.config.keys import DataSettings, ModelSettings, Settings
+from icsl_jax.config.keys import BUILT_IN_ADAPTER, DataSettings, ModelSettings, Settings
 from icsl_jax.config.settings import flatten, make_settings
 from icsl_jax.data.alignment import Aligner
 from icsl_jax.data.familiarity import is_readable
@@ -20,6 +21,7 @@ from icsl_jax.data.near_copies import near_copy_groups
 from icsl_jax.data.record import NO_INTENT, Utterance
 from icsl_jax.data.splits import Splits
 from icsl_jax.data.words import Splitting
+from icsl_jax.model.adapter.files import fits
 from icsl_jax.model.encoders.pretrained import check_encoder, find_encoder
 from icsl_jax.model.encoders.sentence import sentence_encoder
 from icsl_jax.model.encoders.tokenizer import load_tokenizer
@@ -36,6 +38,8 @@ NONE_TO_SPARE_UP_TO, FEW_BELOW = 10, 100
 """Examples of the median intent."""
 FEW_SLOTS_BELOW, MASKED_BELOW = 150, 200
 """Examples in all."""
+FULL_RATE_FROM = 400
+"""Examples, for an encoder with an adapter."""
 RARE_SETS = 0.02
 """Up to this share of examples with several intents, each set is learnt as a class."""
 UNLABELLED_EPOCHS = 3
@@ -90,7 +94,9 @@ def choose(given: Mapping[str, Any], splits: Splits) -> Keys:
             chosen["model.encoder"] = _multilingual_encoder()
         elif "model.encoder" in given and "model.pooling" not in given:
             chosen["model.pooling"] = _pooling(model)
-    needs_vectors = splits.lacking_intents() or splits.unlabelled
+        elif (size < SMALL_BELOW or splits.descriptions) and _takes_adapter(given, asked, size):
+            chosen["model.adapter"] = BUILT_IN_ADAPTER
+    needs_vectors = splits.lacking_intents() or splits.unlabelled or splits.label_sets
     if is_multi and is_new_transformer:
         chosen |= {"model.intent_head": "token_cosine", "train.intent_names": True}
     elif has_few_shots(train, FEW_BELOW - 0.5) or (is_new_transformer and needs_vectors):
@@ -102,8 +108,11 @@ def choose(given: Mapping[str, Any], splits: Splits) -> Keys:
     if asked.distil.teacher:
         chosen |= {"train.epochs": 2 * chosen["train.epochs"], "train.swapped_copies": 5}
     chosen |= inherited
+    model = make_settings({**chosen, **given}).model
     if not {"train.learning_rate", "train.head_rate_factor"} <= given.keys():
-        chosen |= _rates(make_settings({**chosen, **given}).model, "model.encoder" in given)
+        chosen |= _rates(model, "model.encoder" in given)
+    if size and _was_adapted(model):
+        chosen |= _for_adapter(chosen, size, has_slots or bool(splits.lacking_slots()))
     return {key: value for key, value in chosen.items() if key not in given}
 
 
@@ -146,6 +155,14 @@ def _for_slots(size: int, epochs: int, is_multi: bool, asked: Settings, has_look
     return keys
 
 
+def _takes_adapter(given: Mapping[str, Any], asked: Settings, size: int) -> bool:
+    """It is for the whole default encoder, with the weights that it was made for."""
+    if "model.encoder" in given or asked.model.layers or asked.data.label_sets:
+        return False
+    is_default = asked.model.system == "bert" and size < LARGE_FROM
+    return is_default and fits(BUILT_IN_ADAPTER, find_encoder(ModelSettings.encoder))
+
+
 def _default_can_read(splits: Splits) -> bool:
     tokenizer = load_tokenizer(find_encoder(ModelSettings.encoder))
     return is_readable(Aligner(tokenizer, Splitting("characters"), 4), splits)
@@ -175,6 +192,23 @@ def _pooling(model: ModelSettings) -> str:
         )
         return "mean"
     return "mean" if own.modules == MEAN_POOLING and own.pools_prompt else "sentence"
+
+
+def _for_adapter(chosen: Keys, size: int, has_slots: bool) -> Keys:
+    """A few examples are to change little of what pretraining has taught."""
+    keys: Keys = {"rehearsal.lines": 4} if has_slots else {}
+    if "train.masked_values" in chosen:
+        keys["train.masked_values"] = 0.0
+    if rate := chosen.get("train.learning_rate"):
+        keys["train.learning_rate"] = round(rate * min(1, size / FULL_RATE_FROM) ** 0.5, 6)
+    return keys
+
+
+def _was_adapted(model: ModelSettings) -> bool:
+    if not model.start_from:
+        return bool(model.adapter)
+    stored = model_folder.read_description(find_model(model.start_from))
+    return bool(stored["settings"]["model"]["adapter"])
 
 
 def _rates(model: ModelSettings, names_encoder: bool) -> dict[str, float]:

@@ -29,6 +29,11 @@ def check_keys_act(settings: Settings, method: Method | None) -> None:
         raise UserError("train.sampling_rounds is for a method with sample_weights. Leave it out.")
     if model.layers and model.system == "intent_gating":
         raise UserError("model.layers is for an encoder, which intent_gating lacks. Leave it out.")
+    for key, is_set in ("model.adapter", model.adapter), ("data.label_sets", data.label_sets):
+        if is_set and (model.start_from or model.system == "intent_gating"):
+            raise UserError(f"{key} is for model.encoder, which this run lacks. Leave it out.")
+    if data.label_sets and model.adapter:
+        raise UserError("data.label_sets makes a new adapter. Leave model.adapter out.")
     if model.start_from:
         earlier = model_folder.read_description(find_model(model.start_from))["settings"]["data"]
         for key in ("lowercase", "special_tokens"):

@@ -3,7 +3,7 @@
 import logging
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
@@ -15,6 +15,8 @@ from icsl_jax.data.labels import Labels
 from icsl_jax.data.record import Utterance
 from icsl_jax.data.words import Splitting, split_words
 from icsl_jax.errors import UserError
+from icsl_jax.model.adapter.files import find_adapter, read_adapter
+from icsl_jax.model.adapter.weights import adapted_kernels
 from icsl_jax.model.encoders.pretrained import find_encoder
 from icsl_jax.model.encoders.sentence import Preprocessing, preprocessing, sentence_encoder
 from icsl_jax.model.encoders.tokenizer import add_prompt, load_tokenizer, read_tokenizer
@@ -52,9 +54,11 @@ class Initial:
     sentence: SentenceModules = MEAN_POOLING
     folder: Path | None = None
     """That of `warm_start`."""
+    adapter: Params = field(default_factory=dict)
+    """The one that `model.adapter` names. `params` already has its updates."""
 
     @property
-    def adapters(self) -> Params:
+    def custom_params(self) -> Params:
         """Those of `warm_start`'s parameters that its method's `adapt` read."""
         if not (self.folder and self.warm_start and (custom := self.warm_start.custom)):
             return {}
@@ -80,16 +84,21 @@ def find_initial(
     if before.prompt:
         length = add_prompt(tokenizer, encoder, before.prompt, lowercase)
         modules = replace(modules, skipped=0 if sentence.pools_prompt else length)
+    name = settings.model.adapter
+    adapter, adapter_files = (
+        (read_adapter(name, encoder), [find_adapter(name)]) if name else ({}, [])
+    )
 
     def params(model: JointModel, _: ModelSpec) -> Params:
         shapes, pooler = param_shapes(model), sentence.params()
         if any(shapes[name] != array.shape for name, array in pooler.items()):
             raise UserError(f"The modules in {encoder.folder} do not fit each other in size.")
-        return with_new_params(model, last_encoder.read(encoder, shapes) | pooler, settings.seed)
+        own = last_encoder.read(encoder, shapes)
+        return with_new_params(model, own | adapted_kernels(own | adapter) | pooler, settings.seed)
 
-    sha256 = encoder.sha256([*sentence.files, *before.files])
+    sha256 = encoder.sha256([*sentence.files, *before.files, *adapter_files])
     size = _first_layers(encoder.architecture, settings)
-    return Initial(size, tokenizer, sha256, params, sentence=modules)
+    return Initial(size, tokenizer, sha256, params, sentence=modules, adapter=adapter)
 
 
 def _first_layers(size: Architecture, settings: Settings) -> Architecture:

@@ -11,13 +11,12 @@ from jaxtyping import Array, Float, Int
 
 from icsl_jax.config.keys import Settings
 from icsl_jax.data.bio import OUTSIDE
-from icsl_jax.model.spec import NetworkSpec, Params, is_head
+from icsl_jax.model.spec import SLOT_BIAS, SLOT_KERNEL, NetworkSpec, Params, is_head
 
 SHORTEST_TABLE = 2**16
 """Runs of up to this many steps have tables of one shape, and so one compiled step."""
 TagParts = Int[np.ndarray, "tags most_parts"]
 """The numbers of each tag's parts. Rows are filled up with one that is out of range."""
-SLOT_HEAD = ("slot_head.kernel", "slot_head.bias")
 MOST_PARTS = 6
 
 
@@ -38,7 +37,7 @@ def default_optimizer(
         )
 
     def group_of(name: str) -> str:
-        if train.share_tag_parts and name in SLOT_HEAD:
+        if train.share_tag_parts and name in (SLOT_KERNEL, SLOT_BIAS):
             return "by_parts"
         return "heads" if is_head(name) else "encoder"
 

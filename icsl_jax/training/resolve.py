@@ -41,6 +41,10 @@ from icsl_jax.training.auto_settings import Keys
 from icsl_jax.training.idle_keys import check_keys_act
 
 logger = logging.getLogger(__name__)
+_NEEDS_ADAPTER = (
+    "Slots with no examples need model.adapter, which is chosen for English unless you name an "
+    "encoder or a config. Set it, or give examples in which the slots are marked."
+)
 
 
 @dataclass(frozen=True)
@@ -168,11 +172,13 @@ def _resolve(
 
 def _check_can_train(settings: Settings, splits: Splits, chose_dev_share: bool) -> None:
     train, task = settings.train, settings.model.task
-    if not (any(u.intent or u.slots for u in splits.train) or splits.lacking_intents()):
+    reads_slots = settings.model.adapter or settings.model.start_from or splits.label_sets
+    listed = splits.lacking_intents() or (reads_slots and splits.lacking_slots())
+    if not (any(u.intent or u.slots for u in splits.train) or listed):
         if not splits.train:
             raise UserError(
-                f"{splits.descriptions.file} gives nothing to learn for model.task={task}: only an "
-                "intent can do without examples. Give some in which the slots are marked."
+                f"{splits.descriptions.file} gives nothing to learn for model.task={task}. "
+                + (_NEEDS_ADAPTER if splits.lacking_slots() else "List labels of that kind.")
             )
         raise UserError(
             f"{splits.train[0].file} has no labels to learn for model.task={task}. "

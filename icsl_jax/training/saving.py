@@ -18,6 +18,9 @@ from icsl_jax.inference.jax_runner import JaxRunner, load_network
 from icsl_jax.inference.predictor import Predictor
 from icsl_jax.metrics.evaluation import Scored, score_results
 from icsl_jax.metrics.scores import Scores
+from icsl_jax.model.adapter.files import write_adapter
+from icsl_jax.model.adapter.weights import PREFIX
+from icsl_jax.model.encoders.pretrained import find_encoder
 from icsl_jax.model.spec import Params
 from icsl_jax.storage import model_folder
 from icsl_jax.storage.model_folder import DESCRIPTION, TRAINED_LINES, WEIGHTS
@@ -93,9 +96,20 @@ def save_model(
             scored = score_results(predictor, results)
         if epoch.scores:
             _check_repeats(scored[0], epoch.scores, epoch.number, config.folder.path)
+        _save_adapter(setup, epoch.params)
         _prepare_replacing(config.folder, scratch, kept_files)
         TrainedLines.of_model(setup.earlier).followed_by(setup.lines).write(config.folder)
     return predictor, scored
+
+
+def _save_adapter(setup: TrainSetup, trained: Params) -> None:
+    """If a part has trained one."""
+    params, folder = setup.fns.without_state(trained), setup.config.folder
+    if adapter := {name: params[name] for name in setup.fns.unsaved if name.startswith(PREFIX)}:
+        folder.manifest.check([folder.adapter], ANOTHER_WORKDIR)
+        folder.manifest.record({folder.adapter: None})
+        with atomic.replacing(folder.adapter) as scratch:
+            write_adapter(scratch, adapter, find_encoder(setup.settings.model.encoder))
 
 
 def _gains_from_bfloat16(setup: TrainSetup) -> bool:

@@ -183,13 +183,14 @@ def _find_labels(config: ResolvedConfig, recipe: Recipe, kept: Labels | None) ->
     if labels.most_intents:
         weighs = settings.model.intent_head == "token_cosine" or not labels.fewest_intents
         labels = replace(labels, weighs_intents=weighs)
-    if not (lacking := splits.descriptions.slots_lacking_in(splits.train)):
+    if not (lacking := [slot for slot in splits.lacking_slots() if slot not in labels.slots]):
         return labels
-    if recipe.hook("make_heads"):
+    if settings.model.adapter or splits.label_sets or recipe.hook("make_heads"):
         return replace(labels, slots=tuple(sorted({*labels.slots, *lacking})))
     logger.warning(
-        "A slot cannot be learnt from its description alone, so the model will not find these, "
-        "which train never marks: %s. Mark each in some examples.",
+        "Without model.adapter, %s cannot find a slot by its name, so these are left out: %s. Mark "
+        "each in some examples, or see docs/zero-shot.md.",
+        settings.model.starting_point,
         list_names(lacking, 20),
     )
     return labels
@@ -239,7 +240,7 @@ def announce(setup: TrainSetup) -> None:
     warn_of_unknown_labels(setup.spec.labels, scored)
     if not splits.train and not setup.learning_rates.any():
         logger.info(
-            "With no examples, the encoder stays as it is, and the intents are known by their "
+            "With no examples, the encoder stays as it is, and the labels are known by their "
             "words. Run folder: %s",
             setup.config.folder.path,
         )

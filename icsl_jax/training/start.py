@@ -1,8 +1,9 @@
 """What training starts from. Each part's `prepare` is given it, and gives it back changed."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,27 +11,34 @@ from jaxtyping import Bool, Float
 
 from icsl_jax.confidence.calibration import Calibration
 from icsl_jax.data.augmentation import find_fault
+from icsl_jax.data.batch import Batch, in_own_rows
 from icsl_jax.data.bio import Span
+from icsl_jax.data.descriptions import Described
 from icsl_jax.data.examples import word_targets
 from icsl_jax.data.labels import Labels
 from icsl_jax.data.loading import read_unlabelled
-from icsl_jax.data.record import Utterance
+from icsl_jax.data.record import Slot, Utterance, slots_in
 from icsl_jax.data.slot_priors import SlotPriors
+from icsl_jax.data.slot_texts import name_text, value_texts
 from icsl_jax.data.splits import Splits
 from icsl_jax.data.words import split_words
 from icsl_jax.errors import list_names
 from icsl_jax.inference.embedding import Embedder
 from icsl_jax.inference.jax_runner import JaxRunner
 from icsl_jax.inference.predictor import Predictor
+from icsl_jax.model.adapter.weights import read_slots
 from icsl_jax.model.joint import JointModel
 from icsl_jax.model.spec import INTENT_OFFSETS, INTENT_VECTORS, ModelSpec, NetworkSpec, Params
 from icsl_jax.part import Part
 from icsl_jax.recipe import Hook, Recipe
 from icsl_jax.rejection.fitting import Evidence, before_training
 from icsl_jax.training import hosts
+from icsl_jax.training.initialization import Initial
 from icsl_jax.training.resolve import ResolvedConfig
 
 Vectors = Float[np.ndarray, "n pooled"]
+_ENOUGH_VALUES = 32
+"""Of a slot. More would only take longer."""
 
 
 class Start(NamedTuple):
@@ -40,7 +48,10 @@ class Start(NamedTuple):
     data: Splits
     embed: Callable[[Iterable[str | Utterance]], Vectors]
     words: Callable[[Utterance], list[Span]]
+    batch: Callable[[Iterable[str]], Batch]
+    model: Callable[[Params], Predictor]
     load: Callable[[str], Predictor]
+    read_slots: Callable[[Sequence[str], Sequence[Sequence[str]]], Params] | None
     is_new: Bool[np.ndarray, " intents"]
     train: list[Utterance]
     params: Params
@@ -64,10 +75,24 @@ class Start(NamedTuple):
     @property
     def learns(self) -> bool:
         """Steps on stand-ins alone would only make the prototypes worse."""
-        return INTENT_VECTORS not in self.params or not set(self.train) <= set(self.stand_ins)
+        needs_steps = bool(self.spec.labels.intents) and INTENT_VECTORS not in self.params
+        return needs_steps or not set(self.train) <= set(self.stand_ins)
 
     def tags(self, utterance: Utterance) -> list[int]:
         return word_targets(utterance, self.words(utterance), self.spec.labels)
+
+    def slot_texts(self) -> tuple[list[str], list[list[str]]]:
+        """Each slot's name and description, and its values: those listed, and then train's."""
+        listed, marked = self.data.descriptions.slots, defaultdict[str, dict[str, None]](dict)
+        for slot in slots_in(self.data.train):
+            marked[slot.kind][slot.value] = None
+        names, values = [], []
+        for kind in self.spec.labels.slots:
+            own = listed.get(Slot.of_kind(kind, "", 0, 0).label, Described("", 0))
+            names.append(name_text(kind, own.text))
+            known = list(dict.fromkeys([*own.examples, *marked[kind]]))
+            values.append(value_texts(known[:: 1 + len(known) // _ENOUGH_VALUES]))
+        return names, values
 
     def users_lines(self) -> list[Utterance]:
         """Those that are trained on, labelled or not."""
@@ -92,10 +117,13 @@ def run_prepare(
     spec: ModelSpec,
     params: Params,
     load: Callable[[str], Predictor],
-    earlier: ModelSpec | None,
+    initial: Initial,
 ) -> tuple[Recipe, ModelSpec, Start, Evidence]:
-    """Each with what the parts have made. `earlier` is the model that `model.start_from` names."""
-    splits, embedder = config.splits, _untrained_embedder(spec, params)
+    """Each with what the parts have made."""
+    splits, earlier, embedder = config.splits, initial.warm_start, _embedder(spec, params)
+    # `token_cosine`'s vectors lie among the tokens', as do those that an adapter reads.
+    by_mean = embedder if spec.network.pooling == "mean" else _mean_embedder(spec, params)
+    embedder = by_mean if INTENT_OFFSETS in params else embedder
     unlabelled = [*splits.unlabelled, *read_unlabelled(config.settings)]
     learnt = earlier.labels.intents if earlier and earlier.network.intent_head != "linear" else ()
     if spec.custom_heads:  # They are made later, since they may ask for what is prepared.
@@ -103,16 +131,20 @@ def run_prepare(
     start = Start(
         spec.network,
         replace(splits, dev=[], test=[], tests={}, unlabelled=unlabelled),
-        # One host's rounding, so that all draw the same conclusions.
-        lambda texts: hosts.from_lead(unit(embedder.pooled(texts))),
+        partial(_embed, embedder),
         lambda utterance: split_words(utterance, spec.aligner.splitting),
+        lambda texts: in_own_rows([spec.aligner.align(Utterance(t)).windows[0] for t in texts]),
+        lambda params: Predictor(spec, JaxRunner(JointModel(spec.network), params)),
         load,
+        partial(_read_slots, initial.adapter, by_mean) if initial.adapter else None,
         ~np.isin(spec.labels.intents, learnt),
         list(splits.train),
         dict(params),
         np.zeros(spec.network.num_intents),
     )
     recipe, start = _through_parts(recipe, start)
+    if not start.train:  # Only slots are listed, and a run takes at least one step.
+        start = start._replace(train=splits.texts(), stand_ins=tuple(splits.texts()))
     further, has_score = [*start.stand_ins, *start.train], bool(recipe.hook("in_scope_score"))
     evidence = before_training(embedder.reader, splits, further, has_score)
     calibration = Calibration(float(start.temperature))
@@ -120,18 +152,31 @@ def run_prepare(
     return recipe, decoding, start, evidence
 
 
-def _untrained_embedder(spec: ModelSpec, params: Params) -> Embedder:
-    @cache  # Many runs never ask for it.
-    def runner() -> JaxRunner:
-        network = spec.network
-        if INTENT_OFFSETS not in params or network.pooling == "mean":
-            return JaxRunner(JointModel(network), params)
-        # `token_cosine`'s vectors lie among the tokens'. The head in its place is not read.
-        model = JointModel(replace(network, pooling="mean", intent_head="cosine"))
-        shape = network.architecture.hidden_size, network.num_intents
-        return JaxRunner(model, params | {INTENT_VECTORS: np.ones(shape, np.float32)})
+def _embedder(spec: ModelSpec, params: Params) -> Embedder:
+    # Many runs never ask for it.
+    return Embedder(spec, cache(lambda: JaxRunner(JointModel(spec.network), params)))
 
-    return Embedder(spec, runner)
+
+def _mean_embedder(spec: ModelSpec, params: Params) -> Embedder:
+    """Its intent head is not read."""
+    network = replace(spec.network, pooling="mean", intent_head="cosine")
+    unread = np.ones((network.architecture.hidden_size, network.num_intents), np.float32)
+    return Embedder(
+        spec, cache(lambda: JaxRunner(JointModel(network), params | {INTENT_VECTORS: unread}))
+    )
+
+
+def _embed(embedder: Embedder, texts: Iterable[str | Utterance]) -> Vectors:
+    # One host's rounding, so that all draw the same conclusions.
+    return hosts.from_lead(unit(embedder.pooled(texts)))
+
+
+def _read_slots(
+    adapter: Params, embedder: Embedder, names: Sequence[str], values: Sequence[Sequence[str]]
+) -> Params:
+    vectors = _embed(embedder, [*names, *(text for each in values for text in each)])
+    of_names, *of_values = np.split(vectors, np.cumsum([len(names), *map(len, values[:-1])]))
+    return read_slots(adapter, of_names, unit(np.array([each.sum(0) for each in of_values])))
 
 
 def _through_parts(recipe: Recipe, start: Start) -> tuple[Recipe, Start]:

@@ -99,7 +99,7 @@ def prepare(config: ResolvedConfig) -> tuple[TrainSetup, State]:
     # Each part may add examples and set weights, by what the encoder makes of the data.
     with config.clock.phase("preparing"):
         recipe, spec, start, evidence = run_prepare(
-            config, recipe, spec, plain, load_model, initial.warm_start
+            config, recipe, spec, plain, load_model, initial
         )
 
     # The parts may replace the heads, add parameters and change the step.
@@ -108,7 +108,7 @@ def prepare(config: ResolvedConfig) -> tuple[TrainSetup, State]:
     spec = checks.before_data(fns, recipe, model, spec, splits)
     params = initial.params(model, spec) if model.custom.heads else plain
     params = starting_params(recipe, params, plain, start)
-    spec, fns, params = with_custom_params(spec, fns, params, initial.adapters)
+    spec, fns, params = with_custom_params(spec, fns, params, initial.custom_params)
     shipped = needed_inputs(spec, config.method, recipe, splits.texts())
 
     # Train is augmented, its words become tokens, and those are laid out in rows.

@@ -14,6 +14,7 @@ from icsl_jax.data.descriptions import Described, Descriptions
 from icsl_jax.data.formats import label_file
 from icsl_jax.data.loading import read_splits
 from icsl_jax.parts import zero_shot
+from tests import tiny
 from tests.starts import start_of
 
 OURS = "intents:\n  PlayMusic: put a song on\n  no:\nslots:\n  artist: who plays it\n"
@@ -207,3 +208,37 @@ def test_nlupp_leaves_out_the_key_of_a_text_with_no_intent():
     records = [{"text": "hello", "intents": ["greet"]}, {"text": "at 7"}]
     assert icsl_jax.read([records[0], records[1] | slot])[1].intent == ""
     assert icsl_jax.read(records)[1].intent is None
+
+
+@pytest.mark.parametrize(
+    "examples",
+    [
+        "[Oslo, 7, Oslo]",
+        "\n      - Oslo\n      - 7",
+        "|\n      - Oslo\n\n      - 7",
+        "|\n      Oslo\n      7",
+    ],
+)
+def test_a_slots_examples_are_read_however_they_are_listed(tmp_path, examples):
+    (path := tmp_path / "labels.yml").write_text(f"slots:\n  city:\n    Examples: {examples}\n")
+    assert label_file.read(path, "utf-8").slot_examples() == {"city": ("Oslo", "7")}
+
+
+@pytest.mark.parametrize("examples", ["Oslo, Lima", "{Oslo: a}", "[[Oslo]]"])
+def test_examples_that_are_not_plainly_a_list_are_refused(tmp_path, examples):
+    (path := tmp_path / "labels.yml").write_text(f"slots:\n  city:\n    examples: {examples}\n")
+    with pytest.raises(UserError, match=r"labels\.yml:\d: `examples` of city must be a list"):
+        label_file.read(path, "utf-8")
+
+
+def test_an_intents_examples_join_train_and_a_slots_are_values_to_swap_in(tmp_path):
+    (path := tmp_path / "labels.yml").write_text(
+        "intents: {flight: {examples: [fly to oslo, a ticket]}, greet: {examples: hello}}\n"
+        "slots: {to: {examples: [Lima]}, time: {examples: [noon]}}"
+    )
+    splits = read_splits(
+        DataSettings(labels=str(path)), [tiny.marked("fly to [Oslo](to)", "flight")]
+    )
+    added = [(u.text, u.intent, u.slots) for u in splits.train[1:]]
+    assert added == [("a ticket", "flight", None), ("hello", "greet", None)]
+    assert (splits.lookups, splits.lacking_slots()) == ({"to": ["Lima"]}, ["time"])

@@ -49,7 +49,7 @@ def on_one_device(shallow_config, tmp_path_factory):
         config = shallow_config | {"method.path": METHODS / f"{name}.py"}
         if name == "hard_examples":  # So short a run learns no example well enough for the cap.
             config["method.cap"] = 9.0
-        config["train.share_tag_parts"] = name not in ("spans", "slot_names")  # No layer of tags.
+        config["train.share_tag_parts"] = name != "spans"  # It has no layer of tags.
         folder = tmp_path_factory.mktemp(name)
         icsl_jax.train(config, folder)
         return config, folder

@@ -37,7 +37,7 @@ def test_a_model_from_no_examples_answers_exports_and_is_corrected(icsl, from_hu
     from_hub("sentence-transformers/all-MiniLM-L6-v2")
     (labels := tmp_path / "labels.yml").write_text(LABELS)
     out, err = icsl("train", "--labels", labels, "--workdir", run := tmp_path / "run")
-    assert "will not find these, which train never marks: city" in err
+    assert "left out" not in err
     assert "no examples to score it on" in out
     assert "already finished" in icsl("train", "--workdir", run)[1]
     assert str(tmp_path) not in (run / "model/icsl.json").read_text()
@@ -47,6 +47,7 @@ def test_a_model_from_no_examples_answers_exports_and_is_corrected(icsl, from_hu
         (intent, False) for intent in TEXTS.values()
     ]
     assert outside.out_of_scope
+    assert [(slot.label, slot.value) for slot in answers[2].slots] == [("city", "Oslo")]
 
     labels.write_text(LABELS.replace("rain", "snow"))
     assert "the labels in" in icsl("train", "--workdir", run, status=2)[1]
@@ -84,9 +85,9 @@ def test_no_examples_leave_the_encoder_as_it_is_and_corrections_can_follow(
         icsl_jax.train(again | {"data.labels": ""}, tmp_path / "d", data=examples)
 
 
-def test_slots_alone_cannot_be_learnt_from_their_names(listed, tmp_path):
+def test_slots_alone_need_an_adapter(listed, tmp_path):
     (path := tmp_path / "labels.yml").write_text("slots: [city]")
-    with pytest.raises(icsl_jax.UserError, match="only an intent can do without examples"):
+    with pytest.raises(icsl_jax.UserError, match=r"no examples need model\.adapter"):
         icsl_jax.train(listed | {"data.labels": str(path)}, tmp_path / "run")
 
 

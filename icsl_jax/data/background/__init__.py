@@ -1,4 +1,4 @@
-"""Texts that every model is measured against, to set its scope. No model is trained on them.
+"""Texts that every model is measured against, to set its scope, and some that it may rehearse.
 
 A language model wrote, translated and sorted them all, so they are model-labelled.
 """
@@ -13,6 +13,11 @@ _MEANINGFUL = ("k", "n", "y", "mmm")
 def unrelated() -> list[str]:
     """English requests on many subjects, few of which any one assistant serves."""
     return _lines("unrelated.txt")
+
+
+def with_values() -> list[str]:
+    """A sample of the pretraining corpus, without its labels. Only these are ever trained on."""
+    return _lines("with_values.txt")
 
 
 def nonsense() -> list[str]:

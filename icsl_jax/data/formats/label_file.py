@@ -1,5 +1,6 @@
 """The file that `--labels` names: our own, NLU++'s `ontology.json` or Rasa's `domain.yml`."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,7 @@ _ONLY_IN_RASA = {"entities", "responses", "actions", "forms", "session_config"}
 _IN_EVERY_DOMAIN = frozenset({"restart", "back", "session_start", "nlu_fallback"})
 _SECTIONS = {"intents", "slots", "entities"}
 _OF_A_LABEL = {
-    *("description", "domain", "use_entities", "ignore_entities", "triggers"),
+    *("description", "examples", "domain", "use_entities", "ignore_entities", "triggers"),
     *("roles", "groups", "influence_conversation"),
 }
 
@@ -87,7 +88,7 @@ def _labels(section: Node | None, path: Path, kind: str) -> dict[str, Described]
             raise UserError(f"{place}: the {kind} {name[:60]} is listed twice. Join the two.")
         if len(found) == MOST_LABELS:
             raise UserError(f"{place}: there are over {MOST_LABELS:,} {kind}s, which is the limit.")
-        found[name] = _described(about, f"{place}: the description of {name[:60]}")
+        found[name] = _described(about, place, name[:60])
     return found
 
 
@@ -122,16 +123,36 @@ def _own_name(item: dict[str, Node]) -> str | None:
     return name.value if name and isinstance(name.value, str) and len(item) > 1 else None
 
 
-def _described(about: Node, title: str) -> Described:
+def _described(about: Node, place: str, name: str) -> Described:
+    title = f"{place}: the description of {name}"
     keys = _lower_keys(about.value) if isinstance(about.value, dict) else {"description": about}
     description = keys.get("description", Node("", about.line))
     if not isinstance(description.value, str):
-        raise UserError(f"{title} must be one text. Examples go in the data.")
+        raise UserError(
+            f"{title} must be one text. Put it under `description:`, and lists under `examples:`."
+        )
     if len(description.value) > LONGEST_DESCRIPTION:
         raise UserError(f"{title} is over the limit of {LONGEST_DESCRIPTION:,} characters.")
     domains = keys["domain"].value if "domain" in keys else []
     listed = [_text(each) for each in domains] if isinstance(domains, list) else []
-    return Described(_text(description), about.line, frozenset(listed))
+    examples = (
+        _examples(keys["examples"], f"{place}: `examples` of {name}") if "examples" in keys else ()
+    )
+    return Described(_text(description), about.line, frozenset(listed), examples)
+
+
+def _examples(given: Node, title: str) -> tuple[str, ...]:
+    """A list or, as in Rasa's files, a block of lines with dashes."""
+    items = given.value
+    if isinstance(items, str):
+        lines = items.strip().splitlines() if _text(given) else []
+        if not lines[1:] and re.search("[,;|]", items):  # It may be one example, or several.
+            items = {}
+        else:
+            items = [Node(line.strip().removeprefix("- "), given.line) for line in lines]
+    if not isinstance(items, list) or not all(isinstance(item.value, str) for item in items):
+        raise UserError(f"{title} must be a list of texts, as in `examples: [Oslo, San Jose]`.")
+    return tuple(dict.fromkeys(filter(None, map(_text, items))))
 
 
 def _text(node: Node) -> str:

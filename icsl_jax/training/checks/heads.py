@@ -23,11 +23,17 @@ from icsl_jax.model.joint import (
     param_shapes,
     with_new_params,
 )
-from icsl_jax.model.spec import BACKBONE_MODULES, TRANSITIONS, ModelSpec, Params, is_head
+from icsl_jax.model.spec import (
+    BACKBONE_MODULES,
+    SLOT_KERNEL,
+    TRANSITIONS,
+    ModelSpec,
+    Params,
+    is_head,
+)
 from icsl_jax.recipe import Hook, Recipe
 from icsl_jax.training.checks.trial import is_close, shaken, without_labels
 from icsl_jax.training.loss import describe
-from icsl_jax.training.optimizer import SLOT_HEAD
 from icsl_jax.training.step import TrainFns
 
 _UTTERANCES, _PER_ROW = 16, 4
@@ -82,7 +88,7 @@ def _head_params(fns: TrainFns, hook: Hook) -> Params:
                 "its name."
             )
     params: Params = flatten_dict(tree, sep=".")
-    kernel, tags = params.get(SLOT_HEAD[0]), fns.model.spec.num_tags
+    kernel, tags = params.get(SLOT_KERNEL), fns.model.spec.num_tags
     if fns.config.train.share_tag_parts and (kernel is None or kernel.shape[-1] != tags):
         raise hook.mistake(
             "train.share_tag_parts needs the dense layer that scores the tags to be named "
