@@ -13,7 +13,7 @@ from tests.commands import ROOT
 @pytest.mark.parametrize("path", sorted(NAMED_CONFIGS.glob("*.py")), ids=lambda path: path.stem)
 def test_each_config_loads_by_name_and_by_file(path):
     assert load_config(path.stem) == load_config(path)
-    assert load_config(path).data.name
+    assert load_config(path).data.name or load_config(path).data.label_sets
 
 
 def test_overrides_are_converted_from_text():

@@ -53,6 +53,8 @@ class Prepared(NamedTuple):
 
 def prepare(start: Start, config: Settings) -> Start:
     labels = start.spec.labels
+    if not start.data.label_sets:
+        raise UserError("Pretraining needs data.label_sets. List the data sets there.")
     if labels.intents and start.prototypes is None:
         raise UserError("data.label_sets reads intents as vectors. Set model.intent_head=cosine.")
     own = LabelSet.of(config.data.title, start.data.train, start.data.descriptions)

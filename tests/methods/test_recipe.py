@@ -49,7 +49,7 @@ def test_the_step_and_the_loop_name_no_built_in_part():
 
 @pytest.fixture(scope="module")
 def with_every_part(shallow_config, trained, tmp_path_factory):
-    """Two configs and their runs, which between them have each built-in part at work."""
+    """Some configs and their runs, which between them have each built-in part at work."""
     folder = tmp_path_factory.mktemp("every")
     labelled = [u for u in tiny.utterances(90) if u.intent != "music"]
     unlabelled = [icsl_jax.Utterance(u.text) for u in tiny.utterances(90, 5)]
@@ -65,9 +65,22 @@ def with_every_part(shallow_config, trained, tmp_path_factory):
         **{"self_training.near_from": -50, "self_training.most_imbalance": 50},
     }
     student = shallow_config | {"distil.teacher": str(trained)}
-    for name, config in {"few": few, "student": student}.items():
+    (folder / "own.templates").write_text(tiny.TEMPLATES)
+    sets = {"data.label_sets": str(folder / "own.templates"), "model.intent_head": "cosine"}
+    configs = {"few": few, "distillation": student, "pretraining": shallow_config | sets}
+    adapted = {"model.adapter": str(folder / "pretraining"), "rehearsal.lines": 2}
+    configs["adapted"] = shallow_config | adapted | {"data.labels": str(folder / "slots.json")}
+    slots = {slot.label for u in tiny.utterances(200) for slot in u.slots}
+    (folder / "slots.json").write_text(json.dumps({"slots": [*sorted(slots), "amount"]}))
+    for name, config in configs.items():
         icsl_jax.train(config, folder / name)
-    return lambda part: (student, folder / "student") if "distil" in part else (few, folder / "few")
+
+    def of(part):
+        name = "adapted" if part in ("slot_prototypes", "rehearsal") else part
+        name = name if name in configs else "few"
+        return configs[name], folder / name
+
+    return of
 
 
 @pytest.mark.parametrize("part", BUILT_IN)
@@ -83,7 +96,7 @@ def test_a_copy_of_a_built_in_part_gives_the_same_bytes(with_every_part, tmp_pat
     assert commands.results(tmp_path / "without") != commands.results(run)
 
 
-@pytest.mark.parametrize("part", BUILT_IN)
+@pytest.mark.parametrize("part", [name for name in BUILT_IN if name != "pretraining"])
 def test_a_copy_does_nothing_where_its_keys_are_off(shallow_config, shallow_run, tmp_path, part):
     icsl_jax.train(shallow_config | {"method.path": PARTS / f"{part}.py"}, tmp_path)
     assert commands.results(tmp_path) == commands.results(shallow_run)

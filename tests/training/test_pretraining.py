@@ -22,6 +22,7 @@ slots:
   time:
     examples: [noon, 7 am]
 """
+PART = ROOT / "icsl_jax/parts/pretraining.py"
 TEXTS = ["fly to Lima at 6 pm", "is it cold in San Jose", "wake me at noon"]
 
 
@@ -64,7 +65,10 @@ def test_slots_are_found_by_their_names_and_the_model_needs_no_adapter(
     adapted, pretrained, tmp_path, caplog
 ):
     shutil.copy(pretrained / "adapter.safetensors", file := tmp_path / "mine.safetensors")
-    icsl_jax.train(adapted | {"model.adapter": str(file)}, run := tmp_path / "run")
+    icsl_jax.train(
+        adapted | {"model.adapter": str(file), "slot_prototypes.inside_bonus": 0},
+        run := tmp_path / "run",
+    )
     assert "WARNING" not in caplog.text
     file.unlink()
     export(run / "model", tmp_path / "export", False, list(map(Utterance, TEXTS)))
@@ -110,11 +114,10 @@ def test_only_the_layers_kernels_change(pretrained, keys, tmp_path):
     assert all(np.linalg.matrix_rank(new[n] - old[n], tol=1e-4) <= 8 for n in changed)
 
 
-def test_an_adapter_fits_only_the_weights_that_it_was_made_for(
-    adapted, encoder, pretrained, tmp_path
-):
+def test_an_adapter_fits_only_the_weights_that_it_was_made_for(adapted, pretrained, tmp_path):
+    other = tiny.write_encoder(tmp_path / "other", tiny.encoder_tensors(deviation=0.1))
     with pytest.raises(UserError, match=r"made for other weights than model\.encoder has"):
-        icsl_jax.train(adapted | {"model.encoder": str(encoder)}, tmp_path / "run")
+        icsl_jax.train(adapted | {"model.encoder": str(other)}, tmp_path / "run")
     content = (pretrained / "adapter.safetensors").read_bytes()
     cases = {
         "cannot be read": content[:-9],
@@ -148,6 +151,7 @@ def test_a_users_file_is_not_overwritten_by_the_adapter(keys, tmp_path):
     ("more", "message"),
     [
         ({"model.adapter": "assistants"}, "makes a new adapter"),
+        ({"data.label_sets": "", "method.path": PART}, "needs data.label_sets"),
         ({"model.system": "intent_gating"}, "is for model.encoder"),
         ({"model.intent_head": "linear"}, "Set model.intent_head=cosine"),
         ({"method.path": ROOT / "experiments/methods/asr_noise.py", "method.rate": 1.0}, "augment"),
@@ -160,7 +164,7 @@ def test_what_pretraining_cannot_do_is_refused(keys, tmp_path, more, message):
 
 def test_a_copy_of_the_part_passes_the_checks_of_a_method(keys, tmp_path, caplog):
     """They hold its loss to be the same however an update is packed, or split among devices."""
-    copy = shutil.copy(ROOT / "icsl_jax/parts/pretraining.py", tmp_path / "mine.py")
+    copy = shutil.copy(PART, tmp_path / "mine.py")
     prepare(resolve_config(keys | {"method.path": str(copy)}, tmp_path / "run"))
     assert "needs one device" not in caplog.text
 
