@@ -48,7 +48,8 @@ class LabelSet:
         """The lines. Those with no intent are under `None`."""
         found = defaultdict[str | None, list[Utterance]](list)
         for line in self.lines:
-            for name in [each for each in line.intents if each in self.intents] or [None]:
+            names: list[str | None] = [each for each in line.intents if each in self.intents]
+            for name in names or [None]:
                 found[name].append(line)
         return found
 

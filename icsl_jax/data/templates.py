@@ -97,8 +97,10 @@ class _Reader:
             kind = declared[1].lower() if declared else ""
             if line.startswith("# "):
                 labels, lines, intent = {"intent": {}, "slot": {}}, [], None
-                name = line[1:].strip()
-                self.label_sets.append(Templates(name, *labels.values(), lines, self.lists))
+                new = Templates(
+                    line[1:].strip(), labels["intent"], labels["slot"], lines, self.lists
+                )
+                self.label_sets.append(new)
             elif declared and kind == "list":
                 self.lists[declared[2]] += self._values(declared[3], place)
             elif line and not labels:
