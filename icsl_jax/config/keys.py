@@ -78,7 +78,7 @@ class ModelSettings:
     encoder: str = "sentence-transformers/all-MiniLM-L6-v2"
     """a Hub id or a folder"""
     adapter: str = ""
-    """what pretraining adds to that encoder: `assistants`, which is ours, or a run or its file"""
+    """an adapter for that encoder: our `assistants`, a pretraining run, or an adapter file"""
     layers: int = _number(0, least=0)
     """keep only the encoder's first so many layers; 0 keeps all"""
     start_from: str = ""
@@ -245,7 +245,7 @@ class SlotPrototypeSettings:
     """Slot prototypes"""
 
     inside_bonus: float = _number(1.0, least=-50)
-    """added to the first logit of every `I-` tag"""
+    """added to every `I-` tag's bias before training, so that values are not cut short"""
 
 
 @dataclass(frozen=True)
@@ -297,7 +297,7 @@ class PretrainingSettings:
     """Pretraining"""
 
     rank: int = _number(80, least=1)
-    """of the adapter's update to each kernel"""
+    """the rank of the adapter's update to each weight matrix"""
     sets_per_step: int = _number(2, least=1)
     """the label sets that an update draws its examples from"""
     most_labels: int = _number(20, least=1)
@@ -307,7 +307,9 @@ class PretrainingSettings:
     with_values: float = _number(0.35, least=0, most=1)
     """how often its slots are read with some of their values"""
     plain_words: float = _number(0.5, least=0, most=1)
-    """how often some plain words are then made a slot, which is known only by those values"""
+    """how often an update with values also gets a made-up slot of ordinary words"""
+    wrapped: float = _number(0.15, least=0, most=1)
+    """how often a template gets a value of the list `opening`, and likewise of `closing`"""
     omitted: float = _number(0.1, least=0, below=1)
     """the share of the slots, descriptions and values that are left out of an update"""
     intent_weight: float = _number(0.15, least=0)

@@ -71,7 +71,7 @@ class _OfOneSet:
         chosen = [
             u for name in (None, *intents) for u in _some(label_set.by_intent[name], lines, rng)
         ]
-        self.lines = [label_set.filled(line, rng) for line in _some(chosen, lines, rng)]
+        self.lines = [label_set.filled(line, rng, keys) for line in _some(chosen, lines, rng)]
         kinds = dict.fromkeys([*(slot.kind for slot in slots_in(self.lines)), *label_set.slots])
         kept = [kind for kind in kinds if self._is_kept()][: keys.most_labels]
         self._slots = {kind: index for index, kind in enumerate(kept, first)}

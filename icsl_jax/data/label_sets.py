@@ -7,6 +7,7 @@ from functools import cached_property
 from random import Random
 from typing import NamedTuple
 
+from icsl_jax.config.keys import PretrainingSettings
 from icsl_jax.data.descriptions import Described, Descriptions
 from icsl_jax.data.record import Utterance, means_out_of_scope, slots_in
 
@@ -53,7 +54,7 @@ class LabelSet:
                 found[name].append(line)
         return found
 
-    def filled(self, line: Utterance, rng: Random) -> Utterance:
+    def filled(self, line: Utterance, rng: Random, keys: PretrainingSettings) -> Utterance:
         """One of `lines`, as it is trained on."""
         return line
 

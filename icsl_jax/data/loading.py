@@ -168,8 +168,9 @@ def _with_descriptions(splits: Splits, descriptions: Descriptions) -> Splits:
     own = descriptions.in_domain_of(train)
     if others := len(descriptions.intents) - len(own.intents):
         logger.info("%d listed intents are left out, since no example is of their domain.", others)
-    known = {(plain(u.text), u.intent) for u in (*train, *splits.dev)}
-    train += [u for u in own.intent_examples() if (plain(u.text), u.intent) not in known]
+    if examples := own.intent_examples():
+        known = {(plain(u.text), u.intent) for u in (*train, *splits.dev)}
+        train += [u for u in examples if (plain(u.text), u.intent) not in known]
     lookups = dict(splits.lookups)
     for label, values in match_lookups(own.slot_examples(), train)[0].items():
         lookups[label] = list(dict.fromkeys([*lookups.get(label, ()), *values]))

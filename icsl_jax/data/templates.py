@@ -9,6 +9,7 @@ from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 from random import Random
 
+from icsl_jax.config.keys import PretrainingSettings
 from icsl_jax.data.formats.lines import read_lines
 from icsl_jax.data.label_sets import Label, LabelSet
 from icsl_jax.data.record import Slot, Utterance, stretches
@@ -16,8 +17,6 @@ from icsl_jax.errors import UserError, raise_problems
 
 SUFFIX = ".templates"
 LONGEST_VALUE, DEEPEST_LIST = 10_000, 50
-WRAPPED = 0.15
-"""The share of lines that get a value of the list `opening`, and the share that get a `closing`."""
 _PLACEHOLDER = re.compile(r"\{([^{}]*)\}")
 _DECLARATION = re.compile(r"(list|slot|intent)\s+([^|]*[^|,\s])\s*\|(.*)", re.IGNORECASE)
 _ARTICLE = "the "
@@ -31,10 +30,10 @@ class Templates(LabelSet):
     lists: Lists = field(default_factory=dict)
     lists_sha256: str = ""
 
-    def filled(self, line: Utterance, rng: Random) -> Utterance:
+    def filled(self, line: Utterance, rng: Random, keys: PretrainingSettings) -> Utterance:
         opening, closing = (
             self._expanded(rng.choice(self.lists[name]), rng)
-            if name in self.lists and rng.random() < WRAPPED
+            if name in self.lists and rng.random() < keys.wrapped
             else ""
             for name in ("opening", "closing")
         )

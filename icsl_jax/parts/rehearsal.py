@@ -15,8 +15,9 @@ logger = logging.getLogger("icsl_jax.parts")
 
 def prepare(start: Start, config: Settings) -> Start:
     labels, train, count = start.spec.labels, start.data.train, config.rehearsal.lines
-    lacking = set(range(1, len(labels.tags))).difference(*map(start.tags, train))
-    if not (count and lacking and start.learns and "slot_head.kernel" in start.params):
+    if not (count and start.learns and "slot_head.kernel" in start.params):
+        return start
+    if not (lacking := set(range(1, len(labels.tags))).difference(*map(start.tags, train))):
         return start
     model = start.model(start.params)
     # Where train marks a slot, it may show that the first guesses run past its values' ends.

@@ -68,6 +68,7 @@ _DEFAULTS: dict[str, Json] = {
     "pretraining": {
         "rank": 80, "sets_per_step": 2, "most_labels": 20, "described": 0.45, "with_values": 0.35,
         "plain_words": 0.5, "omitted": 0.1, "intent_weight": 0.15, "anchor_weight": 1.5,
+        "wrapped": 0.15,
     },
     "slot_augmentation": {"swapped_share": 0.7, "lookup_share": 0.5, "synonym_sentences": 4},
     "slot_priors": {"smoothing": 2.0, "longest_request": 40},

@@ -104,8 +104,9 @@ def save_model(
 
 def _save_adapter(setup: TrainSetup, trained: Params) -> None:
     """If a part has trained one."""
-    params, folder = setup.fns.without_state(trained), setup.config.folder
-    if adapter := {name: params[name] for name in setup.fns.unsaved if name.startswith(PREFIX)}:
+    if names := [name for name in setup.fns.unsaved if name.startswith(PREFIX)]:
+        params, folder = setup.fns.without_state(trained), setup.config.folder
+        adapter = {name: params[name] for name in names}
         folder.manifest.check([folder.adapter], ANOTHER_WORKDIR)
         folder.manifest.record({folder.adapter: None})
         with atomic.replacing(folder.adapter) as scratch:

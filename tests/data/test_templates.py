@@ -30,7 +30,9 @@ def sets(tmp_path_factory):
 def test_templates_are_filled_from_slots_and_from_lists_within_lists(sets):
     trips, rng = sets[0], Random(0)
     assert (trips.name, trips.slots["to"].names) == ("trips", ["to", "destination"])
-    lines = [trips.filled(line, rng) for line in trips.lines for _ in range(100)]
+    lines = [
+        trips.filled(line, rng, PretrainingSettings()) for line in trips.lines for _ in range(100)
+    ]
     assert not any(map(find_fault, lines))
     values = {s.value for line in lines for s in line.slots if s.label == "at"}
     assert values == {"noon", "6 am", "7 am", "6 pm", "7 pm"}
@@ -41,7 +43,7 @@ def test_templates_are_filled_from_slots_and_from_lists_within_lists(sets):
 def test_a_lists_article_is_no_part_of_the_value_and_is_not_doubled(tmp_path):
     text = "list nth | the 5th\n# a\nslot day | | {nth}\nslot pub | | the bell\nintent go | \n"
     (own,) = read(tmp_path, text + "{pub} on {day}\non the {day}")
-    first, second = (own.filled(line, Random(0)) for line in own.lines)
+    first, second = (own.filled(line, Random(0), PretrainingSettings()) for line in own.lines)
     assert (first.text, second.text) == ("the bell on the 5th", "on the 5th")
     assert [slot.value for slot in first.slots] == ["the bell", "5th"]
 

@@ -7,6 +7,7 @@ from random import Random
 import pytest
 
 import icsl_jax
+from icsl_jax.config.keys import PretrainingSettings
 from icsl_jax.data.augmentation import find_fault
 from icsl_jax.data.label_sets import Label
 from icsl_jax.data.labels import spelt_out
@@ -31,7 +32,11 @@ def test_it_has_the_domains_that_its_page_says_and_all_can_be_filled(corpus):
     assert len({each.name for each in corpus}) == len(corpus) >= 500
     assert f"{len(corpus)} assistants" in (ROOT / "experiments/corpus/README.md").read_text("utf-8")
     rng = Random(0)
-    assert not any(find_fault(each.filled(line, rng)) for each in corpus for line in each.lines)
+    assert not any(
+        find_fault(each.filled(line, rng, PretrainingSettings()))
+        for each in corpus
+        for line in each.lines
+    )
 
 
 def passages(lines):
