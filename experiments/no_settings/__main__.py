@@ -1,11 +1,15 @@
+import argparse
 import json
 import sys
 import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from filelock import FileLock
+
 import icsl_jax
-from experiments.no_settings.cases import Case, cases
+from experiments.no_settings.case import Case
+from experiments.no_settings.cases import cases
 from experiments.no_settings.tables import RESULTS, tables
 from icsl_jax.config.settings import flatten
 from icsl_jax.system import atomic
@@ -35,13 +39,26 @@ def stored_results() -> dict[str, dict[str, object]]:
     return json.loads(RESULTS.read_text("utf-8")) if RESULTS.exists() else {}
 
 
-if __name__ == "__main__":
-    for case in (case for start in sys.argv[1:] for case in cases() if case.name.startswith(start)):
-        for seed in (s for s in case.seeds if str(s) not in stored_results().get(case.name, {})):
+def main() -> None:
+    parser = argparse.ArgumentParser()
+    parser.add_argument("starts", nargs="*")
+    parser.add_argument("--dev", action="store_true")
+    options = parser.parse_args()
+    every, on_dev = cases("dev" if options.dev else "test"), dict[str, dict[str, object]]()
+    for case in (c for start in options.starts for c in every if c.name.startswith(start)):
+        for seed in case.seeds:
+            if not options.dev and str(seed) in stored_results().get(case.name, {}):
+                continue
             with TemporaryDirectory() as scratch:
                 result = run_case(case, seed, Path(scratch))
-            results = stored_results()
-            results.setdefault(case.name, {})[str(seed)] = result
-            atomic.write_json(RESULTS, results)
+            with FileLock(RESULTS.with_suffix(".lock")):  # Each core may run some cases.
+                results = on_dev if options.dev else stored_results()
+                results.setdefault(case.name, {})[str(seed)] = result
+                if not options.dev:
+                    atomic.write_json(RESULTS, results)
             print(f"Finished {case.name}, seed {seed}.", file=sys.stderr)
-    print(*tables(stored_results()).values(), sep="\n", end="")
+    print(*tables(on_dev if options.dev else stored_results()).values(), sep="\n", end="")
+
+
+if __name__ == "__main__":
+    main()

@@ -2,8 +2,8 @@
 
 import json
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 from random import Random
@@ -14,65 +14,61 @@ import numpy as np
 
 import icsl_jax
 from benchmarks import retyping
+from experiments.no_settings import few_examples
+from experiments.no_settings.case import FEW_SHOT, Case, Data
+from experiments.no_settings.measures import rejected
 from icsl_jax import Utterance
-from icsl_jax.config.keys import DataSettings
 from icsl_jax.data import benchmarks, conversion, splits
-from icsl_jax.data.loading import read_splits
 from icsl_jax.data.record import means_out_of_scope, plain
 from icsl_jax.data.splits import by_split
 from icsl_jax.inference.predictor import Predictor
 from icsl_jax.metrics.mistakes import slot_values
 
-FEW_SHOT = ("banking77", "clinc150", "hwu64")
 MPNET = "sentence-transformers/all-mpnet-base-v2"
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
-Data = Mapping[str, Any] | str | Path
+OTHER_SECTORS = "runs/other_sectors"
+"""An adapter that has not met the benchmarks' sectors. experiments/corpus/README.md makes it."""
 
 
-@dataclass(frozen=True)
-class Case:
-    name: str
-    data: Callable[[int, Path], Data | None]
-    """For a seed, with a folder for any file that it needs. Further keys go under `config`."""
-    seeds: Sequence[int] = (0, 1, 2)
-    config: Mapping[str, Any] = field(default_factory=dict)
-    measure: Callable[[Predictor, int], dict[str, Any]] | None = None
+def cases(split: str = "test") -> list[Case]:
+    """Only those with few examples can be scored on dev."""
+    few = list(few_examples.cases(split))
+    unseen = [
+        replace(case, name=f"other sectors, {case.name}", config={"model.adapter": OTHER_SECTORS})
+        for case in few
+        if case.name.startswith(("0 lines", "domain", "slots", "sets", "5-shot"))
+    ]
+    return [*few, *unseen, *(_on_test_alone() if split == "test" else ())]
 
 
-def cases() -> Iterator[Case]:
+def _on_test_alone() -> Iterator[Case]:
     for name in FEW_SHOT:
         five, ten = (partial(_without_dev, f"{name}_{shots}shot") for shots in (5, 10))
-        yield Case(f"5-shot {name}", five)
         yield Case(f"10-shot {name}", ten)
         yield Case(f"mpnet {name}", five, [0], {"model.encoder": MPNET})
     yield Case("5-shot hwu64, codes", _with_codes)
-    for name in ("mit_restaurant", "snips"):
-        yield Case(f"slots {name}", partial(_sampled, name))
-    yield Case("slots restaurants8k", lambda *_: "restaurants8k_64")
+    yield Case("slots mit_restaurant", partial(_sampled, "mit_restaurant"))
     for name in FEW_SHOT:
-        # Nothing is trained, so seeds would not differ.
-        by_names = {"measure": partial(_scope, partial(_test_of, name))}
-        yield Case(f"names {name}", partial(_listed, name, None), [0], **by_names)
-        yield Case(f"traffic {name}", partial(_listed, name, _ten_unlabelled), **by_names)
+        scope = partial(rejected, partial(_test_of, name))
+        yield Case(f"traffic {name}", partial(_listed, name, _ten_unlabelled), measure=scope)
         weighed = partial(_weighed_as_skewed, name)
         yield Case(f"skewed {name}", partial(_listed, name, _skewed), measure=weighed)
         yield Case(f"half {name}", partial(_listed, name, _half_of_the_intents))
-    yield Case("sets nlupp", _fold_of_nlupp, measure=_scope_of_nlupp)
     yield Case("sets mixatis", lambda *_: "mixatis_clean")
     for title, has_tables in (("lookups with", True), ("lookups without", False)):
         yield Case(title, partial(_as_rasa, has_tables), measure=_recall_of_new_values)
     yield Case("scope banking77_oos", _ten_of_banking, measure=_caught_at_five_percent)
     demo = icsl_jax.load_config("demo").to_dict()
-    demo_scope = partial(_scope, lambda: _parts("demo")["test"])
+    demo_scope = partial(rejected, lambda: _parts("demo")["test"])
     yield Case("scope demo", lambda *_: None, config=demo, measure=demo_scope)
-    snips_scope = partial(_scope, lambda: _parts("snips")["test"])
+    snips_scope = partial(rejected, lambda: _parts("snips")["test"])
     yield Case("scope punctuated", _punctuated, measure=snips_scope)
     yield Case("scope one line", partial(_sampled, "snips", shots=1), measure=snips_scope)
     fraction = {"data.fraction": 0.15}
     yield Case("scope snips", lambda *_: "snips", config=fraction, measure=snips_scope)
-    mixed_scope = partial(_scope, lambda: icsl_jax.read(_mixsnips()["test"]))
+    mixed_scope = partial(rejected, lambda: icsl_jax.read(_mixsnips()["test"]))
     yield Case("scope mixsnips", _mixsnips, measure=mixed_scope)
-    german = partial(_scope, lambda: icsl_jax.read(benchmarks.locate("xsid") / "de.test.conll"))
+    german = partial(rejected, lambda: icsl_jax.read(benchmarks.locate("xsid") / "de.test.conll"))
     multilingual = {"model.encoder": MULTILINGUAL}
     yield Case("whole xsid", lambda *_: "xsid", config=multilingual, measure=german)
     for name in ("hwu64", "clinc150"):
@@ -172,15 +168,6 @@ def _weighed_as_skewed(name: str, model: Predictor, seed: int) -> dict[str, floa
     return found
 
 
-def _fold_of_nlupp(seed: int, *_: object) -> Data:
-    return {"config": {"data.name": "nlupp", "data.fold": seed + 1}}
-
-
-def _scope_of_nlupp(model: Predictor, seed: int) -> dict[str, float]:
-    test = read_splits(DataSettings(name="nlupp", fold=seed + 1)).test
-    return _scope(lambda: test, model, seed)
-
-
 def _punctuated(seed: int, *_: object) -> Data:
     """The SNIPS sample, with each example under five endings."""
     sample, endings = _sampled("snips", seed), ("", ".", "!", "?", "...")
@@ -233,16 +220,6 @@ def _caught_at_five_percent(model: Predictor, _: int) -> dict[str, float]:
             f"{name} by {key}": float(np.mean(values[name] < least)) for name in ("near", "far")
         }
     return found
-
-
-def _scope(test: Callable[[], list[Utterance]], model: Predictor, _: int) -> dict[str, float]:
-    """The share rejected: of test, of its right answers, and of CLINC150's out-of-scope test."""
-    gold = test()
-    inside = model.predict(gold)
-    right = [p for g, p in zip(gold, inside, strict=True) if set(g.intents) == set(p.intents)]
-    outside = model.predict(u for u in _parts("clinc150")["test"] if means_out_of_scope(u.intent))
-    answers = {"inside": inside, "right": right, "outside": outside}
-    return {name: float(np.mean([p.out_of_scope for p in answers[name]])) for name in answers}
 
 
 def _retyped(model: Predictor, _: int) -> dict[str, Any]:

@@ -5,16 +5,37 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from experiments.no_settings.cases import FEW_SHOT
+from experiments.no_settings.case import FEW_SHOT
+from experiments.no_settings.few_examples import ADDED, GROWING, SNIPS_DOMAINS, UNMARKED
 from icsl_jax.metrics.scores import percent
 from icsl_jax.study.tables import markdown_table
 
 RESULTS = Path(__file__).with_name("results.json")
 Results = Mapping[str, Mapping[str, Any]]
+_ADAPTER_ROWS = [
+    ("slots from descriptions: NLU++ banking", "0 lines nlupp", "slot_f1"),
+    ("slots from names: MIT's restaurants", "0 lines mit_restaurant", "slot_f1"),
+    ("slots from names: SNIPS by domain", "domain {}", "slot_f1"),
+    ("the same, with three values of each", "domain {}, values", "slot_f1"),
+    ("slots: NLU++, one fold", "sets nlupp", "slot_f1"),
+    ("its intents, as micro F1", "sets nlupp", "intent_f1_micro"),
+    ("slots: SNIPS, 10-shot", "slots snips", "slot_f1"),
+    ("slots: RESTAURANTS-8K, 64 examples", "slots restaurants8k", "slot_f1"),
+    *((f"intents from names: {name}", f"0 lines {name}", "intent_accuracy") for name in FEW_SHOT),
+    *((f"intents, 5-shot: {name}", f"5-shot {name}", "intent_accuracy") for name in FEW_SHOT),
+]
+_WITH_SLOTS = {
+    "snips": ("intent_accuracy", "slot_f1"),
+    "mit_restaurant": ("slot_f1",),
+    "nlupp": ("intent_f1_micro", "slot_f1"),
+}
 
 
 def tables(results: Results) -> dict[str, str]:
     def values(case: str, *keys: str) -> list[float]:
+        if "{}" in case:  # Each seed's mean over the domains.
+            by_domain = [values(case.format(domain), *keys) for domain in SNIPS_DOMAINS]
+            return list(map(fmean, zip(*by_domain, strict=False)))
         found = [run for _, run in sorted(results.get(case, {}).items())]
         for key in keys:
             found = [each[key] for each in found]
@@ -37,6 +58,7 @@ def tables(results: Results) -> dict[str, str]:
     accuracy, error = ("test", "intent_accuracy"), ("test", "calibration_error")
     whole = ("intent_accuracy", "slot_f1", "slot_f1_overlap", "sentence_accuracy", error[1])
     of_sets = ("intent_f1_micro", "intent_accuracy", "slot_f1", "sentence_accuracy")
+    of_slots = ("f1", "precision", "confidence")
     rows = {
         "intents": [
             ["", "Banking77", "CLINC150", "HWU64"],
@@ -51,15 +73,40 @@ def tables(results: Results) -> dict[str, str]:
         ],
         "labels": [
             ["", "Banking77", "CLINC150", "HWU64"],
-            few("names alone", "names {}", seeds, *accuracy),
-            few("a whole run", "names {}", seconds),
-            few("its right answers rejected", "names {}", seeds, "measured", "right"),
-            few("out-of-scope texts rejected", "names {}", seeds, "measured", "outside"),
+            few("names alone", "0 lines {}", seeds, *accuracy),
+            few("a whole run", "0 lines {}", seconds),
+            few("its right answers rejected", "0 lines {}", seeds, "measured", "right"),
+            few("out-of-scope texts rejected", "0 lines {}", seeds, "measured", "outside"),
             few("names and even traffic", "traffic {}", seeds, *accuracy),
             few("names and skewed traffic", "skewed {}", seeds, *accuracy),
             few("test weighed as that traffic", "skewed {}", seeds, "measured", "with traffic"),
             few("the same, from names alone", "skewed {}", seeds, "measured", "names alone"),
             few("five examples of half the intents", "half {}", seeds, *accuracy),
+        ],
+        "adapter": [
+            ["", "our adapter", "one of other sectors"],
+            *(
+                [title, *(seeds(each, "test", key) for each in (case, f"other sectors, {case}"))]
+                for title, case, key in _ADAPTER_ROWS
+            ),
+        ],
+        "added": [
+            ["examples beside the labels file", *map(str, ADDED)],
+            *(
+                [f"{name}: {key}", *(seeds(f"{n} lines {name}", "test", key) for n in ADDED)]
+                for name in GROWING
+                for key in _WITH_SLOTS.get(name, ("intent_accuracy",))
+            ),
+        ],
+        "confidence": [
+            ["slots", *of_slots],
+            *(
+                [case, *(seeds(case, "measured", key) for key in of_slots)]
+                for case in (
+                    *(f"{n} lines {name}" for name in _WITH_SLOTS for n in ADDED),
+                    *(f"unmarked {name}" for name in UNMARKED),
+                )
+            ),
         ],
         "sets": [
             ["data", "intent F1 (micro)", "intent (same set)", "slot F1", "sentence"],

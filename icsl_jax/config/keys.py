@@ -206,8 +206,6 @@ class PrototypeSettings:
 class ZeroShotSettings:
     """Zero-shot intents"""
 
-    request_weight: float = _number(2.0, least=0)
-    """the weight of requests such as "help me with NAME", against that of the name alone"""
     logit_penalty: float = _number(4.0, least=0)
     """taken off such an intent's logit in training, or it would be learnt to be rare"""
     temperature: float = _number(0.8, least=1e-6)

@@ -94,17 +94,26 @@ def apply(
     `words` replace the tokens' embeddings, and `texts` is what `encode_texts` gave.
     """
     batch = jax.tree.map(jnp.asarray, batch)
-    if words is None:
-        words = jnp.take(params[WORD_EMBEDDINGS], batch.ids, axis=0)
-    encoded = _call(Backbone(model), params, dropout_key, words, batch, params)
+    encoded = _encode(model, params, batch, dropout_key, words)
     return head_outputs(model, params, encoded._replace(texts=texts), batch, dropout_key)
 
 
 def encode(spec: NetworkSpec, params: Params, batch: Batch) -> Encoded:
     """All below the heads, in float32 and without dropout."""
+    return _encode(JointModel(spec), params, batch)
+
+
+def _encode(
+    model: JointModel,
+    params: Params,
+    batch: Batch,
+    dropout_key: Array | None = None,
+    words: Float[Array, "rows width hidden"] | None = None,
+) -> Encoded:
     batch = jax.tree.map(jnp.asarray, batch)
-    words = jnp.take(params[WORD_EMBEDDINGS], batch.ids, axis=0)
-    encoded: Encoded = _call(Backbone(JointModel(spec)), params, None, words, batch, params)
+    if words is None:
+        words = jnp.take(params[WORD_EMBEDDINGS], batch.ids, axis=0)
+    encoded: Encoded = _call(Backbone(model), params, dropout_key, words, batch, params)
     return encoded
 
 
@@ -116,11 +125,9 @@ def encode_texts(
 ) -> Float[Array, "texts pooled"] | None:
     if (batch := model.custom.texts) is None:
         return None
-    words = embed(batch.ids) if embed else jnp.take(params[WORD_EMBEDDINGS], batch.ids, axis=0)
+    words = embed(batch.ids) if embed else None
     key = None if dropout_key is None else jax.random.fold_in(dropout_key, 1)
-    batch = jax.tree.map(jnp.asarray, batch)
-    encoded: Encoded = _call(Backbone(model), params, key, words, batch, params)
-    return encoded.pooled[:, 0]
+    return _encode(model, params, batch, key, words).pooled[:, 0]
 
 
 class Backbone(nn.Module):

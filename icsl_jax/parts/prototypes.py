@@ -18,6 +18,8 @@ from icsl_jax.method import (
     centred,
     means_out_of_scope,
     phrases,
+    requests_with_values,
+    spelt_out,
     unit,
 )
 
@@ -33,20 +35,20 @@ def prepare(start: Start, config: Settings) -> Start:
     examples, owners = _some_of_each(start, keys.shots)
     if not examples:
         return start
-    vectors = _embed(start, examples)
+    vectors = _of_examples(start, examples)
     sums = np.zeros((len(labels.intents), vectors.shape[1]))
     for vector, own in zip(vectors, owners, strict=True):
         sums[own] += vector
 
     means = unit(sums)
     for texts in _names_and_descriptions(start) if config.train.intent_names else ():
-        if not (texts := {index: text for index, text in texts.items() if sums[index].any()}):
+        if not (is_shown := sums[list(texts)].any(1)).any():
             continue
-        indices, found = np.array(list(texts)), _embed(start, texts.values())
+        indices, found = np.array(list(texts))[is_shown], _embed(start, texts.values())[is_shown]
         # Code names, such as "amber falcon", are as near to any intent as to their own.
         if np.median(_ranks(found, indices, means)) <= keys.name_rank * (len(means) - 1):
             sums[indices] += found
-            new = [Utterance(text, labels.intents[index]) for index, text in texts.items()]
+            new = [Utterance(texts[index], labels.intents[index]) for index in indices.tolist()]
             start = start._replace(train=[*start.train, *new])
     if config.train.intent_names:
         added = len(start.train) - len(start.data.train)
@@ -65,6 +67,15 @@ def _embed(start: Start, texts: Iterable[str | Utterance]) -> Vectors:
     """A multi-label example has other intents too, so what all have in common is taken off."""
     vectors = start.embed(texts)
     return centred(vectors) if start.spec.labels.is_multi else vectors
+
+
+def _of_examples(start: Start, examples: list[Utterance]) -> Vectors:
+    """Requests are more like each other than like names, so they would draw others' requests."""
+    if not (lacking := start.data.lacking_intents()):
+        return _embed(start, examples)
+    if start.spec.labels.is_multi:
+        return _embed(start, [*examples, *map(spelt_out, lacking)])[: len(examples)]
+    return start.embed(examples) - start.embed(requests_with_values()[::8]).mean(0)
 
 
 def _some_of_each(start: Start, shots: int) -> tuple[list[Utterance], list[list[int]]]:

@@ -42,4 +42,4 @@ def prepare(start: Start, config: Settings) -> Start:
         for i in sorted(chosen)
     ]
     logger.info("%d built-in requests are rehearsed, for the tags that train lacks.", len(lines))
-    return start._replace(train=[*start.train, *lines])
+    return start.with_reminders(lines)

@@ -49,6 +49,7 @@ def prepare(start: Start, config: Settings) -> Start:
     is_taught = np.isin(labels.intents, [each.intent or "" for each in chosen])
     return start.with_prototypes(prototypes, config.prototypes.length)._replace(
         train=[*start.train, *chosen],
+        copies=1 if chosen else start.copies,
         logit_offsets=np.where(is_taught, 0, start.logit_offsets),
         temperature=keys.temperature if chosen and not start.data.train else start.temperature,
     )

@@ -16,7 +16,6 @@ from icsl_jax.method import (
     list_names,
     means_out_of_scope,
     spelt_out,
-    unit,
 )
 
 PART = "zero_shot"
@@ -24,7 +23,7 @@ REQUESTS = (
     *("{}?", "{} please", "my {}", "i want to {}", "can you {}", "what is {}", "why {}?"),
     *("how do i {}?", "tell me about {}", "help me with {}", "i have a question about {}"),
 )
-"""A name in these is more like a request than it is alone."""
+"""A name in these shows rejection how far a request may lie from it."""
 CODE = re.compile(
     r"[\W\d]*|(\w{1,4} )*\d\d+|[^\W\d] \d+ [^\W\d]( \w)*"
     r"|(int|intent|label|class|cat|category|topic|code|id|type|faq)( \d+| \w)+"
@@ -47,7 +46,7 @@ def prepare(start: Start, config: Settings) -> Start:
         )
     examples = [Utterance(t, lacking[i]) for texts in (names, described) for i, t in texts.items()]
     requests = [Utterance(r.format(names[i]), lacking[i]) for i in names for r in REQUESTS]
-    start = start._replace(train=[*start.train, *examples], stand_ins=(*examples, *requests))
+    start = start.with_reminders(examples)._replace(stand_ins=(*examples, *requests))
     if lacking and not (labels.is_multi or config.distil.teacher):
         # Lowered and not left out, so that its vector follows the encoder as that changes.
         start = start._replace(logit_offsets=start.logit_offsets - keys.logit_penalty * is_lacking)
@@ -58,9 +57,6 @@ def prepare(start: Start, config: Settings) -> Start:
     of_names, of_descriptions = np.split(start.embed(examples), [len(names)])
     if labels.is_multi:  # What all have in common would make every intent likely.
         of_names, of_descriptions = map(centred, (of_names, of_descriptions))
-    elif names:
-        means = start.embed(requests).reshape(len(names), len(REQUESTS), -1).mean(1)
-        of_names = unit(of_names + keys.request_weight * means)
     sums[list(names)] += of_names
     sums[list(described)] += of_descriptions
     if not (start.data.train or labels.is_multi):

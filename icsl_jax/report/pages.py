@@ -11,7 +11,7 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from icsl_jax.config.keys import Settings
+from icsl_jax.config.keys import BUILT_IN_ADAPTER, Settings
 from icsl_jax.config.method_file import listed_paths
 from icsl_jax.config.settings import flatten
 from icsl_jax.data.record import Slot, Utterance, means_out_of_scope, stretches
@@ -153,6 +153,7 @@ def model_card(
         "card.md",
         base_model=json.dumps(hub.split_revision(start)[0]) if is_on_hub else None,
         start=_model_name(start),
+        has_our_adapter=settings.model.adapter == BUILT_IN_ADAPTER,
         teacher=teacher and ", ".join(map(_model_name, teacher.split(","))),
         data="local data" if data == LOCAL else _code(Path(data).name),
         methods=[_code(path.name) for path in listed_paths(public.method.path)],

@@ -57,7 +57,7 @@ _DEFAULTS: dict[str, Json] = {
         "shots": 50, "length": 5.0, "name_rank": 0.25, "temperature": 0.71,
         "multi_label_temperature": 1.15,
     },
-    "zero_shot": {"request_weight": 2.0, "logit_penalty": 4.0, "temperature": 0.8},
+    "zero_shot": {"logit_penalty": 4.0, "temperature": 0.8},
     "self_training": {
         "most_texts": 20_000, "near_from": 3.3, "softness": 0.6, "most_imbalance": 0.65,
         "rounds": 5, "prototype_weight": 0.5, "least_share": 0.5, "least_nearness": 0.1,

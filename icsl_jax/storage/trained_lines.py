@@ -94,6 +94,11 @@ def may_have_learnt(model: Path, lines: Sequence[Utterance]) -> Lines:
     return is_known
 
 
+def learnt_no_lines(model: Path) -> bool:
+    stages = _stages(model).values()
+    return bool(stages) and not any(bits.any() for bits in stages)
+
+
 def _stages(model: Path) -> Arrays:
     has_record = (model / TRAINED_LINES).is_file()
     return model_folder.read_arrays(model, TRAINED_LINES) if has_record else {}

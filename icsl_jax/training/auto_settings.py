@@ -28,6 +28,7 @@ from icsl_jax.model.encoders.tokenizer import load_tokenizer
 from icsl_jax.model.spec import MEAN_POOLING, HeadScales
 from icsl_jax.storage import model_folder
 from icsl_jax.storage.run_folder import find_model, find_models
+from icsl_jax.storage.trained_lines import learnt_no_lines
 from icsl_jax.system.hub import UnreachableHubError
 
 logger = logging.getLogger(__name__)
@@ -36,9 +37,9 @@ SMALL_BELOW, LARGE_FROM = 2_000, 50_000
 """The second is a judgement: the deeper encoder has not been measured at that size."""
 NONE_TO_SPARE_UP_TO, FEW_BELOW = 10, 100
 """Examples of the median intent."""
-FEW_SLOTS_BELOW, MASKED_BELOW = 150, 200
+FEW_SLOTS_BELOW, AUGMENTED_BELOW = 150, 200
 """Examples in all."""
-FULL_RATE_FROM = 400
+FULL_RATE_FROM = 200
 """Examples, for an encoder with an adapter."""
 RARE_SETS = 0.02
 """Up to this share of examples with several intents, each set is learnt as a class."""
@@ -103,16 +104,22 @@ def choose(given: Mapping[str, Any], splits: Splits) -> Keys:
         chosen |= {"model.intent_head": "cosine", "train.intent_names": True}
         if size and not has_slots:
             chosen["train.epochs"] = max(2, round(0.6 * chosen["train.epochs"]))
+    model = make_settings({**chosen, **inherited, **given}).model
+    is_adapted = _has_adapter(model)
     if has_slots:
-        chosen |= _for_slots(size, chosen["train.epochs"], is_multi, asked, bool(splits.lookups))
+        epochs, has_lookups = chosen["train.epochs"], bool(splits.lookups)
+        chosen |= _for_slots(size, epochs, is_multi, asked, has_lookups, is_adapted)
+    if is_adapted and size and (has_slots or splits.lacking_slots()):
+        chosen["rehearsal.lines"] = 4
     if asked.distil.teacher:
         chosen |= {"train.epochs": 2 * chosen["train.epochs"], "train.swapped_copies": 5}
     chosen |= inherited
-    model = make_settings({**chosen, **given}).model
     if not {"train.learning_rate", "train.head_rate_factor"} <= given.keys():
         chosen |= _rates(model, "model.encoder" in given)
-    if size and _was_adapted(model):
-        chosen |= _for_adapter(chosen, size, has_slots or bool(splits.lacking_slots()))
+        if is_adapted and 0 < size < FULL_RATE_FROM and _starts_zero_shot(model, train):
+            # A few examples are to change little of what pretraining has taught.
+            rate = chosen["train.learning_rate"] * size / FULL_RATE_FROM
+            chosen["train.learning_rate"] = round(rate, 9)
     return {key: value for key, value in chosen.items() if key not in given}
 
 
@@ -138,7 +145,9 @@ def _inherited(start_from: str, splits: Splits) -> Keys:
     return keys
 
 
-def _for_slots(size: int, epochs: int, is_multi: bool, asked: Settings, has_lookups: bool) -> Keys:
+def _for_slots(
+    size: int, epochs: int, is_multi: bool, asked: Settings, has_lookups: bool, is_adapted: bool
+) -> Keys:
     keys = Keys()
     if size < SMALL_BELOW and asked.model.system == "bert":
         keys["model.slot_head"] = "bigram"
@@ -146,8 +155,10 @@ def _for_slots(size: int, epochs: int, is_multi: bool, asked: Settings, has_look
             keys["model.slot_prior_penalty"] = 5.0
     if has_lookups:
         keys["train.swapped_copies"] = 5
-    if size < MASKED_BELOW and not asked.distil.teacher:
-        keys |= {"train.swapped_copies": 20, "train.masked_values": 0.2, "train.epochs": 2 * epochs}
+    if size < AUGMENTED_BELOW and not asked.distil.teacher:
+        keys |= {"train.swapped_copies": 20, "train.epochs": 2 * epochs}
+        if not is_adapted:
+            keys["train.masked_values"] = 0.2
     if is_multi:  # The intents' loss is then a sum over them all, which drowns the slots'.
         keys["train.slot_loss_weight"] = 3.0
         if size >= SMALL_BELOW:
@@ -194,21 +205,20 @@ def _pooling(model: ModelSettings) -> str:
     return "mean" if own.modules == MEAN_POOLING and own.pools_prompt else "sentence"
 
 
-def _for_adapter(chosen: Keys, size: int, has_slots: bool) -> Keys:
-    """A few examples are to change little of what pretraining has taught."""
-    keys: Keys = {"rehearsal.lines": 4} if has_slots else {}
-    if "train.masked_values" in chosen:
-        keys["train.masked_values"] = 0.0
-    if rate := chosen.get("train.learning_rate"):
-        keys["train.learning_rate"] = round(rate * min(1, size / FULL_RATE_FROM) ** 0.5, 6)
-    return keys
-
-
-def _was_adapted(model: ModelSettings) -> bool:
+def _has_adapter(model: ModelSettings) -> bool:
+    """Its own, or one that is merged into the model that it starts from."""
     if not model.start_from:
         return bool(model.adapter)
     stored = model_folder.read_description(find_model(model.start_from))
     return bool(stored["settings"]["model"]["adapter"])
+
+
+def _starts_zero_shot(model: ModelSettings, train: Sequence[Utterance]) -> bool:
+    """A label that it cannot read, or a mistake that it has learnt, needs the full rate."""
+    if not model.start_from:
+        return True
+    folder = find_model(model.start_from)
+    return learnt_no_lines(folder) and not model_folder.read_spec(folder).labels.unknown(train)
 
 
 def _rates(model: ModelSettings, names_encoder: bool) -> dict[str, float]:

@@ -96,8 +96,8 @@ def make_feed(recipe: Recipe, spec: ModelSpec, start: Start, so_far: SoFar) -> F
 
     # An epoch is as long as train itself, however many copies it draws from.
     pools, tokens = [start.train], [tokenized(start.train, 0 if augments else 1, warns=True)]
-    batches = math.ceil(len(tokens[0].lengths) / train.batch_size)
-    steps_per_epoch = so_far.steps_per_epoch(math.ceil(batches / start.copies))
+    size = max(1, round(len(tokens[0].lengths) / start.copies))
+    steps_per_epoch = so_far.steps_per_epoch(math.ceil(size / train.batch_size))
     steps = train.epochs * steps_per_epoch
     timeline = Timeline(steps_per_epoch, min(steps, train.max_steps or steps))
 

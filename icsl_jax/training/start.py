@@ -56,7 +56,7 @@ class Start(NamedTuple):
     train: list[Utterance]
     params: Params
     logit_offsets: Float[np.ndarray, " outputs"]
-    copies: int = 1
+    copies: float = 1
     stand_ins: tuple[Utterance, ...] = ()
     temperature: float = 1.0
     slot_priors: SlotPriors | None = None
@@ -71,6 +71,11 @@ class Start(NamedTuple):
         """An intent whose row is all zeros keeps the vector that it has."""
         new = np.where(vectors.any(axis=1), length * unit(vectors).T, self.params[INTENT_VECTORS])
         return self._replace(params=self.params | {INTENT_VECTORS: new})
+
+    def with_reminders(self, lines: Sequence[Utterance]) -> "Start":
+        """Further lines that only keep something from being forgotten, so epochs get no longer."""
+        share = len(lines) / len(self.train) if self.data.train else 0
+        return self._replace(train=[*self.train, *lines], copies=self.copies * (1 + share))
 
     @property
     def learns(self) -> bool:

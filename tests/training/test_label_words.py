@@ -1,6 +1,7 @@
 """Training from the labels' own words, with no examples, with traffic, and with sets."""
 
 import json
+from collections import defaultdict
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ from icsl_jax import Utterance
 from icsl_jax.config.keys import Settings
 from icsl_jax.data.descriptions import Described, Descriptions
 from icsl_jax.export.folder import export
-from icsl_jax.parts import zero_shot
+from icsl_jax.parts import prototypes, zero_shot
 from icsl_jax.parts.self_training import share_out
 from icsl_jax.training.start import unit
 from tests import commands, tiny
@@ -166,3 +167,20 @@ def test_in_sets_names_with_no_example_lose_what_they_have_in_common():
     vectors = dict(zip(names, 5 + np.eye(3), strict=True))
     start = zero_shot.prepare(start_of([], vectors, "multi", descriptions=listed), Settings())
     np.testing.assert_allclose(start.prototypes, unit(np.eye(3) - 1 / 3))
+
+
+def test_beside_names_an_example_loses_what_all_requests_have_in_common():
+    listed = Descriptions("f", dict.fromkeys(["alarm", "flight"], Described("", 1)))
+    vectors = defaultdict(lambda: [0, 0, 1.0], {"wake me": [0.6, 0, 0.8]})
+    start = start_of([Utterance("wake me", "alarm")], vectors, descriptions=listed)
+    alarm = prototypes.prepare(start, Settings()).prototypes[0]
+    assert alarm[0] > 0.9 > 0 > alarm[2]
+
+
+def test_names_do_not_lengthen_the_epochs_of_a_few_examples(listed, tmp_path):
+    (labels := tmp_path / "labels.json").write_text(
+        json.dumps({"intents": ["flight", *(f"ask about {n * 'a'}" for n in range(2, 42))]})
+    )
+    config = listed | {"data.labels": str(labels), "train.epochs": 3, "train.batch_size": 4}
+    metrics = icsl_jax.train(config, tmp_path / "run", data=[Utterance("fly to Oslo", "flight")])
+    assert metrics["train"]["steps"] == 3

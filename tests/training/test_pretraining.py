@@ -11,7 +11,7 @@ from icsl_jax import UserError, Utterance
 from icsl_jax.export.folder import export
 from icsl_jax.training.resolve import resolve_config
 from icsl_jax.training.train import prepare
-from tests import tiny
+from tests import commands, tiny
 from tests.commands import ROOT
 from tests.networks import write_family
 
@@ -103,6 +103,38 @@ def test_a_slot_with_no_examples_is_kept_beside_one_that_has_some(adapted, tmp_p
         "destination": "Lima",
         "time": "6 pm",
     }
+
+
+def test_fewer_examples_get_a_lower_rate_unless_the_model_cannot_read_their_labels(
+    adapted, tmp_path
+):
+    def rate(config, count, intent="wake_me"):
+        lines = [Utterance(f"wake me at {n}", intent) for n in range(count)]
+        config = config | {"data.dev_share": 0.0}
+        return resolve_config(config, tmp_path / "none", lines).settings.train.learning_rate
+
+    full = rate(adapted | {"model.adapter": ""}, 2)
+    assert rate(adapted, 2) < rate(adapted, 20) < rate(adapted, 300) == full
+    icsl_jax.train(adapted, tmp_path / "zero")
+    later = {"model.start_from": str(tmp_path / "zero"), "data.labels": adapted["data.labels"]}
+    assert rate(later, 2) == rate(adapted, 2)
+    (labels := tmp_path / "more.yml").write_text(LABELS.replace("weather", "weather, snooze"))
+    assert rate(later | {"data.labels": str(labels)}, 2, "snooze") == full
+    icsl_jax.train(adapted, tmp_path / "one", data=[Utterance("wake me", "wake_me")])
+    assert rate(later | {"model.start_from": str(tmp_path / "one")}, 2) == full
+
+
+def test_a_run_that_is_resumed_on_two_devices_learns_the_same_adapter(keys, tmp_path):
+    keys = keys | {"train.epochs": 6, "train.checkpoint_every": 2, "train.adam_epsilon": 1e-3}
+    icsl_jax.train(keys, whole := tmp_path / "whole")
+    with pytest.raises(KeyboardInterrupt):
+        icsl_jax.train(keys, run := tmp_path / "run", on_progress=commands.stop_after(3))
+    _, err = commands.finish(commands.start(["train", "--workdir", run], devices=2))
+    assert "Resuming after step" in err
+    ours, theirs = (load_file(each / "adapter.safetensors") for each in (run, whole))
+    assert all(each.any() for name, each in ours.items() if name.endswith(".up"))
+    for name, each in theirs.items():
+        np.testing.assert_allclose(ours[name], each, atol=0.01 * np.abs(each).max())
 
 
 def test_only_the_layers_kernels_change(pretrained, keys, tmp_path):

@@ -1,16 +1,15 @@
-"""The runs: what each is given, on dev or on test."""
+"""The runs with few examples or none, on which the adapter is judged: on dev, or on test."""
 
 import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 from random import Random
 from typing import Any
 
-import numpy as np
-
-from experiments.no_settings.cases import FEW_SHOT, Case, Data
+from experiments.no_settings.case import FEW_SHOT, Case, Data
+from experiments.no_settings.measures import rejected, slot_confidence
 from icsl_jax import Utterance
 from icsl_jax.config.keys import DataSettings
 from icsl_jax.data import splits
@@ -32,22 +31,29 @@ Lines = list[Utterance]
 
 
 def cases(split: str) -> Iterator[Case]:
-    for name in GROWING:
-        for count in ADDED:  # With no lines nothing is drawn or trained, so seeds would not differ.
-            measure = None if name in FEW_SHOT else partial(_confidence, name, split, ())
-            data, seeds = partial(_added, name, split, count), (0, 1, 2) if count else (0,)
-            yield Case(f"{count} lines {name}", data, seeds, measure=measure)
-    for domain in SNIPS_DOMAINS:
-        yield Case(f"names {domain}", partial(_snips_domain, domain, split, 0), [0])
-        yield Case(f"values {domain}", partial(_snips_domain, domain, split, 3))
-    yield Case("few nlupp", partial(_fold_of_nlupp, split))
-    yield Case("few snips", partial(_few, "snips", split, lambda t, s: splits.sample(t, 10, 1, s)))
-    yield Case("few restaurants8k", partial(_few, "restaurants8k_64", split, lambda t, _: t))
     for name in FEW_SHOT:
-        yield Case(f"5-shot {name}", partial(_few, name, split, lambda t, _: t))
+        yield Case(f"5-shot {name}", partial(_few, name, split))
+    yield Case("slots snips", partial(_ten_of_snips, split))
+    yield Case("slots restaurants8k", partial(_few, "restaurants8k_64", split))
+    yield Case("sets nlupp", partial(_fold, split), measure=partial(_rejected_of_fold, split))
+    for name in GROWING:
+        test = partial(_part, name, split)
+        slots = None if name in FEW_SHOT else partial(slot_confidence, test, ())
+        # With no lines nothing is drawn or trained, so seeds would not differ.
+        alone = slots or partial(rejected, test)
+        yield Case(f"0 lines {name}", partial(_added, name, split, 0), [0], measure=alone)
+        for count in ADDED[1:]:
+            yield Case(f"{count} lines {name}", partial(_added, name, split, count), measure=slots)
+    for domain in SNIPS_DOMAINS:
+        yield Case(f"domain {domain}", partial(_snips_domain, domain, split, 0), [0])
+        yield Case(f"domain {domain}, values", partial(_snips_domain, domain, split, 3))
     for name, kinds in UNMARKED.items():
-        measure = partial(_confidence, name, split, kinds)
+        measure = partial(slot_confidence, partial(_part, name, split), kinds)
         yield Case(f"unmarked {name}", partial(_unmarked, name, split), measure=measure)
+
+
+def _part(name: str, split: str) -> Lines:
+    return _parts(name)[split]
 
 
 @cache
@@ -99,15 +105,25 @@ def _snips_domain(domain: str, split: str, count: int, seed: int, folder: Path) 
     return _listed({"slots": slots}, [], [replace(u, intent=None) for u in test], folder)
 
 
-def _fold_of_nlupp(split: str, seed: int, _: Path) -> Data:
-    """Test is as the data set has it: every other fold."""
+def _fold(split: str, seed: int, *_: object) -> dict[str, Any]:
+    """Of NLU++. Test is as the data set has it: every other fold."""
     if split == "test":
         return {"config": {"data.name": "nlupp", "data.fold": seed + 1}}
     return {"test": _parts("nlupp")["dev"], "config": {"data.name": "nlupp", "data.fold": seed + 4}}
 
 
-def _few(name: str, split: str, draw: Callable[[Lines, int], Lines], seed: int, _: Path) -> Data:
-    return {"train": draw(_parts(name)["train"], seed), "test": _parts(name)[split]}
+def _rejected_of_fold(split: str, model: Predictor, seed: int) -> dict[str, float]:
+    test = _fold(split, seed).get("test") or read_splits(DataSettings("nlupp", fold=seed + 1)).test
+    return rejected(lambda: test, model, seed)
+
+
+def _few(name: str, split: str, *_: object) -> dict[str, Lines]:
+    return {"train": _parts(name)["train"], "test": _parts(name)[split]}
+
+
+def _ten_of_snips(split: str, seed: int, _: Path) -> Data:
+    whole = _few("snips", split)
+    return whole | {"train": splits.sample(whole["train"], 10, 1.0, seed)}
 
 
 def _unmarked(name: str, split: str, seed: int, folder: Path) -> Data:
@@ -116,24 +132,3 @@ def _unmarked(name: str, split: str, seed: int, folder: Path) -> Data:
     others = [u for u in lines if all(slot.label != kind for slot in u.slots or ())]
     train = splits.sample(others, 0, 200 / len(others), seed)
     return _listed(_labels(name), train, _parts(name)[split], folder)
-
-
-def _confidence(
-    name: str, split: str, kinds: Sequence[str], model: Predictor, seed: int
-) -> dict[str, float]:
-    """The slots' mean confidence beside their precision: of all, or of the seed's own kind."""
-    gold, rows, count = _parts(name)[split], [], 0
-    for true, guess in zip(gold, model.predict(gold), strict=True):
-        spans, found = (
-            {
-                (slot.start, slot.end, slot.kind): slot.confidence
-                for slot in each.slots or ()
-                if not kinds or slot.kind == kinds[seed]
-            }
-            for each in (true, guess)
-        )
-        rows += [(confidence, span in spans) for span, confidence in found.items()]
-        count += len(spans)
-    confidence, precision = np.mean(rows or [(0, 0)], axis=0).tolist()
-    f1 = 2 * precision * len(rows) / (len(rows) + count)
-    return {"confidence": confidence, "precision": precision, "f1": f1}
