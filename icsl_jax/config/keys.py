@@ -252,6 +252,8 @@ class RehearsalSettings:
 
     lines: int = _number(0, least=0)
     """how many built-in requests are trained on for each tag that train lacks"""
+    least_confidence: float = _number(0.9, least=0, most=1)
+    """how sure the model must be of such a request, if the tag's slot has examples"""
 
 
 @dataclass(frozen=True)

@@ -64,7 +64,7 @@ _DEFAULTS: dict[str, Json] = {
         "pseudo_labels": 20, "temperature": 1.4,
     },
     "slot_prototypes": {"inside_bonus": 1.0},
-    "rehearsal": {"lines": 0},
+    "rehearsal": {"lines": 0, "least_confidence": 0.9},
     "pretraining": {
         "rank": 80, "sets_per_step": 2, "most_labels": 20, "described": 0.45, "with_values": 0.35,
         "plain_words": 0.5, "omitted": 0.1, "intent_weight": 0.15, "anchor_weight": 1.5,
