@@ -21,12 +21,13 @@ def fit_slots(
 ) -> Calibration:
     """Platt scaling of each predicted span's log-odds, against whether it is right."""
     odds = np.array([log_odds(each) for each in log_probabilities])
+    first = np.array([prior.slot_slope, prior.slot_shift])
 
     def loss(line: np.ndarray) -> float:
-        penalty = (line[0] - 1) ** 2 + line[1] ** 2  # A small dev set then changes little.
+        penalty = float(np.square(line - first).sum())  # A small dev set then changes little.
         return _log_loss(expit(line[0] * odds + line[1]), is_right) + penalty
 
-    slope, shift = minimize(loss, [1.0, 0.0], bounds=[(0.05, 5), (-10, 10)]).x
+    slope, shift = minimize(loss, first, bounds=[(0.05, 5), (-10, 10)]).x
     return replace(prior, slot_slope=float(slope), slot_shift=float(shift))
 
 

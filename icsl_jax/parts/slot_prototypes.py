@@ -14,4 +14,7 @@ def prepare(start: Start, config: Settings) -> Start:
     head = start.read_slots(*start.slot_texts())
     # Each word is unsure of its type anew, which would cut long values short.
     head["slot_head.bias"][2::2] += config.slot_prototypes.inside_bonus
-    return start._replace(params=start.params | head)
+    is_tuned = any(line.slots is not None for line in start.data.train)
+    # A tagger that has fitted its few examples is too sure, and may have no dev set to show that.
+    temperature = config.slot_prototypes.temperature if is_tuned else 1.0
+    return start._replace(params=start.params | head, slot_temperature=temperature)

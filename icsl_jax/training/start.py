@@ -59,6 +59,7 @@ class Start(NamedTuple):
     copies: float = 1
     stand_ins: tuple[Utterance, ...] = ()
     temperature: float = 1.0
+    slot_temperature: float = 1.0
     slot_priors: SlotPriors | None = None
     prepared: Any = None
 
@@ -152,7 +153,7 @@ def run_prepare(
         start = start._replace(train=splits.texts(), stand_ins=tuple(splits.texts()))
     further, has_score = [*start.stand_ins, *start.train], bool(recipe.hook("in_scope_score"))
     evidence = before_training(embedder.reader, splits, further, has_score)
-    calibration = Calibration(float(start.temperature))
+    calibration = Calibration(float(start.temperature), 1 / float(start.slot_temperature))
     decoding = replace(spec, calibration=calibration, slot_priors=start.slot_priors)
     return recipe, decoding, start, evidence
 
@@ -209,8 +210,8 @@ def _check(hook: Hook, given: Start, before: Start) -> None:
     offsets = np.asarray(given.logit_offsets)
     if offsets.shape != (before.spec.num_intents,) or not np.isfinite(offsets).all():
         raise hook.mistake("start.logit_offsets must be spec.num_intents finite numbers.")
-    if not (given.copies >= 1 and given.temperature > 0):
-        raise hook.mistake("start.copies must be at least 1, and start.temperature above 0.")
+    if not (given.copies >= 1 and min(given.temperature, given.slot_temperature) > 0):
+        raise hook.mistake("start.copies must be at least 1, and the temperatures above 0.")
 
 
 def check_utterances(hook: Hook, given: Any, labels: Labels) -> list[Utterance]:

@@ -99,10 +99,9 @@ def test_a_slot_with_no_examples_is_kept_beside_one_that_has_some(adapted, tmp_p
         "text,intent\n" + "".join(f"{r['text']},{r['intent']}\n" for r in lines)
     )
     icsl_jax.train(adapted | {"data.path": str(data)}, tmp_path / "run")
-    assert values(icsl_jax.load(tmp_path / "run"), TEXTS[0]) == {
-        "destination": "Lima",
-        "time": "6 pm",
-    }
+    model = icsl_jax.load(tmp_path / "run")
+    assert values(model, TEXTS[0]) == {"destination": "Lima", "time": "6 pm"}
+    assert model.spec.calibration.slot_slope == pytest.approx(0.25)  # With no dev set to refine it.
 
 
 def test_fewer_examples_get_a_lower_rate_unless_the_model_cannot_read_their_labels(
