@@ -51,7 +51,7 @@ class DataSettings:
     intent_policy: Literal["joined", "first", "multi"] = "joined"
     """learn `a#b` as one class (`joined`), as `a` (`first`), or as two labels (`multi`)"""
     most_intents: int = _number(5, least=1)
-    """under `multi`, the most that a text may have, where no example shows it"""
+    """under `multi`, the most that a text may have, while most intents have no example"""
     out_of_scope_share: float = _number(0.1, least=0, below=1)
     """the share of requests expected to be out of scope; 0 fits no threshold"""
     max_length: int = _number(128, least=4)

@@ -63,9 +63,8 @@ class Templates(LabelSet):
 
 
 def find_files(path: Path) -> list[Path]:
-    if path.is_dir():
-        return sorted(path.rglob(f"*{SUFFIX}"))
-    return [path] if path.suffix == SUFFIX else []
+    found = sorted(path.rglob("*")) if path.is_dir() else [path]
+    return [each for each in found if each.suffix.lower() == SUFFIX]
 
 
 def read_templates(files: Sequence[Path], encoding: str = "utf-8") -> list[Templates]:

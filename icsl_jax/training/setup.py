@@ -181,6 +181,11 @@ def _find_labels(config: ResolvedConfig, recipe: Recipe, kept: Labels | None) ->
     policy, most = settings.data.intent_policy, settings.data.most_intents
     labels = Labels.from_data(splits.train, policy, kept, splits.lacking_intents(), most)
     if labels.most_intents:
+        # So few examples do not show how large a set may be. An earlier run keeps its head's shape.
+        is_sparse = 2 * len(splits.lacking_intents()) > len(labels.intents)
+        if is_sparse and config.origin["format_version"] >= 5:
+            most = max(labels.most_intents, min(most, len(labels.intents)))
+            labels = replace(labels, fewest_intents=0, most_intents=most)
         weighs = settings.model.intent_head == "token_cosine" or not labels.fewest_intents
         labels = replace(labels, weighs_intents=weighs)
     if not (lacking := [slot for slot in splits.lacking_slots() if slot not in labels.slots]):

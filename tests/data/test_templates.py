@@ -79,6 +79,12 @@ def test_a_mistake_is_refused_with_its_place(tmp_path, text, message):
         read(tmp_path, text)
 
 
+def test_the_suffix_may_be_in_capitals(sets, tmp_path):
+    (path := tmp_path / "OWN.TEMPLATES").write_text(tiny.TEMPLATES)
+    for source in (path, tmp_path):
+        assert [each.name for each in read_label_sets(str(source))] == [s.name for s in sets[:-1]]
+
+
 def test_a_data_set_gives_its_train_alone(data):
     (own,) = read_label_sets(str(data))
     assert len(own.lines) == 90

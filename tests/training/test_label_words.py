@@ -13,7 +13,9 @@ from icsl_jax.data.descriptions import Described, Descriptions
 from icsl_jax.export.folder import export
 from icsl_jax.parts import prototypes, zero_shot
 from icsl_jax.parts.self_training import share_out
+from icsl_jax.training.resolve import resolve_config
 from icsl_jax.training.start import unit
+from icsl_jax.training.train import prepare
 from tests import commands, tiny
 from tests.starts import start_of
 
@@ -175,6 +177,16 @@ def test_beside_names_an_example_loses_what_all_requests_have_in_common():
     start = start_of([Utterance("wake me", "alarm")], vectors, descriptions=listed)
     alarm = prototypes.prepare(start, Settings()).prototypes[0]
     assert alarm[0] > 0.9 > 0 > alarm[2]
+
+
+def test_one_example_does_not_limit_the_size_of_a_set(listed, tmp_path):
+    config = listed | {"data.intent_policy": "multi"}
+    none, one = (
+        prepare(resolve_config(config, tmp_path, data))[0].spec.labels.set_sizes
+        for data in (None, [Utterance("fly to Oslo", "flight")])
+    )
+    assert one == none
+    assert {0, 2} <= set(one)
 
 
 def test_names_do_not_lengthen_the_epochs_of_a_few_examples(listed, tmp_path):
