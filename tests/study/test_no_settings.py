@@ -23,10 +23,10 @@ def test_the_few_shot_figures_are_those_of_the_stored_runs():
     assert f"intent {banking}" in (ROOT / "README.md").read_text("utf-8")
 
 
-def test_the_figures_from_the_labels_words_are_those_of_the_stored_runs():
-    printed = tables(json.loads(RESULTS.read_text("utf-8")))
+def test_the_figures_from_few_examples_or_none_are_those_of_the_stored_runs():
+    printed = "".join(tables(json.loads(RESULTS.read_text("utf-8"))).values())
     page = (ROOT / "docs/results.md").read_text("utf-8")
-    section = page.partition("### Zero-shot")[2].partition("\n### Whole data sets")[0]
-    rows = "".join(re.findall(r"^\|.*", section, re.MULTILINE))
+    section = page.partition("### Few-shot")[2].partition("\n### Whole data sets")[0]
+    rows = "".join(re.findall(r"^\|(?! published).*", section, re.MULTILINE))
     quoted = set(re.findall(r"\d+\.\d\d", rows))
-    assert quoted and quoted <= set(re.findall(r"\d+\.\d\d", printed["labels"] + printed["sets"]))
+    assert quoted and quoted <= set(re.findall(r"\d+\.\d\d", printed))
