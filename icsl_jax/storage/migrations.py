@@ -63,7 +63,7 @@ _DEFAULTS: dict[str, Json] = {
         "rounds": 5, "prototype_weight": 0.5, "least_share": 0.5, "least_nearness": 0.1,
         "pseudo_labels": 20, "temperature": 1.4,
     },
-    "slot_prototypes": {"inside_bonus": 1.0, "temperature": 1.0},
+    "slot_prototypes": {"inside_bonus": 1.0, "temperature": 4.0},
     "rehearsal": {"lines": 0, "least_confidence": 0.9},
     "pretraining": {
         "rank": 80, "sets_per_step": 2, "most_labels": 20, "described": 0.45, "with_values": 0.35,
@@ -85,7 +85,9 @@ _BANKING77_10SHOT = {
 
 
 def upgrade_settings(settings: Mapping[str, Any]) -> Json:
-    return {**settings, **{name: keys | settings.get(name, {}) for name, keys in _DEFAULTS.items()}}
+    groups = {name: keys | settings.get(name, {}) for name, keys in _DEFAULTS.items()}
+    groups["zero_shot"].pop("request_weight", None)  # It only set the first prototypes.
+    return {**settings, **groups}
 
 
 def upgrade_model(description: Mapping[str, Any]) -> Json:
