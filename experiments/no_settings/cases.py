@@ -1,6 +1,5 @@
 """The runs: what each trains on, and what is measured of its model."""
 
-import json
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -15,7 +14,7 @@ import numpy as np
 import icsl_jax
 from benchmarks import retyping
 from experiments.no_settings import few_examples
-from experiments.no_settings.case import FEW_SHOT, Case, Data
+from experiments.no_settings.case import FEW_SHOT, Case, Data, with_labels
 from experiments.no_settings.measures import rejected
 from icsl_jax import Utterance
 from icsl_jax.data import benchmarks, conversion, splits
@@ -114,9 +113,8 @@ def _names(name: str) -> list[str]:
 
 def _listed(name: str, train: Callable[[str, int], Any] | None, seed: int, folder: Path) -> Data:
     """With a file of the intents' names, and no descriptions."""
-    (labels := folder / "labels.json").write_text(json.dumps({"intents": _names(name)}))
-    config = {"data.labels": str(labels)}
-    return {"train": train and train(name, seed), "test": _test_of(name), "config": config}
+    lines = train(name, seed) if train else []
+    return with_labels({"intents": _names(name)}, lines, _test_of(name), folder)
 
 
 def _ten_unlabelled(name: str, _: int) -> list[Utterance]:

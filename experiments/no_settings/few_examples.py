@@ -1,6 +1,5 @@
 """The runs with few examples or none, on which the adapter is judged: on dev, or on test."""
 
-import json
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache, partial
@@ -8,7 +7,7 @@ from pathlib import Path
 from random import Random
 from typing import Any
 
-from experiments.no_settings.case import FEW_SHOT, Case, Data
+from experiments.no_settings.case import FEW_SHOT, Case, Data, with_labels
 from experiments.no_settings.measures import rejected, slot_confidence
 from icsl_jax import Utterance
 from icsl_jax.config.keys import DataSettings
@@ -81,17 +80,12 @@ def _labels(name: str) -> dict[str, Any]:
     return {"intents": intents, "slots": sorted({slot.label for slot in slots_in(train)})}
 
 
-def _listed(labels: dict[str, Any], train: Lines, test: Lines, folder: Path, **keys: Any) -> Data:
-    (path := folder / "labels.json").write_text(json.dumps(labels))
-    return {"train": train or None, "test": test, "config": {"data.labels": str(path), **keys}}
-
-
 def _added(name: str, split: str, count: int, seed: int, folder: Path) -> Data:
     """A labels file, and some lines of train. Under one seed, more lines hold the fewer."""
     train = list(_parts(name)["train"])
     Random(seed).shuffle(train)
     keys = {"data.intent_policy": "multi"} if name == "nlupp" else {}
-    return _listed(_labels(name), train[:count], _parts(name)[split], folder, **keys)
+    return with_labels(_labels(name), train[:count], _parts(name)[split], folder, **keys)
 
 
 def _snips_domain(domain: str, split: str, count: int, seed: int, folder: Path) -> Data:
@@ -102,7 +96,7 @@ def _snips_domain(domain: str, split: str, count: int, seed: int, folder: Path) 
     for slot in slots_in(train):
         values.setdefault(slot.label, {})[slot.value] = None
     slots = {name: {"examples": list(each)[:count]} for name, each in values.items()}
-    return _listed({"slots": slots}, [], [replace(u, intent=None) for u in test], folder)
+    return with_labels({"slots": slots}, [], [replace(u, intent=None) for u in test], folder)
 
 
 def _fold(split: str, seed: int, *_: object) -> dict[str, Any]:
@@ -131,4 +125,4 @@ def _unmarked(name: str, split: str, seed: int, folder: Path) -> Data:
     lines, kind = _parts(name)["train"], UNMARKED[name][seed]
     others = [u for u in lines if all(slot.label != kind for slot in u.slots or ())]
     train = splits.sample(others, 0, 200 / len(others), seed)
-    return _listed(_labels(name), train, _parts(name)[split], folder)
+    return with_labels(_labels(name), train, _parts(name)[split], folder)

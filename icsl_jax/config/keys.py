@@ -245,7 +245,7 @@ class SlotPrototypeSettings:
     inside_bonus: float = _number(1.0, least=-50)
     """added to every `I-` tag's bias before training, so that values are not cut short"""
     temperature: float = _number(4.0, least=0.2, most=20)
-    """the first guess at that of the slots' confidence after fine-tuning, which dev refines"""
+    """softens the slots' confidences after fine-tuning; a dev set refines it"""
 
 
 @dataclass(frozen=True)

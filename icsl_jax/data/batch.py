@@ -4,7 +4,6 @@ Padding, bucketing and packing are the three layouts. All give the same loss for
 sequences, and differ in how much of a batch is padding.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any, NamedTuple
@@ -13,8 +12,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 from numpy.typing import ArrayLike
 
-from icsl_jax.data.alignment import Window
-from icsl_jax.data.examples import Examples, unlabelled_examples
+from icsl_jax.data.examples import Examples
 from icsl_jax.data.labels import NO_LABEL
 
 
@@ -54,14 +52,6 @@ class Layout:
     rows: list[list[int]]
     """For each row, which of the given sequences it holds, left to right."""
     width: int
-
-
-def in_own_rows(windows: Sequence[Window]) -> Batch:
-    """Without labels, and with a row for each."""
-    examples = unlabelled_examples(windows)
-    rows = [[index] for index in range(len(windows))]
-    layout = Layout(rows, int(examples.lengths.max()))
-    return assemble(examples, range(len(rows)), layout, len(rows), 1)
 
 
 def assemble(

@@ -10,8 +10,9 @@ import jax
 import numpy as np
 from jaxtyping import Array, Float
 
-from icsl_jax.data.batch import Batch, in_own_rows
+from icsl_jax.data.batch import Batch
 from icsl_jax.data.features import context_reader, feature_reader
+from icsl_jax.data.padding import in_own_rows
 from icsl_jax.data.record import Utterance
 from icsl_jax.inference.custom_decoder import CustomDecoder
 from icsl_jax.model.joint import CustomLayers, JointModel, head_shapes

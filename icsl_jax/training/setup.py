@@ -179,10 +179,11 @@ def _labels_of(given: ModelSpec, train: Sequence[Utterance], task: str) -> Label
 def _find_labels(config: ResolvedConfig, recipe: Recipe, kept: Labels | None) -> Labels:
     settings, splits = config.settings, config.splits
     policy, most = settings.data.intent_policy, settings.data.most_intents
-    labels = Labels.from_data(splits.train, policy, kept, splits.lacking_intents(), most)
+    listed = splits.lacking_intents()
+    labels = Labels.from_data(splits.train, policy, kept, listed, most)
     if labels.most_intents:
         # So few examples do not show how large a set may be. An earlier run keeps its head's shape.
-        is_sparse = 2 * len(splits.lacking_intents()) > len(labels.intents)
+        is_sparse = 2 * len(listed) > len(labels.intents)
         if is_sparse and config.origin["format_version"] >= 5:
             most = max(labels.most_intents, min(most, len(labels.intents)))
             labels = replace(labels, fewest_intents=0, most_intents=most)

@@ -11,12 +11,13 @@ from jaxtyping import Bool, Float
 
 from icsl_jax.confidence.calibration import Calibration
 from icsl_jax.data.augmentation import find_fault
-from icsl_jax.data.batch import Batch, in_own_rows
+from icsl_jax.data.batch import Batch
 from icsl_jax.data.bio import Span
 from icsl_jax.data.descriptions import Described
 from icsl_jax.data.examples import word_targets
 from icsl_jax.data.labels import Labels
 from icsl_jax.data.loading import read_unlabelled
+from icsl_jax.data.padding import in_own_rows
 from icsl_jax.data.record import Slot, Utterance, slots_in
 from icsl_jax.data.slot_priors import SlotPriors
 from icsl_jax.data.slot_texts import name_text, value_texts
