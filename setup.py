@@ -31,6 +31,7 @@ setup(
         "icsl_jax.report": ["templates/*"],
         "icsl_jax.serve": ["page.html", "static/*", "static/state/*"],
         "icsl_jax.data": ["benchmarks.toml"],
+        "icsl_jax.rejection": ["*.json"],
         "icsl_jax.data.background": ["*.txt", "*.tsv"],
         "icsl_jax.data.demo": ["*.jsonl", "README.md"],
     },

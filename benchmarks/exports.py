@@ -62,7 +62,7 @@ def exports(bench: Bench) -> Table:
 
 
 def scope_cost(bench: Bench) -> Table:
-    """Each export's median latency for one utterance, with and without its in-scope distance"""
+    """Each export's median latency for one utterance, with and without out-of-scope detection"""
     table, texts = [["", "ms without", "ms with", "ratio"]], [u.text for u in bench.splits.test]
     for index, model in enumerate(bench.models):
         plain = shutil.copytree(model, bench.scratch / f"without-scope-{index}")

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from icsl_jax.data.record import Slot, Utterance
     from icsl_jax.data.sources import read
     from icsl_jax.errors import UserError
+    from icsl_jax.export.calibrated import calibrate
     from icsl_jax.inference.loading import load
     from icsl_jax.metrics.evaluation import evaluate, score
     from icsl_jax.study.comparison import compare
@@ -25,6 +26,7 @@ __all__ = [
     "Slot",
     "UserError",
     "Utterance",
+    "calibrate",
     "compare",
     "default_config",
     "evaluate",
@@ -47,6 +49,7 @@ _HOMES = {
     "train": "training.train",
     "evaluate": "metrics.evaluation",
     "score": "metrics.evaluation",
+    "calibrate": "export.calibrated",
     "compare": "study.comparison",
     "run_study": "study.run",
 }

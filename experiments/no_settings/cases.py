@@ -13,7 +13,7 @@ import numpy as np
 
 import icsl_jax
 from benchmarks import retyping
-from experiments.no_settings import few_examples
+from experiments.no_settings import few_examples, traffic
 from experiments.no_settings.case import FEW_SHOT, Case, Data, with_labels
 from experiments.no_settings.measures import rejected
 from icsl_jax import Utterance
@@ -30,14 +30,14 @@ OTHER_SECTORS = "runs/other_sectors"
 
 
 def cases(split: str = "test") -> list[Case]:
-    """Only those with few examples can be scored on dev."""
+    """Only those with few examples, and those of traffic, can be scored on dev."""
     few = list(few_examples.cases(split))
     unseen = [
         replace(case, name=f"other sectors, {case.name}", config={"model.adapter": OTHER_SECTORS})
         for case in few
         if case.name.startswith(("0 lines", "domain", "slots", "sets", "5-shot"))
     ]
-    return [*few, *unseen, *(_on_test_alone() if split == "test" else ())]
+    return [*few, *unseen, *traffic.cases(split), *(_on_test_alone() if split == "test" else ())]
 
 
 def _on_test_alone() -> Iterator[Case]:

@@ -5,6 +5,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+from experiments.no_settings import traffic
 from experiments.no_settings.case import FEW_SHOT
 from experiments.no_settings.few_examples import ADDED, GROWING, SNIPS_DOMAINS, UNMARKED
 from icsl_jax.metrics.scores import percent
@@ -24,6 +25,14 @@ _ADAPTER_ROWS = [
     *((f"intents from names: {name}", f"0 lines {name}", "intent_accuracy") for name in FEW_SHOT),
     *((f"intents, 5-shot: {name}", f"5-shot {name}", "intent_accuracy") for name in FEW_SHOT),
 ]
+_REJECTED = {
+    "inside": "of test",
+    "right": "of its right answers",
+    "outside": "of CLINC150's out-of-scope test",
+    "polite": "further right answers, made polite",
+    "typos": "mistyped",
+    "values": "with new values",
+}
 _WITH_SLOTS = {
     "snips": ("intent_accuracy", "slot_f1"),
     "mit_restaurant": ("slot_f1",),
@@ -38,7 +47,7 @@ def tables(results: Results) -> dict[str, str]:
             return list(map(fmean, zip(*by_domain, strict=False)))
         found = [run for _, run in sorted(results.get(case, {}).items())]
         for key in keys:
-            found = [each[key] for each in found]
+            found = [each.get(key) for each in found]
         return [each for each in found if each is not None]
 
     def mean(case: str, *keys: str) -> str:
@@ -157,9 +166,9 @@ def tables(results: Results) -> dict[str, str]:
             ),
         ],
         "rejected": [
-            ["trained on", "of test", "of its right answers", "of CLINC150's out-of-scope test"],
+            ["trained on", *_REJECTED.values()],
             *(
-                [title, *(seeds(case, "measured", key) for key in ("inside", "right", "outside"))]
+                [title, *(seeds(case, "measured", key) for key in _REJECTED)]
                 for title, case in (
                     ("the demo", "scope demo"),
                     ("15% of SNIPS", "scope snips"),
@@ -168,7 +177,25 @@ def tables(results: Results) -> dict[str, str]:
                     ("MixSNIPS's dev set", "scope mixsnips"),
                     ("one fold of NLU++", "sets nlupp"),
                     ("xSID's English, asked in German", "whole xsid"),
+                    ("10-shot SNIPS", "scope few"),
+                    ("the same, and a listed intent with no example", "scope listed"),
                 )
+            ),
+        ],
+        "shop": [
+            ["", "curekart"],
+            ["served accuracy", seeds("shop", "test", "served_accuracy")],
+            *([key, seeds("shop", "measured", key)] for key in traffic.SHOP_MEASURES),
+        ],
+        "corrected": [
+            ["", "intent", "slot F1", "calibration error", "right rejected", "far rejected"],
+            *(
+                [
+                    case,
+                    *(seeds(case, "test", key) for key in (accuracy[1], "slot_f1", error[1])),
+                    *(seeds(case, "measured", key) for key in ("right", "outside")),
+                ]
+                for case in ("corrected, afresh", "corrected, from the first model")
             ),
         ],
         "whole": [

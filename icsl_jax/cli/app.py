@@ -23,9 +23,10 @@ from icsl_jax.errors import UserError, printable_json, printable_lines
 from icsl_jax.system import hardware
 from icsl_jax.system.write_errors import NO_ROOM, WriteError
 
-_MODULES = {"distil": "train", "compare": "study", "check": "data", "convert": "data"}
+_MODULES = {"distil": "train", "check": "data", "convert": "data"}
 _MODULES |= dict.fromkeys(("serve", "evaluate", "score"), "predict")
 """Where a verb is, if not in a module of its name."""
+_RUNNING_MODELS = ("train", "distil", "predict", "evaluate", "calibrate", "export", "serve")
 CACHE_BYTES = 2 * 2**30
 MOST_CORES_FOR_ONE_HEAP = 8
 """Threads that share a heap share its lock."""
@@ -41,7 +42,7 @@ def main(*verb: str) -> NoReturn:
         options = parse([*verb, *sys.argv[1:]])
     # The Hub's client would report each of its tries before our one message.
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
-    if options.verb in ("train", "distil", "predict", "evaluate", "export", "serve"):
+    if options.verb in _RUNNING_MODELS or (options.verb == "compare" and options.data):
         is_training = options.verb in ("train", "distil")
         # An export runs without XLA, so a restart would only cost it time.
         if not Path(getattr(options, "model", ""), "model.onnx").is_file():
@@ -64,7 +65,7 @@ def run(options: argparse.Namespace) -> int:
     try:
         with redirect_stdout(Escaping(sys.stdout, escape)):
             module = import_module(f"icsl_jax.cli.{_MODULES.get(options.verb, options.verb)}")
-            getattr(module, f"run_{options.verb}")(options)
+            status = getattr(module, f"run_{options.verb}")(options)
         sys.stdout.flush()
     except BrokenPipeError:
         # The reader, such as `head`, has all it wants. Python would flush again on its way out.
@@ -77,7 +78,7 @@ def run(options: argparse.Namespace) -> int:
         resumes = options.verb in ("train", "distil", "study")
         print("Stopped. The same command resumes." if resumes else "Stopped.", file=sys.stderr)
         return 130
-    return 0
+    return status or 0
 
 
 def _explain(error: UserError | OSError) -> str:

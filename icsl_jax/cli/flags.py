@@ -36,6 +36,7 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
         _runs,
         _study,
         _compare,
+        _calibrate,
         _distil,
         _export,
         _serve,
@@ -166,13 +167,36 @@ def _study(verb: Parser) -> None:
 
 
 def _compare(verb: Parser) -> None:
-    """test whether two runs, or two groups of seeds, differ"""
+    """test whether two runs, groups of seeds or models differ, and list what broke"""
     verb.add_argument(
         "a", metavar="A", help="a run folder, a folder of runs, or several joined by commas"
     )
     verb.add_argument("b", metavar="B", help="the same; differences are B - A")
+    verb.add_argument(
+        "data", nargs="?", metavar="DATA", help="labelled or not; A and B are then models to run"
+    )
     verb.add_argument("--split", metavar="NAME", help="dev, a test set's name, or test (default)")
-    _switches(verb, "--reuse", "--json")
+    verb.add_argument("--check", action="store_true", help="exit with 1 if B is clearly worse")
+    _reading_flags(verb)
+    _switches(verb, "--reuse", "--trust-code", "--json")
+
+
+def _calibrate(verb: Parser) -> None:
+    """fit a model's confidences and threshold again, on labelled traffic"""
+    verb.add_argument("model", metavar="MODEL", help=_MODEL)
+    verb.add_argument("data", metavar="DATA", help=_DATA)
+    verb.add_argument("--out", metavar="DIR", help="a new folder (default: MODEL-calibrated)")
+    verb.add_argument(
+        "--precision-at-least",
+        type=float,
+        metavar="P",
+        help="choose the threshold at which this share of answers is right, such as 0.95",
+    )
+    verb.add_argument(
+        "--split", choices=_SPLITS, default="dev", help="of data that has several (default: dev)"
+    )
+    _reading_flags(verb)
+    _switches(verb, "--trust-code", "--json")
 
 
 def _export(verb: Parser) -> None:

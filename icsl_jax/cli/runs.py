@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from icsl_jax.errors import UserError, printable
-from icsl_jax.metrics.scores import HEADLINE, percent
+from icsl_jax.metrics.scores import HEADLINE, SERVED, has_out_of_scope, percent
 from icsl_jax.storage.identity import settings_of
 from icsl_jax.storage.provenance import other_versions
 from icsl_jax.storage.run_folder import RunFolder
@@ -84,10 +84,12 @@ def _print(runs: list[dict[str, Any]]) -> None:
     """A line for each run, however long. Fitting a table to the terminal would break the paths."""
     columns = ("dev", "dev_not_in_train", "test", "test_not_in_train")
     splits = [split for split in columns if any(run[split] for run in runs)]
+    is_served = has_out_of_scope(run[split] or {} for run in runs for split in splits)
+    shown = (SERVED, *HEADLINE) if is_served else HEADLINE
     rows = [["run", "state", *splits, f"{'MB':>7}", "keys that differ"]]
     for run in runs:
         scores = (
-            " ".join(f"{percent((run[split] or {}).get(score)):>6}" for score in HEADLINE)
+            " ".join(f"{percent((run[split] or {}).get(score)):>6}" for score in shown)
             for split in splits
         )
         keys = " ".join(f"{key}={value}" for key, value in run["settings"].items())
@@ -99,6 +101,7 @@ def _print(runs: list[dict[str, Any]]) -> None:
     for row in rows:
         print("  ".join(map(str.ljust, row, widths)).rstrip())
     if splits:
-        print("The scores are intent accuracy, slot F1 and sentence accuracy.")
+        first = "served accuracy, " if is_served else ""
+        print(f"The scores are {first}intent accuracy, slot F1 and sentence accuracy.")
     if any(run["other_source"] for run in runs):
         print("† Another version of the code trained this run.")

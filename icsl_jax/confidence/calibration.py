@@ -19,15 +19,15 @@ class Calibration:
 
     @property
     def boundary(self) -> float:
-        """The distance at which a text is as likely in scope as out."""
+        """The novelty at which a text is as likely in scope as out."""
         return -self.scope_shift / self.scope_slope
 
     def of_slot(self, log_probability: float) -> float:
         return _sigmoid(self.slot_slope * log_odds(log_probability) + self.slot_shift)
 
-    def of_distance(self, distance: float) -> float:
-        """The probability that a text this far from the training data is like it."""
-        return _sigmoid(self.scope_slope * distance + self.scope_shift)
+    def of_novelty(self, novelty: float) -> float:
+        """The probability that a text of this novelty is in scope."""
+        return _sigmoid(self.scope_slope * novelty + self.scope_shift)
 
 
 def _sigmoid(x: float) -> float:

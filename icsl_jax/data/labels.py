@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import takewhile
 
@@ -36,6 +36,8 @@ class Labels:
     """Whether a set's size follows from its intents' scores too, and not only from the sizes'."""
     intent_bonus: float = 0.0
     size_weight: float = 1.0
+    slots_of_intents: dict[str, tuple[str, ...]] = field(default_factory=dict, compare=False)
+    """The slot types that each single intent takes, and so may get as a bare reply."""
 
     @classmethod
     def from_data(

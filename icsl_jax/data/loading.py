@@ -260,7 +260,9 @@ def draw_splits(
         expected = settings.dev_share * len(splits.train)
         splits = hold_out(splits, settings.shots, settings.dev_share)
         message = f"The data has no dev set, so {len(splits.dev)} utterances of train are held out."
-        if splits.learnt_before:
+        if splits.learnt_before and not splits.dev:
+            message = "The data has no dev set, and too few of its lines are new to hold one out."
+        elif splits.learnt_before:
             message += " Predictions, and lines that an earlier stage may know, stay in train."
         is_large = len(splits.dev) > _DEV_WARNING_RATIO * expected
         if is_large and not settings.is_sampled:

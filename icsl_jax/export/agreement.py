@@ -47,9 +47,9 @@ def compare(source: Predictor, export: Predictor, gold: Sequence[Utterance]) -> 
         same += answer(ours[-1]) == answer(theirs[-1])
         if not (a and b):
             continue
-        if a.distance is not None and b.distance is not None:
-            in_scope = source.spec.calibration.of_distance
-            gap = float(np.max([gap, abs(in_scope(a.distance) - in_scope(b.distance))]))
+        if a.novelty is not None and b.novelty is not None:
+            in_scope = source.spec.calibration.of_novelty
+            gap = float(np.max([gap, abs(in_scope(a.novelty) - in_scope(b.novelty))]))
         for head, (x, y) in enumerate([(a.intents, b.intents), (a.tags, b.tags)]):
             p, q = to_probabilities[head](x), to_probabilities[head](y)
             gap, is_sure = float(np.max([gap, np.abs(p - q).max()])), p > _SURE

@@ -14,7 +14,7 @@ from icsl_jax.data.packing import pack
 from icsl_jax.data.record import Utterance
 from icsl_jax.inference.decoding import LogProbs, NetworkOutput
 from icsl_jax.model.spec import ModelSpec, Shapes
-from icsl_jax.rejection.scope import with_length
+from icsl_jax.rejection.scope import Encoded
 
 ROW_WIDTH = 64
 """Nearly all utterances fit a row of this many tokens. Longer ones get rows of `max_length`."""
@@ -62,7 +62,10 @@ class Packed:
         return (assemble(self._examples, chosen, *call) for call in self._calls)
 
     def by_window(self, outputs: Iterable[Outputs], words: Sequence[list[str]]) -> list[Outputs]:
-        """From each batch's outputs: each window's, with the tags of its words alone."""
+        """From each batch's outputs: each window's, with the tags of its words alone.
+
+        The log of its length comes before its vectors.
+        """
         found = {}
         for (layout, _, _), (intents, tags, *vectors) in zip(self._calls, outputs, strict=True):
             for row, members in enumerate(layout.rows):
@@ -75,11 +78,8 @@ class Packed:
                     else:
                         own = intents[row, segment].copy(), tags[row, columns]
                     length = len(window.ids) - (window.context or 0)
-                    found[member] = (
-                        *own,
-                        *(with_length(each[row, segment], length) for each in vectors[:1]),
-                        *(each[row, segment].copy() for each in vectors[1:]),
-                    )
+                    rest = (each[row, segment].copy() for each in vectors)
+                    found[member] = (*own, math.log(length), *rest)
                     column += len(window.ids)
         return [found[index] for index in range(len(self._windows))]
 
@@ -98,12 +98,12 @@ class Chunk:
 
     def results(self, outputs: Iterable[Outputs], spec: ModelSpec) -> Iterator[NetworkResult]:
         found = self.by_utterance(outputs)
-        distances: Iterator[float | None] = repeat(None)
-        if spec.scope and (features := [each[2] for each in found if each]):
-            distances = iter(spec.scope.distances(np.array(features)).tolist())
+        novelty: Iterator[float | None] = repeat(None)
+        if spec.scope and (present := list(filter(None, found))):
+            novelty = iter(spec.scope.novelty(encoded(present)).tolist())
         for utterance, aligned, each in zip(self.utterances, self._aligned, found, strict=True):
             if each:
-                yield utterance, NetworkOutput(aligned.words, each[0], each[1], next(distances))
+                yield utterance, NetworkOutput(aligned.words, each[0], each[1], next(novelty))
             else:
                 yield utterance, None
 
@@ -118,6 +118,11 @@ class Chunk:
                 parts = [(self._kind.over_windows(np.array(intents)), np.concatenate(tags), *means)]
             found.append(parts[0] if parts else None)
         return found
+
+
+def encoded(by_utterance: Sequence[Outputs]) -> Encoded:
+    scores, _, log_lengths, states, *_ = zip(*by_utterance, strict=True)
+    return Encoded(*map(np.array, (states, log_lengths, scores)))
 
 
 Forwarded = Sequence[tuple[Chunk, list[Outputs]]]

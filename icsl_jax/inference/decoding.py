@@ -25,6 +25,7 @@ from icsl_jax.data.synonyms import Synonyms
 from icsl_jax.data.words import Splitting, joined_offsets
 from icsl_jax.errors import UserError, suggest
 from icsl_jax.inference.viterbi import Viterbi, best_valid_path, without_transitions
+from icsl_jax.rejection.replies import reply_confidence
 from icsl_jax.rejection.scope import in_scope_confidence
 
 
@@ -81,7 +82,7 @@ class NetworkOutput(NamedTuple):
     intents: Float[np.ndarray, " intents"]
     tags: Float[np.ndarray, "words tags"]
     """For each word alone, without transitions or priors."""
-    distance: float | None
+    novelty: float | None
 
 
 @dataclass(frozen=True)
@@ -92,8 +93,8 @@ class LogProbs:
     intents: Float[np.ndarray, " intents"]
     tags: Float[np.ndarray, "words tags"]
     path: Int[np.ndarray, " words"]
-    distance: float | None = None
-    """From the training data, if the model measures that."""
+    novelty: float | None = None
+    """How unlike train the text is, if the model measures that."""
 
     @classmethod
     def of(
@@ -102,7 +103,7 @@ class LogProbs:
         intents: np.ndarray,
         tags: np.ndarray,
         crf: Viterbi | None,
-        distance: float | None = None,
+        novelty: float | None = None,
         priors: SlotPriors | None = None,
     ) -> "LogProbs":
         if priors:
@@ -111,7 +112,7 @@ class LogProbs:
         if priors and len(path) <= priors.longest_request:
             search = crf or without_transitions(tags.shape[1])
             path = search.with_repeats_penalised(tags, path, priors.repeat_penalties)
-        return cls(words, intents, crf.log_marginals(tags) if crf else tags, path, distance)
+        return cls(words, intents, crf.log_marginals(tags) if crf else tags, path, novelty)
 
 
 def decode(
@@ -148,7 +149,10 @@ def decode(
     choice = labels.kind.choose(log_probs.intents, calibration.temperature, options.allowed)
     intent = INTENT_SEPARATOR.join(labels.intents[index] for index in choice.chosen)
     ranked = _ranked(log_probs.intents, options.allowed or range(len(labels.intents)), top_k)
-    in_scope = in_scope_confidence(choice, log_probs.distance, labels, calibration)
+    in_scope = in_scope_confidence(choice, log_probs.novelty, labels, calibration)
+    if options.allowed is not None and log_probs.words:
+        reply = reply_confidence(text, log_probs.words, log_probs.tags, labels, intent)
+        in_scope = max(in_scope, rounded(reply))
     threshold = calibration.threshold if options.threshold is None else options.threshold
     return Utterance(
         text,

@@ -6,11 +6,11 @@ import numpy as np
 from jaxtyping import Float
 
 from icsl_jax.data.record import Utterance
-from icsl_jax.inference.batching import Outputs, chunks
+from icsl_jax.inference.batching import Outputs, chunks, encoded
 from icsl_jax.inference.jax_runner import JaxRunner
 from icsl_jax.model.spec import ModelSpec
 from icsl_jax.rejection.fitting import Reader
-from icsl_jax.rejection.scope import MeanStates
+from icsl_jax.rejection.scope import Encoded
 
 
 class Embedder:
@@ -23,15 +23,16 @@ class Embedder:
     @property
     def reader(self) -> Reader:
         spec, size = self._spec, self._spec.network.architecture
-        return Reader(self.features, spec.labels, spec.aligner, size.is_multilingual, size.is_wide)
+        emoji = list(spec.aligner.symbol_names or ())
+        return Reader(self.encode, spec.labels, emoji, size.is_multilingual, size.is_wide)
 
-    def features(self, utterances: Sequence[Utterance]) -> MeanStates:
-        return np.array([each[0] for each in self._read(utterances)], np.float64)
+    def encode(self, utterances: Sequence[Utterance]) -> Encoded:
+        return Encoded(*(each.astype(np.float64) for each in encoded(self._read(utterances))))
 
     def pooled(self, texts: Iterable[str | Utterance]) -> Float[np.ndarray, "texts pooled"]:
         """What the intent head reads."""
         utterances = [Utterance(each) if isinstance(each, str) else each for each in texts]
-        return np.array([each[1] for each in self._read(utterances)], np.float64)
+        return np.array([each[-1] for each in self._read(utterances)], np.float64)
 
     def _read(self, utterances: Sequence[Utterance]) -> list[Outputs]:
         keys = [(u.text, u.words, repr(u.extra)) for u in utterances]
@@ -45,5 +46,5 @@ class Embedder:
         for key, each in zip(new, found, strict=True):
             if not each:
                 raise ValueError(f"the blank text {key[0]!r} has no vector")
-            self._known[key] = each[2:]
+            self._known[key] = each
         return [self._known[key] for key in keys]

@@ -76,14 +76,14 @@ class Ensemble(Predictor):
         scaled = np.array([np.float64(vote.intents) / fitted.temperature for fitted, vote in pairs])
         intents = self.spec.labels.kind.over_models(scaled, self.spec.calibration.temperature)
         tags = log_mean(np.array([vote.tags for vote in votes]))
-        # Each member has its own unit of distance, so they are averaged as log-odds.
+        # Each member has its own scale of novelty, so they are averaged as log-odds.
         against = [
-            -fitted.scope_slope * vote.distance - fitted.scope_shift
+            -fitted.scope_slope * vote.novelty - fitted.scope_shift
             for fitted, vote in pairs
-            if vote.distance is not None
+            if vote.novelty is not None
         ]
-        distance = fmean(against) if against else None
-        return utterance, NetworkOutput(votes[0].words, intents, tags, distance)
+        novelty = fmean(against) if against else None
+        return utterance, NetworkOutput(votes[0].words, intents, tags, novelty)
 
 
 def check_alike(specs: Mapping[str, ModelSpec]) -> None:
@@ -111,7 +111,7 @@ def _splitting_as(splitting: Splitting, member: Predictor) -> Predictor:
 
 
 def _combined(specs: Sequence[ModelSpec]) -> ModelSpec:
-    # A threshold on the top probability cannot be averaged with one on the distance.
+    # A threshold on the top probability cannot be averaged with one on the novelty.
     judges = [spec for spec in specs if spec.scope] or specs
     calibration = Calibration(
         temperature=fmean(spec.calibration.temperature for spec in specs),

@@ -169,9 +169,9 @@ class Predictor:
         utterance, output = result
         if output is None:
             return utterance, None
-        words, intents, tags, distance = output
+        words, intents, tags, novelty = output
         priors = self.spec.slot_priors
-        return utterance, LogProbs.of(words, intents, tags, self._viterbi, distance, priors)
+        return utterance, LogProbs.of(words, intents, tags, self._viterbi, novelty, priors)
 
     def results(
         self, forwarded: Iterable[tuple[Chunk, Iterable[Outputs]]]

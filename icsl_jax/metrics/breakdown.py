@@ -7,7 +7,14 @@ from typing import Any
 from icsl_jax.data.formats.extra import as_cell
 from icsl_jax.data.record import Utterance, composed
 from icsl_jax.errors import UserError, suggest
-from icsl_jax.metrics.scores import HEADLINE, Scores, compute_scores, is_custom, titles_scored
+from icsl_jax.metrics.scores import (
+    HEADLINE,
+    SERVED,
+    Scores,
+    compute_scores,
+    is_custom,
+    titles_scored,
+)
 
 NONE = "(none)"
 MOST_VALUES, MOST_FIELDS = 60, 8
@@ -65,9 +72,9 @@ def _score_groups(
 
 
 def headline_titles(groups: Breakdown) -> dict[str, str]:
-    """Of the scores that a table of groups shows: the usual three, and a method's own."""
+    """Of the scores that a table of groups shows: the usual ones, and a method's own."""
     titles = titles_scored(groups.values())
-    return {name: titles[name] for name in titles if name in HEADLINE or is_custom(name)}
+    return {name: titles[name] for name in titles if name in (SERVED, *HEADLINE) or is_custom(name)}
 
 
 def _groups(gold: Sequence[Utterance]) -> dict[str, dict[str, list[int]]]:

@@ -56,28 +56,52 @@ def evaluate(
     """
     if loading and isinstance(model, Predictor):
         raise UserError(f"The model is loaded already. Give {', '.join(loading)} to load().")
-    document, title = read_source(data, encoding, format, columns), title_of(data)
     folders = model.folders if isinstance(model, Predictor) else model
-    gold = one_split(in_own_fold(folders, data, document.with_canonicals()), split, title)
-    if len(gold) < len(document.utterances):
-        logger.info("Scoring the %s split. --split chooses another.", split)
-    document.require_labels(gold, title)
+    gold = read_split(folders, data, split, encoding, format, columns)
     field = by and find_field(by, gold)
     predictor = model if isinstance(model, Predictor) else load(model, **loading)
-    gold = [utterance.for_task(predictor.spec.task) for utterance in gold]
-    gold = rasa.respelt(gold, predictor.spec.labels.intent_ids)
+    gold = as_gold(predictor, gold)
     warn_of_unknown_labels(predictor.spec.labels, gold)
     scores, predictions = score_model(predictor, gold)
     own = _NO_CUSTOM_SCORES
     if not isinstance(model, Predictor) and loading.get("trust_code"):
         own = _custom_scores(predictor.folders[0])
     found: dict[str, Any] = scores | own(gold, predictions)
-    is_seen = np.any([TrainedLines.of_model(each).among(gold) for each in predictor.folders], 0)
-    if is_seen.any():
+    if (is_seen := is_trained_on(predictor, gold)).any():
         found["not_in_train"] = score_unseen(gold, predictions, is_seen, own)
     if field:
         found["by"] = break_down(gold, predictions, field, own.with_usual)
     return found
+
+
+def read_split(
+    model: Models,
+    data: Source,
+    split: str,
+    encoding: str,
+    format: str | None,
+    columns: ColumnNames,
+    needs_labels: bool = True,
+) -> list[Utterance]:
+    """The lines that a model is to be run on."""
+    document = read_source(data, encoding, format, columns, takes_plain_text=not needs_labels)
+    lines = one_split(in_own_fold(model, data, document.with_canonicals()), split, title_of(data))
+    if len(lines) < len(document.utterances):
+        logger.info("Scoring the %s split. --split chooses another.", split)
+    if needs_labels:
+        document.require_labels(lines, title_of(data))
+    return lines
+
+
+def as_gold(predictor: Predictor, lines: Sequence[Utterance]) -> list[Utterance]:
+    """With the labels of the model's task, in its spelling."""
+    gold = (utterance.for_task(predictor.spec.task) for utterance in lines)
+    return rasa.respelt(gold, predictor.spec.labels.intent_ids)
+
+
+def is_trained_on(predictor: Predictor, lines: Sequence[Utterance]) -> Bool[np.ndarray, " lines"]:
+    seen = [TrainedLines.of_model(each).among(lines) for each in predictor.folders]
+    return np.asarray(np.any(seen, 0))
 
 
 def in_own_fold(model: Models, data: Source, utterances: list[Utterance]) -> list[Utterance]:

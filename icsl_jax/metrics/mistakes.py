@@ -34,6 +34,7 @@ class LabelCounts:
 
 @dataclass(frozen=True)
 class Mistake:
+    index: int
     gold: Utterance
     predicted: Utterance
     kinds: list[str]
@@ -82,7 +83,7 @@ def analyse(
     found = Analysis(judged=judged(gold, predicted))
     if threshold is not None:
         found.sweep = sweep(gold, predicted, threshold)
-    for g, p in zip(gold, predicted, strict=True):
+    for index, (g, p) in enumerate(zip(gold, predicted, strict=True)):
         # Gold may be a model's output. As in the scores, only its intent gives its scope.
         g = replace(g, out_of_scope=None)
         kinds, intents, slots, intent_pairs, slot_pairs = [], [], [], [], []
@@ -111,7 +112,9 @@ def analyse(
                     kinds.append(kind)
         if kinds:
             kinds = list(dict.fromkeys(kinds))
-            found.mistakes.append(Mistake(g, p, kinds, intents, slots, intent_pairs, slot_pairs))
+            found.mistakes.append(
+                Mistake(index, g, p, kinds, intents, slots, intent_pairs, slot_pairs)
+            )
             found.intent_confusions.update(intent_pairs)
             found.slot_confusions.update(slot_pairs)
     return found

@@ -15,7 +15,9 @@ from icsl_jax.errors import UserError, raise_problems
 from icsl_jax.metrics.out_of_scope import roc_tallies
 from icsl_jax.metrics.reliability import calibration_error, judged
 
+SERVED = "served_accuracy"
 TITLES = {
+    SERVED: "served accuracy",
     "intent_accuracy": "intent accuracy (same set)",
     "intent_accuracy_first": "intent accuracy (first)",
     "intent_accuracy_any": "intent accuracy (any)",
@@ -49,9 +51,16 @@ def is_custom(name: str) -> bool:
     return name not in (*ALL_TITLES, "n", "by", "not_in_train") and not name.endswith("_loss")
 
 
-def titles_of(columns: Iterable[Mapping[str, object]]) -> dict[str, str]:
+def titles_of(columns: Collection[Mapping[str, object]]) -> dict[str, str]:
     """The built-in scores' titles, and then those that these columns have from a method."""
-    return ALL_TITLES | {name: name for scores in columns for name in filter(is_custom, scores)}
+    own = {name: name for scores in columns for name in filter(is_custom, scores)}
+    hidden = () if has_out_of_scope(columns) else (SERVED,)
+    return {name: title for name, title in ALL_TITLES.items() if name not in hidden} | own
+
+
+def has_out_of_scope(columns: Iterable[Mapping[str, object]]) -> bool:
+    """Without such lines, served accuracy only repeats in-scope accuracy, and is not shown."""
+    return any(scores.get("out_of_scope_recall") is not None for scores in columns)
 
 
 def titles_scored(columns: Collection[Scores]) -> dict[str, str]:
@@ -120,9 +129,10 @@ def tallies(gold: Sequence[Utterance], predicted: Sequence[Utterance]) -> dict[s
             counts["intent_f1_micro"] = 2 * len({*true} & {*guess}), len({*true}) + len({*guess})
             is_rejected = bool(p.out_of_scope) or means_out_of_scope(p.intent)
             if means_out_of_scope(g.intent):
-                counts["out_of_scope_recall"] = int(is_rejected), 1
+                counts[SERVED] = counts["out_of_scope_recall"] = int(is_rejected), 1
             else:
-                counts["in_scope_accuracy"] = int(is_right[0] and not is_rejected), 1
+                is_served = is_right[0] and not is_rejected
+                counts[SERVED] = counts["in_scope_accuracy"] = int(is_served), 1
         if g.slots is not None:
             _, true_tags, guessed_tags = tagged_words(g, p)
             is_right.append(true_tags == guessed_tags)

@@ -217,7 +217,7 @@ def head_shapes(model: JointModel, width: int, per_row: int) -> HeadOutputs:
 def scope_features(
     spec: NetworkSpec, encoded: Encoded, batch: Batch
 ) -> Float[Array, "rows per_row features"]:
-    """The vector whose distance from train says whether an utterance is in scope."""
+    """The vector that out-of-scope detection compares with train."""
     top = encoded.layers[-spec.scope_layers :] or (encoded.states,)
     states = jnp.stack(top).mean(0, jnp.float32)
     flat, sentence = states.reshape(-1, states.shape[-1]), spec.sentence

@@ -13,7 +13,7 @@ from icsl_jax.data.alignment import Aligner, SpecialIds
 from icsl_jax.data.labels import Labels
 from icsl_jax.data.slot_priors import SlotPriors
 from icsl_jax.data.synonyms import Synonyms
-from icsl_jax.rejection.scope import CustomScope, Scope
+from icsl_jax.rejection.scope import Detector
 
 Params = dict[str, Any]
 """Arrays under paths such as `encoder.layer_0.qkv.kernel`, as model.safetensors holds them."""
@@ -202,7 +202,7 @@ class ModelSpec:
     calibration: Calibration = field(default_factory=Calibration)
     synonyms: Synonyms = field(default_factory=Synonyms)
     custom: CustomCode | None = None
-    scope: Scope | CustomScope | None = None
+    scope: Detector | None = None
     """Without one, the top probability says what is in scope."""
     punctuation_slots: frozenset[str] = frozenset()
     """The slot types that had punctuation alone as a value in train."""

@@ -19,11 +19,6 @@ from icsl_jax.method import (
 )
 
 PART = "zero_shot"
-REQUESTS = (
-    *("{}?", "{} please", "my {}", "i want to {}", "can you {}", "what is {}", "why {}?"),
-    *("how do i {}?", "tell me about {}", "help me with {}", "i have a question about {}"),
-)
-"""A name in these shows rejection how far a request may lie from it."""
 CODE = re.compile(
     r"[\W\d]*|(\w{1,4} )*\d\d+|[^\W\d] \d+ [^\W\d]( \w)*"
     r"|(int|intent|label|class|cat|category|topic|code|id|type|faq)( \d+| \w)+"
@@ -45,8 +40,7 @@ def prepare(start: Start, config: Settings) -> Start:
             f"Describe each, as in `{codes[0]}: my card has not come`."
         )
     examples = [Utterance(t, lacking[i]) for texts in (names, described) for i, t in texts.items()]
-    requests = [Utterance(r.format(names[i]), lacking[i]) for i in names for r in REQUESTS]
-    start = start.with_reminders(examples)._replace(stand_ins=(*examples, *requests))
+    start = start.with_reminders(examples)._replace(stand_ins=tuple(examples))
     if lacking and not (labels.is_multi or config.distil.teacher):
         # Lowered and not left out, so that its vector follows the encoder as that changes.
         start = start._replace(logit_offsets=start.logit_offsets - keys.logit_penalty * is_lacking)

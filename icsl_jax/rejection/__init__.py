@@ -1,1 +1,1 @@
-"""Out-of-scope detection: a distance from train, and the threshold on it. It needs no JAX."""
+"""Out-of-scope detection: a few signals, the rule that joins them, and its threshold. No JAX."""

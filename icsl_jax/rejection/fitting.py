@@ -1,186 +1,158 @@
-"""Fitting a model's distance, and a first curve over it, on train and the built-in texts."""
+"""Fitting a model's `Scope` on train and the built-in texts. The rule's weights are not fitted."""
 
-from collections import Counter
+import json
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from itertools import chain, cycle
+from importlib.resources import files
+from random import Random
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Int
+from jaxtyping import Bool, Float
 
 from icsl_jax.confidence.calibration import Calibration
-from icsl_jax.data import background
-from icsl_jax.data.alignment import Aligner
-from icsl_jax.data.familiarity import MOST_UNFAMILIAR, unfamiliarity
+from icsl_jax.data import background, perturbation
 from icsl_jax.data.labels import Labels
 from icsl_jax.data.near_copies import near_copy_groups
 from icsl_jax.data.record import Utterance, means_out_of_scope, plain
-from icsl_jax.data.splits import Splits, sample
-from icsl_jax.rejection import threshold
-from icsl_jax.rejection.limits import (
-    MOST_UNRELATED_KEPT,
-    UNRELATED_KEPT_IF_UNLIKE,
-    Limits,
-    train_radius,
-    variety,
-)
-from icsl_jax.rejection.nonsense import fit_nonsense
-from icsl_jax.rejection.scope import CustomScope, MeanStates, Scope, Shifts
+from icsl_jax.data.splits import sample
+from icsl_jax.rejection.scope import SIGNALS, CustomScope, Encoded, Scope, norms
+from icsl_jax.rejection.threshold import accepting
 
+WEIGHTS = files(__package__).joinpath("weights.json")
+"""`python -m experiments.rejection` fits them."""
 ENOUGH_EXAMPLES, FEWEST_SHOTS = 3_000, 10
 """For each intent's mean and for a covariance. More would only take longer."""
 _ENOUGH_IF_SLOW, _PLENTY_OF_SHOTS = 1_000, 45
 """A slow encoder reads fewer, but only of intents that have plenty."""
-_MANY_EXAMPLES = 200
-"""Fewer may lie so close together that rounding would count as spread."""
-RARE_EMOJI = "🦩"
-_ENDINGS, _RETYPED = ("!", "?", ".", "...", f" {RARE_EMOJI}"), 60
+COPIES = 150
+"""How many examples get each kind of change."""
+_RIDGE = 0.003
+UNRELATED_ACCEPTED = 0.1
+"""By a method's own score, for which no weights have been fitted."""
+Vectors = Float[np.ndarray, "n hidden"]
 
 
 class Reader(NamedTuple):
-    """A model, as far as rejection needs it."""
+    """A trained model, as far as rejection needs it."""
 
-    features: Callable[[Sequence[Utterance]], MeanStates]
+    encode: Callable[[Sequence[Utterance]], Encoded]
     labels: Labels
-    aligner: Aligner
+    emoji: Sequence[str]
+    """Those that it reads as words, since train has them."""
     is_multilingual: bool
     is_slow: bool
 
-    def of_texts(self, texts: Iterable[str]) -> MeanStates:
-        return self.features(list(map(Utterance, texts)))
-
-
-class Evidence(NamedTuple):
-    """What is known of the texts in scope before training."""
-
-    examples: Sequence[Utterance]
-    by_angle: bool
-    left_out: tuple[float, float] | None
-    """The median and deviation of their distances, where dev is too small to tell."""
-
-
-def is_by_angle(splits: Splits, is_multi: bool) -> bool:
-    """Whether an intent with no example may come alone, in requests unlike any of train."""
-    return bool(splits.lacking_intents()) and not (is_multi and splits.train)
-
-
-def before_training(
-    untrained: Reader, splits: Splits, further: Iterable[Utterance], is_custom: bool
-) -> Evidence:
-    """A trained model knows train too well. `further` texts stand for intents that train lacks."""
-    labels = untrained.labels
-    if is_by_angle(splits, labels.is_multi):
-        lacking = set(splits.lacking_intents())
-        theirs = dict.fromkeys(u for u in further if u.intent in lacking)
-        return Evidence([*splits.train, *theirs], True, None)
-    left_out, has_dev = None, len(only_in_scope(splits.dev)) >= threshold.FEWEST_EXAMPLES
-    is_needed = not (has_dev or is_custom or labels.weighs_intents)
-    if is_needed and (inside := only_in_scope(representatives(splits.train, labels))):
-        shifts = _harmless_shifts(inside, _translated_features(untrained), untrained)
-        known = untrained.features(inside), _groups(inside, labels)
-        left_out = threshold.left_out_distances(*known, near_copy_groups(inside), shifts)
-    return Evidence(splits.train, False, left_out)
+    def states(self, texts: Iterable[str | Utterance]) -> Vectors:
+        return self.encode([Utterance(t) if isinstance(t, str) else t for t in texts]).states
 
 
 def fit_on_train(
     prior: Calibration,
-    evidence: Evidence,
-    exact: Reader,
-    rough: Reader,
-    share: float,
+    reader: Reader,
+    train: Sequence[Utterance],
+    further: Sequence[Utterance],
     custom: CustomScope | None,
-) -> tuple[Scope | CustomScope | None, Calibration, Limits]:
-    """`rough` may round more than `exact`, and reads the texts that count only in bulk."""
-    examples = representatives(evidence.examples, exact.labels, exact.is_slow)
-    if not (inside := only_in_scope(examples)):
-        return None, prior, Limits()
-    reader = rough if len(examples) >= _MANY_EXAMPLES else exact
-    scope, limits = (
-        _fit_custom(custom, inside, reader)
-        if custom
-        else _fit_scope(inside, reader, rough, evidence.by_angle)
-    )
-    unrelated = limits.unrelated
-    assert unrelated is not None
-    if evidence.by_angle:  # Dev cannot lower this, since it may lack those intents too.
-        least = float(np.quantile(unrelated, UNRELATED_KEPT_IF_UNLIKE))
-        limits = limits._replace(radius=max(limits.radius, least))
-    kept = UNRELATED_KEPT_IF_UNLIKE if exact.labels.weighs_intents else MOST_UNRELATED_KEPT
-    fitted = replace(prior, threshold=0.5 if share else 0.0)
-    fitted = threshold.fit_on_unrelated(fitted, unrelated, limits.radius, kept)
-    limits = limits if _reads_alike(examples, exact) else Limits(limits.radius)
-    if evidence.left_out:
-        fitted = threshold.fit_left_out(fitted, *evidence.left_out, limits)
-    return scope, fitted, limits
+) -> tuple[Scope | CustomScope | None, Calibration]:
+    """`further` texts, such as the intents' names, stand beside train's but count as no example."""
+    lines = representatives([*train, *further], reader.labels, reader.is_slow)
+    if not (inside := [u for u in lines if not means_out_of_scope(u.intent)]):
+        return None, prior
+    fitted = replace(prior, threshold=0.5, scope_slope=-1.0, scope_shift=0.0)
+    unrelated = reader.encode(list(map(Utterance, background.unrelated())))
+    scope: Scope | CustomScope
+    if custom:
+        found = custom.novelty(unrelated)
+        scope = replace(custom, unit=np.array([custom.unit[0] * found.std() / 2 or 1], np.float32))
+        boundary = np.quantile(scope.novelty(unrelated), UNRELATED_ACCEPTED)
+        fitted = replace(fitted, scope_shift=float(boundary))
+    else:
+        scope = _fit_scope(reader, inside, set(further), unrelated)
+    return scope, accepting(fitted, scope.novelty(reader.encode(inside)))
 
 
 def _fit_scope(
-    train: Sequence[Utterance], reader: Reader, rough: Reader, by_angle: bool
-) -> tuple[Scope, Limits]:
-    features, groups = reader.features(train), _groups(train, reader.labels)
-    translated = _translated_features(reader)
-    shifts = [] if by_angle else _harmless_shifts(train, translated, reader)
+    reader: Reader, inside: Sequence[Utterance], further: set[Utterance], unrelated: Encoded
+) -> Scope:
+    labels, known = reader.labels, reader.encode(inside)
+    copies, shifts = _harmless_changes(reader, inside, known.states)
     # Train may give a meaning to some, such as a menu's `b`.
-    meant = {plain(utterance.text).strip(" .!?") for utterance in train}
-    meaningless = [text for text in background.nonsense() if text not in meant]
-    replies = background.short_replies()
-    adorned = [f"{reply} {RARE_EMOJI}" for reply in replies[::3]]
-    texts = background.unrelated(), [*replies, *adorned], meaningless
-    together = rough.of_texts(chain(*texts))
-    unrelated, short, nonsense = np.split(together, np.cumsum([len(each) for each in texts[:-1]]))
+    meant = {plain(u.text).strip(" .!?") for u in inside}
+    nonsense = reader.states(text for text in background.nonsense() if text not in meant)
+    short = reader.states([*background.short_replies(), *background.names()])
+    meaningful = np.vstack([known.states, copies, unrelated.states, short])
+
     # Only now, since BLAS's threads go on spinning for a while, which would slow the encoder.
-    scope = Scope.by_angle(features, groups) if by_angle else Scope.fit(features, groups, shifts)
-    radius, distances = train_radius(scope.distances(features)), scope.distances(unrelated)
-    meaningful = np.vstack([unrelated, short, *translated])
-    scope = fit_nonsense(scope, nonsense, features, meaningful, far=max(distances.max(), radius))
-    expects_more = bool(translated) or reader.labels.weighs_intents
-    return scope, Limits(radius, distances, variety(scope, features, groups), expects_more)
+    members = _members(inside, labels)
+    means = members.T @ known.states / members.sum(0)[:, None]
+    residuals = known.states - members @ means / members.sum(1, keepdims=True)
+    covariance = sum(each.T @ each / len(each) for each in (residuals, *shifts))
+    # A few hundred examples cannot settle a covariance, so the unrelated texts' variance is added.
+    origin, sphere = unrelated.states.mean(0), unrelated.states.var(0).mean() + 1e-9
+    whitening = np.linalg.cholesky(np.linalg.inv(covariance + sphere * np.eye(len(origin))))
+    centres, *kinds = ((each - origin) @ whitening for each in (means, nonsense, meaningful))
 
-
-def _fit_custom(
-    scope: CustomScope, train: Sequence[Utterance], reader: Reader
-) -> tuple[CustomScope, Limits]:
-    texts = [*train, *map(Utterance, background.unrelated())]
-    distances = scope.distances(reader.features(texts))
-    unit = np.array([2 * distances.std() or 1], np.float32)
-    inside, unrelated = np.split(distances / unit, [len(train)])
-    # The floor's margins are made for our own distance, and this one has none.
-    limits = Limits(train_radius(inside), unrelated, expects_more_than_dev=True)
-    return replace(scope, unit=unit), limits
-
-
-def _reads_alike(train: Sequence[Utterance], reader: Reader) -> bool:
-    """Whether the unrelated requests are far for what they say, and not for being in English."""
-    both = train, [Utterance(text) for text in background.unrelated()]
-    return reader.is_multilingual or all(
-        unfamiliarity(reader.aligner, each) <= MOST_UNFAMILIAR for each in both
+    groups, is_example = near_copy_groups(inside), np.array([u not in further for u in inside])
+    counts = [len(set(groups[each & is_example])) for each in members.T]
+    weights = json.loads(WEIGHTS.read_text("utf-8"))
+    raw = Scope(
+        origin.astype(np.float32),
+        np.ascontiguousarray(whitening.T, np.float32),
+        centres.astype(np.float32),
+        # An intent with many examples is broad, and no better known than the others.
+        np.minimum(counts, np.median(counts)),
+        _classifier(*kinds).astype(np.float32),
+        np.delete(np.arange(len(labels.intents)), labels.out_of_scope_ids),
+        np.zeros(len(SIGNALS)),
+        np.ones(len(SIGNALS)),
+        np.array([weights[name] for name in SIGNALS]),
+    )
+    far = dict(zip(SIGNALS, raw.signals(unrelated).T, strict=True))
+    usual = {name: far[name].mean() for name in ("head", "similarity", "distance")}
+    units = {"head": far["head"].std() + 1e-3}  # A head's scores have any scale.
+    return replace(
+        raw,
+        usual=np.array([usual.get(name, 0) for name in SIGNALS]),
+        units=np.array([units.get(name, 1) for name in SIGNALS]),
     )
 
 
-def _translated_features(reader: Reader) -> list[MeanStates]:
-    """For a multilingual encoder: those of each built-in request, in each of its languages."""
-    if not reader.is_multilingual:
-        return []
-    rows = background.translations()
-    return np.split(reader.of_texts(text for row in rows for text in row), len(rows))
+def _members(lines: Sequence[Utterance], labels: Labels) -> Bool[np.ndarray, "lines centres"]:
+    """Each intent that has a line has a centre, and so have the lines with no intent."""
+    count = len(labels.intents)
+    members = np.zeros((len(lines), count + 1), bool)
+    for row, line in zip(members, lines, strict=True):
+        row[[index for index in labels.intent_ids(line) if index < count] or count] = True
+    return members[:, members.any(0)]
 
 
-def _harmless_shifts(
-    examples: Sequence[Utterance], translated: Sequence[MeanStates], reader: Reader
-) -> list[Shifts]:
-    """How features move when a request stays the same: retyped, or in another language."""
-    # The shortest move most, and cost least.
-    texts = sorted({u.text for u in examples}, key=lambda text: (len(text), text))
-    texts = texts[: len(texts) // 2 + 1 : 1 + len(texts) // (2 * _RETYPED)]
-    # Train's emoji read as words, which would make a text that they only adorn another request.
-    emoji = [f" {symbol}" for symbol in reader.aligner.symbol_names or ()]
-    retyped = [text + end for ends in (_ENDINGS, emoji) for text, end in zip(texts, cycle(ends))]
-    before, after = np.split(reader.of_texts([*texts, *retyped]), [len(texts)])
-    shifts = [(after - np.resize(before, after.shape))[:, :-1]]
-    if translated:
-        shifts.append(np.vstack([(row[1:] - row[0])[:, :-1] for row in translated]))
-    return shifts
+def _harmless_changes(
+    reader: Reader, lines: Sequence[Utterance], states: Vectors
+) -> tuple[Vectors, list[Vectors]]:
+    """The states of changed copies of some lines, and for each kind of change how states move."""
+
+    def adorned(line: Utterance, rng: Random) -> Utterance:
+        return perturbation.ending_in(line, f" {rng.choice(reader.emoji)}")
+
+    rng, copies, shifts = Random(0), [], []
+    for change in (*perturbation.KINDS, *([adorned] if reader.emoji else [])):
+        drawn = ((at, change(lines[at], rng)) for at in rng.choices(range(len(lines)), k=COPIES))
+        if changed := [(at, new) for at, new in drawn if new.text != lines[at].text]:
+            copies.append(reader.states(new for _, new in changed))
+            shifts.append(copies[-1] - states[[at for at, _ in changed]])
+    if reader.is_multilingual:
+        rows = [reader.states(row) for row in background.translations()]
+        shifts.append(np.vstack([row[1:] - row[0] for row in rows]))
+    return np.vstack(copies), shifts
+
+
+def _classifier(positives: Vectors, negatives: Vectors) -> Float[np.ndarray, " hidden+1"]:
+    """Ridge regression from a direction to 1 or -1, in which both kinds weigh the same."""
+    points = np.vstack([positives, negatives])
+    inputs = np.column_stack([points / norms(points)[:, None], np.ones(len(points))])
+    signs = np.repeat([1 / len(positives), -1 / len(negatives)], [len(positives), len(negatives)])
+    penalty = _RIDGE * np.eye(inputs.shape[1])
+    return np.linalg.solve(inputs.T * np.abs(signs) @ inputs + penalty, inputs.T @ signs)
 
 
 def representatives(
@@ -193,22 +165,3 @@ def representatives(
     if is_slow and len(train) > _ENOUGH_IF_SLOW:
         shots = min(shots, max(_PLENTY_OF_SHOTS, _ENOUGH_IF_SLOW // intents))
     return sample(labelled, max(FEWEST_SHOTS, shots), 1.0, seed=0)
-
-
-def only_in_scope(examples: Sequence[Utterance]) -> list[Utterance]:
-    known = (u for u in examples if u.intent is not None and u.text.strip())
-    return [u for u in known if not means_out_of_scope(u.intent)]
-
-
-def _groups(examples: Sequence[Utterance], labels: Labels) -> Int[np.ndarray, " examples"]:
-    """A number for each one's set of intents.
-
-    Where sets are weighed, hardly two examples may share one, so each goes by its rarest intent.
-    """
-    sets = [frozenset(labels.intent_ids(example)) for example in examples]
-    if labels.weighs_intents:
-        counts = Counter(index for each in sets for index in each if index < len(labels.intents))
-        rarest_first = (sorted(each & counts.keys(), key=lambda i: (counts[i], i)) for each in sets)
-        sets = [frozenset(each[:1]) for each in rarest_first]
-    numbers: dict[frozenset[int], int] = {}
-    return np.array([numbers.setdefault(s, len(numbers)) for s in sets], int)

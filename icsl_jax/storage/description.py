@@ -1,6 +1,6 @@
 """The schema of icsl.json: all of a model but its arrays and its tokenizer."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from typing import Any, get_args
 
@@ -27,7 +27,8 @@ from icsl_jax.model.spec import (
     Params,
     SentenceModules,
 )
-from icsl_jax.rejection.scope import CustomScope, Scope
+from icsl_jax.rejection.scope import CustomScope, Detector, Scope
+from icsl_jax.storage import migrations
 
 
 class Description(msgspec.Struct, omit_defaults=True):
@@ -86,7 +87,9 @@ class Description(msgspec.Struct, omit_defaults=True):
             *(self.labels, self.slot_head, self.pooling, self.system, self.intent_head),
             *(self.sentence, self.scope_on_last_layer, aligner.special_ids, HeadScales.of(model)),
         )
-        kind = CustomScope if self.custom and "in_scope_score" in self.custom.hooks else Scope
+        kind: Callable[..., Detector] = migrations.stored_scope(scope or {}) or Scope
+        if self.custom and "in_scope_score" in self.custom.hooks:
+            kind = CustomScope
         return ModelSpec(
             network,
             aligner,

@@ -23,6 +23,7 @@ from icsl_jax.data.splits import Splits
 from icsl_jax.data.word_rules import choose_unit
 from icsl_jax.data.words import Splitting
 from icsl_jax.errors import UserError
+from icsl_jax.storage.distance_scope import DistanceScope
 from icsl_jax.storage.manifest import Entries
 from icsl_jax.system.checksums import DamagedFileError, read_metadata
 
@@ -180,6 +181,10 @@ def stored_groups(config: Mapping[str, Any], train: Sequence[Utterance]) -> str 
         return None
     numbers: dict[str, int] = {}
     return " ".join(str(numbers.setdefault(plain(u.text), len(numbers))) for u in train)
+
+
+def stored_scope(arrays: Mapping[str, np.ndarray]) -> type[DistanceScope] | None:
+    return None if "weights" in arrays else DistanceScope
 
 
 def stored_splitting(version: int, train: Sequence[Utterance]) -> Splitting | None:

@@ -16,7 +16,7 @@ from icsl_jax.data import audit
 from icsl_jax.data.labels import Labels
 from icsl_jax.data.loading import QUIET, draw_splits
 from icsl_jax.data.record import plain
-from icsl_jax.data.splits import Splits, content_hash
+from icsl_jax.data.splits import Splits, content_hash, hold_out
 from icsl_jax.errors import UserError, list_names, raise_problems
 from icsl_jax.storage import migrations, model_folder
 from icsl_jax.storage.identity import seedless_recipe
@@ -51,10 +51,19 @@ def new_origin(settings: Settings, splits: Splits) -> Origin:
         stays = np.array([utterance.is_predicted for utterance in splits.train], bool)
         if model:
             stays |= may_have_learnt(model, splits.train)
+            if not data.folds and _leaves_no_fair_dev(splits, stays, data):
+                stays[:] = True
         if model or stays.any():
             # Stored, since a finished run must find its dev set again without that model.
             origin["learnt_before"] = base64.b64encode(np.packbits(stays).tobytes()).decode()
     return _as_teacher_drew(origin, settings, splits) if settings.distil.teacher else origin
+
+
+def _leaves_no_fair_dev(splits: Splits, stays: np.ndarray, data: DataSettings) -> bool:
+    """If most of dev has been learnt, the rest is the newest lines, which are the hard cases."""
+    learnt = frozenset(plain(u.text) for u in compress(splits.train, stays))
+    whole = hold_out(splits, data.shots, data.dev_share).dev
+    return 2 * sum(plain(u.text) in learnt for u in whole) > len(whole)
 
 
 def _as_teacher_drew(origin: Origin, settings: Settings, splits: Splits) -> Origin:

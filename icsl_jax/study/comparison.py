@@ -11,8 +11,10 @@ from typing import Any
 
 from icsl_jax.config.method_inputs import IMPORTED
 from icsl_jax.config.settings import PATH_KEYS, SOURCE_KEYS
-from icsl_jax.data.sources import read
+from icsl_jax.data.formats import ColumnNames
+from icsl_jax.data.sources import Source, read
 from icsl_jax.errors import UserError, list_names
+from icsl_jax.metrics.changes import changes
 from icsl_jax.metrics.paired import paired_difference
 from icsl_jax.metrics.scores import TITLES, Tallier, Tally, is_custom, tallies
 from icsl_jax.storage import identity, provenance
@@ -23,12 +25,11 @@ from icsl_jax.storage.run_metrics import (
     scores_on,
     was_interrupted,
 )
+from icsl_jax.study.gate import Differences, compare_models
 from icsl_jax.study.workdir import dropped_runs
 
 logger = logging.getLogger(__name__)
 Group = str | os.PathLike[str] | Collection[str | os.PathLike[str]]
-Differences = dict[str, dict[str, Any] | None]
-"""By score: the fields of a `Difference`, or `None` where a side does not have that score."""
 _INPUTS = {"pool": "the data that train is drawn from", "method": "the method file"}
 
 
@@ -49,13 +50,27 @@ class ScoredRun:
 Side = Sequence[ScoredRun]
 
 
-def compare(a: Group, b: Group, *, split: str | None = None, reuse: bool = False) -> Differences:
+def compare(
+    a: Group,
+    b: Group,
+    data: Source | None = None,
+    *,
+    split: str | None = None,
+    reuse: bool = False,
+    encoding: str = "utf-8",
+    format: str | None = None,
+    columns: ColumnNames = None,
+    trust_code: bool = False,
+) -> Differences:
     """For each score: the means `a` and `b`, their `difference` B - A, `low`, `high` and `p`.
 
     Each side is a run folder, a folder of runs, or a list of either. `split` is dev, the name of
     a test set, or test, which is the default unless a study on dev has left it unscored. `reuse`
     lets a side hold runs that different versions of this package trained.
+    With `data`, which may be unlabelled, each side is a model that is run on it.
     """
+    if data is not None:
+        return compare_models(a, b, data, split or "test", encoding, format, columns, trust_code)
     return compare_sides(*read_sides(a, b, split, reuse))
 
 
@@ -142,7 +157,10 @@ def find_runs(group: Group) -> list[RunFolder]:
         inside = [path for path in sorted(folder.iterdir()) if path.name not in dropped]
         paths = [folder] if RunFolder(folder).exists() else inside
         if not (found := [run for run in map(RunFolder, paths) if run.exists()]):
-            raise UserError(f"{folder} holds no runs. Give a run folder, or a folder of runs.")
+            raise UserError(
+                f"{folder} holds no runs. Give a run folder or a folder of runs, or else two "
+                "models and DATA."
+            )
         runs += found
     if not runs:
         raise UserError("One side has no runs. Give a run folder, or a folder of runs.")
@@ -164,7 +182,7 @@ def read_scored(
                 f"The run in {run.path} has not been scored on test, as a study on dev leaves it. "
                 "Give --split dev, or score test with the study's `choose` or `split`."
             )
-        advice = f"Choose another with --split: {', '.join(held)}." if held else "It has none."
+        advice = f"Choose another with --split: {', '.join(held)}." if held else "Give DATA too."
         raise UserError(f"The run in {run.path} has no {split} set. {advice}")
     data_hash = (config["hashes"] if split in ("dev", "test") else metrics["test_hashes"])[split]
     gold, predicted = (
@@ -181,7 +199,7 @@ def differences(a: Side, b: Side) -> Differences:
         if run.data_hash != a[0].data_hash:
             raise UserError(
                 f"{a[0].folder.path} and {run.folder.path} were scored on different data, so they "
-                "cannot be compared. Compare runs on one data set."
+                "cannot be compared. Give DATA to run both on."
             )
     seeds = [run.config["seed"] for run in a], [run.config["seed"] for run in b]
     found = {
@@ -196,7 +214,7 @@ def differences(a: Side, b: Side) -> Differences:
 
 
 def compare_sides(a: Side, b: Side) -> Differences:
-    """With what a reader of each difference must know: lines that are in train, and stops."""
+    """With what a reader of each difference must know: lines in train, stops and changes."""
     found, rest = differences(a, b), _not_in_train(a, b)
     stopped = [str(run.folder.path) for run in (*a, *b) if was_interrupted(run.metrics)]
     # A paired test of a method's scores would have to run its code, so they get only their means.
@@ -204,7 +222,11 @@ def compare_sides(a: Side, b: Side) -> Differences:
     for name in filter(is_custom, a[0].stored_scores):
         if means := _means(stored, name):
             found[name] = means
+    answers = ([read(run.folder.records(run.split)[1]) for run in side] for side in (a, b))
+    listed = changes(read(a[0].folder.records(a[0].split)[0]), *answers)
     for name, each in found.items():
+        if each:
+            each |= listed.get(name, {})
         if each and name in rest:
             each["not_in_train"] = rest[name]
         if each and stopped:

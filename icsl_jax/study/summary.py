@@ -9,7 +9,7 @@ from typing import Any
 
 from icsl_jax.errors import printable
 from icsl_jax.metrics.paired import margin_over_seeds
-from icsl_jax.metrics.scores import HEADLINE, TITLES, merit, title_of_score
+from icsl_jax.metrics.scores import HEADLINE, SERVED, TITLES, merit, title_of_score
 from icsl_jax.storage.provenance import all_sources, mixes_sources
 from icsl_jax.storage.run_metrics import scores_on, was_interrupted
 from icsl_jax.study.results import Results
@@ -93,8 +93,16 @@ def summarise(results: Results, scores: Iterable[str] = ()) -> list[Summary]:
 
 
 def shown(results: Results) -> list[Summary]:
-    """Those of the study's `scores` or, if its data gives none of them, of the usual ones."""
-    return summarise(results, results["scores"]) or summarise(results, HEADLINE)
+    """Those of the study's `scores` or, if its data gives none of them, of the usual ones.
+
+    Served accuracy leads them where the data has lines out of scope.
+    """
+    found = summarise(results, results["scores"]) or summarise(results, HEADLINE)
+    if SERVED in results["scores"]:
+        return found
+    mixed = {each.place for each in summarise(results, ["out_of_scope_recall"])}
+    every = summarise(results, [SERVED, *dict.fromkeys(each.score for each in found)])
+    return [each for each in every if each.score != SERVED or each.place in mixed]
 
 
 def seed_scores(variant: Results, split: str, score: str) -> list[float]:

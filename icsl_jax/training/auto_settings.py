@@ -71,7 +71,7 @@ def choose(given: Mapping[str, Any], splits: Splits) -> Keys:
         else:
             counts = Counter(frozenset(u.intents) for u in train if u.intent)
         shots = [*counts.values(), *(0 for _ in splits.lacking_intents())]
-        return is_new_transformer and len(shots) > 1 and median(shots) <= most
+        return model.system == "bert" and len(shots) > 1 and median(shots) <= most
 
     # Where every example counts, none is held out. Leaving one out in turn then calibrates.
     if not splits.dev and not data.is_sampled:
@@ -100,7 +100,7 @@ def choose(given: Mapping[str, Any], splits: Splits) -> Keys:
     needs_vectors = splits.lacking_intents() or splits.unlabelled or splits.label_sets
     if is_multi and is_new_transformer:
         chosen |= {"model.intent_head": "token_cosine", "train.intent_names": True}
-    elif has_few_shots(train, FEW_BELOW - 0.5) or (is_new_transformer and needs_vectors):
+    elif is_new_transformer and (needs_vectors or has_few_shots(train, FEW_BELOW - 0.5)):
         chosen |= {"model.intent_head": "cosine", "train.intent_names": True}
         if size and not has_slots:
             chosen["train.epochs"] = max(2, round(0.6 * chosen["train.epochs"]))

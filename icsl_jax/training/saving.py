@@ -12,8 +12,9 @@ import numpy as np
 
 from icsl_jax.errors import UserError
 from icsl_jax.inference.batching import Forwarded, chunks, forward_chunks
-from icsl_jax.inference.calibrating import calibrate
+from icsl_jax.inference.calibrating import fit_confidences
 from icsl_jax.inference.custom_code import with_scope
+from icsl_jax.inference.embedding import Embedder
 from icsl_jax.inference.jax_runner import JaxRunner, load_network
 from icsl_jax.inference.predictor import Predictor
 from icsl_jax.metrics.evaluation import Scored, score_results
@@ -21,7 +22,9 @@ from icsl_jax.metrics.scores import Scores
 from icsl_jax.model.adapter.files import write_adapter
 from icsl_jax.model.adapter.weights import PREFIX
 from icsl_jax.model.encoders.pretrained import find_encoder
-from icsl_jax.model.spec import Params
+from icsl_jax.model.spec import ModelSpec, Params
+from icsl_jax.rejection.fitting import fit_on_train
+from icsl_jax.rejection.scope import CustomScope
 from icsl_jax.storage import model_folder
 from icsl_jax.storage.model_folder import DESCRIPTION, TRAINED_LINES, WEIGHTS
 from icsl_jax.storage.prepared import write_prepared
@@ -79,11 +82,11 @@ def save_model(
             dev = epoch.dev
             if not _gives_the_same(runner, dev):
                 dev = forward_chunks(chunks(config.splits.dev, setup.spec, runner), runner)
-            spec, share = (
-                with_scope(setup.spec, setup.recipe),
-                setup.settings.data.out_of_scope_share,
-            )
-            spec, results = calibrate(spec, runner, rough, setup.evidence, dev, share)
+            spec = _with_rejection(setup, rough)
+            results = list(Predictor(spec, runner).results(dev))
+            share = setup.settings.data.out_of_scope_share
+            fitted = fit_confidences(spec, results, share)
+            spec = replace(spec, calibration=fitted if share else replace(fitted, threshold=0.0))
         written.result()
         with clock.phase("scoring"):
             model_folder.write_description(scratch, spec, config.settings)
@@ -100,6 +103,14 @@ def save_model(
         _prepare_replacing(config.folder, scratch, kept_files)
         TrainedLines.of_model(setup.earlier).followed_by(setup.lines).write(config.folder)
     return predictor, scored
+
+
+def _with_rejection(setup: TrainSetup, runner: JaxRunner) -> ModelSpec:
+    spec = with_scope(setup.spec, setup.recipe)
+    custom = spec.scope if isinstance(spec.scope, CustomScope) else None
+    reader, train = Embedder(spec, lambda: runner).reader, setup.config.splits.train
+    scope, fitted = fit_on_train(spec.calibration, reader, train, setup.further_examples, custom)
+    return replace(spec, scope=scope, calibration=fitted)
 
 
 def _save_adapter(setup: TrainSetup, trained: Params) -> None:

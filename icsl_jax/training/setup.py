@@ -17,7 +17,7 @@ from icsl_jax.data.familiarity import is_readable, unfamiliarity
 from icsl_jax.data.labels import Labels
 from icsl_jax.data.punctuation import is_punctuation
 from icsl_jax.data.record import Utterance
-from icsl_jax.data.splits import show_files
+from icsl_jax.data.splits import Splits, show_files
 from icsl_jax.data.synonyms import Synonyms
 from icsl_jax.data.word_rules import choose_splitting
 from icsl_jax.data.words import Splitting
@@ -37,7 +37,6 @@ from icsl_jax.model.spec import (
     Params,
 )
 from icsl_jax.recipe import Recipe
-from icsl_jax.rejection.fitting import Evidence, is_by_angle
 from icsl_jax.system import hardware
 from icsl_jax.training import parallel
 from icsl_jax.training.auto_settings import MULTILINGUAL_ENCODER
@@ -65,7 +64,7 @@ class TrainSetup:
     vocabulary: Vocabulary
     learning_rates: Float[np.ndarray, " counts"]
     steps_per_call: int
-    evidence: Evidence
+    further_examples: Sequence[Utterance]
     shipped: set[str]
     """Those of a method's inputs that go into the model."""
     lines: Sequence[Utterance]
@@ -138,6 +137,7 @@ def make_spec(
         labels = _find_labels(config, recipe, source.labels if source else None)
     if labels.weighs_intents:
         labels = replace(labels, intent_bonus=model.intent_bonus, size_weight=model.size_weight)
+    labels = replace(labels, slots_of_intents=_slots_of_intents(config.splits, labels))
     punctuation = {s.kind for u in train for s in u.slots or () if is_punctuation(s.value)}
     max_length = min(data.max_length, size.max_position_embeddings)
     spells = model.system == "intent_gating"
@@ -151,12 +151,11 @@ def make_spec(
         names = aligner.name_unknown_symbols(u.text for u in config.splits.texts())
         names |= (source and source.aligner.symbol_names) or {}
         aligner = Aligner(initial.tokenizer, splitting, max_length, symbol_names=names)
-    on_last_layer = size.is_multilingual or is_by_angle(config.splits, labels.is_multi)
     heads = (model.slot_head, model.pooling, model.system, model.intent_head, initial.sentence)
     scales, sample_seed = HeadScales.of(asdict(model)), config.splits.sample_seed
     hooks = tuple(name for name in PREDICTING_HOOKS if recipe.hooks(name))
     return ModelSpec(
-        NetworkSpec(size, labels, *heads, on_last_layer, aligner.special_ids, scales),
+        NetworkSpec(size, labels, *heads, size.is_multilingual, aligner.special_ids, scales),
         aligner,
         synonyms=(source.synonyms if source else Synonyms()) | config.splits.all_synonyms(),
         custom=CustomCode(config.method.sha256, hooks, {}) if config.method and hooks else None,
@@ -164,6 +163,16 @@ def make_spec(
         task=model.task,
         sample_seed=config.settings.seed if sample_seed is None else sample_seed,
     )
+
+
+def _slots_of_intents(splits: Splits, labels: Labels) -> dict[str, tuple[str, ...]]:
+    """A label with no examples may go with any of the other kind."""
+    taken = {name: set(labels.slots) for name in splits.lacking_intents()}
+    unmarked = set(labels.slots).intersection(splits.lacking_slots())
+    for line in splits.train:
+        for name in line.intents:
+            taken.setdefault(name, set(unmarked)).update(slot.kind for slot in line.slots or ())
+    return {name: tuple(sorted(kinds)) for name, kinds in sorted(taken.items()) if kinds}
 
 
 def _labels_of(given: ModelSpec, train: Sequence[Utterance], task: str) -> Labels:

@@ -17,7 +17,7 @@ from icsl_jax.inference.jax_runner import forward
 from icsl_jax.model.joint import blank_batch, encode_texts, param_shapes
 from icsl_jax.model.spec import ModelSpec
 from icsl_jax.recipe import Recipe
-from icsl_jax.rejection.scope import with_length
+from icsl_jax.rejection.scope import Encoded
 from icsl_jax.storage.prepared import read_prepared, write_prepared
 from icsl_jax.storage.sharing import without_paths
 
@@ -86,6 +86,6 @@ def _rehearse(spec: ModelSpec, recipe: Recipe, some: Sequence[Utterance]) -> Non
         lambda like: np.log(random.uniform(0.4, 1, like.shape)).astype(like.dtype), outputs
     )
     if spec.scope:
-        spec.scope.distances(with_length(features[0, 0], 1)[None])
+        spec.scope.novelty(Encoded(features[0, :1], np.zeros(1), intents[0, :1]))
     for words in texts if spec.decoder else ():
         spec.decoder(intents, rest, (0, 0, list(range(len(words)))), words)  # type: ignore[misc]

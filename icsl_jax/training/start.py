@@ -32,7 +32,7 @@ from icsl_jax.model.joint import JointModel
 from icsl_jax.model.spec import INTENT_OFFSETS, INTENT_VECTORS, ModelSpec, NetworkSpec, Params
 from icsl_jax.part import Part
 from icsl_jax.recipe import Hook, Recipe
-from icsl_jax.rejection.fitting import Evidence, before_training
+from icsl_jax.storage.trained_lines import learnt_no_lines
 from icsl_jax.training import hosts
 from icsl_jax.training.initialization import Initial
 from icsl_jax.training.resolve import ResolvedConfig
@@ -101,6 +101,11 @@ class Start(NamedTuple):
             values.append(value_texts(known[:: 1 + len(known) // _ENOUGH_VALUES]))
         return names, values
 
+    def further_examples(self) -> list[Utterance]:
+        """What parts have added to show the intents, such as names. Copies with slots are not."""
+        own, added = set(self.data.train), dict.fromkeys([*self.stand_ins, *self.train])
+        return [each for each in added if not each.slots and each not in own]
+
     def users_lines(self) -> list[Utterance]:
         """Those that are trained on, labelled or not."""
         texts = {each.text for each in self.train}
@@ -125,7 +130,7 @@ def run_prepare(
     params: Params,
     load: Callable[[str], Predictor],
     initial: Initial,
-) -> tuple[Recipe, ModelSpec, Start, Evidence]:
+) -> tuple[Recipe, ModelSpec, Start]:
     """Each with what the parts have made."""
     splits, earlier, embedder = config.splits, initial.warm_start, _embedder(spec, params)
     # `token_cosine`'s vectors lie among the tokens', as do those that an adapter reads.
@@ -152,11 +157,12 @@ def run_prepare(
     recipe, start = _through_parts(recipe, start)
     if not start.train:  # Only slots are listed, and a run takes at least one step.
         start = start._replace(train=splits.texts(), stand_ins=tuple(splits.texts()))
-    further, has_score = [*start.stand_ins, *start.train], bool(recipe.hook("in_scope_score"))
-    evidence = before_training(embedder.reader, splits, further, has_score)
     calibration = Calibration(float(start.temperature), 1 / float(start.slot_temperature))
+    if earlier and initial.folder and not learnt_no_lines(initial.folder):
+        # The parts have judged by lines that this encoder has learnt, and would be too sure.
+        calibration = replace(earlier.calibration, threshold=0.0)
     decoding = replace(spec, calibration=calibration, slot_priors=start.slot_priors)
-    return recipe, decoding, start, evidence
+    return recipe, decoding, start
 
 
 def _embedder(spec: ModelSpec, params: Params) -> Embedder:

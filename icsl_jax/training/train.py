@@ -98,9 +98,7 @@ def prepare(config: ResolvedConfig) -> tuple[TrainSetup, State]:
 
     # Each part may add examples and set weights, by what the encoder makes of the data.
     with config.clock.phase("preparing"):
-        recipe, spec, start, evidence = run_prepare(
-            config, recipe, spec, plain, load_model, initial
-        )
+        recipe, spec, start = run_prepare(config, recipe, spec, plain, load_model, initial)
 
     # The parts may replace the heads, add parameters and change the step.
     spec, model = make_model(spec, recipe)
@@ -138,7 +136,7 @@ def prepare(config: ResolvedConfig) -> tuple[TrainSetup, State]:
     recipe = recipe.only(HOOKS.keys() - BEFORE_THE_STEPS)  # The others may hold a whole model.
     setup = TrainSetup(
         *(config, hashes, recipe, spec, model, fns, feed, vocabulary, rates, per_call),
-        *(evidence, shipped, start.users_lines(), initial.folder, checked),
+        *(start.further_examples(), shipped, start.users_lines(), initial.folder, checked),
     )
     checks.try_on_model(setup, params)
     return setup, state

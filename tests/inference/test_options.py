@@ -14,11 +14,11 @@ from icsl_jax.inference.decoding import LogProbs, Options, decode
 from tests import tiny
 
 NEAR = -20.0
-"""A distance at which an uncalibrated model is sure of its scope."""
+"""A novelty at which an uncalibrated model is sure of its scope."""
 
 
-def decoded(labels, scores, intents=None, distance=NEAR):
-    log_probs = LogProbs.of([(0, 1)], np.array(scores), np.zeros((1, 1)), None, distance)
+def decoded(labels, scores, intents=None, novelty=NEAR):
+    log_probs = LogProbs.of([(0, 1)], np.array(scores), np.zeros((1, 1)), None, novelty)
     options = Options.checked(labels, 9, 0.5, intents)
     return decode(Utterance("x"), log_probs, labels, False, options=options)
 
@@ -29,8 +29,34 @@ def test_allowed_intents_share_the_confidence_and_the_rest_is_out_of_scope():
     found = decoded(labels, scores, ["c", "b"])
     assert (found.intent, found.ranking) == ("b", (("b", 0.75), ("c", 0.25)))
     assert (found.in_scope_confidence, found.out_of_scope) == (0.4, True)
-    assert decoded(labels, scores, distance=0.0).in_scope_confidence == 0.45
-    assert decoded(labels, scores, "c", distance=None).in_scope_confidence == pytest.approx(0.1)
+    assert decoded(labels, scores, novelty=0.0).in_scope_confidence == 0.45
+    assert decoded(labels, scores, "c", novelty=None).in_scope_confidence == pytest.approx(0.1)
+
+
+@pytest.mark.parametrize(
+    ("text", "allowed", "is_kept"),
+    [
+        ("tomorrow", "book", True),
+        ("for tomorrow!", "book", True),
+        ("will it rain tomorrow", "book", False),
+        ("tomorrow", "yes", False),
+        ("tomorrow", None, False),
+    ],
+)
+def test_a_bare_value_is_in_scope_where_an_intent_that_takes_it_is_asked_for(
+    text, allowed, is_kept
+):
+    labels = Labels(("book", "weather", "yes"), ("day",), slots_of_intents={"book": ("day",)})
+    words = split_words(Utterance(text), Splitting("characters"))
+    tags = log_softmax([[0, 9.0, 0] if text[a:b] == "tomorrow" else [9, 0, 0] for a, b in words], 1)
+    log_probs = LogProbs.of(words, np.log([0.1, 0.8, 0.1]), tags, None, novelty=3.0)
+    options = Options.checked(labels, 0, 0.5, allowed)
+    assert decode(Utterance(text), log_probs, labels, None, options=options).out_of_scope != is_kept
+
+
+def test_a_model_knows_which_slots_each_intent_takes(exported):
+    taken = icsl_jax.load(exported).spec.labels.slots_of_intents
+    assert (taken["weather"], "greet" in taken) == (("city",), False)
 
 
 def test_an_allowed_intent_that_the_model_rules_out_still_gives_numbers():

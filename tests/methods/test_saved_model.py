@@ -7,7 +7,7 @@ from icsl_jax import UserError
 from icsl_jax.config.method_file import Method
 from icsl_jax.config.method_patches import Snapshot
 from icsl_jax.method import check
-from icsl_jax.rejection import scope
+from icsl_jax.rejection import threshold
 
 IMPORTS = "import jax, jax.numpy as jnp; from icsl_jax.method import *\n"
 PERTURBED = """
@@ -26,11 +26,11 @@ def loss(forward, params, batch, key, config):
     {}
     return joint_loss(forward(params, batch, key), batch, config)
 """
-SCOPE = "import icsl_jax.rejection.scope as scope\n"
+IMPORT = "import icsl_jax.rejection.threshold as threshold\n"
 PATCHES = {
-    f"{SCOPE}scope.CONTRAST = 0.0{LOSS.format('pass')}": "scope.CONTRAST",
-    SCOPE + LOSS.format("scope.CONTRAST = 0.0"): "scope.CONTRAST",
-    f"{SCOPE}scope.Scope.distances = lambda *_: 0{LOSS.format('pass')}": "Scope.distances",
+    f"{IMPORT}threshold.RISK = 0.0{LOSS.format('pass')}": "threshold.RISK",
+    IMPORT + LOSS.format("threshold.RISK = 0.0"): "threshold.RISK",
+    f"{IMPORT}threshold.Answers.has_both_kinds = lambda *_: 0{LOSS.format('pass')}": "Answers.has_both_kinds",
     "from icsl_jax.model.encoders.layer import ACTIVATIONS\n"
     f"ACTIVATIONS['gelu'] = jax.nn.relu{LOSS.format('pass')}": "ACTIVATIONS",
     "from icsl_jax.model.pooling import by_mode\n"
@@ -86,21 +86,21 @@ def test_a_change_to_the_package_is_refused_and_undone(keys, tmp_path, body):
 
 
 def test_a_change_that_is_made_during_training_is_refused_at_the_end(keys, tmp_path):
-    body = f"""{SCOPE}
+    body = f"""{IMPORT}
 calls = []
 def metrics(gold, predicted, config):
     calls.append(1)
     if len(calls) > 1:
-        scope.CONTRAST = 0.0
+        threshold.RISK = 0.0
     return {{}}
 """
-    with pytest.raises(UserError, match=r"it changes .*CONTRAST"):
+    with pytest.raises(UserError, match=r"it changes .*RISK"):
         icsl_jax.train(keys(body), tmp_path / "run")
-    assert scope.CONTRAST and not (tmp_path / "run/model").exists()
+    assert threshold.RISK and not (tmp_path / "run/model").exists()
 
 
 def test_a_run_that_began_with_such_a_change_goes_on(keys, tmp_path, monkeypatch):
-    monkeypatch.setattr(scope, "CONTRAST", scope.CONTRAST)
+    monkeypatch.setattr(threshold, "RISK", threshold.RISK)
     config = keys(next(iter(PATCHES))) | {"train.max_steps": 1}
     with monkeypatch.context() as earlier_release:
         earlier_release.setattr(Method, "refuse_patches", lambda *_: None)

@@ -1,111 +1,109 @@
-"""`in_scope_confidence`: its distance, its fit, and its place in the model's folder."""
+"""`in_scope_confidence`: its signals, its fit, and its place in the model's folder."""
 
 import json
 import shutil
 import tracemalloc
+import zlib
 
 import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
-from scipy.special import expit
-from sklearn.covariance import shrunk_covariance
 
 import icsl_jax
 from icsl_jax import UserError, Utterance
 from icsl_jax.confidence.calibration import Calibration
 from icsl_jax.data.labels import Labels
 from icsl_jax.model.spec import Architecture
-from icsl_jax.rejection.fitting import representatives
-from icsl_jax.rejection.limits import Limits, train_radius, variety
-from icsl_jax.rejection.nonsense import fit_nonsense
-from icsl_jax.rejection.scope import CONTRAST, SHRINKAGE, Scope, with_length
-from icsl_jax.rejection.threshold import (
-    IntentAnswers,
-    fit_on_dev,
-    fit_scope_confidence,
-    left_out_distances,
-)
+from icsl_jax.rejection.fitting import WEIGHTS, Reader, fit_on_train, representatives
+from icsl_jax.rejection.scope import SIGNALS, Encoded
 from tests import commands, tiny
 
 NONSENSE = ["jjjjjj", "qq zz xx vv", "7 8 9 + 4 = 2", "bkg dfh"]
 
 
-def gaussians(count, seed):
-    rng, groups = np.random.default_rng(seed), np.arange(count) % 3
-    noise = rng.normal(0, np.linspace(0.2, 1, 12), (count, 12))
-    return np.c_[30 + 4 * np.eye(12)[groups] + noise, np.ones(count)], groups
+def bag_of_words(utterances, intents=3):
+    """An encoder that gives the mean of its words' random vectors, under a head that guesses."""
+
+    def vector(word):
+        return np.random.default_rng(zlib.crc32(word.encode())).normal(size=48)
+
+    states = np.array([np.mean([*map(vector, u.text.split())], axis=0) for u in utterances])
+    return Encoded(states, np.zeros(len(states)), np.resize(states.T, (intents, len(states))).T)
 
 
-def test_the_distance_is_mahalanobis():
-    (features, groups), (new, _) = gaussians(60, 0), gaussians(9, 1)
-    states = features[:, :-1]
-    means = np.array([states[groups == each].mean(0) for each in range(3)])
-    covariance = shrunk_covariance(np.cov((states - means[groups]).T, bias=True), SHRINKAGE)
-    logs = np.sort(
-        2 * np.log(cdist(new[:, :-1], means, "mahalanobis", VI=np.linalg.inv(covariance)))
-    )
-    expected = logs[:, 0] - CONTRAST * logs[:, 1:].mean(1)
-    np.testing.assert_allclose(Scope.fit(features, groups).distances(new), expected, atol=1e-3)
+def fitted(train, further=(), intents="abc"):
+    def encode(utterances):
+        return bag_of_words(utterances, len(intents))
+
+    reader = Reader(encode, Labels(tuple(intents), ()), [], False, False)
+    return fit_on_train(Calibration(), reader, train, further, None)
 
 
-def test_each_distance_is_taken_alone():
+def signals(scope, texts):
+    found = scope.signals(bag_of_words(list(map(Utterance, texts))))
+    return dict(zip(SIGNALS, found.T, strict=True))
+
+
+TRAIN = [Utterance(f"{name}1 {name}2 word{n}", name) for name in "abc" for n in range(0, 60, 11)]
+
+
+def test_every_signal_has_a_weight():
+    assert tuple(json.loads(WEIGHTS.read_text())) == SIGNALS
+
+
+def test_the_distance_is_mahalanobis_from_the_intent_that_is_nearest_by_angle():
+    scope, texts = fitted(TRAIN)[0], ["a1 a2 new", "b2 other", "far off"]
+    states, whitening = bag_of_words(list(map(Utterance, texts))).states, scope.whitening.T
+    means = bag_of_words(TRAIN).states.reshape(3, -1, 48).mean(1)
+    cosines = 1 - cdist(*((each - scope.origin) @ whitening for each in (states, means)), "cosine")
+    apart = cdist(states, means, "mahalanobis", VI=whitening @ whitening.T)
+    expected = {
+        "similarity": cosines.max(1),
+        "distance": np.log(apart[range(3), cosines.argmax(1)]),
+    }
+    for name, values in expected.items():
+        found = signals(scope, texts)[name] + scope.usual[SIGNALS.index(name)]
+        np.testing.assert_allclose(found, values, atol=1e-4)
+
+
+def test_a_greeting_moves_a_text_less_than_as_many_other_words_do():
+    texts = ["a1 a2", "Good morning! a1 a2 Many thanks.", "some other a1 a2 new words"]
+    plain, polite, other = signals(fitted(TRAIN)[0], texts)["similarity"]
+    assert plain - polite < plain - other
+
+
+def test_copies_and_names_are_no_further_examples_and_a_large_intent_counts_as_a_usual_one():
+    train = [Utterance(f"a1 a2{end}", "a") for end in ("", ".", "!")]
+    train += [Utterance(f"b1 {word}", "b") for word in ("one", "two", "three", "four")]
+    scope = fitted(train, [Utterance("c1", "c"), Utterance("a3", "a")])[0]
+    assert scope.examples.tolist() == [1, 1, 0]
+
+
+@pytest.mark.parametrize("intents", ["a", "ab"])
+def test_data_with_no_spread_still_gives_numbers_and_is_accepted(intents):
+    train = [Utterance("same", name) for name in intents] * 2
+    scope, calibration = fitted(train, intents=intents)
+    novelty = scope.novelty(bag_of_words([*train[:1], Utterance("other")], len(intents)))
+    assert calibration.of_novelty(novelty[0]) > calibration.threshold
+    assert np.isfinite(novelty).all()
+
+
+def test_each_text_is_judged_alone():
     """A matrix product would round otherwise in a batch, and wake BLAS's threads."""
-    features = np.random.default_rng(0).normal(size=(40, 769)).astype(np.float32)
-    scope = Scope.fit(features, np.arange(40) % 4)
-    alone = [scope.distances(each[None])[0] for each in features]
-    np.testing.assert_allclose(scope.distances(features), alone, rtol=1e-12)
+    scope, texts = fitted(TRAIN)[0], bag_of_words(TRAIN)
+    alone = [scope.novelty(texts.part(slice(at, at + 1)))[0] for at in range(len(TRAIN))]
+    np.testing.assert_allclose(scope.novelty(texts), alone, rtol=1e-12)
 
 
-def test_short_texts_are_allowed_to_stray_as_far_as_trains_do():
-    rng, pieces = np.random.default_rng(0), np.arange(2000) % 10 + 3
-    states = rng.normal(0, pieces[:, None] ** -0.2, (2000, 12))
-    features = np.array(list(map(with_length, states, pieces)))
-    scope = Scope.fit(features, np.zeros(2000, int))
-    distances = scope.distances(features)
-    assert distances[pieces < 5].mean() == pytest.approx(distances[pieces > 10].mean(), abs=0.1)
-    longest, longer = scope.distances(np.array([with_length(states[0], n) for n in (12, 100)]))
-    assert longest == pytest.approx(longer)
-
-
-@pytest.mark.parametrize("features", [np.zeros((2, 4)), np.ones((2, 4)), np.eye(4)[:2]])
-@pytest.mark.parametrize("groups", [[0, 0], [0, 1]])
-def test_data_with_no_spread_still_gives_numbers(features, groups):
-    assert np.isfinite(Scope.fit(features, np.array(groups)).distances(np.eye(4))).all()
-
-
-def test_lines_that_are_left_out_lie_as_far_as_new_ones():
-    features, groups = gaussians(30, 0)
-    scope = Scope.fit(features, groups)
-    new, own = (np.median(scope.distances(each)) for each in (gaussians(900, 1)[0], features))
-    assert abs(left_out_distances(features, groups, np.arange(30))[0] - new) < abs(own - new)
-    assert left_out_distances(features[:3], groups[:3], np.arange(3)) is None
-
-
-def test_with_examples_the_confidence_is_the_chance_by_bayes():
-    rng, is_outside = np.random.default_rng(0), np.arange(8000) % 2 == 0
-    distances = rng.normal(4 + is_outside, 0.5)
-    fitted = fit_scope_confidence(Calibration(), distances, is_outside, 0.2, Limits())
-    for distance in (4.0, 4.5, 5.0):
-        exact = expit(np.log(4) + (4.5 - distance) / 0.25)
-        assert fitted.of_distance(distance) == pytest.approx(exact, abs=0.02)
-
-
-@pytest.mark.parametrize("copies", [0, 400])
-def test_without_examples_a_few_in_a_hundred_fall_under_a_half(copies):
-    distances = np.random.default_rng(0).normal(4, 0.4, 4000)
-    distances[:copies] = -3
-    fitted = fit_scope_confidence(Calibration(), distances, np.zeros(4000, bool), 0.1, Limits())
-    assert 0.025 < np.mean([fitted.of_distance(each) < 0.5 for each in distances]) < 0.06
-
-
-@pytest.mark.parametrize("outside", [0, 40])
-def test_a_kind_of_line_that_dev_lacks_is_kept_unless_examples_say_otherwise(outside):
-    rng = np.random.default_rng(0)
-    train = np.r_[rng.normal(4, 0.1, 80), np.full(20, 5.0)]
-    dev = rng.normal([4] * 40 + [5] * outside, 0.1)
-    fitted = fit_scope_confidence(Calibration(), dev, dev > 4.5, 0.1, Limits(train_radius(train)))
-    assert (fitted.of_distance(5.0) > 0.5) == (not outside)
-    assert fitted.of_distance(5.5) < 0.5
+def test_the_memory_does_not_grow_with_texts_times_intents():
+    names = list(map(str, range(1000)))
+    scope = fitted([Utterance(f"w{name}", name) for name in names], intents=names)[0]
+    texts = bag_of_words([Utterance("x")] * 6000, len(names))
+    tracemalloc.start()
+    scope.novelty(texts)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 6000 * 1000 * 8 / 2
 
 
 @pytest.mark.parametrize("model", ["trained", "exported"])
@@ -163,72 +161,3 @@ def test_a_scope_fitted_in_bfloat16_judges_as_one_in_float32_does(config, tmp_pa
         answers = icsl_jax.load(tmp_path / str(len(found))).predict(tiny.utterances(50, 2))
         found.append([answer.in_scope_confidence for answer in answers])
     assert found[0] != found[1] == pytest.approx(found[0], abs=0.05)
-
-
-UNRELATED = np.random.default_rng(0).normal(5, 0.2, 2000)
-
-
-def boundary(inside, outside=(), **limits):
-    distances = np.r_[inside, outside]
-    is_outside = np.arange(len(distances)) >= len(inside)
-    scores = list(np.eye(2)[np.zeros(len(distances), int)])
-    dev = IntentAnswers(scores, distances, ~is_outside, is_outside)
-    labels, limits = Labels(("a", "b"), ()), Limits(unrelated=UNRELATED, **limits)
-    return fit_on_dev(Calibration(threshold=0.5), dev, labels, 0.1, limits).boundary
-
-
-def test_the_floor_holds_only_where_dev_is_too_near_to_be_believed():
-    rng = np.random.default_rng(1)
-    written, copied = rng.normal(4, 0.2, 100), rng.normal(2, 0.2, 100)
-    assert boundary(written) == pytest.approx(4.34, abs=0.08)
-    assert 0.005 < np.mean(boundary(copied) > UNRELATED) < 0.02
-    assert np.mean(boundary(written, variety=0) > UNRELATED) == pytest.approx(0.03)
-    assert np.mean(boundary(written, expects_more_than_dev=True) > UNRELATED) == 0.05
-    # Dev's own examples out of scope are still caught, be they far or near.
-    assert boundary(copied, rng.normal(5, 0.1, 40)) == pytest.approx(boundary(copied))
-    assert boundary(copied, rng.normal(3, 0.1, 40)) < 2.9
-
-
-def test_a_large_dev_set_keeps_its_right_answers_however_long_their_tail():
-    distances = 3.5 + np.random.default_rng(0).exponential(0.25, 1000)
-    assert np.mean(distances > boundary(distances)) == pytest.approx(0.015)
-
-
-def test_copies_have_no_variety_and_are_left_out_together():
-    features, groups = gaussians(30, 0)
-    copies = np.tile(np.arange(30), 4)
-    copied = (
-        features[copies] + np.random.default_rng(0).normal(0, 0.01, (120, 13)) * np.r_[[1] * 12, 0]
-    )
-    assert variety(Scope.fit(features, groups), features, groups) > 0.9
-    assert variety(Scope.fit(copied, groups[copies]), copied, groups[copies]) == 0
-    expected = left_out_distances(features, groups, np.arange(30))[0]
-    found = left_out_distances(copied, groups[copies], copies)[0]
-    assert found == pytest.approx(expected, abs=0.02)
-
-
-def test_a_harmless_shift_is_no_distance_and_other_moves_still_are():
-    features, groups = gaussians(60, 0)
-    shift, other = 6 * np.eye(13)[[3, 4]]
-    scope = Scope.fit(features, groups, [shift[None, :-1]])
-    own, shifted, moved = (scope.distances(features + each).mean() for each in (0, shift, other))
-    assert shifted - own < 0.05 < 1 < moved - own
-
-
-def test_the_memory_for_distances_does_not_grow_with_texts_times_intents():
-    rng = np.random.default_rng(0)
-    scope = Scope.fit(rng.normal(size=(2000, 5)), np.arange(2000))
-    tracemalloc.start()
-    scope.distances(rng.normal(size=(3000, 5)))
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < 3000 * 2000 * 8 / 2
-
-
-@pytest.mark.parametrize("apart", [0, 6])
-def test_nonsense_is_moved_out_only_if_train_need_not_go_with_it(apart):
-    (train, groups), (like, _) = gaussians(40, 0), gaussians(120, 1)
-    nonsense, scope = like + apart * np.eye(13)[5], Scope.fit(train, groups)
-    fitted = fit_nonsense(scope, nonsense, train, train[:1], far=9)
-    np.testing.assert_allclose(fitted.distances(train), scope.distances(train), atol=1e-3)
-    assert np.mean(fitted.distances(nonsense) > 8.9) == bool(apart)

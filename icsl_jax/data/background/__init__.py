@@ -1,8 +1,9 @@
-"""Texts that every model is measured against, to set its scope, and some that it may rehearse.
+"""Texts that every model is measured against, to fit its rejection, and some to rehearse.
 
 A language model wrote, translated and sorted them all, so they are model-labelled.
 """
 
+from functools import cache
 from importlib.resources import files
 from string import ascii_lowercase
 
@@ -37,5 +38,30 @@ def translations() -> list[list[str]]:
     return [line.split("\t") for line in _lines("translations.tsv")[1:]]
 
 
+def openings() -> list[str]:
+    """Greetings, apologies and small talk, which may come before any request."""
+    return _lines("openings.txt")
+
+
+def closings() -> list[str]:
+    return _lines("closings.txt")
+
+
+def names() -> list[str]:
+    """Of people and places in many countries, and of made-up firms and works."""
+    return _lines("names.txt")
+
+
+def keys_beside(letter: str) -> str:
+    """Those in its row of the keyboard, or the letter itself if it is in none."""
+    rows = ((row, row.index(letter.lower())) for row in _KEYBOARD if letter.lower() in row)
+    return next((row[at - 1 : at] + row[at + 1 : at + 2] for row, at in rows), letter)
+
+
 def _lines(name: str) -> list[str]:
-    return files(__name__).joinpath(name).read_text("utf-8").splitlines()
+    return _text(name).splitlines()
+
+
+@cache
+def _text(name: str) -> str:
+    return files(__name__).joinpath(name).read_text("utf-8")
