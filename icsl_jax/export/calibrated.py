@@ -54,6 +54,8 @@ def calibrate(
     _check_is_free(folder, source)
     lines = read_split(source, data, split, encoding, format, columns)
     old = load(source, trust_code=trust_code)
+    if old.spec.labels.intents and not old.spec.scope:
+        raise UserError(f"{model} has no out-of-scope score to calibrate. Train it again.")
     gold = _traffic(old, as_gold(old, lines), title_of(data))
     results = list(old.forward(gold))
     fitted = fit_confidences(old.spec, results)

@@ -135,8 +135,10 @@ def _harmless_changes(
         return perturbation.ending_in(line, f" {rng.choice(reader.emoji)}")
 
     rng, copies, shifts = Random(0), [], []
+    # Short lines move most, and cost least.
+    places, shares = range(len(lines)), [1 / len(line.text) for line in lines]
     for change in (*perturbation.KINDS, *([adorned] if reader.emoji else [])):
-        drawn = ((at, change(lines[at], rng)) for at in rng.choices(range(len(lines)), k=COPIES))
+        drawn = ((at, change(lines[at], rng)) for at in rng.choices(places, shares, k=COPIES))
         if changed := [(at, new) for at, new in drawn if new.text != lines[at].text]:
             copies.append(reader.states(new for _, new in changed))
             shifts.append(copies[-1] - states[[at for at, _ in changed]])

@@ -50,6 +50,7 @@ _INHERITED = (
     *("model.encoder", "model.system", "model.pooling", "model.intent_head", "model.slot_head"),
     *(f"model.{name}" for name in (*HeadScales._fields, "size_weight", "intent_bonus")),
     *("data.intent_policy", "data.max_length", "data.lowercase", "data.special_tokens"),
+    "train.intent_names",
 )
 
 

@@ -30,7 +30,7 @@ IMPORT = "import icsl_jax.rejection.threshold as threshold\n"
 PATCHES = {
     f"{IMPORT}threshold.RISK = 0.0{LOSS.format('pass')}": "threshold.RISK",
     IMPORT + LOSS.format("threshold.RISK = 0.0"): "threshold.RISK",
-    f"{IMPORT}threshold.Answers.has_both_kinds = lambda *_: 0{LOSS.format('pass')}": "Answers.has_both_kinds",
+    f"{IMPORT}threshold.accepting = lambda *_: 0{LOSS.format('pass')}": "accepting",
     "from icsl_jax.model.encoders.layer import ACTIVATIONS\n"
     f"ACTIVATIONS['gelu'] = jax.nn.relu{LOSS.format('pass')}": "ACTIVATIONS",
     "from icsl_jax.model.pooling import by_mode\n"

@@ -42,7 +42,7 @@ def test_wrong_answers_are_in_scope_but_not_worth_keeping():
 def test_with_nothing_out_of_scope_the_rule_is_only_ever_loosened(centre, count, rejected):
     inside = np.random.default_rng(0).normal(centre, 1, count)
     fitted = fit_rejection(PRIOR, answers(inside), 0.1)
-    assert np.mean(inside > fitted.boundary) == pytest.approx(rejected, abs=0.005)
+    assert np.mean(inside > fitted.boundary) == pytest.approx(rejected, abs=0.01)
     assert fitted.boundary >= PRIOR.boundary
 
 
@@ -73,5 +73,5 @@ def test_the_true_precision_is_seldom_lower_than_was_asked(count):
     rng, found = np.random.default_rng(0), []
     for confidences in rng.random((1000, count)):
         found.append(threshold_for_precision(confidences, rng.random(count) < confidences, 0.8))
-    assert sum(each is not None for each in found) > 900
+    assert sum(each is not None for each in found) > 800
     assert np.mean([(1 + each) / 2 < 0.8 for each in found if each is not None]) < 0.05

@@ -9,7 +9,6 @@ from icsl_jax.confidence.calibrate import fit_temperature
 from icsl_jax.data.labels import Labels
 from icsl_jax.metrics.reliability import Judged, accuracy_by_coverage, calibration_error
 from icsl_jax.metrics.scores import compute_scores
-from icsl_jax.rejection.threshold import fit_threshold
 
 
 def chances_of_sets(scores, most):
@@ -80,23 +79,6 @@ def test_a_small_dev_set_with_no_errors_does_not_make_the_model_certain():
     scores = [np.array([9.0, 0.0])] * 20
     temperature = fit_temperature(scores, np.ones(20, bool), sized(0))
     assert 0.9 < sized(0).kind.choose(scores[0], temperature).confidence < 0.995
-
-
-def test_the_threshold_is_the_best_by_brute_force():
-    rng = np.random.default_rng(0)
-    right, outside = rng.beta(8, 1, 300), rng.beta(2, 2, 50)
-
-    def accuracy(threshold):
-        return 0.8 * (right >= threshold).sum() / 320 + 0.2 * (outside < threshold).mean()
-
-    best = max(map(accuracy, np.concatenate([right, outside])))
-    assert accuracy(fit_threshold(right, outside, 320, 0.2)) == pytest.approx(best)
-
-
-def test_without_examples_the_threshold_turns_away_two_percent_and_can_be_off():
-    right = np.linspace(0.3, 1, 200)
-    assert (right < fit_threshold(right, np.array([]), 200, 0.1)).sum() == 4
-    assert fit_threshold(right, np.array([]), 200, 0) == 0
 
 
 def test_calibration_error_and_coverage_by_hand():

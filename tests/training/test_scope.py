@@ -66,12 +66,6 @@ def test_the_distance_is_mahalanobis_from_the_intent_that_is_nearest_by_angle():
         np.testing.assert_allclose(found, values, atol=1e-4)
 
 
-def test_a_greeting_moves_a_text_less_than_as_many_other_words_do():
-    texts = ["a1 a2", "Good morning! a1 a2 Many thanks.", "some other a1 a2 new words"]
-    plain, polite, other = signals(fitted(TRAIN)[0], texts)["similarity"]
-    assert plain - polite < plain - other
-
-
 def test_copies_and_names_are_no_further_examples_and_a_large_intent_counts_as_a_usual_one():
     train = [Utterance(f"a1 a2{end}", "a") for end in ("", ".", "!")]
     train += [Utterance(f"b1 {word}", "b") for word in ("one", "two", "three", "four")]
@@ -116,7 +110,9 @@ def test_nonsense_is_rejected_and_the_datas_kind_is_kept(request, model):
 def test_out_of_scope_lines_in_dev_set_the_threshold_and_a_share_of_0_sets_none(config, tmp_path):
     outside = [Utterance(f"{text} {n}", "oos") for text in NONSENSE for n in range(6)]
     data = {"dev": [*tiny.utterances(40, 1), *outside]}
-    scores = icsl_jax.train(config, tmp_path / "a", data=data)["dev"]
+    scores = icsl_jax.train(config | {"data.out_of_scope_share": 0.5}, tmp_path / "a", data=data)[
+        "dev"
+    ]
     assert scores["out_of_scope_recall"] > 0.9
     assert icsl_jax.load(tmp_path / "a").spec.calibration.threshold not in (0, 0.5)
     icsl_jax.train(config | {"data.out_of_scope_share": 0}, tmp_path / "b")

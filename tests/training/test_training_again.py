@@ -5,6 +5,7 @@ from dataclasses import asdict
 
 import pytest
 
+import icsl_jax
 from icsl_jax import UserError, Utterance
 from icsl_jax.storage.trained_lines import may_have_learnt, record_lines
 from icsl_jax.system import atomic
@@ -33,7 +34,9 @@ def test_dev_has_no_line_that_was_learnt_and_is_found_again_without_the_model(
     model, old = shutil.copytree(exact_run / "model", tmp_path / "model"), tiny.utterances(90)
     if not has_record:
         (model / "trained_lines.safetensors").unlink()
-    run = second_stage(config, model, tmp_path / "run", old + ADDED)
+    assert not second_stage(config, model, tmp_path / "few", old + ADDED).splits.dev
+    added = [Utterance(f"open at {hour}", "hours") for hour in range(200)]
+    run = second_stage(config, model, tmp_path / "run", old + added)
     assert {u.intent for u in run.splits.dev} == {"hours"}
     assert set(old) <= set(run.splits.train)
 
@@ -41,7 +44,14 @@ def test_dev_has_no_line_that_was_learnt_and_is_found_again_without_the_model(
     run.folder.path.mkdir()
     atomic.write_json(run.folder.config, stored)
     shutil.rmtree(model)
-    assert second_stage(config, model, tmp_path / "run", old + ADDED).splits == run.splits
+    assert second_stage(config, model, tmp_path / "run", old + added).splits == run.splits
+
+
+def test_with_no_dev_a_later_stage_keeps_the_confidences(config, trained, tmp_path):
+    keys = config | {"model.start_from": str(trained), "train.max_steps": 1}
+    assert icsl_jax.train(keys, tmp_path, data=tiny.utterances(90) + ADDED)["dev"] is None
+    old, new = (icsl_jax.load(run).spec.calibration for run in (trained, tmp_path))
+    assert (new.temperature, new.slot_slope) == (old.temperature, old.slot_slope) != (1, 1)
 
 
 def test_the_record_covers_every_stage_and_proves_no_line(tmp_path):
