@@ -24,7 +24,7 @@ from icsl_jax.rejection.scope import SIGNALS
 from icsl_jax.study.tables import markdown_table
 from icsl_jax.system import atomic
 
-TABLE = Path(__file__).with_name("table.md")
+TABLE = Path(__file__).with_name("left_out.md")
 IN_SCOPE = {"right": 1.8, "changed": 0.75}
 OUT_OF_SCOPE = {"near": 0.4, "far": 0.3, "far, changed": 0.15, "nonsense": 0.15}
 SHARES = IN_SCOPE | OUT_OF_SCOPE

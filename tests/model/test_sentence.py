@@ -38,7 +38,7 @@ def write_modules(folder, *modules):
 def embedded(texts, model):
     predictor = load_jax(model, read_spec(model))
     embedder = Embedder(predictor.spec, lambda: predictor._runner)
-    return embedder.features(list(map(Utterance, texts))), embedder.pooled(texts)
+    return embedder.encode(list(map(Utterance, texts))).states, embedder.pooled(texts)
 
 
 def test_the_sentence_vector_is_the_makers_in_a_model_and_its_export(config, tmp_path):
@@ -68,7 +68,7 @@ def test_the_sentence_vector_is_the_makers_in_a_model_and_its_export(config, tmp
             joined = torch.cat([*modes, places @ x / places.sum(), x[-1]])
             expected = norm(linear(joined / joined.norm()).tanh())
         np.testing.assert_allclose(pooled, expected, atol=1e-4)
-        np.testing.assert_allclose(features[:-1], x[0], atol=1e-4)
+        np.testing.assert_allclose(features, x[0], atol=1e-4)
     assert export(model, tmp_path / "out", False, tiny.utterances(10)).largest_gap < 1e-4
 
     (tmp_path / "encoder/1_Pooling/config.json").write_text('{"pooling_mode": "max"}')

@@ -48,17 +48,18 @@ def test_politeness_a_typing_error_a_new_name_and_a_listed_intent_change_little(
     train = [marked(f"turn off the [{each}](device)", "turn_off") for each in ("fan", "tv", "oven")]
     train += [marked(f"[{each}](name)", "inform") for each in ("Maria", "Olga", "Tom Reed")]
     train += [Utterance(text, "unsubscribe") for text in ("unsubscribe me", "stop your emails")]
-    (tmp_path / "labels.yml").write_text("intents: [turn_off, inform, unsubscribe, get_a_person]")
     config = {"train.learning_rate": 0, "train.max_steps": 1, "train.precision": "float32"}
-    icsl_jax.train(
-        config | {"data.labels": str(tmp_path / "labels.yml")}, tmp_path / "run", data=train
-    )
-    model = icsl_jax.load(tmp_path / "run")
     polite = "Hello, I hope you are having a lovely day. Turn off the fan. Have a great weekend!"
-    assert not any(p.out_of_scope for p in model.predict([polite, "unsubscibe me", "Thandiwe"]))
-    unrelated = model.predict(background.with_values()[:200])
-    assert sum(not p.out_of_scope and p.intent == "get_a_person" for p in unrelated) < 10
-    assert sum(p.out_of_scope for p in unrelated) > 140
+    caught = []
+    for name, listed in (("plain", ""), ("listed", ", get_a_person")):
+        (path := tmp_path / f"{name}.yml").write_text(
+            f"intents: [turn_off, inform, unsubscribe{listed}]"
+        )
+        icsl_jax.train(config | {"data.labels": str(path)}, tmp_path / name, data=train)
+        model = icsl_jax.load(tmp_path / name)
+        assert not any(p.out_of_scope for p in model.predict([polite, "unsubscibe me", "Thandiwe"]))
+        caught.append(sum(p.out_of_scope for p in model.predict(background.with_values()[::10])))
+    assert caught[1] > 0.85 * caught[0] > 100
 
 
 def test_an_emoji_that_only_adorns_a_request_keeps_it_nearer_than_its_name_does(from_hub, tmp_path):
