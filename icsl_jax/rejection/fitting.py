@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from importlib.resources import files
+from itertools import chain
 from random import Random
 from typing import NamedTuple
 
@@ -31,6 +32,7 @@ _RIDGE = 0.003
 UNRELATED_ACCEPTED = 0.1
 """By a method's own score, for which no weights have been fitted."""
 Vectors = Float[np.ndarray, "n hidden"]
+Pair = tuple[str | Utterance, str | Utterance]
 
 
 class Reader(NamedTuple):
@@ -74,18 +76,25 @@ def fit_on_train(
 def _fit_scope(
     reader: Reader, inside: Sequence[Utterance], further: set[Utterance], unrelated: Encoded
 ) -> Scope:
-    labels, known = reader.labels, reader.encode(inside)
-    copies, shifts = _harmless_changes(reader, inside, known.states)
     # Train may give a meaning to some, such as a menu's `b`.
     meant = {plain(u.text).strip(" .!?") for u in inside}
-    nonsense = reader.states(text for text in background.nonsense() if text not in meant)
-    short = reader.states([*background.short_replies(), *background.names()])
-    meaningful = np.vstack([known.states, copies, unrelated.states, short])
+    junk = [text for text in background.nonsense() if text not in meant]
+    short = [*background.short_replies(), *background.names()]
+    changes = _harmless_changes(inside, reader.emoji)
+    copies = [new for pairs in changes for _, new in pairs]
+    if reader.is_multilingual:
+        changes.append([(row[0], text) for row in background.translations() for text in row[1:]])
+    # All in one call, since a call for a few would compile a shape of its own.
+    reader.states(chain(inside, junk, short, *chain(*changes)))
+    labels, states, nonsense = reader.labels, reader.states(inside), reader.states(junk)
+    meaningful = np.vstack([states, reader.states([*copies, *short]), unrelated.states])
+    sides = (map(reader.states, zip(*pairs, strict=True)) for pairs in changes)
+    shifts = [after - before for before, after in sides]
 
     # Only now, since BLAS's threads go on spinning for a while, which would slow the encoder.
     members = _members(inside, labels)
-    means = members.T @ known.states / members.sum(0)[:, None]
-    residuals = known.states - members @ means / members.sum(1, keepdims=True)
+    means = members.T @ states / members.sum(0)[:, None]
+    residuals = states - members @ means / members.sum(1, keepdims=True)
     covariance = sum(each.T @ each / len(each) for each in (residuals, *shifts))
     # A few hundred examples cannot settle a covariance, so the unrelated texts' variance is added.
     origin, sphere = unrelated.states.mean(0), unrelated.states.var(0).mean() + 1e-9
@@ -126,26 +135,18 @@ def _members(lines: Sequence[Utterance], labels: Labels) -> Bool[np.ndarray, "li
     return members[:, members.any(0)]
 
 
-def _harmless_changes(
-    reader: Reader, lines: Sequence[Utterance], states: Vectors
-) -> tuple[Vectors, list[Vectors]]:
-    """The states of changed copies of some lines, and for each kind of change how states move."""
+def _harmless_changes(lines: Sequence[Utterance], emoji: Sequence[str]) -> list[list[Pair]]:
+    """For each kind of change, some lines before and after it."""
 
     def adorned(line: Utterance, rng: Random) -> Utterance:
-        return perturbation.ending_in(line, f" {rng.choice(reader.emoji)}")
+        return perturbation.ending_in(line, f" {rng.choice(emoji)}")
 
-    rng, copies, shifts = Random(0), [], []
     # Short lines move most, and cost least.
-    places, shares = range(len(lines)), [1 / len(line.text) for line in lines]
-    for change in (*perturbation.KINDS, *([adorned] if reader.emoji else [])):
-        drawn = ((at, change(lines[at], rng)) for at in rng.choices(places, shares, k=COPIES))
-        if changed := [(at, new) for at, new in drawn if new.text != lines[at].text]:
-            copies.append(reader.states(new for _, new in changed))
-            shifts.append(copies[-1] - states[[at for at, _ in changed]])
-    if reader.is_multilingual:
-        rows = [reader.states(row) for row in background.translations()]
-        shifts.append(np.vstack([row[1:] - row[0] for row in rows]))
-    return np.vstack(copies), shifts
+    rng, shares, found = Random(0), [1 / len(line.text) for line in lines], list[list[Pair]]()
+    for change in (*perturbation.KINDS, *([adorned] if emoji else [])):
+        drawn = ((line, change(line, rng)) for line in rng.choices(lines, shares, k=COPIES))
+        found.append([(old, new) for old, new in drawn if new.text != old.text])
+    return list(filter(None, found))
 
 
 def _classifier(positives: Vectors, negatives: Vectors) -> Float[np.ndarray, " hidden+1"]:

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import bdtrc, expit, xlogy
+from scipy.special import bdtrc, expit, logit, xlogy
 
 from icsl_jax.confidence.calibrate import Flags, Values
-from icsl_jax.confidence.calibration import Calibration
+from icsl_jax.confidence.calibration import Calibration, rounded
 
 FEWEST_OF_A_KIND = 10
 """In scope or out of it. A curve that is fitted to fewer would be mostly noise."""
@@ -46,16 +46,24 @@ def fit_rejection(prior: Calibration, answers: Answers, share: float | None) -> 
     weights = np.where(is_outside, (share or found) / found, (1 - (share or found)) / (1 - found))
     fitted = _fit_curve(prior, answers, weights)
     # To reject a wrong answer loses nothing, so the threshold is fitted without those.
-    even = _fit_curve(prior, answers, weights * (is_outside | answers.is_right))
-    return replace(fitted, threshold=round(fitted.of_novelty(even.boundary), 4))
+    odds = logit(_confidences(fitted.scope_slope, fitted.scope_shift, answers))
+    final = answers._replace(novelty=-odds, head_in_scope=np.ones(len(odds)))
+    even = _fit_curve(Calibration(), final, weights * (is_outside | answers.is_right))
+    return replace(fitted, threshold=rounded(expit(-even.boundary)))
+
+
+def _confidences(slope: float, shift: float, answers: Answers) -> Values:
+    found: Values = expit(slope * answers.novelty + shift) * answers.head_in_scope
+    return found.clip(1e-6, 1 - 1e-6)
 
 
 def _fit_curve(prior: Calibration, answers: Answers, weights: Values) -> Calibration:
     """Logistic regression, which a small sample moves only a little from the `prior`."""
-    odds, is_outside = prior.scope_slope * answers.novelty + prior.scope_shift, answers.is_outside
+    is_outside = answers.is_outside
 
     def loss(line: np.ndarray) -> float:
-        found = (expit(line[0] * odds + line[1]) * answers.head_in_scope).clip(1e-6, 1 - 1e-6)
+        slope, shift = line[0] * prior.scope_slope, line[0] * prior.scope_shift + line[1]
+        found = _confidences(slope, shift, answers)
         each = xlogy(~is_outside, found) + xlogy(is_outside, 1 - found)
         return float(math.log(line[0]) ** 2 + (line[1] / 4) ** 2 - weights @ each)
 

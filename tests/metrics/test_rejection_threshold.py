@@ -31,6 +31,14 @@ def test_the_confidence_is_the_chance_by_bayes(share, odds):
     assert fitted.threshold == pytest.approx(0.5, abs=0.01)
 
 
+def test_the_threshold_allows_for_a_head_that_is_never_sure():
+    inside, outside = np.random.default_rng(0).normal([[-4], [4]], 1, (2, 200))
+    fitted = fit_rejection(
+        PRIOR, answers(inside, outside)._replace(head_in_scope=np.full(400, 0.4)), None
+    )
+    assert 0.4 * fitted.of_novelty(2) < fitted.threshold < 0.4 * fitted.of_novelty(-2)
+
+
 def test_wrong_answers_are_in_scope_but_not_worth_keeping():
     right, outside, wrong = np.random.default_rng(0).normal([[-3], [0], [0]], 1, (3, 2000))
     fitted = fit_rejection(PRIOR, answers(right, outside, wrong), None)

@@ -43,7 +43,7 @@ def run(config, tmp_path_factory):
         examples = [marked(text, "oos") for text in jumbled[:30]]
         examples += [marked(text, "greet") for text in jumbled[30:]]
         tiny.write_records(folder / f"{split}.jsonl", tiny.utterances(30, seed) + examples)
-    changes = {"data.intent_policy": "multi", "data.out_of_scope_share": 0.15, "train.epochs": 10}
+    changes = {"data.intent_policy": "multi", "data.out_of_scope_share": 0.3, "train.epochs": 10}
     icsl_jax.train(config | changes | {"data.path": str(folder)}, folder / "run")
     return folder / "run"
 

@@ -76,6 +76,7 @@ def test_the_head_starts_at_each_intents_mean(few, tmp_path):
 
 def test_a_warm_start_keeps_the_old_vectors_and_gives_a_new_intent_its_mean(few, tmp_path):
     still = {"model.start_from": few[1], "train.learning_rate": 0, "train.max_steps": 1}
+    still["train.intent_names"] = False
     icsl_jax.train(still, tmp_path, data=[("hello 42", "aaa"), *icsl_jax.read(few[0]["data.path"])])
     old, new = (load_file(run / "model/model.safetensors") for run in (few[1], tmp_path))
     name = "intent_head.directions"

@@ -132,7 +132,8 @@ def test_the_step_compiles_a_fixed_number_of_times(config, tmp_path, compilation
     icsl_jax.train(config | {"train.epochs": 3, "train.batching": batching}, tmp_path)
     assert 1 <= sum("train_step" in name for name in compilations) <= most
     # Scoring compiles the network, the whole table of word embeddings and the weights' copy.
-    assert len(compilations) <= most + 3
+    # Polite copies, which the tiny vocabulary spells out, need the network for wide rows too.
+    assert len(compilations) <= most + 4
 
 
 @pytest.fixture
