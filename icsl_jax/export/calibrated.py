@@ -6,6 +6,7 @@ import os
 import shutil
 from collections.abc import Sequence
 from dataclasses import asdict, replace
+from difflib import get_close_matches
 from itertools import compress
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from icsl_jax.data.formats import ColumnNames
+from icsl_jax.data.labels import Labels
 from icsl_jax.data.record import Utterance, means_out_of_scope
 from icsl_jax.data.sources import Source, title_of
 from icsl_jax.errors import UserError, list_names
@@ -20,6 +22,7 @@ from icsl_jax.inference.calibrating import fit_confidences
 from icsl_jax.inference.loading import load
 from icsl_jax.inference.predictor import Predictor
 from icsl_jax.metrics.evaluation import as_gold, is_trained_on, read_split, score_results
+from icsl_jax.metrics.reliability import keepable, sweep
 from icsl_jax.rejection import threshold
 from icsl_jax.storage.model_folder import CARD, DESCRIPTION, GRAPH, WRITTEN
 from icsl_jax.storage.run_folder import find_model, run_of
@@ -60,10 +63,11 @@ def calibrate(
     results = list(old.forward(gold))
     fitted = fit_confidences(old.spec, results)
     new = old.with_spec(replace(old.spec, calibration=fitted))
+    outside = sum(means_out_of_scope(each.intent) for each in gold)
     if precision_at_least:
         least = _for_precision(gold, score_results(new, results)[1], precision_at_least)
         new = old.with_spec(replace(old.spec, calibration=replace(fitted, threshold=least)))
-    elif old.spec.labels.intents and _count_outside(gold) < threshold.FEWEST_OF_A_KIND:
+    elif old.spec.labels.intents and outside < threshold.FEWEST_OF_A_KIND:
         logger.warning(
             "Fewer than %d lines are labelled oos, so rejection cannot be made any stricter.",
             threshold.FEWEST_OF_A_KIND,
@@ -71,11 +75,11 @@ def calibrate(
     found: dict[str, Any] = {"model": str(folder)}
     for name, each in (("before", old), ("after", new)):
         scores, answers = score_results(each, results)
-        is_right = _judged(gold, [None if a.out_of_scope else a for a in answers])[1]
+        swept = sweep(gold, answers, each.spec.calibration.threshold)
         found[name] = scores | {
             "threshold": each.spec.calibration.threshold,
-            "answered": len(is_right) / len(gold),
-            "precision": float(is_right.mean()) if len(is_right) else None,
+            "answered": swept and swept.own.share_kept,
+            "precision": swept and swept.own.accuracy,
         }
     _write(source, folder, new, len(gold))
     return found
@@ -96,38 +100,39 @@ def _traffic(model: Predictor, lines: Sequence[Utterance], title: str) -> list[U
             f"{title} is too small to calibrate on: it has {len(gold)} new labelled lines. Give at "
             f"least {FEWEST_LINES}, and better 100."
         )
-    labels = model.spec.labels
-    unknown = {u.intent for u in gold if u.intent and labels.intents and not labels.intent_ids(u)}
-    # Several intents that train never joined are still known.
+    unknown = _unknown_intents(model.spec.labels, gold, title)
+    return [replace(u, intent="oos") if u.intent in unknown else u for u in gold]
+
+
+def _unknown_intents(labels: Labels, gold: Sequence[Utterance], title: str) -> list[str]:
+    """Those that count as out of scope. A misspelt one would get its good requests rejected."""
     known = {name for each in labels.intent_sets for name in each}
-    unknown = {u.intent for u in gold if u.intent in unknown and known.isdisjoint(u.intents)}
-    if names := sorted(str(name) for name in unknown if not means_out_of_scope(name)):
+    if not known:
+        return []
+    lacking = {u.intent for u in gold if u.intent and known.isdisjoint(u.intents)}
+    names = sorted(name for name in lacking if not means_out_of_scope(name))
+    spellings = {name.casefold(): name for name in sorted(known) if not means_out_of_scope(name)}
+    if misspelt := [
+        f"{name} (the model has {spellings[near]})"
+        for name in names
+        for near in get_close_matches(name.casefold(), spellings, n=1, cutoff=0.8)
+    ]:
+        raise UserError(
+            f"{title} has intents that look misspelt: {list_names(misspelt, 10)}. Correct them or, "
+            "if they are other intents, label their lines oos."
+        )
+    if names:
         logger.warning(
             "The model lacks these intents, so their lines count as out of scope: %s.",
             list_names(names, 10),
         )
-    return [replace(u, intent="oos") if u.intent in unknown else u for u in gold]
-
-
-def _count_outside(gold: Sequence[Utterance]) -> int:
-    return sum(means_out_of_scope(each.intent) for each in gold)
-
-
-def _judged(
-    gold: Sequence[Utterance], answers: Sequence[Utterance | None]
-) -> tuple[np.ndarray, np.ndarray]:
-    """The in-scope confidence of each answer that a threshold could keep, and if it is right."""
-    kept = [
-        (answer.in_scope_confidence, set(true.intents) == set(answer.intents))
-        for true, answer in zip(gold, answers, strict=True)
-        if answer and true.intent is not None and answer.intent is not None
-        if not means_out_of_scope(answer.intent)
-    ]
-    return np.array([each[0] for each in kept]), np.array([each[1] for each in kept], bool)
+    return names
 
 
 def _for_precision(gold: Sequence[Utterance], answers: Sequence[Utterance], least: float) -> float:
-    confidences, is_right = _judged(gold, answers)
+    judged = [each for _, each in keepable(gold, answers)]
+    confidences = np.array([each.confidence for each in judged])
+    is_right = np.array([each.is_right for each in judged], bool)
     if not len(is_right):
         raise UserError("A precision is of intents, which the model or the data lacks.")
     if (found := threshold.threshold_for_precision(confidences, is_right, least)) is not None:

@@ -6,11 +6,12 @@ from typing import Any
 
 from icsl_jax.data.record import Utterance
 from icsl_jax.metrics.mistakes import LabelCounts, analyse, intent_label
+from icsl_jax.metrics.scores import SERVED
 
 Answers = Sequence[Sequence[Utterance]]
 """Each seed's predictions."""
 Listed = list[dict[str, Any]]
-LISTED_UNDER = {"served_accuracy": "intents", "slot_f1": "slots"}
+LISTED_UNDER = {SERVED: "intents", "slot_f1": "slots"}
 """The scores that have lists, and the labels that each is about."""
 
 

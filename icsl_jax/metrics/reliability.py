@@ -81,21 +81,33 @@ def accuracy_by_coverage(answers: Sequence[Judged]) -> list[tuple[float, float]]
     return list(points.values())
 
 
+def keepable(
+    gold: Sequence[Utterance], predicted: Sequence[Utterance]
+) -> list[tuple[Utterance, Judged]]:
+    """The gold of each answer that some threshold keeps, and its in-scope confidence.
+
+    None keeps a blank text, or one that is predicted to be out of scope.
+    """
+    return [
+        (g, Judged(p.in_scope_confidence, set(g.intents) == set(p.intents)))
+        for g, p in zip(gold, predicted, strict=True)
+        if g.intent is not None and p.in_scope_confidence is not None
+        if not means_out_of_scope(p.intent)
+    ]
+
+
 def sweep(
     gold: Sequence[Utterance], predicted: Sequence[Utterance], threshold: float
 ) -> Sweep | None:
     """Over the examples with a gold intent, if any."""
-    labelled = [(g, p) for g, p in zip(gold, predicted, strict=True) if g.intent is not None]
+    labelled = [each for each in gold if each.intent is not None]
     if not labelled:
         return None
-    outside = sum(means_out_of_scope(g.intent) for g, _ in labelled)
+    outside = sum(means_out_of_scope(each.intent) for each in labelled)
     inside = len(labelled) - outside
-    # No threshold keeps a blank text, or one that is predicted to be out of scope.
-    answers, is_outside = [], []
-    for g, p in labelled:
-        if p.in_scope_confidence is not None and not means_out_of_scope(p.intent):
-            answers.append(Judged(p.in_scope_confidence, set(g.intents) == set(p.intents)))
-            is_outside.append(means_out_of_scope(g.intent))
+    pairs = keepable(gold, predicted)
+    answers = [answer for _, answer in pairs]
+    is_outside = [means_out_of_scope(true.intent) for true, _ in pairs]
 
     def at(least: float) -> OperatingPoint:
         kept = [index for index, answer in enumerate(answers) if answer.confidence >= least]

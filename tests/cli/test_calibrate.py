@@ -76,6 +76,14 @@ def test_an_intent_that_the_model_lacks_counts_as_out_of_scope(exported, tmp_pat
     assert "out of scope: NO_NODES" in caplog.text
 
 
+@pytest.mark.parametrize("misspell", [str.upper, lambda name: name + "s"])
+def test_a_misspelt_intent_is_not_taken_for_out_of_scope(exported, tmp_path, misspell):
+    lines = [replace(INSIDE[0], intent=misspell(INSIDE[0].intent)), *INSIDE[1:], *OUTSIDE]
+    with pytest.raises(icsl_jax.UserError, match=f"misspelt.*the model has {INSIDE[0].intent}"):
+        icsl_jax.calibrate(exported, lines, tmp_path / "new")
+    assert not (tmp_path / "new").exists()
+
+
 def test_lines_that_cannot_judge_the_model_are_refused(trained, data, tmp_path):
     for lines in (icsl_jax.read(data / "train.jsonl"), icsl_jax.load(trained).predict(INSIDE)):
         with pytest.raises(icsl_jax.UserError, match="too small"):
