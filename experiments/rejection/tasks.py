@@ -1,6 +1,6 @@
 """Small assistants, each with requests in scope, near misses and far requests.
 
-All their lines come from the train sets of public data, or from the corpus.
+Their lines come from the corpus and the train sets of public data. CLINC150's dev adds far ones.
 """
 
 from collections import defaultdict

@@ -65,8 +65,9 @@ def fit_on_train(
     scope: Scope | CustomScope
     if custom:
         found = custom.novelty(unrelated)
-        scope = replace(custom, unit=np.array([custom.unit[0] * found.std() / 2 or 1], np.float32))
-        boundary = np.quantile(scope.novelty(unrelated), UNRELATED_ACCEPTED)
+        scale = found.std() / 2 or 1
+        scope = replace(custom, unit=(custom.unit * scale).astype(np.float32))
+        boundary = np.quantile(found / scale, UNRELATED_ACCEPTED)
         fitted = replace(fitted, scope_shift=float(boundary))
     else:
         scope = _fit_scope(reader, inside, set(further), unrelated)

@@ -74,7 +74,7 @@ def choose(given: Mapping[str, Any], splits: Splits) -> Keys:
         shots = [*counts.values(), *(0 for _ in splits.lacking_intents())]
         return model.system == "bert" and len(shots) > 1 and median(shots) <= most
 
-    # Where every example counts, none is held out. Leaving one out in turn then calibrates.
+    # Where every example counts, none is held out. The parts then calibrate from train.
     if not splits.dev and not data.is_sampled:
         different = dict(zip(near_copy_groups(splits.train).tolist(), splits.train, strict=True))
         has_few_slots = len(different) < FEW_SLOTS_BELOW and not any(u.intent for u in splits.train)
