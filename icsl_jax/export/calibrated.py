@@ -65,7 +65,7 @@ def calibrate(
     new = old.with_spec(replace(old.spec, calibration=fitted))
     outside = sum(means_out_of_scope(each.intent) for each in gold)
     if precision_at_least:
-        least = _for_precision(gold, score_results(new, results)[1], precision_at_least)
+        least = _for_precision(gold, [new.decode(*each) for each in results], precision_at_least)
         new = old.with_spec(replace(old.spec, calibration=replace(fitted, threshold=least)))
     elif old.spec.labels.intents and outside < threshold.FEWEST_OF_A_KIND:
         logger.warning(

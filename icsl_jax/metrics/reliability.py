@@ -84,9 +84,9 @@ def accuracy_by_coverage(answers: Sequence[Judged]) -> list[tuple[float, float]]
 def keepable(
     gold: Sequence[Utterance], predicted: Sequence[Utterance]
 ) -> list[tuple[Utterance, Judged]]:
-    """The gold of each answer that some threshold keeps, and its in-scope confidence.
+    """The answers that a threshold could keep, each with its gold.
 
-    None keeps a blank text, or one that is predicted to be out of scope.
+    No threshold keeps a blank text, or one that is predicted to be out of scope.
     """
     return [
         (g, Judged(p.in_scope_confidence, set(g.intents) == set(p.intents)))

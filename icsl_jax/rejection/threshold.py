@@ -46,14 +46,15 @@ def fit_rejection(prior: Calibration, answers: Answers, share: float | None) -> 
     weights = np.where(is_outside, (share or found) / found, (1 - (share or found)) / (1 - found))
     fitted = _fit_curve(prior, answers, weights)
     # To reject a wrong answer loses nothing, so the threshold is fitted without those.
-    odds = logit(_confidences(fitted.scope_slope, fitted.scope_shift, answers))
+    odds = logit(_confidences(fitted, answers))
     final = answers._replace(novelty=-odds, head_in_scope=np.ones(len(odds)))
     even = _fit_curve(Calibration(), final, weights * (is_outside | answers.is_right))
     return replace(fitted, threshold=rounded(expit(-even.boundary)))
 
 
-def _confidences(slope: float, shift: float, answers: Answers) -> Values:
-    found: Values = expit(slope * answers.novelty + shift) * answers.head_in_scope
+def _confidences(curve: Calibration, answers: Answers) -> Values:
+    odds = curve.scope_slope * answers.novelty + curve.scope_shift
+    found: Values = expit(odds) * answers.head_in_scope
     return found.clip(1e-6, 1 - 1e-6)
 
 
@@ -61,16 +62,16 @@ def _fit_curve(prior: Calibration, answers: Answers, weights: Values) -> Calibra
     """Logistic regression, which a small sample moves only a little from the `prior`."""
     is_outside = answers.is_outside
 
+    def moved(scale: float, shift: float) -> Calibration:
+        slope = scale * prior.scope_slope
+        return replace(prior, scope_slope=slope, scope_shift=scale * prior.scope_shift + shift)
+
     def loss(line: np.ndarray) -> float:
-        slope, shift = line[0] * prior.scope_slope, line[0] * prior.scope_shift + line[1]
-        found = _confidences(slope, shift, answers)
+        found = _confidences(moved(*line), answers)
         each = xlogy(~is_outside, found) + xlogy(is_outside, 1 - found)
         return float(math.log(line[0]) ** 2 + (line[1] / 4) ** 2 - weights @ each)
 
-    scale, shift = minimize(loss, [1, 0], bounds=[(0.05, 20), (None, None)]).x.tolist()
-    return replace(
-        prior, scope_slope=scale * prior.scope_slope, scope_shift=scale * prior.scope_shift + shift
-    )
+    return moved(*minimize(loss, [1, 0], bounds=[(0.05, 20), (None, None)]).x.tolist())
 
 
 def accepting(prior: Calibration, good: Values) -> Calibration:
